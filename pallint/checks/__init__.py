@@ -1,0 +1,1 @@
+"""The static rules, one file each, grouped by family."""

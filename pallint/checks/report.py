@@ -1,0 +1,26 @@
+"""What a check yields. The runner adds the rule's code, severity and help."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pallint.findings import Edit, Fix, Severity
+from pallint.source.site import Site
+
+Note = tuple[str, Site | None]
+
+
+class Report(NamedTuple):
+    site: Site
+    message: str
+    related: Sequence[Note] = ()  # those without a site are dropped
+    fix: Fix | None = None
+    help: str | None = None
+    severity: Severity | None = None
+
+
+def safe(message: str, *edits: Edit) -> Fix:
+    return Fix("safe", message, tuple(sorted(edits, key=lambda edit: edit.span)))
+
+
+def unsafe(message: str, *edits: Edit) -> Fix:
+    return safe(message, *edits)._replace(applicability="unsafe")

@@ -1,0 +1,71 @@
+"""Runs the static checks on one source."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Container, Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from pallint import checks
+from pallint.catalog.rules import rule
+from pallint.checks.report import Report
+from pallint.findings import FILE_START, Finding, Related
+from pallint.model.model import Model, build_model
+from pallint.source.text import Source, SourceError
+from pallint.target import Target
+
+Check = Callable[[Model], Iterable[Report]]
+
+
+class StaticResult(NamedTuple):
+    findings: list[Finding]  # some may lie in a module that the source imports
+    dependencies: tuple[str, ...] = ()  # other files that were read, or looked for in vain
+
+
+@cache
+def static_checks() -> dict[str, Check]:
+    """Each `checks/<family>/<rule_name>.py` that defines `check`, by rule name."""
+    found = {}
+    for info in pkgutil.walk_packages(checks.__path__, f"{checks.__name__}."):
+        if info.name.count(".") > 2:
+            module = importlib.import_module(info.name)
+            if hasattr(module, "check"):
+                found[info.name.rpartition(".")[2].replace("_", "-")] = module.check
+    return found
+
+
+def check_source(source: Source, target: Target, skip: Container[str] = ()) -> StaticResult:
+    """The findings of every static rule not named in `skip`. Suppressions are not applied."""
+    try:
+        model = build_model(source, target)
+    except SourceError as error:
+        return StaticResult([rule(error.rule).finding(source.place(error.span), error.message)])
+    findings: list[Finding] = []
+    for name, check in static_checks().items():
+        if name in skip:
+            continue
+        try:
+            findings += _findings(name, check(model))
+        except Exception as error:
+            message = f"the rule {name} failed on this file: {type(error).__name__}: {error}"
+            findings.append(rule("internal-error").finding(source.place(FILE_START), message))
+    return StaticResult(sorted(findings, key=lambda found: found.place[:2]), model.dependencies)
+
+
+def _findings(name: str, reports: Iterable[Report]) -> Iterator[Finding]:
+    """One finding for each place, however many calls reach it."""
+    seen = set()
+    for report in reports:
+        if report.site in seen:
+            continue
+        seen.add(report.site)
+        notes = {site: text for text, site in reversed(report.related) if site}
+        notes.pop(report.site, None)
+        yield rule(name).finding(
+            report.site.place,
+            report.message,
+            severity=report.severity,
+            help=report.help,
+            related=tuple(Related(text, site.place) for site, text in reversed(notes.items())),
+            fix=report.fix,
+        )

@@ -1,0 +1,40 @@
+"""Whether text is Python that libcst can take, and what to say when it is not."""
+
+import ast
+import warnings
+
+from pallint.findings import Position, Span
+from pallint.source.text import Source, SourceError
+
+
+def _python_error(text: str) -> Exception | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        return error
+    return None
+
+
+def python_accepts(text: str) -> bool:
+    """Whether the running Python parses `text`. Newer syntax is left to libcst."""
+    return _python_error(text) is None
+
+
+def require_parsable(text: str, first_row: int) -> None:
+    """Refuse text that libcst's native parser would crash on."""
+    if "\0" in text:
+        at = Position(first_row + text.count("\n", 0, text.index("\0")), 1)
+        raise SourceError("the file holds a NUL byte", Span(at, at))
+
+
+def syntax_error(source: Source, error: Exception, first_row: int) -> SourceError:
+    """libcst's `error` in CPython's words, which are clearer and better placed."""
+    own = _python_error(source.text)
+    if isinstance(own, SyntaxError) and own.lineno and own.lineno >= first_row:
+        start = Position(own.lineno, max(own.offset or 1, 1))
+        end = Position(own.end_lineno or own.lineno, max(own.end_offset or 1, 1))
+        return SourceError(own.msg, Span(start, max(start, end)))
+    at = Position(first_row + getattr(error, "raw_line", 1) - 1, 1)
+    return SourceError(str(getattr(error, "message", error)).splitlines()[0], Span(at, at))

@@ -1,0 +1,52 @@
+"""What a kernel is checked against: a backend, chips and a JAX version."""
+
+import re
+from typing import Literal, NamedTuple
+
+from pallint.errors import PallintError
+
+Backend = Literal["tpu", "triton", "mosaic-gpu"]
+BACKENDS: tuple[Backend, ...] = ("tpu", "triton", "mosaic-gpu")
+TPU_CHIPS = ("v4", "v5e", "v5p", "v6e", "7x")
+GPU_CHIPS = ("a100", "h100", "b200")
+
+Version = tuple[int, int, int]
+OLDEST_JAX: Version = (0, 4, 35)
+NEWEST_JAX: Version = (0, 12, 1)
+
+
+def parse_version(text: str) -> Version:
+    """The release that `0.12`, `0.9.0.1` or `0.12.1.dev20261101` belongs to."""
+    match = re.fullmatch(
+        r"v?(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4}))?(?:[-+.a-z][\w.+]*)?", text.strip()
+    )
+    if not match:
+        raise PallintError(f"{text!r} is not a JAX version; write it like 0.12.1")
+    return int(match[1]), int(match[2]), int(match[3] or 0)
+
+
+def format_version(version: Version) -> str:
+    return ".".join(map(str, version))
+
+
+class Target(NamedTuple):
+    """`backend` and `chips` hold only what the user asked for."""
+
+    backend: Backend | None = None
+    chips: tuple[str, ...] = ()
+    jax_version: Version = NEWEST_JAX
+
+    def chips_for(self, backend: Backend) -> tuple[str, ...]:
+        """The chosen chips that run `backend`, or its default chip."""
+        family, default = (TPU_CHIPS, "v5e") if backend == "tpu" else (GPU_CHIPS, "h100")
+        return tuple(chip for chip in self.chips if chip in family) or (default,)
+
+    @property
+    def fallback_backend(self) -> Backend | None:
+        """The backend of a `pallas_call` whose source does not show one, if the user chose."""
+        if self.backend or not self.chips:
+            return self.backend
+        if self.chips[0] in TPU_CHIPS:
+            return "tpu"
+        # JAX's default on a GPU was Mosaic GPU for these releases only.
+        return "mosaic-gpu" if (0, 9, 0) <= self.jax_version < (0, 11, 2) else "triton"

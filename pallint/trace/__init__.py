@@ -1,0 +1,1 @@
+"""The deeper checks: starts the worker and turns its records into findings."""

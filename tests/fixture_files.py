@@ -1,0 +1,37 @@
+"""The programs in `fixtures/`, and what their comments say about them."""
+
+import operator
+import re
+from pathlib import Path
+
+from pallint.target import parse_version
+
+ROOT = Path(__file__).parent.parent
+COMPARISONS = {">=": operator.ge, "<": operator.lt}
+
+
+class Fixture:
+    def __init__(self, path):
+        self.path = path
+        self.rule = path.parent.name
+        self.text = path.read_text(encoding="utf-8")
+        self.is_bad = path.name.startswith("bad")
+        self.header = dict(re.findall(r"^# (target|chip|jax|judge): (.+)$", self.text, re.M))
+        self.target = self.header["target"]
+
+    def __repr__(self):
+        return f"{self.rule}/{self.path.stem}"
+
+    @property
+    def expected(self):
+        """The (row, rule) of each `# expect:` comment: what reading alone must report."""
+        rows = enumerate(self.text.split("\n"), 1)
+        return {(row, name) for row, line in rows for name in re.findall(r"# expect: (\S+)", line)}
+
+    def applies_to(self, version):
+        bounds = re.findall(r"(>=|<)\s*([\d.]+)", self.header.get("jax", ""))
+        return all(COMPARISONS[sign](version, parse_version(bound)) for sign, bound in bounds)
+
+
+def fixtures(pattern="*.py"):
+    return [Fixture(path) for path in sorted((ROOT / "fixtures").glob(f"*/{pattern}"))]
