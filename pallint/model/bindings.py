@@ -1,0 +1,178 @@
+"""Which statements bind a name, by Python's scope rules. Nothing is evaluated."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import libcst as cst
+
+from pallint.source.site import Site
+from pallint.source.syntax import Chunk, SyntaxTree
+from pallint.source.walk import children, dotted_name
+
+PALLAS = "jax.experimental.pallas"
+SHORT_PALLAS = "jax.pallas"
+STAR = "*"
+
+_FUNCTIONS = {cst.FunctionDef, cst.Lambda}
+_COMPREHENSIONS = {cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp}
+_SCOPES = {cst.ClassDef, *_FUNCTIONS, *_COMPREHENSIONS}
+_SEQUENCES = {cst.Tuple, cst.List, cst.Element, cst.StarredElement, cst.AssignTarget}
+_TARGET_FIELDS: dict[type, str] = {
+    **dict.fromkeys((cst.AssignTarget, cst.AnnAssign, cst.AugAssign, cst.NamedExpr), "target"),
+    **dict.fromkeys((cst.For, cst.CompFor), "target"),
+    **dict.fromkeys((cst.AsName, cst.MatchAs, cst.MatchStar, cst.Param, cst.TypeAlias), "name"),
+    **dict.fromkeys((cst.FunctionDef, cst.ClassDef), "name"),
+}
+
+
+class Binding(NamedTuple):
+    name: str
+    site: Site  # for an import, its ImportAlias or ImportStar
+    imported: str | None = None  # the dotted name that an import binds; "" if it is relative
+    value: cst.BaseExpression | None = None  # of a plain assignment
+
+    @property
+    def is_placeholder(self) -> bool:
+        """`pl = None`, as written after an import that may fail."""
+        return type(self.value) is cst.Name and self.value.value == "None"
+
+
+Table = dict[str, list[Binding]]
+
+
+def canonical(qualified: str) -> str:
+    """One spelling for the two import paths of Pallas."""
+    if is_within(qualified, SHORT_PALLAS):
+        return PALLAS + qualified.removeprefix(SHORT_PALLAS)
+    return qualified
+
+
+def is_within(qualified: str, module: str) -> bool:
+    return f"{qualified}.".startswith(f"{module}.")
+
+
+def ancestors(site: Site) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]]:
+    """Each (child, parent) on the way from a node up to the module."""
+    child = site.node
+    while (parent := site.chunk.parent(child)) is not None:
+        yield child, parent
+        child = parent
+
+
+def enclosing(site: Site, *kinds: type) -> Site | None:
+    """The nearest ancestor of one of these kinds."""
+    return next((site.at(node) for _, node in ancestors(site) if type(node) in kinds), None)
+
+
+class Scopes:
+    """The bindings of one module. A chunk is parsed only if it may bind the name asked for."""
+
+    def __init__(self, tree: SyntaxTree) -> None:
+        self.tree = tree
+        self._tables: dict[tuple[cst.CSTNode, Chunk], Table] = {}
+        self._globals: Table = {}
+
+    def lookup(self, site: Site, name: str) -> list[Binding]:
+        """Every binding of the variable that `name` means at `site`."""
+        for table in self.local_tables(site):
+            if name in table:
+                return table[name]
+        return self.global_bindings(name)
+
+    def global_bindings(self, name: str) -> list[Binding]:
+        if name not in self._globals:
+            found = self._globals[name] = []
+            for chunk in self.tree.chunks:
+                if chunk.name == name or (chunk.name is None and name in chunk.text):
+                    found += self.table(Site(chunk.module, chunk)).get(name, ())
+        return self._globals[name]
+
+    def local_tables(self, site: Site) -> Iterator[Table]:
+        """The tables of the scopes that are visible from `site`, the innermost first."""
+        is_innermost = True
+        for child, parent in ancestors(site):
+            if type(parent) not in _SCOPES or child is not getattr(parent, "body", child):
+                continue
+            if is_innermost or type(parent) is not cst.ClassDef:
+                yield self.table(site.at(parent))
+            is_innermost = False
+
+    def visible_imports(self, site: Site) -> list[Binding]:
+        """The imports of the module and of the scopes around `site`, the outermost first."""
+        tables = [
+            self.table(Site(chunk.module, chunk))
+            for chunk in self.tree.chunks
+            if chunk.name is None and "import" in chunk.text
+        ]
+        tables += reversed(list(self.local_tables(site)))
+        every = (binding for table in tables for bindings in table.values() for binding in bindings)
+        return [binding for binding in every if binding.imported is not None]
+
+    def table(self, scope: Site) -> Table:
+        if scope not in self._tables:
+            self._tables[scope] = _collect(scope)
+        return self._tables[scope]
+
+
+@lru_cache(maxsize=2)
+def scopes_of(tree: SyntaxTree) -> Scopes:
+    return Scopes(tree)
+
+
+def import_bindings(statement: Site) -> Iterator[Binding]:
+    node = statement.node
+    assert isinstance(node, cst.Import | cst.ImportFrom)
+    is_relative = isinstance(node, cst.ImportFrom) and bool(node.relative)
+    module = dotted_name(node.module) if isinstance(node, cst.ImportFrom) and node.module else None
+    if isinstance(node.names, cst.ImportStar):
+        imported = "" if is_relative else canonical(module or "")
+        yield Binding(STAR, statement.at(node.names), imported)
+        return
+    for alias in node.names:
+        path = dotted_name(alias.name) or ""
+        name = (alias.asname and dotted_name(alias.asname.name)) or path.partition(".")[0]
+        imported = f"{module}.{path}" if module else path if alias.asname else name
+        yield Binding(name, statement.at(alias), "" if is_relative else canonical(imported))
+
+
+def _collect(scope: Site) -> Table:
+    table: Table = {}
+    outer: set[str] = set()
+    values: dict[cst.CSTNode, cst.BaseExpression | None] = {}
+    stack = children(scope.node)[::-1]
+    while stack:
+        node = stack.pop()
+        found: list[Binding] = []
+        if type(node) is cst.Import or type(node) is cst.ImportFrom:
+            found += import_bindings(scope.at(node))
+        elif type(node) is cst.Global or type(node) is cst.Nonlocal:
+            outer.update(item.name.value for item in node.names)
+        else:
+            if type(node) is cst.Assign:
+                values.update((target.target, node.value) for target in node.targets)
+            elif type(node) is cst.AnnAssign:
+                values[node.target] = node.value
+            if field := _TARGET_FIELDS.get(type(node)):
+                names = _target_names(getattr(node, field))
+                found += (Binding(n.value, scope.at(n), None, values.get(n)) for n in names)
+            if type(node) not in _SCOPES:
+                stack += reversed(children(node))
+        for binding in found:
+            table.setdefault(binding.name, []).append(binding)
+    if type(scope.node) is cst.Module:
+        return table
+    # `global pl` followed by an import is how optional dependencies are loaded late.
+    return {
+        name: bindings
+        for name, bindings in table.items()
+        if name not in outer or any(binding.imported for binding in bindings)
+    }
+
+
+def _target_names(target: cst.CSTNode | None) -> Iterator[cst.Name]:
+    if type(target) is cst.Name:
+        yield target
+    elif target is not None and type(target) in _SEQUENCES:
+        for child in children(target):
+            yield from _target_names(child)
