@@ -18,6 +18,8 @@ class Fixture:
         self.is_bad = path.name.startswith("bad")
         self.header = dict(re.findall(r"^# (target|chip|jax|judge): (.+)$", self.text, re.M))
         self.target = self.header["target"]
+        self.chip = self.header.get("chip")
+        self.judge = self.header.get("judge", "lower")
 
     def __repr__(self):
         return f"{self.rule}/{self.path.stem}"
@@ -25,8 +27,16 @@ class Fixture:
     @property
     def expected(self):
         """The (row, rule) of each `# expect:` comment: what reading alone must report."""
+        return self._marked("expect")
+
+    @property
+    def traced(self):
+        """The (row, rule) of each `# traced:` comment: what only a deeper check finds."""
+        return self._marked("traced")
+
+    def _marked(self, mark):
         rows = enumerate(self.text.split("\n"), 1)
-        return {(row, name) for row, line in rows for name in re.findall(r"# expect: (\S+)", line)}
+        return {(row, name) for row, line in rows for name in re.findall(rf"# {mark}: (\S+)", line)}
 
     def applies_to(self, version):
         bounds = re.findall(r"(>=|<)\s*([\d.]+)", self.header.get("jax", ""))

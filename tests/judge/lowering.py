@@ -1,23 +1,44 @@
 """Lowers a fixture for its chip with JAX alone, so that the verdict owes nothing to pallint."""
 
+import dataclasses
 import inspect
 
 import jax
 from jax.sharding import AbstractDevice, AbstractMesh, use_abstract_mesh
 
+from pallint.catalog.chips import chip
 
-def pretend_device(target):
-    kind, cores, platform = (
-        ("TPU v5 lite", 1, "tpu") if target == "tpu" else ("NVIDIA H100", 132, "gpu")
-    )
-    extra = (
-        {"platform": platform} if "platform" in inspect.signature(AbstractDevice).parameters else {}
-    )
-    device = AbstractDevice(device_kind=kind, num_cores=cores, **extra)
+CAPABILITIES = {"a100": 8, "h100": 9, "b200": 10}
+
+
+@dataclasses.dataclass(frozen=True)
+class AbstractGpu(AbstractDevice):
+    # Without this, Mosaic GPU takes every GPU for a Hopper.
+    compute_capability: str
+
+
+def chip_for(target, name=None):
+    return chip(name or ("v5e" if target == "tpu" else "h100"))
+
+
+def pretend_device(target, chip_name=None):
+    hardware = chip_for(target, chip_name)
+    fields = {"device_kind": hardware.kind, "num_cores": hardware.cores}
+    if "platform" in inspect.signature(AbstractDevice).parameters:
+        fields["platform"] = "tpu" if target == "tpu" else "gpu"
+    if target == "tpu":
+        device = AbstractDevice(**fields)
+    else:
+        device = AbstractGpu(**fields, compute_capability=f"{CAPABILITIES[hardware.name]}.0")
     return use_abstract_mesh(AbstractMesh((), (), abstract_device=device))
 
 
-def lower(main, target):
-    with pretend_device(target):
-        platform = "tpu" if target == "tpu" else "cuda"
-        return jax.jit(main).trace().lower(lowering_platforms=(platform,))
+def trace(main, target, chip_name=None):
+    with pretend_device(target, chip_name):
+        return jax.jit(main).trace()
+
+
+def lower(main, target, chip_name=None):
+    traced = trace(main, target, chip_name)
+    with pretend_device(target, chip_name):
+        return traced.lower(lowering_platforms=("tpu" if target == "tpu" else "cuda",))

@@ -1,34 +1,37 @@
 """Every fixture before the installed JAX: bad ones fail as their page says, the others work."""
 
+import importlib.metadata
+import importlib.util
+import os
 import re
-import runpy
 
-import jax
 import pytest
 
 from pallint.catalog.rules import rule
 from pallint.target import parse_version
 from tests.fixture_files import fixtures
-from tests.judge.lowering import lower
+from tests.judge.court import ABORTED
 
-FIXTURES = [found for found in fixtures() if found.applies_to(parse_version(jax.__version__))]
+JAX_VERSION = parse_version(importlib.metadata.version("jax"))
+FIXTURES = [found for found in fixtures() if found.applies_to(JAX_VERSION)]
 
 
-def failure(fixture):
-    """JAX's complaint about a fixture, or None."""
-    try:
-        lower(runpy.run_path(str(fixture.path))["main"], fixture.target)
-    except Exception as error:
-        return f"{type(error).__name__}: {error}"
-    return None
+def require_compiler(target):
+    module = "libtpu" if target == "tpu" else "jax_cuda12_plugin"
+    if importlib.util.find_spec(module) is None:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"{module} is not installed")
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=repr)
-def test_jax_agrees_with_the_fixture(fixture):
-    complaint = failure(fixture)
-    if fixture.is_bad:
-        assert complaint is not None
+def test_jax_agrees_with_the_fixture(court, fixture):
+    if fixture.judge == "compile":
+        require_compiler(fixture.target)
+    complaint = court.complaint(fixture)
+    if not fixture.is_bad:
+        assert complaint is None
+        return
+    assert complaint is not None
+    if fixture.judge in ("lower", "compile") and complaint != ABORTED:
         patterns = rule(fixture.rule).messages
         assert any(re.search(pattern, complaint, re.S) for pattern in patterns), complaint
-    else:
-        assert complaint is None
