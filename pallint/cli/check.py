@@ -1,0 +1,105 @@
+"""`pallint check`."""
+
+import os
+import sys
+
+import click
+
+from pallint.cli.options import (
+    Output,
+    output_options,
+    path_arguments,
+    project_options,
+    trace_options,
+)
+from pallint.cli.reporting import report
+from pallint.cli.request import Request
+from pallint.cli.streams import say, write
+from pallint.errors import PallintError
+from pallint.lint import baseline
+from pallint.lint.deeper import Depth
+from pallint.project.project import Project
+from pallint.report.terminal import counted, printable, short_path
+
+
+@click.command()
+@path_arguments
+@click.option("--fix", is_flag=True, help="Apply the safe fixes, then report what remains.")
+@click.option("--unsafe", "--unsafe-fixes", is_flag=True, help="Apply the unsafe fixes too.")
+@click.option("--diff", is_flag=True, help="Print the fixes as a patch, as `pallint fix` does.")
+@click.option("--watch", "-w", is_flag=True, help="Check again whenever a file changes.")
+@click.option("--add-ignore", is_flag=True, help="Add a suppression comment for each finding.")
+@click.option("--write-baseline", is_flag=True, help="Accept the findings into the baseline.")
+@click.option("--show-settings", is_flag=True, help="Print the settings for the first path.")
+@click.option("--show-files", is_flag=True, help="List the files that would be checked.")
+@trace_options
+@project_options
+@output_options
+def check(
+    paths: tuple[str, ...],
+    stdin_filename: str | None,
+    project: Project,
+    depth: Depth,
+    output: Output,
+    unsafe: bool,
+    watch: bool,
+    **modes: bool,
+) -> None:
+    """Check files, folders and notebooks.
+
+    PATHS defaults to the working folder, and `-` reads standard input. Your code is only read,
+    unless you pass --trace, --entry, --compile or --simulate.
+    """
+    chosen = [f"--{name.replace('_', '-')}" for name, is_on in modes.items() if is_on]
+    if len(chosen) > 1:
+        raise PallintError(f"{' and '.join(sorted(chosen))} cannot be used together")
+    mode = chosen[0] if chosen else None
+
+    def once(project: Project) -> int:
+        if mode == "--show-settings":
+            return _show_settings(project, stdin_filename or (*paths, ".")[0])
+        return _act(mode, Request(project, depth, paths, stdin_filename), output, unsafe)
+
+    if watch:
+        from pallint.cli.watch import watch_paths
+
+        if "-" in paths or stdin_filename:
+            raise PallintError("--watch cannot read standard input")
+        watch_paths(project, paths or ["."], once)
+    else:
+        sys.exit(once(project))
+
+
+def _act(mode: str | None, request: Request, output: Output, unsafe: bool) -> int:
+    if mode is None:
+        return report(request.project, output, request.check(), request.documents())
+    if mode == "--show-files":
+        write(sys.stdout, "".join(f"{printable(each.filename)}\n" for each in request.inputs))
+        return 0
+    if mode == "--write-baseline":
+        return _write_baseline(request, output)
+
+    from pallint.cli import editing
+
+    if mode == "--add-ignore":
+        return editing.add_ignores(request, output)
+    return (editing.apply_fixes if mode == "--fix" else editing.print_patch)(
+        request, output, unsafe
+    )
+
+
+def _show_settings(project: Project, path: str) -> int:
+    from pallint.report.settings import render_settings
+
+    write(sys.stdout, render_settings(project, os.path.abspath(path)))
+    return 0
+
+
+def _write_baseline(request: Request, output: Output) -> int:
+    project, outcome = request.project, request.check()
+    default = os.path.join(project.root, baseline.DEFAULT_NAME)
+    filename = baseline.baseline_file(project, output.baseline) or default
+    checked = {each.filename for each in request.inputs}
+    count = baseline.write_baseline(outcome.findings, filename, request.documents(), checked)
+    say(f"Wrote {counted(count, 'finding')} to {short_path(filename)}.")
+    return report(project, output._replace(baseline=filename), outcome, request.documents())

@@ -1,0 +1,187 @@
+"""The options that commands share. Each decorator hands its group over as one argument."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import click
+
+from pallint.catalog.rules import all_rules
+from pallint.errors import PallintError
+from pallint.lint.deeper import Depth
+from pallint.project.project import Choices, Project
+from pallint.project.selection import require_known
+from pallint.project.settings import CHIPS, OUTPUT_FORMATS, Layer
+from pallint.target import BACKENDS, parse_version
+
+Command = Callable[..., Any]
+
+
+class Output(NamedTuple):
+    output_format: str | None = None
+    output_file: str | None = None
+    color: str = "auto"
+    statistics: bool = False
+    quiet: bool = False
+    exit_zero: bool = False
+    baseline: str | None = None
+    no_baseline: bool = False
+
+
+def complete_rule(_context: click.Context, _option: click.Parameter, start: str) -> list[str]:
+    done, comma, start = start.rpartition(",")
+    words = (word for rule in all_rules() for word in (rule.name, rule.code))
+    return [done + comma + word for word in words if word.startswith(start)]
+
+
+def _list_option(name: str, help: str, **more: Any) -> click.Option:
+    """May be repeated, or given once with commas. None if it is absent."""
+
+    def split(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> Any:
+        items = (item.strip() for value in values for item in value.split(","))
+        return tuple(filter(None, items)) if values else None
+
+    return click.Option([name], multiple=True, callback=split, help=help, **more)
+
+
+def _rules_option(name: str, help: str) -> click.Option:
+    return _list_option(name, help, metavar="RULES", shell_complete=complete_rule)
+
+
+def _group(
+    argument: str, build: Callable[..., Any], *options: click.Option
+) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_group(**values: Any) -> Any:
+            mine = {str(option.name): values.pop(str(option.name)) for option in options}
+            given = {name: value for name, value in mine.items() if value is not None}
+            return command(**values, **{argument: build(**given)})
+
+        # The list that click's own decorators fill, last option first.
+        vars(with_group).setdefault("__click_params__", []).extend(reversed(options))
+        return with_group
+
+    return decorate
+
+
+def _project(**values: Any) -> Project:
+    if values["isolated"] and "config" in values:
+        raise PallintError("--config and --isolated cannot be used together")
+    layer = Layer(**{name: values.pop(name) for name in Layer._fields if name in values})
+    require_known((*(layer.select or ()), *layer.extend_select, *layer.ignore))
+    if isinstance(version := values.pop("version", None), str):
+        layer = layer._replace(jax_version=parse_version(version))
+    return Project(Choices(layer, **values))
+
+
+project_options = _group(
+    "project",
+    _project,
+    _rules_option("--select", "Report only these rules: names, codes or code prefixes."),
+    _rules_option("--extend-select", "Report these rules too."),
+    _rules_option("--ignore", "Do not report these rules."),
+    click.Option(
+        ["--target"],
+        type=click.Choice(BACKENDS),
+        help="The backend of launches whose source does not show one.",
+    ),
+    click.Option(
+        ["--chip"],
+        type=click.Choice(CHIPS, case_sensitive=False),
+        multiple=True,
+        help="The chip to check for; may be repeated. Default: v5e or h100.",
+    ),
+    click.Option(
+        ["--jax-version", "version"],
+        metavar="VERSION",
+        help="The JAX release to check for. Default: the project's.",
+    ),
+    _list_option("--exclude", "Leave out these paths, in place of `exclude`.", metavar="PATTERNS"),
+    _list_option("--extend-exclude", "Leave out these paths too.", metavar="PATTERNS"),
+    click.Option(
+        ["--force-exclude/--no-force-exclude"],
+        default=None,
+        help="Apply exclusions to paths named on the command line too.",
+    ),
+    click.Option(
+        ["--respect-gitignore/--no-respect-gitignore"],
+        default=None,
+        help="Leave out what git ignores. On by default.",
+    ),
+    click.Option(["--config"], type=click.Path(), help="Read the settings from this TOML file."),
+    click.Option(["--isolated"], is_flag=True, help="Read no settings file."),
+    click.Option(
+        ["--no-cache", "-n"], is_flag=True, envvar="PALLINT_NO_CACHE", help="Do not use the cache."
+    ),
+    click.Option(
+        ["--cache-dir"],
+        type=click.Path(),
+        envvar="PALLINT_CACHE_DIR",
+        help="Where the cache lives. Default: .pallint_cache in the project.",
+    ),
+    click.Option(
+        ["--python"],
+        type=click.Path(),
+        help="The interpreter that runs your code. Default: the project's virtual environment.",
+    ),
+)
+
+_DEPTH_OPTIONS = (
+    click.Option(["--compile"], is_flag=True, help="Trace, then compile for the chip."),
+    click.Option(["--simulate"], is_flag=True, help="Trace, then run the kernels on the CPU."),
+    click.Option(
+        ["--timeout"],
+        type=click.FloatRange(0, 1e6, min_open=True),
+        metavar="SECONDS",
+        help="How long your code may run.",
+    ),
+    click.Option(
+        ["--devices"],
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="How many devices your code sees. Default: 4.",
+    ),
+)
+run_options = _group("depth", Depth, *_DEPTH_OPTIONS)
+trace_options = _group(
+    "depth",
+    Depth,
+    click.Option(["--trace"], is_flag=True, help="Import your code and trace its launches."),
+    click.Option(
+        ["--entry", "entries"],
+        multiple=True,
+        metavar="ENTRY",
+        help="Trace this call, such as 'pkg.mod:fn(f32[256,128])'; may be repeated.",
+    ),
+    *_DEPTH_OPTIONS,
+)
+
+output_options = _group(
+    "output",
+    Output,
+    click.Option(
+        ["--output-format"],
+        type=click.Choice(OUTPUT_FORMATS),
+        envvar="PALLINT_OUTPUT_FORMAT",
+        help="Default: full.",
+    ),
+    click.Option(["--output-file", "-o"], type=click.Path(), help="Write the report to this file."),
+    click.Option(
+        ["--color"],
+        type=click.Choice(["auto", "always", "never"]),
+        help="Default: auto, which obeys NO_COLOR.",
+    ),
+    click.Option(["--statistics"], is_flag=True, help="Count the findings of each rule."),
+    click.Option(["--quiet", "-q"], is_flag=True, help="Print the findings and nothing else."),
+    click.Option(["--exit-zero"], is_flag=True, help="Exit with 0 even if there are findings."),
+    click.Option(["--baseline"], type=click.Path(), help="Hide the findings listed in this file."),
+    click.Option(["--no-baseline"], is_flag=True, help="Show the findings of the baseline too."),
+)
+
+
+def path_arguments(command: Command) -> Command:
+    """Adds `paths` and `stdin_filename`."""
+    help = "The name of the file that standard input stands for."
+    command = click.option("--stdin-filename", type=click.Path(), help=help)(command)
+    return click.argument("paths", nargs=-1, type=click.Path(allow_dash=True))(command)

@@ -1,0 +1,52 @@
+"""Prints an outcome in the chosen format, and picks the exit code."""
+
+import sys
+from collections.abc import Sequence
+from typing import TextIO
+
+from pallint.cli.options import Output
+from pallint.cli.streams import say, wants_color, write, write_file
+from pallint.lint.baseline import baseline_file, without_baseline
+from pallint.lint.outcome import Outcome, exit_code
+from pallint.project.project import Project
+from pallint.report import FOR_PEOPLE, render
+from pallint.report.summary import render_statistics, summary_lines
+from pallint.report.terminal import counted, printable
+from pallint.source.document import Documents
+
+
+def report(
+    project: Project,
+    output: Output,
+    outcome: Outcome,
+    documents: Documents,
+    remarks: Sequence[str] = (),
+    stream: TextIO | None = None,
+) -> int:
+    """`remarks` join the closing lines, which go to standard error beside a machine format."""
+    stream = stream or sys.stdout
+    findings, remarks = outcome.findings, list(remarks)
+    if not output.no_baseline and (baseline := baseline_file(project, output.baseline)):
+        findings = without_baseline(findings, baseline, documents)
+        if hidden := len(outcome.findings) - len(findings):
+            remarks.append(f"The baseline hides {counted(hidden, 'finding')}.")
+    remarks += filter(None, [outcome.summary])
+    for warning in outcome.warnings:
+        say(warning, "warning")
+
+    output_format = output.output_format or project.settings.output_format
+    if output.statistics:
+        text = render_statistics(findings, as_json=output_format == "json")
+    else:
+        color = not output.output_file and wants_color(stream, output.color)
+        text = render(findings, output_format, documents, color=color)
+    if output_format in FOR_PEOPLE and not output.quiet:
+        text += "".join(f"{printable(line)}\n" for line in [*summary_lines(findings), *remarks])
+    if output.output_file:
+        write_file(output.output_file, text.encode(errors="backslashreplace"))
+    else:
+        write(stream, text)
+    if remarks and output_format not in FOR_PEOPLE and not output.quiet:
+        say("\n".join(remarks))
+    code = exit_code(findings)
+    return 0 if output.exit_zero and code == 1 else code

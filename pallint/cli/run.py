@@ -1,0 +1,43 @@
+"""`pallint run`."""
+
+import os
+import sys
+
+import click
+
+from pallint.cli.options import Output, output_options, project_options, run_options
+from pallint.cli.reporting import report
+from pallint.cli.streams import progress_line
+from pallint.errors import PallintError
+from pallint.lint.deeper import Depth, check_program
+from pallint.project.project import Project
+from pallint.source.document import Documents
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("program", type=click.Path(), metavar="SCRIPT")
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[ARGS]...")
+@click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module, as in `python -m`.")
+@click.option("--trace", is_flag=True, hidden=True, expose_value=False)
+@run_options
+@project_options
+@output_options
+def run(
+    program: str,
+    arguments: tuple[str, ...],
+    is_module: bool,
+    project: Project,
+    depth: Depth,
+    output: Output,
+) -> None:
+    """Run a script or a notebook, and check each launch that it makes.
+
+    Options for pallint come before SCRIPT. The program's own output goes to standard error.
+    """
+    if not is_module and not os.path.isfile(program):
+        problem = "is not a file" if os.path.exists(program) else "does not exist"
+        raise PallintError(f"{program} {problem}")
+    argv = ["-m", program, *arguments] if is_module else [program, *arguments]
+    with progress_line() as progress:
+        outcome = check_program(project, argv, depth, progress)
+    sys.exit(report(project, output, outcome, Documents()))

@@ -1,0 +1,83 @@
+"""Standard output and standard error, which may be closed, full or short of characters."""
+
+import contextlib
+import io
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import TextIO
+
+import click
+
+from pallint.errors import PallintError
+from pallint.report.terminal import SEVERITY_COLORS, one_line, printable_lines
+
+
+def prepare_streams() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:  # closed by the caller
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_WRONLY), "w"))
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def wants_color(stream: TextIO, choice: str = "auto") -> bool:
+    if choice != "auto":
+        return choice == "always"
+    if os.environ.get("NO_COLOR"):
+        return False
+    if any(
+        os.environ.get(name, "0") not in ("", "0") for name in ("FORCE_COLOR", "CLICOLOR_FORCE")
+    ):
+        return True
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def write(stream: TextIO, content: str | bytes) -> None:
+    """A reader that has gone, as `head` does, changes neither the work nor the exit code."""
+    try:
+        if isinstance(content, bytes):
+            stream.buffer.write(content)
+        else:
+            stream.write(content)
+        stream.flush()
+    except OSError as error:
+        # Python flushes once more on exit, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if not isinstance(error, BrokenPipeError) and stream is not sys.stderr:
+            raise PallintError(f"cannot write the output: {error.strerror}") from None
+
+
+def write_file(filename: str, content: bytes) -> None:
+    try:
+        os.makedirs(os.path.dirname(filename) or ".", exist_ok=True)
+        with open(filename, "wb") as file:
+            file.write(content)
+    except OSError as error:
+        raise PallintError(f"cannot write {filename}: {error.strerror}") from None
+
+
+def say(message: str, severity: str | None = None) -> None:
+    """A line on standard error."""
+    label = f"{severity}: " if severity else ""
+    if severity and wants_color(sys.stderr):
+        label = click.style(label, fg=SEVERITY_COLORS[severity], bold=True)
+    write(sys.stderr, label + "\n".join(printable_lines(message)) + "\n")
+
+
+@contextlib.contextmanager
+def progress_line() -> Iterator[Callable[[str], None] | None]:
+    """Shows what a long check is doing on one line of a terminal, and clears it afterwards."""
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        yield None
+        return
+
+    def show(text: str) -> None:
+        columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+        write(sys.stderr, f"\x1b[K{one_line(text)[: columns - 1]}\r")
+
+    try:
+        yield show
+    finally:
+        show("")

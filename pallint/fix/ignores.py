@@ -1,0 +1,62 @@
+"""Edits that add suppression comments."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from pallint.findings import Edit, Finding, Fix, Position, Span
+from pallint.fix.fixer import Plan, Refusal, apply_fixes, starting_points
+from pallint.lint.comments import Layout
+from pallint.lint.outcome import Outcome
+from pallint.lint.suppressions import DIRECTIVE
+from pallint.project.discovery import Input
+from pallint.project.selection import ALWAYS_SELECTED
+from pallint.source.document import Document, Documents
+from pallint.source.text import Source
+
+# Hiding these would only hide that something is unchecked, or that a comment is wrong.
+_NEVER_IGNORED = ALWAYS_SELECTED | {"unused-suppression", "invalid-suppression"}
+
+
+def can_ignore(finding: Finding) -> bool:
+    return finding.name not in _NEVER_IGNORED
+
+
+def ignore_edit(source: Source, layout: Layout, row: int, names: Iterable[str]) -> Edit:
+    """Adds `names` to the suppression at the end of the line, or starts one."""
+    row = layout.row_for_comment(row)
+    line, listed = source.line(row), ", ".join(sorted(set(names)))
+    start, end, content = len(line.rstrip()), len(line), f"  # pallint: ignore[{listed}]"
+    for match in DIRECTIVE.finditer(line, len(line) - len(layout.comment_on(row) or "")):
+        if match["verb"] == "ignore" and (present := (match["names"] or "").rstrip(", \t")):
+            start = end = match.start("names") + len(present)
+            content = f", {listed}"
+    return Edit(Span(Position(row, start + 1), Position(row, end + 1)), content)
+
+
+def plan_ignores(inputs: Sequence[Input], outcome: Outcome) -> Plan:
+    by_file: dict[str, list[Finding]] = {}
+    for finding in filter(can_ignore, outcome.findings):
+        by_file.setdefault(finding.place.filename, []).append(finding)
+    starts, refusals = starting_points([i for i in inputs if i.filename in by_file], outcome)
+    documents = Documents({name: start.before for name, start in starts.items()})
+    changes = []
+    for name, start in starts.items():
+        try:
+            if document := documents.get(name):
+                changes.append(apply_fixes(start, _with_ignore_fixes(document, by_file[name])))
+        except Refusal as refusal:
+            refusals[name] = str(refusal)
+    return Plan(changes, refusals)
+
+
+def _with_ignore_fixes(document: Document, findings: Sequence[Finding]) -> Iterator[Finding]:
+    """The findings of one line share one edit."""
+    for cell, python in document.python_cells.items():
+        layout = Layout(python)
+        by_row: dict[int, list[Finding]] = {}
+        for finding in findings:
+            if finding.place.cell == cell:
+                row = layout.row_for_comment(finding.place.span.start.row)
+                by_row.setdefault(row, []).append(finding)
+        for row, here in by_row.items():
+            edit = ignore_edit(document.cells[cell], layout, row, (each.name for each in here))
+            yield from (each._replace(fix=Fix("safe", "Ignore", (edit,))) for each in here)

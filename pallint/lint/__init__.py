@@ -1,0 +1,1 @@
+"""Turns files into final findings: workers, the cache, suppressions and the baseline."""

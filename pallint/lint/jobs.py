@@ -1,0 +1,64 @@
+"""The static check of one file, as it runs in a worker."""
+
+from typing import NamedTuple
+
+from pallint.catalog.rules import rule
+from pallint.findings import FILE_START, Finding, Place
+from pallint.lint.suppressions import Suppression, find_suppressions
+from pallint.source.document import load_document
+from pallint.source.text import SourceError
+from pallint.target import Target
+
+
+class Job(NamedTuple):
+    filename: str
+    data: bytes | None  # None to read the disk
+    target: Target
+    disabled: frozenset[str]
+
+
+class FileResult(NamedTuple):
+    """Before suppressions are applied. Some findings may lie in a module that the file imports."""
+
+    findings: tuple[Finding, ...] = ()
+    suppressions: tuple[Suppression, ...] = ()
+    dependencies: tuple[str, ...] = ()
+    is_repeatable: bool = True  # False if it may be down to the machine, and must not be cached
+
+
+def refusal(filename: str, error: SourceError) -> FileResult:
+    finding = rule(error.rule).finding(Place(filename, error.span), error.message)
+    return FileResult((finding,), is_repeatable=False)
+
+
+def failure(filename: str, name: str, cause: str) -> FileResult:
+    return refusal(filename, SourceError(f"the file was not checked: {cause}", FILE_START, name))
+
+
+def load_checks() -> None:
+    """Import libcst and the rules, which is most of the time that one file takes."""
+    from pallint.checks.runner import static_checks
+
+    static_checks()
+
+
+def run_job(job: Job) -> FileResult:
+    try:
+        return _check(job)
+    except SourceError as error:
+        return refusal(job.filename, error)
+    except RecursionError:
+        return failure(job.filename, "limit-exceeded", "its code is nested too deeply")
+    except MemoryError:
+        return failure(job.filename, "limit-exceeded", "it needs more memory than there is")
+    except BaseException as error:  # a panic in libcst's parser is not an Exception
+        return failure(job.filename, "internal-error", f"{type(error).__name__}: {error}")
+
+
+def _check(job: Job) -> FileResult:
+    from pallint.checks.runner import check_source
+
+    document = load_document(job.filename, job.data)
+    result = check_source(document.source, job.target, job.disabled)
+    findings = tuple(map(document.localize, result.findings))
+    return FileResult(findings, find_suppressions(document), tuple(result.dependencies))

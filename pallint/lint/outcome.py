@@ -1,0 +1,32 @@
+"""A whole static check, and what any check hands to a report."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pallint.findings import Finding
+from pallint.lint.reading import Reading, Runner, read_inputs
+from pallint.lint.sifting import sift, static_findings
+from pallint.project.discovery import Input
+from pallint.project.project import Project
+
+
+class Outcome(NamedTuple):
+    findings: list[Finding]
+    reading: Reading
+    summary: str = ""  # what a deeper check reached
+    warnings: Sequence[str] = ()
+
+
+def check_inputs(
+    project: Project, inputs: Sequence[Input], runner: Runner | None = None
+) -> Outcome:
+    """Never imports jax or the user's code."""
+    reading = read_inputs(project, inputs, runner)
+    findings = sift(project, static_findings(reading.results), reading.results, reading.stamps)
+    return Outcome(findings, reading)
+
+
+def exit_code(findings: Sequence[Finding]) -> int:
+    if any(finding.name == "internal-error" for finding in findings):
+        return 2
+    return int(any(finding.severity != "note" for finding in findings))

@@ -1,0 +1,84 @@
+"""Reads `# pallint: ignore[...]` and `# pallint: ignore-file[...]` comments."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from pallint.findings import Finding, Position, Span
+from pallint.source.document import Cell, Document
+
+if TYPE_CHECKING:
+    from pallint.lint.comments import Comment
+
+DIRECTIVE = re.compile(
+    r"\#[ \t]*pallint[ \t]*:[ \t]*(?P<verb>[\w-]*)(?:[ \t]*\[(?P<names>[^\]\#]*)\])?[^\#]*"
+)
+VERBS = ("ignore", "ignore-file")
+_SELECTOR = re.compile(r"[^,\s]+")
+
+
+class Selector(NamedTuple):
+    text: str
+    span: Span
+
+    def matches(self, finding: Finding) -> bool:
+        code = self.text.upper()
+        is_prefix = code.startswith("PAL") and finding.code.startswith(code)
+        return is_prefix or code == "ALL" or self.text == finding.name
+
+
+class Suppression(NamedTuple):
+    """Any `# pallint:` comment but an entry to trace. One with an unknown verb hides nothing."""
+
+    verb: Selector
+    selectors: tuple[Selector, ...]
+    cell: Cell
+    span: Span
+    removal: Span  # what to delete to be rid of it
+    first_row: int
+    last_row: int
+
+    def covers(self, finding: Finding) -> bool:
+        if self.verb.text != "ignore":
+            return self.verb.text == "ignore-file"
+        _, (start, end), cell = finding.place
+        return cell == self.cell and start.row <= self.last_row and self.first_row <= end.row
+
+
+def find_suppressions(document: Document) -> tuple[Suppression, ...]:
+    found: list[Suppression] = []
+    for cell, source in document.python_cells.items():
+        if "pallint" in source.text:
+            from pallint.lint.comments import Layout
+
+            for comment in Layout(source).comments():
+                found += _in_comment(comment, cell, source.line(comment.start.row))
+    return tuple(found)
+
+
+def _in_comment(comment: "Comment", cell: Cell, line: str) -> Iterator[Suppression]:
+    row = comment.start.row
+
+    def span(start: int, end: int) -> Span:
+        return Span(Position(row, start + 1), Position(row, end + 1))
+
+    for match in DIRECTIVE.finditer(line, comment.start.column - 1):
+        if match["verb"] == "trace":
+            continue
+        names = _SELECTOR.finditer(line, *match.span("names")) if match["names"] else ()
+        before = line[: match.start()].rstrip()
+        if match.end() < len(line):  # another tool's comment follows
+            removal = span(*match.span())
+        elif before:
+            removal = span(len(before), len(line))
+        else:
+            removal = Span(Position(row, 1), Position(row + 1, 1))
+        yield Suppression(
+            Selector(match["verb"], span(*match.span("verb"))),
+            tuple(Selector(name[0], span(*name.span())) for name in names),
+            cell,
+            span(match.start(), match.start() + len(match[0].rstrip())),
+            removal,
+            comment.first_row,
+            comment.last_row,
+        )

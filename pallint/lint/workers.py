@@ -1,0 +1,180 @@
+"""Runs jobs in child processes, so that a crash of the native parser costs one file."""
+
+import contextlib
+import gc
+import os
+import pickle
+import signal
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import IO, NamedTuple, NoReturn
+
+from pallint.lint.jobs import FileResult, Job, failure, load_checks, run_job
+from pallint.source.limits import MAX_CPU_SECONDS
+
+_HAS_CPU_TIMER = hasattr(signal, "setitimer")
+_START = "import sys; sys.path[:] = sys.argv[1:]; import pallint.lint.workers as w; w.serve_stdio()"
+
+
+class _Child(NamedTuple):
+    pid: int
+    requests: IO[bytes]
+    replies: IO[bytes]
+    wait: Callable[[], int]  # gives the exit code, or minus the signal
+
+
+class Worker:
+    """One child process, started when needed and again after it dies."""
+
+    def __init__(self) -> None:
+        self._child: _Child | None = None
+        self._busy = threading.Lock()
+
+    def start(self) -> _Child:
+        if self._child is None:
+            self._child = _fork() if _can_fork() else _spawn()
+        return self._child
+
+    def run(self, job: Job) -> FileResult:
+        with self._busy:
+            try:
+                child = self.start()
+            except OSError as error:
+                return failure(job.filename, "internal-error", f"no process could start: {error}")
+            try:
+                pickle.dump(job, child.requests)
+                child.requests.flush()
+                result: FileResult = pickle.load(child.replies)
+            except (OSError, EOFError, pickle.UnpicklingError):
+                return _death(job, self.stop())
+            except BaseException:
+                self.stop()  # or its late reply would answer the next job
+                raise
+            return result
+
+    def kill(self) -> None:
+        if child := self._child:
+            with contextlib.suppress(OSError):
+                os.kill(child.pid, signal.SIGTERM)
+
+    def stop(self) -> int:
+        self.kill()
+        child, self._child = self._child, None
+        if child is None:
+            return 0
+        for stream in (child.requests, child.replies):
+            with contextlib.suppress(OSError):
+                stream.close()
+        return child.wait()
+
+
+def run_jobs(jobs: Sequence[Job]) -> list[FileResult]:
+    """The results in the order of `jobs`, which start in that order on all cores."""
+    workers = [Worker() for _ in range(min(len(jobs), _usable_cores()))]
+    queue, results = list(reversed(jobs)), {}
+
+    def drain(worker: Worker) -> None:
+        with contextlib.suppress(IndexError):
+            while job := queue.pop():
+                results[job.filename] = worker.run(job)
+
+    threads = [threading.Thread(target=drain, args=[worker]) for worker in workers]
+    try:
+        with contextlib.suppress(OSError):
+            for worker in workers:
+                worker.start()  # before any thread, while a fork is safe
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        queue.clear()
+        for worker in workers:
+            worker.kill()
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join()
+        for worker in workers:
+            worker.stop()
+    return [results[job.filename] for job in jobs]
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _death(job: Job, status: int) -> FileResult:
+    if _HAS_CPU_TIMER and status == -signal.SIGPROF:
+        cause = f"it took longer than the limit of {MAX_CPU_SECONDS} seconds"
+        return failure(job.filename, "limit-exceeded", cause)
+    how = signal.strsignal(-status) if status < 0 else f"exit code {status}"
+    return failure(job.filename, "internal-error", f"the process that read it died ({how})")
+
+
+def _can_fork() -> bool:
+    """Only a process with one thread can fork safely, and native libraries start their own."""
+    try:
+        return len(os.listdir("/proc/self/task")) == 1
+    except OSError:
+        return False
+
+
+def _fork() -> _Child:
+    was_collecting = gc.isenabled()
+    gc.disable()  # imports make many objects and no garbage
+    try:
+        load_checks()
+    finally:
+        if was_collecting:
+            gc.enable()
+    (take_request, send_request), (take_reply, send_reply) = os.pipe(), os.pipe()
+    if (pid := os.fork()) == 0:
+        try:
+            os.close(send_request)
+            os.close(take_reply)
+            _serve(take_request, send_reply)
+        finally:
+            os._exit(1)
+    os.close(take_request)
+    os.close(send_reply)
+    requests, replies = os.fdopen(send_request, "wb"), os.fdopen(take_reply, "rb")
+    return _Child(pid, requests, replies, lambda: os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+
+
+def _spawn() -> _Child:
+    from subprocess import PIPE, Popen
+
+    # Without the working folder on its path, no file of the user's can stand in for a module.
+    path = [entry for entry in sys.path if entry]
+    process = Popen([sys.executable, "-P", "-c", _START, *path], stdin=PIPE, stdout=PIPE)
+    assert process.stdin and process.stdout
+    return _Child(process.pid, process.stdin, process.stdout, process.wait)
+
+
+def serve_stdio() -> NoReturn:
+    gc.disable()
+    load_checks()
+    _serve(os.dup(0), os.dup(1))
+
+
+def _serve(request_pipe: int, reply_pipe: int) -> NoReturn:
+    """The child's life: answer jobs until the parent goes."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.dup2(2, 1)  # stdout belongs to the report
+    sys.setrecursionlimit(5000)
+    # Syntax trees are large and live briefly: collecting rarely saves a third of the time.
+    gc.freeze()
+    gc.set_threshold(400_000, 1, 1)
+    gc.enable()
+    requests, replies = os.fdopen(request_pipe, "rb"), os.fdopen(reply_pipe, "wb")
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            job = pickle.load(requests)
+            if _HAS_CPU_TIMER:  # its signal ends the process, even inside native code
+                signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)
+            pickle.dump(run_job(job), replies)
+            replies.flush()
+    os._exit(0)

@@ -1,0 +1,125 @@
+"""Finds the files to check under the paths that the user named."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pallint.errors import PallintError
+from pallint.project.patterns import Patterns
+from pallint.project.project import EXCLUDED_FOLDERS, Project
+
+SUFFIXES = (".py", ".ipynb")
+
+
+class Input(NamedTuple):
+    filename: str
+    is_named: bool = True  # else it was found in a folder, and is skipped unless it uses Pallas
+    data: bytes | None = None  # stands in for the file on disk
+
+
+class Discovery(NamedTuple):
+    inputs: list[Input]
+    warnings: list[str]
+
+
+def discover(project: Project, paths: Sequence[str]) -> Discovery:
+    """Each file once, sorted. Raises PallintError for a path that does not exist."""
+    walk = _Walk(project)
+    for given in paths:
+        path = os.path.abspath(os.path.join(project.folder, given))
+        is_folder = os.path.isdir(path)
+        if not is_folder and not os.path.isfile(path):
+            problem = "is not a regular file" if os.path.exists(path) else "does not exist"
+            raise PallintError(f"{given} {problem}")
+        if project.skips_named(path, is_folder):
+            continue
+        if is_folder:
+            walk.start(path)
+        else:
+            walk.found[path] = Input(path)
+    # A link stands for its target, which is checked and fixed only once.
+    targets = set(map(os.path.realpath, walk.found)) if walk.links else set()
+    for link in walk.links:
+        if (target := os.path.realpath(link)) not in targets:
+            targets.add(target)
+            walk.found[link] = Input(link, is_named=False)
+    return Discovery(sorted(walk.found.values()), walk.warnings)
+
+
+class _Walk:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.found: dict[str, Input] = {}
+        self.links: list[str] = []
+        self.warnings: list[str] = []
+
+    def start(self, top: str) -> None:
+        """Patterns that list `top` itself are set aside, since the user asked for it."""
+        above = _ignore_files_above(top, self.project.root_of(top))
+        waived = [p for p in self.project.exclusions_in(top) if _lists(p, top)]
+        todo = [(top, [patterns for patterns in above if not _lists(patterns, top)])]
+        while todo:
+            folder, ignore_files = todo.pop()
+            entries = self._entries(folder)
+            if folder != top and "pyvenv.cfg" in entries:
+                continue
+            if ".git" in entries:
+                ignore_files = _read_ignores(folder, ".git/info/exclude")
+            if ".gitignore" in entries:
+                ignore_files = _read_ignores(folder, ".gitignore") + ignore_files
+            lists = [p for p in self.project.exclusions_in(folder) if p not in waived]
+            if self.project.respects_gitignore(folder):
+                lists += ignore_files
+            todo += [(path, ignore_files) for path in self._visit(entries, lists)]
+
+    def _entries(self, folder: str) -> dict[str, os.DirEntry[str]]:
+        try:
+            with os.scandir(folder) as entries:
+                return {entry.name: entry for entry in entries}
+        except OSError as error:
+            self.warnings.append(f"cannot read the folder {folder}: {error.strerror}")
+            return {}
+
+    def _visit(self, entries: dict[str, os.DirEntry[str]], lists: list[Patterns]) -> Iterator[str]:
+        """Record the files among `entries`, and yield the folders to enter."""
+        for name, entry in sorted(entries.items()):
+            if entry.is_dir(follow_symlinks=False):
+                if name not in EXCLUDED_FOLDERS and not _is_listed(lists, entry.path, True):
+                    yield entry.path
+            elif name.endswith(SUFFIXES) and not _is_listed(lists, entry.path, False):
+                if entry.is_file(follow_symlinks=False):
+                    self.found.setdefault(entry.path, Input(entry.path, is_named=False))
+                elif os.path.isfile(entry.path):
+                    self.links.append(entry.path)
+
+
+def _lists(patterns: Patterns, folder: str) -> bool:
+    return patterns.folder != folder and bool(patterns.verdict(folder, is_folder=True))
+
+
+def _is_listed(lists: list[Patterns], path: str, is_folder: bool) -> bool:
+    for patterns in lists:
+        if (verdict := patterns.verdict(path, is_folder)) is not None:
+            return verdict
+    return False
+
+
+def _ignore_files_above(folder: str, root: str) -> list[Patterns]:
+    """The nearest first, up to the top of the repository, or of the project if there is none."""
+    found: list[Patterns] = []
+    current = folder
+    while not os.path.exists(os.path.join(current, ".git")):
+        if (parent := os.path.dirname(current)) == current:
+            return [patterns for patterns in found if len(patterns.folder) >= len(root)]
+        current = parent
+        found += _read_ignores(current, ".gitignore")
+    return found + _read_ignores(current, ".git/info/exclude")
+
+
+def _read_ignores(folder: str, name: str) -> list[Patterns]:
+    try:
+        with open(os.path.join(folder, name), encoding="utf-8-sig", errors="replace") as file:
+            lines = [line.rstrip("\n") for line in file if line.strip() and line[0] != "#"]
+    except OSError:
+        return []
+    return [Patterns(folder, lines)] if lines else []

@@ -1,0 +1,128 @@
+"""The settings in force for each file: the nearest pyproject.toml, under the caller's choices."""
+
+import os
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from pallint.project.jax_version import JaxVersion, detect_jax_version
+from pallint.project.patterns import Patterns, relative_to
+from pallint.project.selection import narrow
+from pallint.project.settings import Layer, Settings, read_settings
+from pallint.target import Target
+
+EXCLUDED_FOLDERS = frozenset(
+    {".bzr", ".direnv", ".eggs", ".git", ".hg", ".ipynb_checkpoints", ".mypy_cache", ".nox"}
+    | {".pallint_cache", ".pixi", ".pytest_cache", ".ruff_cache", ".svn", ".tox", ".venv"}
+    | {"__pycache__", "__pypackages__", "_build", "dist", "node_modules", "site-packages", "venv"}
+)
+
+
+class Choices(NamedTuple):
+    """What the command line, or another caller, asks for. It outranks the settings."""
+
+    layer: Layer = Layer()
+    exclude: tuple[str, ...] | None = None
+    extend_exclude: tuple[str, ...] = ()
+    force_exclude: bool | None = None
+    respect_gitignore: bool | None = None
+    config: str | None = None
+    isolated: bool = False
+    no_cache: bool = False
+    cache_dir: str | None = None
+    python: str | None = None
+
+
+class FileSettings(NamedTuple):
+    target: Target
+    disabled: frozenset[str]  # rule names
+    jax_origin: str
+
+
+class Project:
+    """Reads each settings file once, so make a new one after they change."""
+
+    def __init__(self, choices: Choices | None = None, folder: str | None = None) -> None:
+        self.choices = choices or Choices()
+        self.folder = os.path.abspath(folder or os.getcwd())
+        self.settings_in = cache(self._settings_in)
+        self.root_of = cache(self._root_of)
+        self._detected = cache(lambda root: detect_jax_version(root, self.choices.python))
+        self._combined = cache(self._combine)
+        self._exclude = Patterns.from_user(self.folder, self.choices.exclude or ())
+        self._extend_exclude = Patterns.from_user(self.folder, self.choices.extend_exclude)
+        self.settings = self.settings_in(self.folder)
+
+    @cached_property
+    def root(self) -> str:
+        """The top of the project that the working folder belongs to."""
+        return self.root_of(self.folder)
+
+    def _settings_in(self, folder: str) -> Settings:
+        if self.choices.isolated:
+            return Settings()
+        if self.choices.config and folder == self.folder:
+            chosen = os.path.abspath(os.path.join(folder, self.choices.config))
+            return read_settings(chosen, is_chosen=True) or Settings()
+        if self.choices.config:
+            return self.settings
+        filename, parent = os.path.join(folder, "pyproject.toml"), os.path.dirname(folder)
+        if os.path.isfile(filename) and (settings := read_settings(filename)):
+            return settings
+        return Settings() if parent == folder else self.settings_in(parent)
+
+    def _root_of(self, folder: str) -> str:
+        """The nearest folder that marks a project, else the working folder or `folder` itself."""
+        current, previous = folder, None
+        while current != previous:
+            if any(os.path.exists(os.path.join(current, m)) for m in ("pyproject.toml", ".git")):
+                return current
+            current, previous = os.path.dirname(current), current
+        return self.folder if relative_to(folder, self.folder) else folder
+
+    def for_file(self, filename: str) -> FileSettings:
+        folder = os.path.dirname(filename)
+        settings = self.settings_in(folder)
+        overrides = (layer for paths, layer in settings.overrides if paths.verdict(filename))
+        return self._combined(self.root_of(folder), settings.layer, *overrides)
+
+    def _combine(self, root: str, base: Layer, *overrides: Layer) -> FileSettings:
+        chosen = self.choices.layer
+        disabled: frozenset[str] = frozenset()
+        for layer in (base, *overrides, chosen):
+            disabled = narrow(disabled, layer.select, layer.extend_select, layer.ignore)
+        # As in ruff, --select does not bring back what is ignored for a path.
+        for layer in overrides if chosen.select is not None else ():
+            disabled = narrow(disabled, None, (), layer.ignore)
+        layers = (chosen, *reversed(overrides), base)
+        backend = next((layer.target for layer in layers if layer.target), None)
+        chips = next((layer.chip for layer in layers if layer.chip), ())
+        if version := next((layer.jax_version for layer in layers if layer.jax_version), None):
+            jax = JaxVersion(version, "--jax-version" if chosen.jax_version else "the settings")
+        else:
+            jax = self._detected(root)
+        return FileSettings(Target(backend, chips, jax.version), disabled, jax.origin)
+
+    def exclusions_in(self, folder: str) -> list[Patterns]:
+        settings = self.settings_in(folder)
+        exclude = settings.exclude if self.choices.exclude is None else self._exclude
+        every = (exclude, settings.extend_exclude, self._extend_exclude)
+        return [patterns for patterns in every if patterns and patterns.lines]
+
+    def excludes(self, path: str, is_folder: bool = False) -> bool:
+        """Whether `path`, or a folder between it and the top of its project, is excluded."""
+        folder = os.path.dirname(path)
+        below = relative_to(path, self.root) or relative_to(path, self.root_of(folder)) or ""
+        return not EXCLUDED_FOLDERS.isdisjoint(below.split("/")) or any(
+            patterns.verdict(path, is_folder) for patterns in self.exclusions_in(folder)
+        )
+
+    def skips_named(self, path: str, is_folder: bool = False) -> bool:
+        """Whether a path is left out although the user named it."""
+        forced = self.choices.force_exclude
+        if forced is None:
+            forced = self.settings_in(os.path.dirname(path)).force_exclude
+        return forced and self.excludes(path, is_folder)
+
+    def respects_gitignore(self, folder: str) -> bool:
+        chosen = self.choices.respect_gitignore
+        return self.settings_in(folder).respect_gitignore if chosen is None else chosen

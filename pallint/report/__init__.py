@@ -1,0 +1,38 @@
+"""Turns findings into text for people and for other tools."""
+
+from collections.abc import Sequence
+
+from pallint.findings import Finding
+from pallint.source.document import Documents
+
+FOR_PEOPLE = ("full", "concise")
+
+
+def render(
+    findings: Sequence[Finding],
+    output_format: str = "full",
+    documents: Documents | None = None,
+    *,
+    color: bool = False,
+) -> str:
+    """Each format is imported only when it is asked for."""
+    documents = documents or Documents()
+    if output_format == "full":
+        from pallint.report.full import render_full
+
+        return render_full(findings, documents, color)
+    if output_format == "json":
+        from pallint.report.json import render_json
+
+        return render_json(findings)
+    if output_format == "sarif":
+        from pallint.report.sarif import render_sarif
+
+        return render_sarif(findings)
+    if output_format == "github":
+        from pallint.report.github import render_github
+
+        return render_github(findings)
+    from pallint.report.concise import render_concise
+
+    return render_concise(findings, color)

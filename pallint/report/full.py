@@ -1,0 +1,90 @@
+"""The default format: each finding with its code, its related places, help and the fix."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+
+from rich.color import ColorSystem
+from rich.style import Style
+
+from pallint.findings import Finding, Fix, Place
+from pallint.fix.edits import splice
+from pallint.report.frames import GUTTER_STYLE, Line, Mark, clipped, frame, gutter
+from pallint.report.terminal import SEVERITY_COLORS, location, one_line, printable_lines
+from pallint.source.document import Documents
+from pallint.source.text import LINE_END, Source
+
+_EVIDENCE = {"traced": "tracing", "compiled": "compiling", "simulated": "simulating"}
+_MAX_PREVIEW_LINES = 12
+
+
+def render_full(findings: Sequence[Finding], documents: Documents, color: bool) -> str:
+    lines = (line for finding in findings for line in _describe(finding, documents))
+    return "".join(_paint(line, color) + "\n" for line in lines)
+
+
+def _paint(line: Line, color: bool) -> str:
+    if not color:
+        return "".join(text for text, _ in line).rstrip()
+    return "".join(
+        Style.parse(style).render(text, color_system=ColorSystem.STANDARD) for text, style in line
+    )
+
+
+def _describe(finding: Finding, documents: Documents) -> Iterator[Line]:
+    style = f"bold {SEVERITY_COLORS[finding.severity]}"
+    headline, *details = printable_lines(finding.message.strip())
+    yield [(f"{finding.severity}[{finding.code}] {finding.name}", style), (f": {headline}", "bold")]
+    places = [finding.place, *(place for _, place in finding.related)]
+    width = len(str(max(place.span.end.row for place in places) + 1))
+    for index, (place, marks) in enumerate(_marks_by_file(finding, style)):
+        yield [
+            (" " * width + (":::" if index else "-->"), GUTTER_STYLE),
+            (f" {location(place)}", ""),
+        ]
+        if source := documents.cell(place.filename, place.cell):
+            yield from frame(source, marks, width)
+        else:
+            yield from ([gutter(width), (mark.label, "")] for mark in marks if mark.label)
+    if finding.evidence in _EVIDENCE:
+        details.append(f"found by {_EVIDENCE[finding.evidence]}")
+    yield from _footnote("note", details, width)
+    yield from _footnote("help", printable_lines(finding.help) if finding.help else [], width)
+    if fix := finding.fix:
+        title = "fix" if fix.applicability == "safe" else "unsafe fix"
+        yield from _footnote(title, [one_line(fix.message)], width)
+        if source := documents.cell(finding.place.filename, finding.place.cell):
+            yield from list(_preview(source, fix, width))[:_MAX_PREVIEW_LINES]
+    yield []
+
+
+def _marks_by_file(finding: Finding, style: str) -> list[tuple[Place, list[Mark]]]:
+    """Each file or cell with its first place, the finding's own file first."""
+    groups: dict[object, tuple[Place, list[Mark]]] = {}
+    marks = [(finding.place, Mark(finding.place.span, "", True, style))]
+    for message, place in finding.related:
+        marks.append((place, Mark(place.span, one_line(message), False, GUTTER_STYLE)))
+    for place, mark in marks:
+        groups.setdefault((place.filename, place.cell), (place, []))[1].append(mark)
+    return list(groups.values())
+
+
+def _footnote(title: str, lines: Sequence[str], width: int) -> Iterator[Line]:
+    for index, text in enumerate(lines):
+        if index:
+            yield [(" " * (width + len(title) + 5) + text, "")]
+        else:
+            yield [gutter(width, sign="="), (f"{title}: ", "bold"), (text, "")]
+
+
+def _preview(source: Source, fix: Fix, width: int) -> Iterator[Line]:
+    old, new = LINE_END.split(source.text), LINE_END.split(splice(source, fix.edits))
+    # Only the rows that the edits touch are compared, or a long file would be slow.
+    first = min((edit.span.start.row for edit in fix.edits), default=1) - 1
+    after = max(len(old) - max((edit.span.end.row for edit in fix.edits), default=1), 0)
+    old, new = old[first : len(old) - after], new[first : len(new) - after]
+    for tag, *bounds in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        if tag != "equal":
+            for row in range(*bounds[:2]):
+                yield [gutter(width, first + row + 1, "-"), (clipped(old[row]), "red")]
+            for row in range(*bounds[2:]):
+                yield [gutter(width, first + row + 1, "+"), (clipped(new[row]), "green")]
