@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
+from pallint.catalog.history import history, short_name
 from pallint.findings import Edit, Position, Span
 from pallint.model.bindings import (
     PALLAS,
@@ -42,6 +43,10 @@ def spell(site: Site, qualified: str) -> tuple[str, tuple[Edit, ...]] | None:
     qualified = canonical(qualified)
     scopes = scopes_of(site.chunk.tree)
     imports = [found for found in scopes.visible_imports(site) if _has_run(found.site, site)]
+    if _lacks_short_path(qualified):
+        imports = [
+            found for found in imports if not written_path(found.site).startswith(SHORT_PALLAS)
+        ]
     known = [module for module in _ALIASES if is_within(qualified, module)]
     module = max(known, key=len, default=qualified.rpartition(".")[0] or qualified)
     spellings = [
@@ -52,7 +57,7 @@ def spell(site: Site, qualified: str) -> tuple[str, tuple[Edit, ...]] | None:
     if spellings:
         return min(spellings, key=lambda text: (text.count("."), len(text))), ()
     aliases = _ALIASES.get(module, (module.rpartition(".")[2],))
-    alias = next((name for name in aliases if _is_free(scopes, site, name)), None)
+    alias = next((name for name in aliases if is_free(scopes, site, name)), None)
     edit = alias and _new_import(imports, module, alias, site)
     return (f"{alias}{qualified.removeprefix(module)}", (edit,)) if edit else None
 
@@ -65,10 +70,26 @@ def _through(binding: Binding, module: str, qualified: str) -> str | None:
     if is_within(bound, module) or (bound == "jax" and module in _LOADED_WITH_JAX):
         return binding.name + qualified.removeprefix(bound)
     # A submodule is an attribute of its package only once something has imported it.
-    written = dotted_name(alias.name) or ""
+    written = written_path(binding.site)
     if alias.asname or not is_within(canonical(written), module):
         return None
     return _in_style_of(written, qualified)
+
+
+def _lacks_short_path(qualified: str) -> bool:
+    name = short_name(qualified)
+    change = name and history().names.get(".".join(name.split(".")[:2]))
+    return bool(change and change.experimental_only)
+
+
+def written_path(site: Site) -> str:
+    """The whole path that an import names, as the file spells it."""
+    alias = site.node
+    statement = site.chunk.parent(alias)
+    path = dotted_name(alias.name) if isinstance(alias, cst.ImportAlias) else STAR
+    if isinstance(statement, cst.ImportFrom) and statement.module:
+        return f"{dotted_name(statement.module)}.{path}"
+    return path or ""
 
 
 def _in_style_of(written: str, qualified: str) -> str:
@@ -82,7 +103,8 @@ def _is_unambiguous(scopes: Scopes, site: Site, binding: Binding) -> bool:
     return {other.imported for other in bindings if not other.is_placeholder} == {binding.imported}
 
 
-def _is_free(scopes: Scopes, site: Site, name: str) -> bool:
+def is_free(scopes: Scopes, site: Site, name: str) -> bool:
+    """Whether a new import may take `name` without changing what it means at `site`."""
     if scopes.lookup(site, name):
         return False
     may_be_imported = scopes.global_bindings(STAR)
@@ -138,11 +160,11 @@ def _first_run(lines: Sequence[Site]) -> Iterator[Site]:
     for line in body[[id(line) for line in body].index(id(lines[0].node)) :]:
         if line in wanted:
             yield block.at(line)
-        elif not _only_imports(line):
+        elif not only_imports(line):
             return
 
 
-def _only_imports(line: cst.CSTNode) -> bool:
+def only_imports(line: cst.CSTNode) -> bool:
     return isinstance(line, cst.SimpleStatementLine) and all(
         isinstance(statement, cst.Import | cst.ImportFrom) for statement in line.body
     )
@@ -152,11 +174,8 @@ def _import_text(related: Sequence[Binding], module: str, alias: str) -> str:
     """`from a import b as c` or `import a.b as c`, as the file writes its own."""
     model = next((found for found in related if found.imported in _ALIASES), None)
     statement = model and model.site.chunk.parent(model.site.node)
-    if model and isinstance(model.site.node, cst.ImportAlias):
-        written = dotted_name(model.site.node.name) or ""
-        if isinstance(statement, cst.ImportFrom) and statement.module:
-            written = f"{dotted_name(statement.module)}.{written}"
-        module = _in_style_of(written, module)
+    if model:
+        module = _in_style_of(written_path(model.site), module)
     package, _, last = module.rpartition(".")
     if package and (
         last == alias

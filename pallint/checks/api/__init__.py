@@ -1,0 +1,1 @@
+"""Names and keywords that the target release of JAX deprecates or lacks."""

@@ -1,0 +1,115 @@
+"""Turns the dicts that `compiler_params=` once took into the backends' dataclasses."""
+
+from keyword import iskeyword
+
+import libcst as cst
+
+from pallint.catalog.history import history, is_available, newest_name
+from pallint.catalog.surface import surface
+from pallint.checks.api.editing import Draft, NoFixError
+from pallint.model.api_uses import BACKEND_MODULES, assigned_value, pallas_name
+from pallint.source.site import Site
+from pallint.source.walk import dotted_name
+from pallint.target import Backend, Version
+
+BACKEND_KEYS: dict[str, Backend] = {
+    "mosaic": "tpu",
+    "mosaic_tpu": "tpu",
+    "triton": "triton",
+    "mosaic_gpu": "mosaic-gpu",
+}
+Entries = dict[str, cst.BaseExpression]
+
+
+def is_dict(node: cst.CSTNode) -> bool:
+    return type(node) is cst.Dict or (type(node) is cst.Call and dotted_name(node.func) == "dict")
+
+
+def entries(node: cst.CSTNode) -> Entries | None:
+    """The items of a dict whose keys are all written out as words."""
+    pairs: list[tuple[object, cst.BaseExpression]] = []
+    if type(node) is cst.Dict:
+        for item in node.elements:
+            key = item.key if type(item) is cst.DictElement else None
+            pairs.append((type(key) is cst.SimpleString and key.evaluated_value, item.value))
+    elif type(node) is cst.Call and is_dict(node):
+        pairs += ((a.keyword and a.keyword.value, a.value) for a in node.args)
+    else:
+        return None
+    found = {k: v for k, v in pairs if isinstance(k, str) and k.isidentifier() and not iskeyword(k)}
+    return found if len(found) == len(pairs) else None
+
+
+def params_backend(site: Site) -> Backend | None:
+    """The backend whose `CompilerParams` an expression builds."""
+    value = assigned_value(site)
+    name = pallas_name(value.at(value.node.func)) if type(value.node) is cst.Call else None
+    modules = BACKEND_MODULES.items()
+    return next((b for b, m in modules if newest_name(name or "") == f"{m}.CompilerParams"), None)
+
+
+def holds_options(site: Site) -> bool:
+    """Whether a dict certainly holds plain options, not `CompilerParams` by backend."""
+    return any(
+        key not in BACKEND_KEYS or key == "mosaic" or is_dict(assigned_value(site.at(value)).node)
+        for key, value in (entries(site.node) or {}).items()
+    )
+
+
+def rewrite_dict(draft: Draft, backend: Backend | None) -> str:
+    node = draft.site.node
+    items = entries(node)
+    if items is None:
+        raise NoFixError
+    if not items:
+        draft.replace(node, "None")
+        return "Pass None"
+    keyed = {BACKEND_KEYS[key]: value for key, value in items.items() if key in BACKEND_KEYS}
+    if not keyed:
+        fitting = [b for b in BACKEND_MODULES if _accepts(b, items, draft.version)]
+        chosen = backend if backend in fitting else next(iter(fitting), None)
+        if chosen is None:
+            raise NoFixError
+        return rewrite_options(draft, node, node, chosen)
+    chosen = next(iter(keyed)) if len(items) == 1 else backend
+    if chosen is None or chosen not in keyed:
+        raise NoFixError
+    draft.is_safe &= len(items) == 1
+    value = keyed[chosen]
+    if holds_options(draft.site):
+        return rewrite_options(draft, node, value, chosen)
+    draft.is_safe &= params_backend(draft.site.at(value)) == chosen
+    draft.replace(node, draft.standalone(value))
+    return "Pass the `CompilerParams` itself"
+
+
+def rewrite_options(draft: Draft, old: cst.CSTNode, options: cst.CSTNode, backend: Backend) -> str:
+    """Replaces `old` with the backend's dataclass, built from the dict `options`."""
+    name = params_class(draft, backend)
+    items = entries(options)
+    if items is None:
+        arguments = f"**{draft.text(options)}"
+    else:
+        arguments = ", ".join(f"{key}={draft.text(value)}" for key, value in items.items())
+        draft.is_safe &= _accepts(backend, items, draft.version)
+    draft.replace(old, f"{name}({arguments})")
+    return f"Use `{name}`"
+
+
+def params_class(draft: Draft, backend: Backend) -> str:
+    return draft.name(_class_name(backend, draft.version))
+
+
+def _class_name(backend: Backend, version: Version) -> str:
+    name = f"{BACKEND_MODULES[backend]}.CompilerParams"
+    if is_available(name, version):
+        return name
+    return next(change.old for change in history().names.values() if change.new == name)
+
+
+def _accepts(backend: Backend, items: Entries, version: Version) -> bool:
+    name = _class_name(backend, version)
+    # Just after a renaming, only the next sample shows the class under its new name.
+    samples = (version, *(release for release in surface().releases if release > version))
+    accepted = next(filter(None, (surface().keywords(name, sample) for sample in samples)), ())
+    return items.keys() <= set(accepted)

@@ -1,0 +1,136 @@
+"""Migrations of keywords that were not simply renamed. Each returns its fix's title."""
+
+from collections.abc import Callable
+
+import libcst as cst
+
+from pallint.catalog.history import history
+from pallint.checks.api.compiler_params import BACKEND_KEYS, params_class, rewrite_options
+from pallint.checks.api.editing import Draft, NoFixError, constant, is_none, subscript
+from pallint.model.api_uses import Call, pallas_name
+
+KeywordRewrite = Callable[[Draft, Call, cst.Arg], str]
+
+
+def triton_options(draft: Draft, call: Call, argument: cst.Arg) -> str:
+    """Moves both options at once, so that their two findings share one fix."""
+    if call.keyword("compiler_params"):
+        raise NoFixError
+    first, *others = (a for name in ("num_warps", "num_stages") if (a := call.keyword(name)))
+    options = ", ".join(
+        f"{draft.text(a.keyword)}={draft.text(a.value)}" for a in (first, *others) if a.keyword
+    )
+    draft.replace_arguments(
+        first, first, f"compiler_params={params_class(draft, 'triton')}({options})"
+    )
+    for other in others:
+        draft.drop(call, other)
+    return "Move into `compiler_params`"
+
+
+def backend_options(draft: Draft, call: Call, argument: cst.Arg) -> str:
+    if call.keyword("compiler_params") or argument.keyword is None:
+        raise NoFixError
+    draft.replace(argument.keyword, "compiler_params")
+    backend = BACKEND_KEYS[argument.keyword.value.removesuffix("_params")]
+    return rewrite_options(draft, argument.value, argument.value, backend)
+
+
+def backend(draft: Draft, call: Call, argument: cst.Arg) -> str:
+    params = call.keyword("compiler_params")
+    if params or is_none(argument.value):
+        draft.drop(call, argument)
+        draft.is_safe &= params is None or not draft.may_be_none(params.value)
+        return "Remove `backend`"
+    chosen = BACKEND_KEYS.get(str(constant(argument.value)))
+    is_gone = history().practices["mosaic-gpu-pallas-call"].status(draft.version) == "removed"
+    if (
+        chosen is None
+        or (chosen == "mosaic-gpu" and is_gone)
+        or any(a.star for a in call.arguments)
+    ):
+        raise NoFixError
+    draft.replace_arguments(argument, argument, f"compiler_params={params_class(draft, chosen)}()")
+    return "Choose the backend with `compiler_params`"
+
+
+def indexing_mode(draft: Draft, call: Call, argument: cst.Arg) -> str:
+    mode = argument.value
+    name = pallas_name(call.site.at(mode.func if type(mode) is cst.Call else mode))
+    draft.drop(call, argument)
+    if name in ("pl.Blocked", "pl.blocked"):
+        return "Remove `indexing_mode`"
+    shape = call.keyword("block_shape") or call.positional(0)
+    if name not in ("pl.Unblocked", "pl.unblocked") or shape is None:
+        raise NoFixError
+    sizes = _items(shape.value)
+    padding = mode.args[0].value if type(mode) is cst.Call and mode.args else None
+    pads = [None] * len(sizes) if padding is None or is_none(padding) else _items(padding)
+    if len(pads) != len(sizes):
+        raise NoFixError
+    element = draft.name("pl.Element")
+    for size, pad in zip(sizes, pads, strict=True):
+        if not is_none(size):
+            rest = f", {draft.text(pad)}" if pad else ""
+            draft.replace(size, f"{element}({call.site.at(size).text}{rest})")
+        elif pad and "".join(draft.text(pad).split()) != "(0,0)":
+            raise NoFixError
+    return f"Use `{element}` sizes"
+
+
+def delay_release(draft: Draft, call: Call, argument: cst.Arg) -> str:
+    draft.drop(call, argument)
+    if draft.text(argument.value) == "0":
+        return "Remove `delay_release`"
+    specs = call.keyword("in_specs")
+    if specs is None:
+        raise NoFixError
+    for spec in _items(specs.value):
+        if type(spec) is not cst.Call or not spec.args:
+            raise NoFixError
+        if pallas_name(call.site.at(spec.func)) not in ("pl.BlockSpec", "plgpu.BlockSpec"):
+            raise NoFixError
+        draft.replace(spec.func, draft.name("plgpu.BlockSpec"))
+        option = f", delay_release={draft.text(argument.value)}"
+        draft.edits.append(call.site.at(spec.args[-1].value).append(option))
+    return "Move `delay_release` to the input specs"
+
+
+def partitioned_axis(draft: Draft, call: Call, argument: cst.Arg) -> str:
+    if is_none(argument.value):
+        draft.drop(call, argument)
+        return "Remove `partitioned_axis`"
+    if call.keyword("leader_tracked"):
+        raise NoFixError
+    partition = f"{draft.name('plgpu.CopyPartition')}.PARTITIONED({draft.text(argument.value)})"
+    draft.replace_arguments(argument, argument, f"leader_tracked={partition}")
+    draft.is_safe &= not draft.may_be_none(argument.value)
+    return "Use `leader_tracked`"
+
+
+def indexed_view(draft: Draft, call: Call, argument: cst.Arg) -> str:
+    ref = call.keyword("src") or call.positional(0)
+    if ref is None:
+        raise NoFixError
+    index = subscript(draft, argument.value)
+    if index != "...":
+        draft.replace_span(
+            call.site.at(ref.value).outer_span, f"{draft.atom(ref.value)}.at[{index}]"
+        )
+    draft.drop(call, argument)
+    return "Index the ref with `.at`"
+
+
+def device_id_type(draft: Draft, call: Call, argument: cst.Arg) -> str:
+    if not (pallas_name(call.site.at(argument.value)) or "").endswith(".DeviceIdType.MESH"):
+        raise NoFixError
+    draft.drop(call, argument)
+    return "Remove `device_id_type`, whose default is the same"
+
+
+def _items(node: cst.BaseExpression) -> list[cst.BaseExpression]:
+    if not isinstance(node, cst.Tuple | cst.List):
+        raise NoFixError
+    if any(type(element) is cst.StarredElement for element in node.elements):
+        raise NoFixError
+    return [element.value for element in node.elements]

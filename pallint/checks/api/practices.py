@@ -1,0 +1,111 @@
+"""Outdated ways of using Pallas that no single name or keyword shows."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import libcst as cst
+
+from pallint.catalog.history import Change, history
+from pallint.checks.api.compiler_params import holds_options, is_dict, params_backend, rewrite_dict
+from pallint.checks.api.editing import Draft, NoFixError
+from pallint.checks.api.survey import Survey
+from pallint.findings import Fix
+from pallint.model.api_uses import Call, assigned_value, pallas_name
+from pallint.model.bindings import scopes_of
+from pallint.model.guards import is_guarded
+from pallint.source.site import Site
+from pallint.source.walk import dotted_name
+
+Practice = tuple[Site, str, Change, Callable[[], Fix | None]]
+
+
+def practices(found: Survey) -> Iterator[Practice]:
+    """Each with its site, the subject of its message, its change, and how to get its fix."""
+    launches = [call for use, call in found.calls if use.name == "pl.pallas_call"]
+    every = [*_once_per_module(found)]
+    for call in launches:
+        if mosaic_gpu := _mosaic_gpu_launch(call):
+            every.append(mosaic_gpu)
+        if (params := call.keyword("compiler_params")) and not is_guarded(call.site):
+            every += _dicts(found, call.site.at(params.value))
+    return (practice for practice in every if practice[2].status(found.version))
+
+
+def _without_fix(site: Site, subject: str, name: str) -> Practice:
+    return site, subject, history().practices[name], lambda: None
+
+
+def _once_per_module(found: Survey) -> Iterator[Practice]:
+    triton = (use for use in found.api.imports if use.name.startswith("pltriton"))
+    if first := next(triton, None):
+        yield _without_fix(first.site, "the Triton backend of Pallas", "triton-backend")
+    is_mosaic = found.api.backends == {"mosaic-gpu"} and "pl.pallas_call" not in found.api.mentioned
+    if is_mosaic and (site := found.api.first("pl.program_id")):
+        yield _without_fix(site, "`pl.program_id` on Mosaic GPU", "mosaic-gpu-program-id")
+
+
+def _mosaic_gpu_launch(call: Call) -> Practice | None:
+    """A `pallas_call` with arguments that only Mosaic GPU understands."""
+    assert isinstance(call.site.node, cst.Call)
+    for argument in call.arguments:
+        keyword = argument.keyword.value if argument.keyword else None
+        value = assigned_value(call.site.at(argument.value))
+        if (
+            (keyword == "compiler_params" and params_backend(value) == "mosaic-gpu")
+            or (keyword == "backend" and "mosaic_gpu" in getattr(value.node, "raw_value", ""))
+            or (keyword in ("in_specs", "out_specs", "scratch_shapes") and _builds_for_gpu(value))
+        ):
+            launcher = call.site.node.args[0].value if call.is_partial else call.site.node.func
+            subject = "support for Mosaic GPU in `pl.pallas_call`"
+            return _without_fix(call.site.at(launcher), subject, "mosaic-gpu-pallas-call")
+    return None
+
+
+def _builds_for_gpu(value: Site) -> bool:
+    """Whether the value, or an item of it, is made by `pallas.mosaic_gpu` whatever happens."""
+    node = value.node
+    if isinstance(node, cst.List | cst.Tuple):
+        items = (assigned_value(value.at(element.value)) for element in node.elements)
+        return any(type(item.node) is cst.Call and _builds_for_gpu(item) for item in items)
+    return type(node) is cst.Call and (pallas_name(value.at(node.func)) or "").startswith("plgpu.")
+
+
+def _dicts(found: Survey, params: Site) -> Iterator[Practice]:
+    """The dicts that the value of `compiler_params=` may be."""
+    values, can_change = [params], True
+    if type(params.node) is cst.Name:
+        scopes = scopes_of(params.chunk.tree)
+        bindings = scopes.lookup(params, params.node.value)
+        values = [binding.site.at(binding.value) for binding in bindings if binding.value]
+        if not any(is_dict(side.node) for value in values for side in _branches(value)):
+            return
+        # After `params = {...}` may come `params = CompilerParams(**params)`.
+        uses = set(scopes.references(bindings[0])) - {binding.site for binding in bindings}
+        can_change = all(map(_is_passed_as_params, uses))
+        if not can_change and len(bindings) > 1:
+            return
+    for site in (side for value in values for side in _branches(value) if is_dict(side.node)):
+        if holds_options(site):
+            name, subject = "options-dict", "support for a dict of options as `compiler_params`"
+        else:
+            name, subject = "backend-mapping", "support for a dict as `compiler_params`"
+        migrate = partial(_migrate_dict, found, site) if can_change else lambda: None
+        yield site, subject, history().practices[name], migrate
+
+
+def _branches(value: Site) -> list[Site]:
+    node = value.node
+    return [value.at(node.body), value.at(node.orelse)] if type(node) is cst.IfExp else [value]
+
+
+def _is_passed_as_params(name: Site) -> bool:
+    parent = name.chunk.parent(name.node)
+    return type(parent) is cst.Arg and dotted_name(parent.keyword or parent) == "compiler_params"
+
+
+def _migrate_dict(found: Survey, site: Site) -> Fix | None:
+    draft = Draft(site, found.version)
+    try:
+        return draft.finish(rewrite_dict(draft, found.backend))
+    except NoFixError:
+        return None

@@ -1,0 +1,195 @@
+"""Where a module uses the names of Pallas, found from its imports without evaluating it."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import libcst as cst
+
+from pallint.catalog.history import short_name
+from pallint.catalog.surface import surface
+from pallint.model.api_scan import Mention, Scan
+from pallint.model.bindings import (
+    SHORT_PALLAS,
+    STAR,
+    Binding,
+    canonical,
+    is_within,
+    scopes_of,
+)
+from pallint.model.imports import written_path
+from pallint.source.site import Site
+from pallint.source.syntax import Chunk, SyntaxTree
+from pallint.source.walk import children, dotted_name
+from pallint.target import Backend
+
+BACKEND_MODULES: dict[Backend, str] = {"tpu": "pltpu", "triton": "pltriton", "mosaic-gpu": "plgpu"}
+_PARTIALS = ("functools.partial", "jax.tree_util.Partial")
+_ALIAS_DEPTH = 8
+
+
+class Call(NamedTuple):
+    """A call of a Pallas name, or a `partial` of it."""
+
+    site: Site
+    arguments: tuple[cst.Arg, ...]
+    is_partial: bool
+
+    def keyword(self, name: str) -> cst.Arg | None:
+        return next((a for a in self.arguments if a.keyword and a.keyword.value == name), None)
+
+    def positional(self, index: int) -> cst.Arg | None:
+        leading = self.arguments[: index + 1]
+        is_plain = len(leading) > index and not any(a.keyword or a.star for a in leading)
+        return leading[index] if is_plain else None
+
+
+class Use(NamedTuple):
+    name: str  # short, as `pltpu.MemorySpace.ANY`
+    site: Site  # the whole chain of attributes, or an ImportAlias
+    is_short: bool = False  # reached through `jax.pallas`
+    is_starred: bool = False  # its first word comes from a star import
+
+    @property
+    def is_import(self) -> bool:
+        return type(self.site.node) in (cst.ImportAlias, cst.ImportStar)
+
+    def part(self, prefix: str) -> Site | None:
+        """The text that spells `prefix`. None if an import or an assignment elsewhere does."""
+        node = self.site.node
+        if self.is_import:
+            return self.site
+        for _ in range(self.name.count(".") - prefix.count(".")):
+            if type(node) is not cst.Attribute:
+                return None
+            node = node.value
+        return self.site.at(node) if type(node) is cst.Attribute or self.is_starred else None
+
+
+def call_of(callee: Site) -> Call | None:
+    """The call whose function, or the `partial` whose first argument, is `callee`."""
+    parent = callee.parent
+    if parent and type(parent.node) is cst.Call:
+        return Call(parent, tuple(parent.node.args), False)
+    outer = parent.parent if parent and type(parent.node) is cst.Arg else None
+    if not outer or type(call := outer.node) is not cst.Call:
+        return None
+    is_partial = call.args[0].value is callee.node and resolve(outer.at(call.func)) in _PARTIALS
+    return Call(outer, tuple(call.args[1:]), True) if is_partial else None
+
+
+def resolve(site: Site, depth: int = 0) -> str | None:
+    """The imported name that an expression certainly stands for, by the path that the file took."""
+    root, dot, rest = (dotted_name(site.node) or "").partition(".")
+    if not root or depth > _ALIAS_DEPTH:
+        return None
+    scopes = scopes_of(site.chunk.tree)
+    if bindings := scopes.lookup(site, root):
+        paths = [_path(binding, depth) for binding in bindings if not binding.is_placeholder]
+    else:
+        paths = [_starred(star, root) for star in scopes.global_bindings(STAR)]
+        paths = [path for path in paths if path != ""]
+    if not paths or None in paths or len({canonical(path or "") for path in paths}) > 1:
+        return None
+    return f"{paths[-1]}{dot}{rest}"
+
+
+def pallas_name(site: Site) -> str | None:
+    """The short name of the Pallas object that an expression stands for."""
+    return short_name(canonical(resolve(site) or ""))
+
+
+def assigned_value(site: Site) -> Site:
+    """The expression itself or, for a variable that is assigned once, its value."""
+    for _ in range(_ALIAS_DEPTH):
+        if type(site.node) is not cst.Name:
+            break
+        bindings = scopes_of(site.chunk.tree).lookup(site, site.node.value)
+        if len(bindings) != 1 or bindings[0].value is None:
+            break
+        site = bindings[0].site.at(bindings[0].value)
+    return site
+
+
+def _path(binding: Binding, depth: int) -> str | None:
+    if binding.value is not None:
+        return resolve(binding.site.at(binding.value), depth + 1)
+    if not binding.imported:
+        return None
+    written = written_path(binding.site)
+    return written if canonical(written) == binding.imported else binding.imported
+
+
+def _starred(star: Binding, name: str) -> str | None:
+    """What a star import binds to `name`: "" if nothing, None if that is not known."""
+    module = short_name(star.imported or "")
+    if module is None:
+        return None
+    return f"{star.imported}.{name}" if name in surface().members(module) else ""
+
+
+class ApiUses:
+    """The uses in one module. Only chunks with a mention that `is_wanted` are parsed."""
+
+    def __init__(self, tree: SyntaxTree, is_wanted: Callable[[Mention], bool]) -> None:
+        self._scan = Scan(tree)
+        self._mentions = {chunk: set(self._scan.mentions(chunk)) for chunk in tree.chunks}
+        self.imports = [use for site in self._scan.imports if (use := _imported(site))]
+        self.uses = [
+            use
+            for chunk, mentions in self._mentions.items()
+            if any(map(is_wanted, mentions))
+            for use in self._uses_in(chunk)
+        ]
+
+    @cached_property
+    def mentioned(self) -> set[str]:
+        return {mention.name for found in self._mentions.values() for mention in found}
+
+    @cached_property
+    def patched(self) -> set[str]:
+        """The names that the module itself assigns to, as a shim for other releases."""
+        every = (mention for found in self._mentions.values() for mention in found)
+        return {mention.name for mention in every if mention.is_assigned}
+
+    @cached_property
+    def backends(self) -> set[Backend]:
+        """Those whose modules are imported or named."""
+        names = [*(use.name for use in self.imports), *self.mentioned]
+        modules = {name.replace("pl.gpu", "pltriton").partition(".")[0] for name in names}
+        return {backend for backend, module in BACKEND_MODULES.items() if module in modules}
+
+    def first(self, name: str) -> Site | None:
+        """The first use of `name`, whether or not it was wanted."""
+        chunks = [c for c, found in self._mentions.items() if any(m.name == name for m in found)]
+        uses = (use for chunk in chunks for use in self._uses_in(chunk))
+        return next((use.site for use in uses if use.name == name), None)
+
+    def _uses_in(self, chunk: Chunk) -> Iterator[Use]:
+        stack: list[cst.CSTNode] = [chunk.module]
+        while stack:
+            node = stack.pop()
+            kind = type(node)
+            if kind is cst.Name or kind is cst.Attribute:
+                written = dotted_name(node)
+                if written and written.partition(".")[0] in self._scan.roots:
+                    yield from _named(Site(node, chunk), written)
+                if written:
+                    continue
+            if type(node) is cst.Attribute or type(node) is cst.Arg:
+                stack.append(node.value)
+            elif kind is not cst.Import and kind is not cst.ImportFrom:
+                stack += reversed(children(node))
+
+
+def _named(site: Site, written: str) -> Iterator[Use]:
+    path = resolve(site)
+    if path and (name := short_name(canonical(path))):
+        is_starred = not scopes_of(site.chunk.tree).lookup(site, written.partition(".")[0])
+        yield Use(name, site, is_within(path, SHORT_PALLAS), is_starred)
+
+
+def _imported(alias: Site) -> Use | None:
+    path = written_path(alias)
+    name = short_name(canonical(path))
+    return Use(name, alias, is_within(path, SHORT_PALLAS)) if name else None
