@@ -1,0 +1,104 @@
+"""Entries: the calls that the user asks to have traced, as text or in a comment."""
+
+import ast
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pallint.errors import PallintError
+from pallint.findings import Place
+from pallint.trace.places import File, Function
+from pallint.trace.worker.entry_syntax import parse_call
+
+_ENTRY = re.compile(
+    r"\s*(?P<module>[^()]+?)\s*:\s*(?P<function>[\w.]+)\s*(?P<arguments>\(.*)?", re.S
+)
+_COMMENT = re.compile(r"\s*#\s*pallint:\s*trace\b(?P<arguments>.*)")
+_EXAMPLE = "pkg.module:function(f32[256,128], causal=True)"
+
+
+class Module(NamedTuple):
+    name: str
+    filename: str | None  # None: an installed module
+    import_root: str
+
+
+class Entry(NamedTuple):
+    module: Module
+    call: str
+    place: Place | None = None  # of its comment
+    problem: str | None = None  # why the comment cannot be used
+
+
+def module_at(filename: str, root: str) -> Module:
+    """How a file is imported: from above its outermost package."""
+    folder, name = os.path.split(os.path.splitext(filename)[0])
+    parts = [] if name == "__init__" else [name]
+    while _is_package(folder, root):
+        folder, package = os.path.split(folder)
+        parts.insert(0, package)
+    return Module(".".join(parts) or name, filename, folder)
+
+
+def _is_package(folder: str, root: str) -> bool:
+    """A folder without `__init__.py` is one if it lies inside a package of the project."""
+    parent, name = os.path.split(folder)
+    if not name.isidentifier():
+        return False
+    if os.path.isfile(os.path.join(folder, "__init__.py")):
+        return True
+    return parent.startswith(os.path.join(root, "")) and _is_package(parent, root)
+
+
+def parse_entry(text: str, root: str) -> Entry:
+    if (match := _ENTRY.fullmatch(text)) is None:
+        raise PallintError(f"{text!r} is not an entry; write it like '{_EXAMPLE}'")
+    call = match["function"] + (match["arguments"] or "()").strip()
+    if problem := _problem_with(call):
+        raise PallintError(f"the entry {text!r} {problem}")
+    return Entry(_find_module(match["module"], text, root), call)
+
+
+def _problem_with(call: str) -> str | None:
+    try:
+        tree = parse_call(call)
+        compile(tree, "<entry>", "eval")
+    except (SyntaxError, ValueError) as error:
+        return f"is not a valid call ({getattr(error, 'msg', error)}); write it like {_EXAMPLE}"
+    return None if isinstance(tree.body, ast.Call) else f"is not a call; write it like {_EXAMPLE}"
+
+
+def _find_module(name: str, entry: str, root: str) -> Module:
+    folders = (os.getcwd(), root, os.path.join(root, "src"))
+    if name.endswith(".py"):
+        paths = (os.path.abspath(os.path.join(folder, name)) for folder in folders)
+        if (path := next(filter(os.path.isfile, paths), None)) is None:
+            raise PallintError(f"the entry {entry!r} names a file that does not exist: {name}")
+        return module_at(path, root)
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise PallintError(f"the entry {entry!r} does not start with a module or a .py file")
+    for folder in folders:
+        stem = os.path.join(folder, *name.split("."))
+        for path in (f"{stem}.py", os.path.join(stem, "__init__.py")):
+            if os.path.isfile(path):
+                return Module(name, path, folder)
+    return Module(name, None, root)
+
+
+def commented_entries(file: File, module: Module) -> Iterator[Entry]:
+    """Each `# pallint: trace ARGUMENTS` above a top-level function, or among its decorators."""
+    if "pallint" not in file.source.text:
+        return
+    strings = (node for node in file.parents if isinstance(node, ast.Constant | ast.JoinedStr))
+    quoted = {row for node in strings for row in range(node.lineno + 1, (node.end_lineno or 0) + 1)}
+    for row in range(1, len(file.source.line_starts) + 1):
+        if row in quoted or (match := _COMMENT.fullmatch(file.source.line(row))) is None:
+            continue
+        place = file.line_place(row)
+        below = next((node for node in file.tree.body if (node.end_lineno or 0) > row), None)
+        if not isinstance(below, Function) or below.lineno < row:
+            yield Entry(module, "", place, "must stand above a top-level function")
+            continue
+        call = f"{below.name}({match['arguments'].partition(' #')[0].strip()})"
+        yield Entry(module, call, place, _problem_with(call))

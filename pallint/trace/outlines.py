@@ -1,0 +1,34 @@
+"""The launches that the text of each file shows."""
+
+from pallint.model import outline
+from pallint.model.outline import LaunchOutline
+from pallint.source.relevance import mentions_pallas
+from pallint.source.text import SourceError
+from pallint.target import Target
+from pallint.trace.places import Files
+from pallint.trace.worker.records import Location
+
+
+class Outlines(dict[str, list[LaunchOutline]]):
+    def __init__(self, files: Files, target: Target) -> None:
+        self.files, self._target = files, target
+
+    def __missing__(self, filename: str) -> list[LaunchOutline]:
+        source, self[filename] = self.files[filename].source, []
+        try:
+            if mentions_pallas(source.text.encode(errors="replace")) and hasattr(
+                outline, "outline_launches"
+            ):
+                found = outline.outline_launches(source, self._target)
+                self[filename] = [each for each in found if each.place.filename == filename]
+        except SourceError:
+            pass  # reading reports it
+        return self[filename]
+
+    def launch_at(self, site: Location) -> LaunchOutline | None:
+        around = (each for each in self[site.filename] if site.row in rows_of(each))
+        return min(around, key=lambda each: len(rows_of(each)), default=None)
+
+
+def rows_of(launch: LaunchOutline) -> range:
+    return range(launch.place.span.start.row, launch.place.span.end.row + 1)

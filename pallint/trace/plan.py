@@ -1,0 +1,78 @@
+"""Decides which modules `check --trace` imports, and which calls it traces in them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from pallint.findings import Place
+from pallint.model.outline import LaunchOutline
+from pallint.trace.entries import Entry, Module, commented_entries, module_at, parse_entry
+from pallint.trace.guesses import Guess, guesses
+from pallint.trace.outlines import Outlines, rows_of
+from pallint.trace.worker.records import Attempt, Job, Location
+
+_MOST_CALLERS = 4
+
+
+class Trial(NamedTuple):
+    """An attempt, with what pallint knows about it and the worker need not."""
+
+    module: Module
+    call: str
+    guess: Guess | None = None  # None: the user wrote it
+    place: Place | None = None  # of the comment, or of the launch that it was derived for
+
+
+class Plan:
+    def __init__(self, outlines: Outlines, root: str) -> None:
+        self.trials: list[Trial] = []  # an attempt's id is its index here
+        self.bad_entries: list[Entry] = []
+        self._outlines, self._root = outlines, root
+        self._attempts: dict[Module, list[Attempt]] = {}
+
+    def jobs(self, filenames: Sequence[str], entries: Sequence[str]) -> tuple[Job, ...]:
+        """The user's entries come first: a launch that they reach needs no guess."""
+        modules = {name: module_at(name, self._root) for name in filenames}
+        named = [parse_entry(text, self._root) for text in entries]
+        for name, module in modules.items():
+            named += commented_entries(self._outlines.files[name], module)
+        for entry in named:
+            if entry.problem:
+                self.bad_entries.append(entry)
+            else:
+                modules[entry.module.filename or ""] = entry.module
+                self._add(Trial(entry.module, entry.call, place=entry.place))
+        for name in filenames:
+            self._add_guesses(modules[name], self._outlines[name])
+        return tuple(self._job(module, attempts) for module, attempts in self._attempts.items())
+
+    def _add(self, trial: Trial, launches: Iterable[LaunchOutline] = ()) -> None:
+        places = tuple(
+            Location(each.place.filename, rows_of(each)[0], rows_of(each)[-1]) for each in launches
+        )
+        is_guessed = trial.guess is not None and not trial.guess.is_exact
+        attempt = Attempt(len(self.trials), trial.call, places, is_guessed)
+        self._attempts.setdefault(trial.module, []).append(attempt)
+        self.trials.append(trial)
+
+    def _add_guesses(self, module: Module, launches: Sequence[LaunchOutline]) -> None:
+        if launches:
+            self._attempts.setdefault(module, [])
+        for guess, reached in self._guesses(launches):
+            self._add(Trial(module, guess.call, guess, reached[0].place), reached)
+
+    def _guesses(
+        self, launches: Sequence[LaunchOutline]
+    ) -> Iterator[tuple[Guess, list[LaunchOutline]]]:
+        """For each function that reaches a launch: exact calls first, then the innermost."""
+        found: dict[Guess, list[LaunchOutline]] = {}
+        for launch in launches:
+            file = self._outlines.files[launch.place.filename]
+            for caller in launch.callers[:_MOST_CALLERS]:
+                for guess in guesses(file, caller):
+                    found.setdefault(guess, []).append(launch)
+        yield from sorted(found.items(), key=lambda pair: not pair[0].is_exact)
+
+    def _job(self, module: Module, attempts: list[Attempt]) -> Job:
+        launches = self._outlines[module.filename] if module.filename else []
+        backend = next(filter(None, (launch.backend for launch in launches)), None)
+        return Job(module.name, module.filename, module.import_root, tuple(attempts), backend)

@@ -1,0 +1,195 @@
+"""Runs workers, and outlives them: a crash or a hang costs one finding."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from pallint.errors import PallintError
+from pallint.trace.inbox import Inbox
+from pallint.trace.options import Progress
+from pallint.trace.requests import save
+from pallint.trace.worker.hooks import ENVIRONMENT
+from pallint.trace.worker.records import Event, Failure, Location, Record, Request, Step
+
+_STARTUP = Path(__file__).parent / "worker" / "startup"
+_JOB_SECONDS = 120.0
+_POLL_SECONDS = 0.02
+_MOST_CRASHES = 20  # of one program, which is run again after each
+_STACK_LINE = re.compile(r'File "(.+)", line (\d+)')
+_STAGE_WORDS = {"lower": "checking", "compile": "compiling", "simulate": "simulating"}
+
+
+def run_workers(
+    request: Request, python: str, progress: Progress, meanwhile: Callable[[], object] | None = None
+) -> list[Record]:
+    """Start new workers until the request is done. `meanwhile` is work for the waiting time."""
+    records: list[Record] = []
+    while True:
+        with tempfile.TemporaryDirectory(prefix="pallint-", ignore_cleanup_errors=True) as folder:
+            worker = _Worker(replace(request, folder=folder), python, progress)
+            worker.run(meanwhile)
+            records += worker.records
+            if worker.is_done:
+                return records
+            records.append(worker.cause_of_death())
+        if (rest := worker.unfinished(request)) is None:
+            return records
+        request, meanwhile = rest, None
+
+
+class _Worker:
+    def __init__(self, request: Request, python: str, progress: Progress) -> None:
+        self.records: list[Record] = []
+        self.is_done = False
+        self._request, self._python, self._progress = request, python, progress
+        self._inbox, self._log = Inbox(request.folder), Path(request.folder, "log")
+        self._job: int | None = None
+        self._attempt: int | None = None
+        self._step: Step | None = None
+        self._limit = request.timeout or (_JOB_SECONDS if request.jobs else None)
+        self._since = time.monotonic() if request.argv else None
+        self._status: int | None = None  # None if it had to be stopped
+
+    def run(self, meanwhile: Callable[[], object] | None) -> None:
+        with self._started() as process:
+            if meanwhile:
+                meanwhile()
+            while self._status is None:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self._status = process.wait(_POLL_SECONDS)
+                self._read()
+                if self._status is None and self._is_overdue():
+                    process.terminate()  # which makes it write down its stack
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        process.wait(2)
+                    break
+        if not self.is_done and not Path(self._request.folder, "stack").exists() and self._status:
+            reason = self._last_output() or f"exit status {self._status}"
+            raise PallintError(f"{self._python} cannot run the tracer (Python 3.11+): {reason}")
+
+    @contextlib.contextmanager
+    def _started(self) -> Iterator["subprocess.Popen[bytes]"]:
+        is_program = bool(self._request.argv)
+        path = [str(_STARTUP), *filter(None, [os.environ.get("PYTHONPATH")])]
+        plugins = [
+            *filter(None, [os.environ.get("PYTEST_PLUGINS")]),
+            "_pallint_worker.pytest_hooks",
+        ]
+        environment = {
+            **os.environ,
+            **ENVIRONMENT,
+            "PALLINT_REQUEST": save(self._request),
+            "PYTHONPATH": os.pathsep.join(path),
+            "PYTEST_PLUGINS": ",".join(plugins),
+            "PYTHONUNBUFFERED": "1",
+        }
+        with self._log.open("wb") as log:
+            try:
+                process = subprocess.Popen(
+                    [self._python, "-m", "_pallint_worker"],
+                    stdin=None if is_program else subprocess.DEVNULL,
+                    stdout=2 if is_program else log,
+                    stderr=None if is_program else log,
+                    env=environment,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise PallintError(f"cannot start {self._python}: {error.strerror}") from None
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError, AttributeError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
+            process.wait()
+
+    def _read(self) -> None:
+        for record in self._inbox.take():
+            self.records.append(record)
+            if isinstance(record, Step):
+                self._step = record if record.key else None
+                if self._request.jobs:
+                    self._since = time.monotonic()
+                if record.context:
+                    site = record.context.site
+                    self._say(f"{_STAGE_WORDS[record.stage]} {Path(site.filename).name}:{site.row}")
+            elif isinstance(record, Event):
+                self._on_event(record)
+
+    def _on_event(self, event: Event) -> None:
+        jobs = self._request.jobs
+        if event.kind == "fatal":
+            raise PallintError(event.value)
+        if event.kind == "done":
+            self.is_done, self._since = True, time.monotonic()
+        elif event.kind == "attempt":
+            self._attempt, self._since = event.value, time.monotonic()
+        elif event.kind == "job":
+            self._job, self._attempt, self._since = event.value, None, time.monotonic()
+            self._say(f"tracing {jobs[event.value].module} ({event.value + 1} of {len(jobs)})")
+
+    def _say(self, text: str) -> None:
+        if self._progress:
+            self._progress(text)
+
+    def _is_overdue(self) -> bool:
+        """The compiler and the simulator keep their own time, and say so when it runs out."""
+        keeps_own_time = self._step is not None and self._step.stage != "lower"
+        if self._limit is None or self._since is None or keeps_own_time:
+            return False
+        return time.monotonic() - self._since > self._limit
+
+    def cause_of_death(self) -> Failure:
+        if self._status is None:
+            how = f"did not finish in {self._limit:g} s"
+        elif self._status < 0:
+            how = f"crashed with {signal.Signals(-self._status).name}"
+        else:
+            how = f"ended abruptly with exit status {self._status}"
+        if self._status is not None and (output := self._last_output()):
+            how += f": {output}"
+        if (step := self._step) and self._status is not None:
+            rule = "partial-check" if step.stage == "simulate" else "kernel-rejected"
+            text = f"{_STAGE_WORDS[step.stage]} the kernel {how}"
+            return Failure(step.stage, text, (), step.context, attempt=self._attempt, rule=rule)
+        text = f"the {'module' if self._request.jobs else 'program'} {how}"
+        return Failure(
+            "program", text, self._last_stack(), attempt=self._attempt, rule="trace-failed"
+        )
+
+    def unfinished(self, request: Request) -> Request | None:
+        """What is left for another worker."""
+        is_crash_in_step = self._step is not None and self._status is not None
+        if self._step and is_crash_in_step and len(request.skipped_steps) < _MOST_CRASHES:
+            skipped = (*request.skipped_steps, self._step.key or "")
+            return replace(request, skipped_steps=skipped, jobs=request.jobs[self._job or 0 :])
+        if self._job is None:
+            return None
+        job, *later = request.jobs[self._job :]
+        if self._attempt is not None:
+            attempts = [each for each in job.attempts if each.id > self._attempt]
+            # What hangs on one guess would hang on the next.
+            if named := tuple(each for each in attempts if not each.derived_for):
+                later.insert(0, replace(job, attempts=named))
+        return replace(request, jobs=tuple(later)) if later else None
+
+    def _last_output(self) -> str:
+        lines = self._log.read_bytes()[-2000:].decode(errors="replace").strip().splitlines()
+        return lines[-1].strip() if lines else ""
+
+    def _last_stack(self) -> tuple[Location, ...]:
+        """Where the worker was in the file that it had been asked to run."""
+        request = self._request
+        job = request.jobs[self._job] if self._job is not None else None
+        filename = job.filename if job else next(iter(request.user_files), None)
+        stack = Path(request.folder, "stack")
+        frames = _STACK_LINE.findall(stack.read_text(errors="replace") if stack.exists() else "")
+        rows = [int(row) for name, row in frames if name == filename]
+        return (Location(filename, rows[0] if rows else 1),) if filename else ()

@@ -1,0 +1,55 @@
+"""The two ways to trace: run a program, or import files and call their functions."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pallint.catalog.rules import rule
+from pallint.errors import PallintError
+from pallint.trace.interpreter import find_python
+from pallint.trace.options import Progress, TraceOptions, TraceResult
+from pallint.trace.outcome import Outcome
+from pallint.trace.outlines import Outlines
+from pallint.trace.places import Files
+from pallint.trace.plan import Plan
+from pallint.trace.process import run_workers
+from pallint.trace.requests import requests_for
+from pallint.trace.worker.records import Checked, Event, Failure, Record
+
+
+def run_program(
+    argv: Sequence[str], options: TraceOptions, progress: Progress = None
+) -> TraceResult:
+    """Run `[script, *args]` or `["-m", module, *args]`, and check each launch that it makes."""
+    python = find_python(options.python, options.root)
+    scripts = [] if argv[0] == "-m" else [os.path.abspath(argv[0])]
+    outlines = Outlines(Files(), options.target)
+    records: list[Record] = []
+    for request in requests_for(options, scripts):
+        program = replace(request, argv=tuple(argv))
+        records += run_workers(program, python, progress, lambda: [outlines[s] for s in scripts])
+    status = next((r.value for r in records if isinstance(r, Event) and r.kind == "done"), 0)
+    if status and not any(isinstance(record, Checked | Failure) for record in records):
+        raise PallintError(f"`{' '.join(argv)}` exited with status {status} before any launch")
+    return Outcome(records, outlines, options).result(scripts)
+
+
+def trace_files(
+    files: Sequence[str], entries: Sequence[str], options: TraceOptions, progress: Progress = None
+) -> TraceResult:
+    """Trace the entries, then derive calls for the launches in `files` that those miss."""
+    python = find_python(options.python, options.root)
+    filenames = [os.path.abspath(name) for name in files]
+    outlines = Outlines(Files(), options.target)
+    plan = Plan(outlines, options.root)
+    jobs = plan.jobs(filenames, entries)
+    records: list[Record] = []
+    for request in requests_for(options, [*filenames, *filter(None, (j.filename for j in jobs))]):
+        records += run_workers(replace(request, jobs=jobs), python, progress)
+    result = Outcome(records, outlines, options, plan.trials).result(filenames)
+    refused = [
+        rule("trace-failed").finding(entry.place, f"this entry {entry.problem}", evidence="traced")
+        for entry in plan.bad_entries
+        if entry.place
+    ]
+    return result._replace(findings=result.findings + refused)

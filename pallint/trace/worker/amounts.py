@@ -1,0 +1,55 @@
+"""Looks at each semaphore amount before JAX silently casts it to int32."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from . import jax_private, patching
+from .failures import type_of
+from .frames import is_user_file, user_stack
+from .records import Found, Problem
+from .state import STATE
+
+_NON_INTEGER, _RANGE = "semaphore-value-non-integer", "semaphore-value-range"
+
+
+def install() -> None:
+    for module_name, name in jax_private.SEMAPHORE_FUNCTIONS:
+        patching.replace(module_name, name, _watched)
+
+
+def _watched(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def watch(*args: Any, **kwargs: Any) -> Any:
+        call, caller = STATE.thread.call, sys._getframe(1)
+        amount = args[1] if len(args) > 1 else kwargs.get("value", kwargs.get("inc"))
+        is_checked = call and not call.is_guessed and is_user_file(caller.f_code.co_filename)
+        if call and is_checked and (mistake := _mistake(amount)):
+            rule, what = mistake
+            message = f"the amount of `{function.__name__}` is {what}"
+            STATE.emit(Found(Problem(rule, message, user_stack(caller)[0]), call.context()))
+        return function(*args, **kwargs)
+
+    return watch
+
+
+def _mistake(amount: Any) -> tuple[str, str] | None:
+    """A whole float such as `4 / 2` is cast without loss, so it is left alone."""
+    if isinstance(amount, jax.core.Tracer):
+        if jnp.issubdtype(amount.dtype, jnp.floating):
+            return _NON_INTEGER, f"a traced {type_of(amount)}, which JAX silently truncates"
+        return None
+    if not isinstance(amount, float | np.number | np.ndarray | jax.Array) or np.ndim(amount):
+        return None
+    number = np.asarray(amount).item()
+    if isinstance(number, float) and np.isfinite(number) and not number.is_integer():
+        return _NON_INTEGER, f"{number:g}, which JAX silently truncates to {int(number)}"
+    if isinstance(number, int) and not -(2**31) <= number < 2**31:
+        wrapped = (number + 2**31) % 2**32 - 2**31
+        return _RANGE, f"{number}, which JAX silently wraps to {wrapped}"
+    return None

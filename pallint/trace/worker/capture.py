@@ -1,0 +1,139 @@
+"""Takes each launch as the program is lowered for the CPU, and puts zeros in its place.
+
+By then `vmap` and the other transformations have been applied, so the launch is the one that the
+chip would get. A tag in its `metadata` leads back to the call that made it.
+"""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+
+from . import failures, jax_private
+from .checker import CHECKER, Pending
+from .frames import user_stack
+from .launchers import new_call, stand_in_returned
+from .records import Location
+from .state import STATE, Call
+
+_TAG = "pallint_call"
+_calls: list[Call] = []
+# Launches that were traced but may never be lowered: unused results, another platform's branch.
+_staged: dict[Location, tuple[Call, Any, dict[str, Any], list[Any], Any]] = {}
+_lowered: set[Location] = set()
+
+
+def install() -> None:
+    jax_private.on_launch_primitives(_watch)
+    jax_private.on_core_map_primitive(functools.partial(_tag_binds, is_launch=False))
+
+
+def _watch(primitive: Any) -> None:
+    _tag_binds(primitive, is_launch=True)
+    jax_private.wrap_cpu_lowering(primitive, functools.partial(_capturing, primitive))
+
+
+def call_of(params: Mapping[str, Any]) -> Call | None:
+    tag = (params.get("metadata") or {}).get(_TAG)
+    return None if tag is None else _calls[int(tag)]
+
+
+def _untagged(params: Mapping[str, Any]) -> dict[str, Any]:
+    metadata = {key: value for key, value in params["metadata"].items() if key != _TAG}
+    return {**params, "metadata": jax_private.frozen(metadata) if metadata else None}
+
+
+def _enclosing_mesh() -> Any:
+    mesh = jax.sharding.get_abstract_mesh()
+    return mesh if mesh.manual_axes else None
+
+
+def _tag_binds(primitive: Any, is_launch: bool) -> None:
+    original = primitive.bind
+
+    def bind(*args: Any, **params: Any) -> Any:
+        if not STATE.is_watching or call_of(params) or not (call := _current_call()):
+            return original(*args, **params)
+        _calls.append(call)
+        tagged = jax_private.frozen({**(params.get("metadata") or {}), _TAG: str(len(_calls) - 1)})
+        if is_launch and call.site not in _lowered:
+            avals = [jax.typeof(arg) for arg in args]
+            _staged[call.site] = call, primitive, params, avals, _enclosing_mesh()
+        return original(*args, **{**params, "metadata": tagged})
+
+    primitive.bind = bind
+
+
+def _current_call() -> Call | None:
+    """A batching rule may launch anew, long after the user's call has returned."""
+    if STATE.thread.call is not None:
+        return STATE.thread.call
+    callers = user_stack()
+    return new_call(Call(callers[0], callers)) if callers else None
+
+
+def _capturing(primitive: Any, original: Callable[..., Any]) -> Callable[..., Any]:
+    def rule(context: Any, *nodes: Any, **params: Any) -> Any:
+        call = call_of(params)
+        if call is None or not STATE.is_watching:
+            return original(context, *nodes, **params)
+        _lowered.add(call.site)
+        _staged.pop(call.site, None)
+        params = _untagged(params)
+        is_split = jax_private.is_partitioned_automatically(context)
+        avals = list(context.avals_in)
+        pending = CHECKER.check(call, primitive, params, avals, _enclosing_mesh(), is_split)
+        if STATE.is_abstract:
+            return jax_private.lower_zeros(context)
+        is_stand_in = not params["interpret"]
+        wanted = pending if pending and not (STATE.has_stand_in or is_split) else None
+        if wanted or (is_stand_in and STATE.counts_stand_ins):
+            _report_runs(context, nodes, wanted, is_stand_in)
+        if is_stand_in:
+            stand_in_returned(call)
+            return jax_private.lower_zeros(context)
+        try:
+            return original(context, *nodes, **params)
+        except Exception as error:
+            failures.mark_as_running(error)
+            raise
+
+    return rule
+
+
+def _report_runs(
+    context: Any, nodes: Sequence[Any], pending: Pending | None, is_stand_in: bool
+) -> None:
+    """Have the compiled program call back with the operands that the checks can use."""
+    wanted = pending.wanted if pending else []
+
+    def ran(*values: Any) -> None:
+        STATE.stand_ins_run += is_stand_in
+        if pending:
+            pending.receive(values)
+
+    def call_back(*operands: Any) -> list[Any]:
+        jax.debug.callback(ran, *operands)
+        return []
+
+    avals = [context.avals_in[index] for index in wanted]
+    narrowed = context.replace(avals_in=avals, avals_out=[])
+    jax_private.lower_function(call_back, narrowed, *(nodes[index] for index in wanted))
+
+
+def check_staged() -> None:
+    while _staged:
+        site, staged = _staged.popitem()
+        if not staged[0].expects_error:
+            CHECKER.check(*staged, is_split=False)
+        _lowered.add(site)
+
+
+def forget_lowered() -> None:
+    _lowered.clear()
+
+
+def finish() -> None:
+    check_staged()
+    CHECKER.finish()
