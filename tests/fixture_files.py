@@ -7,6 +7,7 @@ from pathlib import Path
 from pallint.target import parse_version
 
 ROOT = Path(__file__).parent.parent
+HEADER = re.compile(r"^# (target|chip|jax|judge|error): (.+)$", re.M)
 COMPARISONS = {">=": operator.ge, "<": operator.lt}
 
 
@@ -16,7 +17,7 @@ class Fixture:
         self.rule = path.parent.name
         self.text = path.read_text(encoding="utf-8")
         self.is_bad = path.name.startswith("bad")
-        self.header = dict(re.findall(r"^# (target|chip|jax|judge): (.+)$", self.text, re.M))
+        self.header = dict(HEADER.findall(self.text))
         self.target = self.header["target"]
         self.chip = self.header.get("chip")
         self.judge = self.header.get("judge", "lower")

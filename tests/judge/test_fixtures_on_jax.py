@@ -33,5 +33,7 @@ def test_jax_agrees_with_the_fixture(court, fixture):
         return
     assert complaint is not None
     if fixture.judge in ("lower", "compile") and complaint != ABORTED:
-        patterns = rule(fixture.rule).messages
+        patterns = [*rule(fixture.rule).messages]
+        if "error" in fixture.header:
+            patterns.append(fixture.header["error"])
         assert any(re.search(pattern, complaint, re.S) for pattern in patterns), complaint
