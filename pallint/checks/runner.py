@@ -10,7 +10,8 @@ from pallint import checks
 from pallint.catalog.rules import rule
 from pallint.checks.report import Report
 from pallint.findings import FILE_START, Finding, Related
-from pallint.model.model import Model, build_model
+from pallint.model.build import build_model
+from pallint.model.model import Model
 from pallint.source.text import Source, SourceError
 from pallint.target import Target
 

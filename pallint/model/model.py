@@ -1,19 +1,40 @@
 """The semantic model of one module, which the checks query."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from pallint.source.syntax import SyntaxTree, parse
-from pallint.source.text import Source
-from pallint.target import Target
+from pallint.model.events import Access, Call, Context
+from pallint.model.launch import IndexMap, Launch
+from pallint.source.syntax import SyntaxTree
+from pallint.target import BACKENDS, Backend, Target
 
 
-@dataclass
+@dataclass(eq=False)
 class Model:
+    """Code that several calls reach appears once for each, with what that call passed."""
+
     tree: SyntaxTree
     target: Target
+    launches: list[Launch] = field(default_factory=list)
+    index_maps: list[IndexMap] = field(default_factory=list)
+    accesses: list[Access] = field(default_factory=list)
+    calls_by_name: dict[str, list[Call]] = field(default_factory=lambda: defaultdict(list))
+    imported_backends: set[Backend] = field(default_factory=set)
     dependencies: tuple[str, ...] = ()
 
+    def calls(self, *names: str) -> Iterator[Call]:
+        for name in names:
+            yield from self.calls_by_name.get(name, ())
 
-def build_model(source: Source, target: Target) -> Model:
-    """Raises SourceError if `source` is not Python."""
-    return Model(parse(source), target)
+    @property
+    def default_backends(self) -> frozenset[Backend]:
+        """What code that shows no backend may be meant for."""
+        chosen = self.target.fallback_backend
+        return frozenset([chosen] if chosen else self.imported_backends or BACKENDS)
+
+    def backends_at(self, context: Context) -> frozenset[Backend]:
+        return context.launch.backends if context.launch else self.default_backends
+
+    def mentions(self, *words: str) -> bool:
+        return any(word in self.tree.source.text for word in words)

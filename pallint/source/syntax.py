@@ -9,7 +9,7 @@ from libcst.metadata import CodePosition, CodeRange, MetadataWrapper, PositionPr
 
 from pallint.findings import Position, Span
 from pallint.source.chunks import Cut, cut
-from pallint.source.text import LINE_END, Source, SourceError
+from pallint.source.text import LINE_END, Source
 from pallint.source.validity import python_accepts, require_parsable, syntax_error
 from pallint.source.walk import children
 
@@ -110,12 +110,8 @@ class SyntaxTree:
             chunk.validate()
 
 
-def parse(source: Source) -> SyntaxTree:
+def parse(source: Source, *, whole: bool = False) -> SyntaxTree:
     """The tree of a source that is known to be Python throughout. Raises SourceError."""
-    tree = SyntaxTree(source)
-    try:
-        tree.validate()
-    except SourceError:
-        tree = SyntaxTree(source, whole=True)
-        tree.validate()
+    tree = SyntaxTree(source, whole=whole)
+    tree.validate()
     return tree

@@ -1,0 +1,70 @@
+"""Making array values, and noting where a kernel or an index map computes with one."""
+
+from collections.abc import Iterable, Sequence
+
+from pallint.model.dtypes import effective, kind_of, promoted_dtype, promoted_kind
+from pallint.model.evaluate.machine import Machine
+from pallint.model.shapes import broadcast, shape_of
+from pallint.model.values import Array, Item, Kind, Ref, Seq, Shape, Value
+from pallint.source.site import Site
+
+
+def new_array(machine: Machine, shape: Shape | None, dtype: str | None) -> Array:
+    return Array(shape, effective(dtype), kind_of(dtype), machine.context.home)
+
+
+def traced_index(machine: Machine) -> Array:
+    return Array((), "int32", "int", machine.context.home, traced=True)
+
+
+def derived(
+    machine: Machine,
+    sources: Iterable[Value],
+    shape: Shape | None,
+    dtype: str | None = None,
+    kind: Kind | None = None,
+) -> Array:
+    """An array that is computed from `sources`."""
+    result = Array(shape, dtype, kind or kind_of(dtype), machine.context.home)
+    for source in sources:
+        if type(source) is Array:
+            result.traced |= source.traced
+            result.fragment |= source.fragment
+            result.reads |= source.reads
+    return result
+
+
+def elementwise(machine: Machine, operands: Sequence[Value]) -> Array:
+    """The result of broadcasting `operands` together and promoting their types."""
+    first, *others = operands
+    result = derived(machine, operands, shape_of(first), getattr(first, "dtype", None), first.kind)
+    for other in others:
+        result.shape = broadcast(result.shape, shape_of(other))
+        result.dtype = promoted_dtype(first, other)
+        result.kind = promoted_kind(result.kind, other.kind)
+        first = result
+    arrays = [operand for operand in operands if type(operand) is Array]
+    result.bulk = any(array.is_vector for array in arrays)
+    result.layout = next((array.layout for array in arrays if array.layout), None)
+    return result
+
+
+def consume(machine: Machine, site: Site, operands: Iterable[Item]) -> None:
+    """JAX computes with `operands`: note the refs among them, and arrays from outside the trace."""
+    home = machine.context.home
+    if home is None:
+        return
+    for value, where in operands:
+        if type(value) is Array and value.home is None:
+            machine.note("capture", where or site, Item(value, where))
+        elif type(value) is Ref:
+            value.buffer.escaped = True
+            machine.note("compute", site, Item(value, where))
+        elif type(value) is Seq:
+            consume(machine, site, [item for item in value.items if type(item.value) is not Seq])
+
+
+def concretize(machine: Machine, how: str, value: Value, site: Site) -> None:
+    """Python needs the actual value of `value`, for the construct `how`."""
+    if type(value) is Array and value.traced and value.certain:
+        machine.note(f"concretize.{how}", site, Item(value, site))

@@ -1,0 +1,52 @@
+"""Keeps evaluation close to linear in the size of the file. Past a limit, values are unknown."""
+
+from collections import Counter
+
+import libcst as cst
+
+FILE_STEPS = 150_000  # expressions; after them, only code that has never run is followed
+DEEPEST_CALL = 20
+LONGEST_SEQUENCE = 64
+LONGEST_UNROLL = 16
+UNROLL_STEPS = 500  # for each loop
+_REPEATS = 3  # a function is followed this often, whatever it costs
+_FUNCTION_STEPS = 3_000  # and more often while its calls have cost less than this
+
+
+class Budget:
+    def __init__(self) -> None:
+        self.steps = 0
+        self._entries: Counter[cst.CSTNode] = Counter()
+        self._spent: Counter[cst.CSTNode] = Counter()
+        self._reached: set[cst.CSTNode] = set()
+        self._skipped: dict[cst.CSTNode, list[cst.CSTNode]] = {}
+
+    @property
+    def exhausted(self) -> bool:
+        return self.steps > FILE_STEPS
+
+    def allows(self, function: cst.CSTNode) -> bool:
+        entries = self._entries[function]
+        if self.exhausted:
+            return entries == 0
+        return entries < _REPEATS or self._spent[function] < _FUNCTION_STEPS
+
+    def enter(self, function: cst.CSTNode) -> int:
+        self._entries[function] += 1
+        return self.steps
+
+    def leave(self, function: cst.CSTNode, entered_at: int) -> None:
+        self._spent[function] += self.steps - entered_at + 1
+
+    def reach(self, code: cst.CSTNode) -> None:
+        self._reached.add(code)
+
+    def skip(self, code: cst.CSTNode, function: cst.CSTNode) -> None:
+        """`code`, which lies in the top-level `function`, is dead for the arguments at hand."""
+        self._skipped.setdefault(function, []).append(code)
+
+    def has_run(self, function: cst.CSTNode) -> bool:
+        return function in self._reached
+
+    def has_covered(self, function: cst.CSTNode) -> bool:
+        return self._reached.issuperset([function, *self._skipped.get(function, ())])

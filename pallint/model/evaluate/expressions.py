@@ -1,0 +1,316 @@
+"""The value of each kind of expression."""
+
+import ast
+import warnings
+from collections.abc import Sequence
+
+import libcst as cst
+
+from pallint.model.choices import choose, condition_of, resolve, truth_under
+from pallint.model.escape import escape
+from pallint.model.evaluate.arrays import concretize
+from pallint.model.evaluate.assignment import bind_name, subscript_operands
+from pallint.model.evaluate.attributes import get_attribute
+from pallint.model.evaluate.functions import skip
+from pallint.model.evaluate.machine import EXPRESSIONS, Machine
+from pallint.model.evaluate.modules import lookup
+from pallint.model.evaluate.operators import binary, contains, extend, identical, negate, unary
+from pallint.model.evaluate.subscripts import elements, get_item
+from pallint.model.values import (
+    Arguments,
+    Choice,
+    Const,
+    Dict,
+    Item,
+    Number,
+    Seq,
+    Text,
+    Unknown,
+    Value,
+)
+
+OPERATORS = {
+    "Add": "+",
+    "Subtract": "-",
+    "Multiply": "*",
+    "Divide": "/",
+    "FloorDivide": "//",
+    "Modulo": "%",
+    "Power": "**",
+    "LeftShift": "<<",
+    "RightShift": ">>",
+    "BitAnd": "&",
+    "BitOr": "|",
+    "BitXor": "^",
+    "MatrixMultiply": "@",
+    "Equal": "==",
+    "NotEqual": "!=",
+    "LessThan": "<",
+    "LessThanEqual": "<=",
+    "GreaterThan": ">",
+    "GreaterThanEqual": ">=",
+    "Minus": "-",
+    "Plus": "+",
+    "BitInvert": "~",
+}
+_KEYWORDS = {"None": None, "True": True, "False": False}
+
+
+def _literal(machine: Machine, node: cst.CSTNode, value: object) -> Value:
+    result = Const(value)
+    result.origin = machine.site(node)
+    return result
+
+
+def _plain_item(machine: Machine, node: cst.CSTNode) -> Item:
+    return Item(machine.operand(node), machine.site(node))
+
+
+@EXPRESSIONS.on(cst.Name)
+def _name(machine: Machine, node: cst.Name) -> Value:
+    if node.value in _KEYWORDS:
+        return _literal(machine, node, _KEYWORDS[node.value])
+    value = lookup(machine, node.value)
+    return resolve(value, machine.context.guards) if type(value) is Choice else value
+
+
+@EXPRESSIONS.on(cst.Integer)
+def _integer(machine: Machine, node: cst.Integer) -> Value:
+    return Number("int") if len(node.value) > 60 else _literal(machine, node, int(node.value, 0))
+
+
+@EXPRESSIONS.on(cst.Float)
+def _float(machine: Machine, node: cst.Float) -> Value:
+    return _literal(machine, node, float(node.value))
+
+
+@EXPRESSIONS.on(cst.Ellipsis)
+def _ellipsis(machine: Machine, node: cst.Ellipsis) -> Value:
+    return Const(...)
+
+
+@EXPRESSIONS.on(cst.SimpleString)
+def _string(machine: Machine, node: cst.SimpleString) -> Value:
+    if "\\" not in node.value and "b" not in node.prefix:
+        return _literal(machine, node, node.raw_value)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return _literal(machine, node, ast.literal_eval(node.value))
+        except (SyntaxError, ValueError):
+            return Unknown()
+
+
+@EXPRESSIONS.on(cst.ConcatenatedString)
+def _concatenation(machine: Machine, node: cst.ConcatenatedString) -> Value:
+    left, right = machine.item(node.left), machine.item(node.right)
+    return binary(machine, "+", left, right, machine.site(node))
+
+
+@EXPRESSIONS.on(cst.FormattedString)
+def _formatted(machine: Machine, node: cst.FormattedString) -> Value:
+    fields = [part for part in node.parts if type(part) is cst.FormattedStringExpression]
+    text = Text([_plain_item(machine, field.expression) for field in fields])
+    text.origin = machine.site(node)
+    return text
+
+
+@EXPRESSIONS.on(cst.Tuple, cst.List)
+def _sequence(machine: Machine, node: cst.Tuple | cst.List) -> Value:
+    result = Seq([], type(node) is cst.List, made_in=machine.context)
+    result.origin = machine.site(node)
+    for element in node.elements:
+        if type(element) is cst.StarredElement:
+            extend(result, machine.operand(element.value))
+        elif result.exact:
+            result.items.append(machine.item(element.value))
+        else:
+            result.later.append((machine.item(element.value), ()))
+    return result
+
+
+@EXPRESSIONS.on(cst.Set)
+def _set(machine: Machine, node: cst.Set) -> Value:
+    for element in node.elements:
+        escape(machine.evaluate(element.value))
+    return Unknown()
+
+
+@EXPRESSIONS.on(cst.Dict)
+def _dict(machine: Machine, node: cst.Dict) -> Value:
+    result = Dict({}, made_in=machine.context)
+    for element in node.elements:
+        key = machine.operand(element.key) if type(element) is cst.DictElement else None
+        item = machine.item(element.value)
+        if type(key) is Const:
+            result.entries[key.value] = item
+        elif key is None and type(item.value) is Dict and item.value.exact:
+            result.entries |= item.value.entries
+        else:
+            escape(item.value, mutable=False)
+            escape(result)  # an unknown key may replace any entry
+    return result
+
+
+@EXPRESSIONS.on(cst.Attribute)
+def _attribute(machine: Machine, node: cst.Attribute) -> Value:
+    return get_attribute(machine, machine.item(node.value), node.attr.value, machine.site(node))
+
+
+@EXPRESSIONS.on(cst.Subscript)
+def _subscript(machine: Machine, node: cst.Subscript) -> Value:
+    site = machine.site(node)
+    result = get_item(machine, *subscript_operands(machine, node), site)
+    result.origin = result.origin or site
+    return result
+
+
+@EXPRESSIONS.on(cst.BinaryOperation)
+def _binary(machine: Machine, node: cst.BinaryOperation) -> Value:
+    left, right = _plain_item(machine, node.left), _plain_item(machine, node.right)
+    return binary(machine, OPERATORS[type(node.operator).__name__], left, right, machine.site(node))
+
+
+@EXPRESSIONS.on(cst.UnaryOperation)
+def _unary(machine: Machine, node: cst.UnaryOperation) -> Value:
+    if type(node.operator) is not cst.Not:
+        op = OPERATORS[type(node.operator).__name__]
+        return unary(machine, op, _plain_item(machine, node.expression), machine.site(node))
+    value = machine.evaluate(node.expression)
+    concretize(machine, "not", value, machine.site(node))
+    truth = truth_under(value, machine.context.guards)
+    return negate(value) if truth is None else Const(not truth)
+
+
+@EXPRESSIONS.on(cst.Comparison)
+def _comparison(machine: Machine, node: cst.Comparison) -> Value:
+    site, left, results = machine.site(node), machine.item(node.left), []
+    for link in node.comparisons:
+        right = machine.item(link.comparator)
+        results.append(_compare(machine, type(link.operator).__name__, left, right, node))
+        left = right
+    if len(results) == 1:
+        return results[0]
+    for result in results[:-1]:
+        concretize(machine, "chain", result, site)
+    truths = {truth_under(result, ()) for result in results}
+    return Const(False) if False in truths else Unknown("bool") if None in truths else Const(True)
+
+
+def _compare(machine: Machine, name: str, left: Item, right: Item, node: cst.CSTNode) -> Value:
+    if name in ("Is", "IsNot"):
+        other = machine.plain(right.value)
+        if name == "Is":
+            return machine.for_each(left.value, lambda one: identical(one, other))
+        return machine.for_each(left.value, lambda one: negate(identical(one, other)))
+    left, right = (Item(machine.plain(side.value), side.site) for side in (left, right))
+    if name in ("In", "NotIn"):
+        result = contains(right.value, left.value)
+        return negate(result) if name == "NotIn" else result
+    return binary(machine, OPERATORS[name], left, right, machine.site(node))
+
+
+def _branch(machine: Machine, test: Value, truth: bool, node: cst.CSTNode) -> Value:
+    key, sense = condition_of(test)
+    guard = machine.guard("if", machine.site(node), key=key, truth=truth == sense, condition=test)
+    machine.budget.reach(node)
+    with machine.within(machine.context.under(guard)):
+        return machine.evaluate(node)
+
+
+def _select(test: Value, if_true: Value, if_false: Value) -> Value:
+    key, sense = condition_of(test)
+    return choose(key, if_true, if_false) if sense else choose(key, if_false, if_true)
+
+
+@EXPRESSIONS.on(cst.BooleanOperation)
+def _boolean(machine: Machine, node: cst.BooleanOperation) -> Value:
+    is_and = type(node.operator) is cst.And
+    left = machine.evaluate(node.left)
+    concretize(machine, "and" if is_and else "or", left, machine.site(node))
+    truth = truth_under(left, machine.context.guards)
+    if truth is not None:
+        return machine.evaluate(node.right) if truth == is_and else left
+    right = _branch(machine, left, is_and, node.right)
+    if left.kind == "bool" and type(right) is Const and right.kind == "bool":
+        return left if right.value == is_and else right
+    if left.kind == "bool" == right.kind and isinstance(right, Number | Unknown):
+        return Unknown("bool").computed("and" if is_and else "or", left, right)
+    return _select(left, right, left) if is_and else _select(left, left, right)
+
+
+@EXPRESSIONS.on(cst.IfExp)
+def _conditional(machine: Machine, node: cst.IfExp) -> Value:
+    test = machine.evaluate(node.test)
+    concretize(machine, "conditional", test, machine.site(node.test))
+    truth = truth_under(test, machine.context.guards)
+    if truth is None:
+        if_true = _branch(machine, test, True, node.body)
+        return _select(test, if_true, _branch(machine, test, False, node.orelse))
+    taken, dead = (node.body, node.orelse) if truth else (node.orelse, node.body)
+    machine.budget.reach(taken)
+    if type(dead) in (cst.Call, cst.Lambda, cst.Tuple, cst.List):
+        skip(machine, dead)
+    return machine.evaluate(taken)
+
+
+@EXPRESSIONS.on(cst.NamedExpr)
+def _walrus(machine: Machine, node: cst.NamedExpr) -> Value:
+    item = machine.item(node.value)
+    if type(node.target) is cst.Name:
+        bind_name(machine, node.target, item)
+    return item.value
+
+
+@EXPRESSIONS.on(cst.Yield, cst.Await)
+def _suspension(machine: Machine, node: cst.Yield | cst.Await) -> Value:
+    inner = node.value if isinstance(node, cst.Yield) else node.expression
+    if inner is not None:
+        escape(machine.evaluate(inner.item if isinstance(inner, cst.From) else inner))
+    machine.frame.is_generator = True
+    machine.lose_track()  # the rest runs at some later time
+    return Unknown()
+
+
+@EXPRESSIONS.on(cst.Call)
+def _call(machine: Machine, node: cst.Call) -> Value:
+    callee, site = machine.evaluate(node.func), machine.site(node)
+    result = machine.call(callee, _arguments(machine, node.args), site)
+    result.origin = result.origin or site
+    return result
+
+
+def _arguments(machine: Machine, nodes: Sequence[cst.Arg]) -> Arguments:
+    arguments = Arguments()
+    for node in nodes:
+        item = machine.item(node.value)
+        if node.keyword:
+            arguments.keywords[node.keyword.value] = item
+        elif node.star == "**":
+            _spread_keywords(arguments, machine.plain(item.value))
+        elif arguments.more_positional:
+            escape(item.value)
+        elif node.star == "*":
+            _spread_positional(machine, arguments, machine.plain(item.value))
+        else:
+            arguments.positional.append(item)
+    return arguments
+
+
+def _spread_positional(machine: Machine, arguments: Arguments, value: Value) -> None:
+    items = elements(machine, value)
+    if items is None:
+        items = value.items if type(value) is Seq else []
+        arguments.more_positional = True
+        for later in [item.value for item, _ in value.later] if type(value) is Seq else [value]:
+            escape(later)
+    arguments.positional += items
+
+
+def _spread_keywords(arguments: Arguments, value: Value) -> None:
+    if type(value) is Dict:
+        arguments.keywords |= {str(key): item for key, item in value.entries.items()}
+        arguments.more_keywords |= not value.exact
+    else:
+        arguments.more_keywords = True
+        escape(value)

@@ -1,0 +1,175 @@
+"""The evaluator's state, and the tables through which its parts reach one another."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from enum import Enum
+from typing import Any, TypeVar
+
+import libcst as cst
+
+from pallint.model.choices import choose, collapse, resolve
+from pallint.model.evaluate.budget import Budget
+from pallint.model.events import Call, Context, Event, Guard, GuardKind
+from pallint.model.frames import Frame, Module
+from pallint.model.model import Model
+from pallint.model.project import Project
+from pallint.model.values import Arguments, Choice, Function, Item, Unknown, Value
+from pallint.source.site import Site
+from pallint.source.syntax import Chunk
+
+
+class Flow(Enum):
+    """How a statement ends."""
+
+    NEXT = 0
+    LOOP_EXIT = 1
+    RETURN = 2
+    RAISE = 3
+
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+
+class Table(dict[Any, Handler]):
+    def on(self, *keys: object) -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
+            self.update(dict.fromkeys(keys, handler))
+            return handler
+
+        return register
+
+
+EXPRESSIONS: Table[Callable[["Machine", Any], Value]] = Table()
+STATEMENTS: Table[Callable[["Machine", Any], Flow]] = Table()
+CALLABLES: Table[Callable[["Machine", Any, Arguments, Site], Value]] = Table()
+# By canonical name. A handler that returns None leaves the call to the general treatment.
+LIBRARY: Table[Callable[["Machine", Call], Value | None]] = Table()
+
+
+class Machine:
+    def __init__(self, model: Model, main: Module) -> None:
+        self.model = model
+        self.project = Project(main)
+        self.budget = Budget()
+        self.frame = Frame(main)
+        self.chunk = model.tree.chunks[0]
+        self.context = Context()
+        self.stack: list[Frame] = []
+        self.closures: list[Function] = []  # made but perhaps not called
+        self.deferred: list[Callable[[], None]] = []  # for when the current root ends
+        self.relevant: set[Chunk] = set()
+        self.launched_specs: set[Call] = set()
+
+    def evaluate(self, node: cst.CSTNode) -> Value:
+        """The value of an expression. It may be a Choice."""
+        self.budget.steps += 1
+        handler = EXPRESSIONS.get(type(node))
+        return handler(self, node) if handler else Unknown()
+
+    def plain(self, value: Value) -> Value:
+        """`value` as anything but a Choice."""
+        return collapse(resolve(value, self.context.guards)) if type(value) is Choice else value
+
+    def operand(self, node: cst.CSTNode) -> Value:
+        return self.plain(self.evaluate(node))
+
+    def item(self, node: cst.CSTNode) -> Item:
+        return Item(self.evaluate(node), Site(node, self.chunk))
+
+    def site(self, node: cst.CSTNode) -> Site:
+        return Site(node, self.chunk)
+
+    def execute(self, node: cst.CSTNode) -> Flow:
+        handler = STATEMENTS.get(type(node))
+        return handler(self, node) if handler else Flow.NEXT
+
+    def call(self, callee: Value, arguments: Arguments, site: Site) -> Value:
+        handler = CALLABLES.get(type(callee)) or CALLABLES[Unknown]
+        return handler(self, callee, arguments, site)
+
+    def apply(self, callee: Value, site: Site, *values: Value) -> Value:
+        return self.call(callee, Arguments([Item(value) for value in values]), site)
+
+    @contextmanager
+    def within(self, context: Context) -> Iterator[None]:
+        saved, self.context = self.context, context
+        try:
+            yield
+        finally:
+            self.context = saved
+
+    @contextmanager
+    def inside(self, frame: Frame, chunk: Chunk, context: Context) -> Iterator[None]:
+        saved = self.frame, self.chunk, self.context
+        self.frame, self.chunk, self.context = frame, chunk, context
+        try:
+            yield
+        finally:
+            self.frame, self.chunk, self.context = saved
+
+    def guard(
+        self,
+        kind: GuardKind,
+        site: Site | None = None,
+        *,
+        key: Hashable = None,
+        truth: bool = True,
+        condition: Value | None = None,
+    ) -> Guard:
+        """A guard; without a key, one whose condition is tested nowhere else."""
+        key = object() if key is None else key
+        return Guard(kind, key, truth, site, condition, self.context.call_depth)
+
+    def for_each(self, value: Value, action: Callable[[Value], Value]) -> Value:
+        """`action` on each alternative of `value`, under the conditions for it."""
+        value = resolve(value, self.context.guards)
+        if type(value) is not Choice:
+            return action(value)
+        results = []
+        for truth, branch in ((True, value.if_true), (False, value.if_false)):
+            with self.within(self.context.under(self.guard("if", key=value.key, truth=truth))):
+                results.append(self.for_each(branch, action))
+        return choose(value.key, *results)
+
+    def doubts_since(self, made_in: Context | None) -> tuple[Guard, ...]:
+        """The Python conditions that make a change to an object from `made_in` uncertain."""
+        before = made_in or Context()
+        if self.context.guards is before.guards and not self.context.detached:
+            return ()
+        known = {guard[1:3] for guard in before.guards}
+        doubts = tuple(
+            guard
+            for guard in self.context.guards
+            if guard[1:3] not in known
+            and (
+                guard.kind in ("if", "for")
+                or (guard.kind == "exit" and guard.call_depth > before.call_depth)
+            )
+        )
+        return (*doubts, self.guard("if")) if self.context.detached > before.detached else doubts
+
+    def record(self, event: Event) -> None:
+        context = event.context
+        if context.muted:
+            return
+        if isinstance(event, Call):
+            self.model.calls_by_name[event.name].append(event)
+        else:
+            self.model.accesses.append(event)
+            event.ref.buffer.accesses.append(event)
+            event.ref.buffer.escaped |= context.detached
+        launch = context.launch
+        while launch:
+            launch.events.append(event)
+            launch = launch.context.launch
+
+    def note(self, name: str, site: Site, *operands: Item) -> Call:
+        """Record a piece of syntax as a call of `op.<name>`."""
+        call = Call(f"op.{name}", Arguments(list(operands)), site, self.context)
+        self.record(call)
+        return call
+
+    def lose_track(self) -> None:
+        """Code that may touch any ref of the kernel is not being followed."""
+        for launch in self.context.launch.lineage if self.context.launch else ():
+            launch.complete = False

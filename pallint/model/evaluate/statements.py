@@ -1,0 +1,135 @@
+"""Simple statements and blocks."""
+
+import libcst as cst
+
+from pallint.model.choices import truth_under
+from pallint.model.escape import escape, forget_contents
+from pallint.model.evaluate.arrays import concretize
+from pallint.model.evaluate.assignment import assign, subscript_operands
+from pallint.model.evaluate.expressions import OPERATORS
+from pallint.model.evaluate.functions import skip
+from pallint.model.evaluate.machine import STATEMENTS, Flow, Machine
+from pallint.model.evaluate.operators import binary
+from pallint.model.evaluate.subscripts import get_item, set_item
+from pallint.model.values import Const, Item, Seq, Symbol, Unknown
+from pallint.source.walk import dotted_name
+
+_EXPECTS_FAILURE = ("raises", "assertRaises", "ensure_compile_time_eval")
+
+
+@STATEMENTS.on(cst.IndentedBlock, cst.SimpleStatementLine, cst.SimpleStatementSuite)
+def _block(machine: Machine, node: cst.IndentedBlock) -> Flow:
+    body = node.body
+    for at, statement in enumerate(body):
+        flow = machine.execute(statement)
+        if flow is not Flow.NEXT:
+            if at + 1 < len(body):
+                skip(machine, node)
+            elif at:
+                machine.budget.reach(node)
+            return flow
+    machine.budget.reach(node)
+    return Flow.NEXT
+
+
+@STATEMENTS.on(cst.Expr)
+def _expression(machine: Machine, node: cst.Expr) -> Flow:
+    if type(node.value) is not cst.SimpleString:
+        item = machine.item(node.value)
+        if type(node.value) is cst.Call and not isinstance(item.value, Const | Unknown):
+            machine.note("discard", machine.site(node.value), item)
+    return Flow.NEXT
+
+
+@STATEMENTS.on(cst.Assign)
+def _assignment(machine: Machine, node: cst.Assign) -> Flow:
+    item = machine.item(node.value)
+    for target in node.targets:
+        assign(machine, target.target, item)
+    return Flow.NEXT
+
+
+@STATEMENTS.on(cst.AnnAssign)
+def _annotated_assignment(machine: Machine, node: cst.AnnAssign) -> Flow:
+    if node.value:
+        assign(machine, node.target, machine.item(node.value))
+    return Flow.NEXT
+
+
+@STATEMENTS.on(cst.AugAssign)
+def _augmented_assignment(machine: Machine, node: cst.AugAssign) -> Flow:
+    op = OPERATORS[type(node.operator).__name__.removesuffix("Assign")]
+    site, target = machine.site(node), machine.site(node.target)
+    operands = (
+        subscript_operands(machine, node.target) if type(node.target) is cst.Subscript else None
+    )
+    before = get_item(machine, *operands, target) if operands else machine.evaluate(node.target)
+    right = Item(machine.operand(node.value), machine.site(node.value))
+    if op == "+" and type(before) is Seq and before.is_list:
+        machine.apply(Symbol("list.extend"), site, before, right.value)
+        return Flow.NEXT
+    result = Item(binary(machine, op, Item(machine.plain(before), target), right, site), site)
+    if operands:
+        set_item(machine, *operands, result, target)
+    else:
+        assign(machine, node.target, result)
+    return Flow.NEXT
+
+
+@STATEMENTS.on(cst.Return)
+def _return(machine: Machine, node: cst.Return) -> Flow:
+    item = machine.item(node.value) if node.value else Item(Const(None))
+    machine.frame.returns.append((item, machine.context.guards))
+    machine.frame.exits += 1
+    return Flow.RETURN
+
+
+@STATEMENTS.on(cst.Break, cst.Continue)
+def _loop_exit(machine: Machine, node: cst.Break | cst.Continue) -> Flow:
+    machine.frame.exits += 1
+    return Flow.LOOP_EXIT
+
+
+@STATEMENTS.on(cst.Raise)
+def _raise(machine: Machine, node: cst.Raise) -> Flow:
+    return Flow.RAISE
+
+
+@STATEMENTS.on(cst.Assert)
+def _assertion(machine: Machine, node: cst.Assert) -> Flow:
+    test = machine.evaluate(node.test)
+    concretize(machine, "assert", test, machine.site(node.test))
+    return Flow.RAISE if truth_under(test, ()) is False else Flow.NEXT
+
+
+@STATEMENTS.on(cst.Del)
+def _deletion(machine: Machine, node: cst.Del) -> Flow:
+    if type(node.target) is cst.Subscript:
+        container = machine.operand(node.target.value)
+        escape(container, mutable=False)
+        forget_contents(container)
+    return Flow.NEXT
+
+
+@STATEMENTS.on(cst.Nonlocal, cst.Global)
+def _outer_names(machine: Machine, node: cst.Nonlocal | cst.Global) -> Flow:
+    machine.frame.outer_names |= {item.name.value for item in node.names}
+    return Flow.NEXT
+
+
+@STATEMENTS.on(cst.With)
+def _with(machine: Machine, node: cst.With) -> Flow:
+    mutes = False
+    for entry in node.items:
+        escape(machine.evaluate(entry.item))
+        if type(entry.item) is cst.Call:
+            manager = (dotted_name(entry.item.func) or "").rpartition(".")[2]
+            mutes |= manager.startswith(_EXPECTS_FAILURE)
+        if entry.asname:
+            assign(machine, entry.asname.name, Item(Unknown()))
+    if not mutes:
+        return machine.execute(node.body)
+    machine.lose_track()
+    with machine.within(machine.context._replace(muted=True)):
+        flow = machine.execute(node.body)
+    return Flow.NEXT if flow is Flow.RAISE else flow

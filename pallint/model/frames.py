@@ -1,0 +1,129 @@
+"""Scopes, and the names that code binds and reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import libcst as cst
+
+from pallint.model.events import Context, Guard
+from pallint.model.values import Function, Item, Value
+from pallint.source.site import Site
+from pallint.source.syntax import SyntaxTree
+from pallint.source.walk import children, walk
+
+
+class Lazy(Value):
+    """A definition or an import that is evaluated when its name is first read."""
+
+    def __init__(self, compute: Callable[[], Value], fallback: Value) -> None:
+        self._compute: Callable[[], Value] | None = compute
+        self._value = fallback  # what a cycle sees
+
+    def force(self) -> Value:
+        if compute := self._compute:
+            self._compute = None
+            self._value = compute()
+        return self._value
+
+
+@dataclass(eq=False)
+class Iteration:
+    """One pass of a Python loop or a comprehension."""
+
+    target: Site
+    superseded: bool = False  # a later pass has rebound the target
+
+
+@dataclass(eq=False)
+class Module(Value):
+    """A module of the project. A namespace package has no tree."""
+
+    path: str
+    tree: SyntaxTree | None
+    is_main: bool = False
+    frame: Frame | None = None
+    star_imports: list[Value] = field(default_factory=list)
+    rebound: frozenset[str] = frozenset()  # by a `global` statement
+
+
+@dataclass(eq=False)
+class Frame:
+    module: Module
+    parent: Frame | None = None
+    variables: dict[str, Value] = field(default_factory=dict)
+    entered_in: Context = field(default_factory=Context)
+    function: Function | None = None
+    arguments: dict[str, Value] = field(default_factory=dict)
+    outer_names: frozenset[str] = frozenset()  # declared nonlocal or global
+    iterations: tuple[Iteration, ...] = ()
+    returns: list[tuple[Item, tuple[Guard, ...]]] = field(default_factory=list)
+    exits: int = 0  # how many returns, breaks and continues have been met
+    is_generator: bool = False
+    is_class_body: bool = False
+
+    def owner_of(self, name: str) -> Frame | None:
+        frame: Frame | None = self
+        while frame is not None and name not in frame.variables:
+            frame = frame.parent
+        return frame
+
+
+def target_names(target: cst.CSTNode) -> Iterator[str]:
+    if type(target) is cst.Name:
+        yield target.value
+    elif isinstance(target, cst.Tuple | cst.List):
+        for element in target.elements:
+            yield from target_names(element.value)
+
+
+_BINDERS = (cst.AssignTarget, cst.AugAssign, cst.AnnAssign, cst.For)
+
+
+def assigned_names(block: cst.CSTNode) -> set[str]:
+    """The names that the statements of `block` bind, leaving out nested functions' own."""
+    names: set[str] = set()
+    todo = [block]
+    while todo:
+        node = todo.pop()
+        if type(node) in _BINDERS:
+            names.update(target_names(node.target))  # type: ignore[attr-defined]
+        if type(node) is cst.FunctionDef:
+            names.add(node.name.value)
+        elif type(node) is cst.Assign:
+            todo += node.targets
+        elif not hasattr(node, "lpar"):  # expressions hold no statements
+            todo += children(node)
+    return names
+
+
+def name_uses(node: cst.CSTNode) -> list[cst.Name]:
+    """Every variable that is named under `node`: not attributes, keywords or parameters."""
+    labels: set[cst.CSTNode | None] = set()
+    uses = []
+    for found in walk(node):
+        if type(found) is cst.Attribute:
+            labels.add(found.attr)
+        elif type(found) is cst.Arg:
+            labels.add(found.keyword)
+        elif type(found) is cst.Param:
+            labels.add(found.name)
+        elif type(found) is cst.Name and found not in labels:
+            uses.append(found)
+    return uses
+
+
+def positional_parameters(function: Function) -> list[cst.Param]:
+    return [*function.node.params.posonly_params, *function.node.params.params]
+
+
+def function_name(function: Function) -> str:
+    node = function.node
+    return node.name.value if isinstance(node, cst.FunctionDef) else "lambda"
+
+
+def heading(function: Function) -> Site:
+    """The place to point at for a function: its name, or all of a lambda."""
+    node = function.node
+    return function.site.at(node.name) if isinstance(node, cst.FunctionDef) else function.site

@@ -1,0 +1,1 @@
+"""What the evaluator knows of Python's builtins, NumPy, JAX and Pallas."""

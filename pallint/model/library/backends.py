@@ -1,0 +1,54 @@
+"""Which backend a launch is meant for."""
+
+from collections.abc import Iterator
+
+from pallint.model.choices import alternatives
+from pallint.model.escape import contents
+from pallint.model.evaluate.machine import Machine
+from pallint.model.launch import Launch
+from pallint.model.names import BACKEND_MODULES
+from pallint.model.values import Const, Record, Value, name_of
+from pallint.target import Backend
+
+_TELLING_SETTINGS = ("mesh", "grid_spec", "scratch_shapes", "in_specs", "out_specs", "interpret")
+
+
+def _backend_of(name: str) -> Backend | None:
+    return BACKEND_MODULES.get(name.partition(".")[0])
+
+
+def _names_in(value: Value, depth: int = 0) -> Iterator[str]:
+    yield name_of(value)
+    if depth < 3:
+        for part in contents(value):
+            yield from _names_in(part, depth + 1)
+
+
+def _options(machine: Machine, launch: Launch, setting: str) -> list[Value]:
+    given = launch.value(setting) or Const(None)
+    return [value for value, _ in alternatives(given, machine.context.guards)]
+
+
+def backends_of(machine: Machine, launch: Launch) -> frozenset[Backend]:
+    if own := _backend_of(launch.launcher):
+        return frozenset([own])
+    declared = [_backend_of(name_of(one)) for one in _options(machine, launch, "compiler_params")]
+    certain = frozenset(filter(None, declared))
+    if None not in declared:
+        return certain
+    given = [value for name in _TELLING_SETTINGS if (value := launch.value(name))]
+    hinted = frozenset(
+        filter(None, (_backend_of(name) for one in given for name in _names_in(one)))
+    )
+    return certain | (hinted or machine.model.default_backends)
+
+
+def may_use_sparse_core(machine: Machine, launch: Launch) -> bool:
+    if launch.is_pipeline:
+        outer = launch.context.launch
+        return outer.sparse_core if outer else machine.model.mentions("tpu_sc")
+    if launch.launcher in ("pl.kernel", "pl.core_map"):
+        meshes = {name_of(one) for one in _options(machine, launch, "mesh")}
+        return meshes != {"pltpu.TensorCoreMesh"}
+    parameters = _options(machine, launch, "compiler_params")
+    return any(type(one) is Record and not one.call.lacks("kernel_type") for one in parameters)

@@ -1,0 +1,69 @@
+"""Canonical names: one short spelling for each library object, however it was imported."""
+
+import sys
+
+from pallint.target import Backend
+
+_ALIASES = {
+    "numpy": "np",
+    "jax.numpy": "jnp",
+    "jax.lax": "lax",
+    "jax.pallas": "pl",
+    "jax.experimental.pallas": "pl",
+    "jax.experimental.mosaic.gpu": "mgpu",
+    "jax.experimental.shard_map.shard_map": "jax.shard_map",
+    "jax.tree_util.tree_map": "jax.tree.map",
+    "jax.tree_util.Partial": "functools.partial",
+    "pl.tpu": "pltpu",
+    "pl.tpu_sc": "plsc",
+    "pl.mosaic_gpu": "plgpu",
+    "pl.triton": "plt",
+    "pl.gpu": "plt",
+    "pl.dslice": "pl.ds",
+    "pl.MemorySpace.ANY": "pl.ANY",
+    "pltpu.TPUMemorySpace": "pltpu.MemorySpace",
+    "pltpu.TPUCompilerParams": "pltpu.CompilerParams",
+    "pltpu.MemorySpace.ANY": "pl.ANY",
+    "pltpu.create_tensorcore_mesh": "pltpu.TensorCoreMesh",
+    "plt.TritonCompilerParams": "plt.CompilerParams",
+    "plgpu.WGMMAAccumulatorRef": "plgpu.ACC",
+    "jnp.amax": "jnp.max",
+    "jnp.amin": "jnp.min",
+}
+_ALIASES |= {
+    f"pltpu.{name}": f"pl.{name}"
+    for name in ("ANY", "run_scoped", "semaphore_read", "semaphore_signal", "semaphore_wait")
+}
+_ALIASES |= {f"pltpu.MemorySpace.{name}": f"pltpu.{name}" for name in ("VMEM", "SMEM", "HBM")}
+_ALIASES |= {f"plgpu.MemorySpace.{name}": f"plgpu.{name}" for name in ("GMEM", "SMEM", "TMEM")}
+_ALIASES |= {
+    f"plgpu.GPU{name}": f"plgpu.{name}" for name in ("BlockSpec", "CompilerParams", "Mesh")
+}
+
+BACKEND_MODULES: dict[str, Backend] = {
+    "pltpu": "tpu",
+    "plsc": "tpu",
+    "plgpu": "mosaic-gpu",
+    "plt": "triton",
+}
+PALLAS_MODULES = frozenset({"pl", "pltpu", "plsc", "plgpu", "plt", "mgpu"})
+LIBRARIES = frozenset({"jax", "jaxlib", "numpy", "pytest", "absl"}) | sys.stdlib_module_names
+
+
+def member(owner: str, attribute: str) -> str:
+    name = f"{owner}.{attribute}"
+    return _ALIASES.get(name, name)
+
+
+def canonical(dotted: str) -> str:
+    """`pltpu.VMEM` for `jax.experimental.pallas.tpu.MemorySpace.VMEM`."""
+    name, *rest = dotted.split(".")
+    # A package that happens to be called `pl` or `lax` is not the one that we mean.
+    name = _ALIASES.get(name, name) if name in LIBRARIES else f"other:{name}"
+    for attribute in rest:
+        name = member(name, attribute)
+    return name
+
+
+def is_pallas(name: str) -> bool:
+    return name.partition(".")[0] in PALLAS_MODULES

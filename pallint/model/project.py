@@ -1,0 +1,81 @@
+"""Finds and reads the other modules of the project that a file imports."""
+
+import os
+import re
+from functools import cached_property
+
+from pallint.model.frames import Module
+from pallint.source.syntax import SyntaxTree
+from pallint.source.text import Source, SourceError
+
+_LARGEST_IMPORT = 1_000_000  # bytes
+_GLOBAL = re.compile(r"global[ \t]+(\w+(?:[ \t]*,[ \t]*\w+)*)")
+
+
+def module_of(tree: SyntaxTree, *, is_main: bool = False) -> Module:
+    rebound = {
+        name.strip() for names in _GLOBAL.findall(tree.source.text) for name in names.split(",")
+    }
+    return Module(tree.source.filename, tree, is_main, rebound=frozenset(rebound))
+
+
+class Project:
+    """The modules that one file can reach. They are read, never imported."""
+
+    def __init__(self, main: Module) -> None:
+        self._main = main
+        self._modules: dict[str, Module | None] = {main.path: main}
+
+    @property
+    def dependencies(self) -> tuple[str, ...]:
+        """Each path that was tried: a file appearing there would change the result too."""
+        return tuple(path for path in self._modules if path != self._main.path)
+
+    @cached_property
+    def _search_path(self) -> list[str]:
+        """The folders above the file that are not packages, up to the project's top."""
+        folders: list[str] = []
+        folder = os.path.dirname(self._main.path)
+        while (parent := os.path.dirname(folder)) != folder:
+            if not os.path.exists(os.path.join(folder, "__init__.py")):
+                folders.append(folder)
+            if any(os.path.exists(os.path.join(folder, top)) for top in ("pyproject.toml", ".git")):
+                return [*folders, os.path.join(folder, "src")]
+            folder = parent
+        return folders[:3]
+
+    def top_level(self, name: str) -> Module | None:
+        found = [self._find(os.path.join(folder, name)) for folder in self._search_path]
+        modules = [module for module in found if module and module is not self._main]
+        # As in Python, a plain folder counts only if no real module has the name.
+        return next((module for module in modules if module.tree), modules[0] if modules else None)
+
+    def package_of(self, module: Module, level: int) -> Module | None:
+        folder = module.path
+        for _ in range(level):
+            folder = os.path.dirname(folder)
+        return self._find(folder)
+
+    def submodule(self, package: Module, name: str) -> Module | None:
+        if os.path.basename(package.path) != "__init__.py":
+            return None
+        return self._find(os.path.join(os.path.dirname(package.path), name))
+
+    def _find(self, stem: str) -> Module | None:
+        initialiser = os.path.join(stem, "__init__.py")
+        if not os.path.isdir(stem):
+            self._modules.setdefault(initialiser, None)
+            return self._read(f"{stem}.py")
+        return self._read(initialiser) or self._read(f"{stem}.py") or Module(initialiser, None)
+
+    def _read(self, path: str) -> Module | None:
+        if path not in self._modules:
+            self._modules[path] = None
+            try:
+                if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_IMPORT:
+                    with open(path, "rb") as file:
+                        source = Source.from_bytes(path, file.read())
+                    self._modules[path] = module_of(SyntaxTree(source))
+            except (OSError, SourceError):
+                pass  # its names stay unknown; checking that file itself says why
+        return self._modules[path]

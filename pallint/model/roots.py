@@ -1,0 +1,131 @@
+"""Chooses the functions to evaluate without a caller, and what to assume of their arguments."""
+
+import re
+from collections.abc import Iterator
+
+import libcst as cst
+
+from pallint.model.evaluate.classes import methods_of
+from pallint.model.evaluate.functions import define, finish, run
+from pallint.model.evaluate.machine import Machine
+from pallint.model.frames import Frame, positional_parameters
+from pallint.model.library.transforms import Transformed, as_tracer, static_parameters
+from pallint.model.names import PALLAS_MODULES, is_pallas
+from pallint.model.values import (
+    Array,
+    Class,
+    Const,
+    Dict,
+    Function,
+    Instance,
+    Number,
+    Seq,
+    Symbol,
+    Unknown,
+    Value,
+    name_of,
+)
+from pallint.source.syntax import Chunk
+from pallint.source.walk import dotted_name
+
+_PALLAS_WORDS = frozenset({"pallas", "pallas_call", "BlockSpec", "mosaic", *PALLAS_MODULES})
+_LAUNCHES = re.compile(r"pallas_call|core_map|emit_pipeline|\bkernel\s*[(,]")
+_ARRAY_TYPES = ("jax.Array", "jnp.ndarray", "jnp.array")
+
+
+def relevant_chunks(frame: Frame, chunks: list[Chunk]) -> list[Chunk]:
+    """The definitions that use Pallas or lead to a launch. Callers come before their callees."""
+    aliases = {
+        name
+        for name, value in frame.variables.items()
+        if type(value) is Symbol and is_pallas(value.name)
+    }
+    words = _PALLAS_WORDS | aliases
+    named = [chunk for chunk in chunks if chunk.name]
+    everything = any(is_pallas(name_of(value)) for value in frame.module.star_imports)
+    users = [chunk for chunk in named if everything or not words.isdisjoint(chunk.words)]
+    launching = [chunk for chunk in users if _LAUNCHES.search(chunk.text)]
+    for callee in launching:  # grows as callers are found
+        launching += [one for one in named if callee.name in one.words and one not in launching]
+    return _callers_first(list(dict.fromkeys(launching + users)))
+
+
+def _callers_first(chunks: list[Chunk]) -> list[Chunk]:
+    by_name = {chunk.name: chunk for chunk in chunks}
+    callers = dict.fromkeys(chunks, 0)
+    callees = {
+        one: [by_name[name] for name in sorted(one.words & by_name.keys())] for one in chunks
+    }
+    for chunk in chunks:
+        for callee in callees[chunk]:
+            callers[callee] += callee is not chunk
+    ordered = [chunk for chunk in chunks if not callers[chunk]]
+    for chunk in ordered:
+        for callee in callees[chunk]:
+            callers[callee] -= callee is not chunk
+            if not callers[callee] and callee is not chunk:
+                ordered.append(callee)
+    return list(dict.fromkeys(ordered + chunks))
+
+
+def functions_in(machine: Machine, chunk: Chunk) -> Iterator[tuple[Function, Value | None]]:
+    """The top-level functions and methods of a chunk, each with what its name is bound to."""
+    for statement in chunk.module.body:
+        if isinstance(statement, cst.FunctionDef | cst.ClassDef):
+            bound = machine.evaluate(statement.name)
+            if isinstance(statement, cst.FunctionDef):
+                yield define(machine, statement), bound
+            else:
+                yield from ((method, bound) for method in methods_of(machine, statement))
+
+
+def run_root(machine: Machine, function: Function, bound: Value | None) -> None:
+    """Evaluate a function for any arguments, if its callers left some of it unseen."""
+    has_run = machine.budget.has_run(function.node)
+    if machine.budget.has_covered(function.node):
+        return
+    launches = len(machine.model.launches)
+    run(machine, function, _any_arguments(machine, function, bound))
+    finish(machine)
+    sizes = {name: value for name, value in function.defaults.items() if _is_size(value)}
+    if sizes and not has_run and len(machine.model.launches) > launches:
+        run(machine, function, _any_arguments(machine, function, bound) | sizes)
+        finish(machine)
+
+
+def _is_size(value: Value) -> bool:
+    if type(value) is Seq:
+        return bool(value.items) and all(map(_is_size, value.values))
+    return type(value) is Instance or (type(value) is Const and value.kind in ("int", "float"))
+
+
+def _any_arguments(machine: Machine, function: Function, bound: Value | None) -> dict[str, Value]:
+    declared, positional = function.node.params, positional_parameters(function)
+    static = static_parameters(bound) if type(bound) is Transformed else None
+    arguments: dict[str, Value] = {}
+    for parameter in (*positional, *declared.kwonly_params):
+        name, value = parameter.name.value, _annotated(machine, parameter)
+        is_traced = static is not None and name not in static and not parameter.default
+        arguments[name] = as_tracer(machine, value) if is_traced else value
+    if type(bound) is Class and positional and positional[0].name.value == "self":
+        arguments["self"] = Instance(bound, {}, machine.context, exact=False)
+    if isinstance(declared.star_arg, cst.Param):
+        arguments[declared.star_arg.name.value] = Seq([], exact=False)
+    if declared.star_kwarg:
+        arguments[declared.star_kwarg.name.value] = Dict({}, exact=False)
+    return arguments
+
+
+def _annotated(machine: Machine, parameter: cst.Param) -> Value:
+    annotation = parameter.annotation.annotation if parameter.annotation else None
+    if annotation is None or not dotted_name(annotation):
+        return Unknown()
+    if parameter.default and dotted_name(parameter.default) == "None":
+        return Unknown()
+    root = (dotted_name(annotation) or "").partition(".")[0]
+    # Only a library's name is worth evaluating; a project's would load its module for nothing.
+    is_library = type(machine.frame.variables.get(root)) is Symbol or root in ("int", "bool")
+    name = name_of(machine.evaluate(annotation)) if is_library else ""
+    if name in ("builtins.int", "builtins.bool"):
+        return Number("int" if name == "builtins.int" else "bool")
+    return Array() if name in _ARRAY_TYPES else Unknown()

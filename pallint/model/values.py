@@ -1,0 +1,286 @@
+"""Abstract values: what is known of a Python value without running the code.
+
+Values compare by identity, so two uses of one unknown size are known to be equal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
+
+from pallint.source.site import Site
+
+if TYPE_CHECKING:
+    import libcst as cst
+
+    from pallint.model.events import Access, Call, Context, Guard
+    from pallint.model.frames import Frame, Iteration
+    from pallint.model.launch import Buffer
+
+Kind = Literal["int", "float", "bool"]
+_KINDS: dict[type, Kind] = {int: "int", float: "float", bool: "bool"}
+_DEEPEST_TERM = 10
+
+
+class Term(NamedTuple):
+    """How a value was computed: an operator such as `*`, or a function's name."""
+
+    op: str
+    operands: tuple[Value, ...]
+
+
+class Value:
+    origin: Site | None = None  # the expression that made it
+    kind: Kind | None = None  # of the number, or of the elements
+    term: Term | None = None
+    term_depth = 0
+
+    def computed(self, op: str, *operands: Value) -> Self:
+        depth = 1 + max([operand.term_depth for operand in operands], default=0)
+        if depth <= _DEEPEST_TERM:
+            self.term, self.term_depth = Term(op, operands), depth
+        return self
+
+
+Shape = tuple[Value, ...]
+
+
+class Item(NamedTuple):
+    """A value and the expression that supplied it as an argument or an element."""
+
+    value: Value
+    site: Site | None = None
+
+
+class Unknown(Value):
+    """Anything at all. Its attributes and items are remembered, so `x.shape[0]` is one value."""
+
+    length: int | None = None
+    is_shape = False
+    parts: dict[Hashable, Value] | None = None
+
+    def __init__(self, kind: Kind | None = None) -> None:
+        self.kind = kind
+
+    def part(self, key: str | int) -> Value:
+        if self.parts is None:
+            self.parts = {}
+        if key not in self.parts:
+            if key in ("ndim", "itemsize") or (self.is_shape and isinstance(key, int)):
+                self.parts[key] = Number("int")
+            else:
+                self.parts[key] = part = Unknown()
+                part.is_shape = key == "shape"
+        return self.parts[key]
+
+
+class Const(Value):
+    """A known number, string, None or Ellipsis."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+        self.kind = _KINDS.get(type(value))
+
+
+class Number(Value):
+    """A Python int, float or bool of unknown size."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind = kind
+
+
+@dataclass(eq=False)
+class Array(Value):
+    """A JAX or NumPy array, or a scalar one. A weakly typed array has a kind and no dtype."""
+
+    shape: Shape | None = None
+    dtype: str | None = None
+    kind: Kind | None = None
+    home: object = None  # the launch or index map whose trace made it; None on the host
+    traced: bool = False  # it depends on a ref or a grid index, so it has no Python value
+    bulk: bool = False  # its rank is unknown, but ordinarily not 0
+    certain: bool = True  # if not, it may also be None or a pytree of arrays
+    numpy: bool = False
+    fragment: bool = False  # a FragmentedArray, inside `inline_mgpu`
+    reads: frozenset[Access] = frozenset()  # loads whose garbage would spoil it
+    layout: Value | None = None
+    unknown_parts: Unknown | None = None
+
+    @property
+    def is_vector(self) -> bool:
+        return self.bulk if self.shape is None else bool(self.shape)
+
+
+@dataclass(eq=False)
+class Ref(Value):
+    """A kernel's reference to a buffer, or a view of one."""
+
+    buffer: Buffer
+    shape: Shape | None
+    dtype: str | None
+    certain: bool = True  # if not, it may also be None or a pytree of refs
+    index: tuple[Item, ...] | None = ()  # of a view; None once reshaped or indexed again
+    unknown_parts: Unknown | None = None
+
+
+@dataclass(eq=False)
+class Seq(Value):
+    """A tuple or a list. If it is not exact, `items` are the leading ones only."""
+
+    items: list[Item]
+    is_list: bool = False
+    exact: bool = True
+    later: list[tuple[Item, tuple[Guard, ...]]] = field(default_factory=list)  # position unknown
+    made_in: Context | None = None
+
+    @property
+    def values(self) -> list[Value]:
+        return [item.value for item in self.items]
+
+
+@dataclass(eq=False)
+class Dict(Value):
+    entries: dict[Hashable, Item]
+    exact: bool = True
+    made_in: Context | None = None
+
+
+@dataclass(eq=False)
+class Slice(Value):
+    start: Value
+    stop: Value
+    step: Value
+
+
+@dataclass(eq=False)
+class Text(Value):
+    """A string that is not known, with the values formatted into it."""
+
+    parts: list[Item]
+
+
+@dataclass(eq=False)
+class Symbol(Value):
+    """Something outside the project, by its canonical name: `pl.BlockSpec`, `jnp.float32`."""
+
+    name: str
+
+
+@dataclass(eq=False)
+class Record(Value):
+    """What a library constructor returned: a spec, a scratch type, a copy descriptor."""
+
+    call: Call
+
+
+@dataclass(eq=False)
+class Function(Value):
+    node: cst.FunctionDef | cst.Lambda
+    site: Site
+    closure: Frame
+    defaults: dict[str, Value]
+    made_in: Context
+    iterations: tuple[Iteration, ...] = ()  # the passes of Python loops that it was made in
+    called: bool = False
+
+
+@dataclass(eq=False)
+class Arguments:
+    positional: list[Item] = field(default_factory=list)
+    keywords: dict[str, Item] = field(default_factory=dict)
+    more_positional: bool = False  # an unknown `*args` follows
+    more_keywords: bool = False
+
+    @property
+    def exact(self) -> bool:
+        return not (self.more_positional or self.more_keywords)
+
+    @property
+    def values(self) -> list[Value]:
+        return [item.value for item in (*self.positional, *self.keywords.values())]
+
+
+@dataclass(eq=False)
+class Partial(Value):
+    """A callable with leading arguments and keywords bound. Bound methods are these too."""
+
+    function: Value
+    bound: Arguments
+
+
+@dataclass(eq=False)
+class Class(Value):
+    name: str
+    members: dict[str, Value]
+    fields: list[str]  # annotated names, in order
+    bases: list[Value]
+    made_from_fields: bool = False  # a dataclass or a NamedTuple
+    opaque: bool = False  # a base class or a decorator is unknown
+
+
+@dataclass(eq=False)
+class Instance(Value):
+    cls: Class
+    attributes: dict[str, Value]
+    made_in: Context
+    exact: bool = True  # if not, attributes may have been set out of sight
+
+
+@dataclass(eq=False)
+class Choice(Value):
+    """One of two values, by a Python condition that is not known."""
+
+    key: Hashable
+    if_true: Value
+    if_false: Value
+    nesting: int = 1
+    joined: Value | None = None
+
+
+def int_of(value: Value | None) -> int | None:
+    return value.value if type(value) is Const and type(value.value) is int else None
+
+
+def number_of(value: Value | None) -> int | float | None:
+    return value.value if type(value) is Const and isinstance(value.value, int | float) else None
+
+
+def str_of(value: Value | None) -> str | None:
+    return value.value if type(value) is Const and isinstance(value.value, str) else None
+
+
+def is_const(value: Value | None, constant: object) -> bool:
+    """Whether `value` is None, Ellipsis, True or False, as given."""
+    return type(value) is Const and value.value is constant
+
+
+def items_of(value: Value | None) -> list[Item] | None:
+    """The elements of a tuple or list whose length is known."""
+    return value.items if type(value) is Seq and value.exact else None
+
+
+def name_of(value: Value | None) -> str:
+    """The library name that `value` is, or was constructed by; else the empty string."""
+    if type(value) is Symbol:
+        return value.name
+    return value.call.name if type(value) is Record else ""
+
+
+def tuple_of(values: Shape | list[Value]) -> Seq:
+    return Seq([Item(value) for value in values])
+
+
+def identity(value: Value) -> Hashable:
+    """Equal for two values only if they are equal whenever the program runs."""
+    if type(value) is Const:
+        return (type(value.value), value.value)
+    if type(value) is Symbol:
+        return value.name
+    if value.term:
+        return (value.term.op, *map(identity, value.term.operands))
+    return value
+
+
+def same(first: Value, second: Value) -> bool:
+    return first is second or identity(first) == identity(second)
