@@ -1,3 +1,19 @@
 """Find mistakes in JAX Pallas kernels without an accelerator."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pallint.api import Finding, PallintError, check_paths, check_source, render
+
 __version__ = "0.1.0"
+__all__ = ["Finding", "PallintError", "check_paths", "check_source", "render"]
+
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        """The API loads on first use, so that `import pallint` costs nothing."""
+        if name not in __all__:
+            raise AttributeError(f"module 'pallint' has no attribute {name!r}")
+        from pallint import api
+
+        return getattr(api, name)

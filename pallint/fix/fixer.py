@@ -2,7 +2,7 @@
 
 import ast
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pallint.findings import Finding
@@ -56,16 +56,9 @@ def plan_fixes(
                     edited.append(Input(name, data=change.after))
             except Refusal as refusal:
                 refusals[name] = str(refusal)
-        pending = {}
-        for name, result in (
-            checked := check_inputs(project, edited, runner)
-        ).reading.results.items():
-            # Other files saw this one as it is on disk, so only its own findings are current.
-            own = [f for f in checked.findings if f in result.findings or _is_about_comments(f)]
-            if cause := _new_failure(name, result.findings, outcome):
-                refusals[name] = f"the fixed file could not be checked ({cause})"
-            elif findings := _fixable(own, unsafe).get(name):
-                pending[name] = findings
+        checked = check_inputs(project, edited, runner)
+        refusals |= _new_failures(outcome, checked)
+        pending = _fixable(_still_current(outcome, checked), unsafe)
         if not pending:
             break
     refusals |= dict.fromkeys(pending, f"its fixes did not settle in {MAX_PASSES} passes")
@@ -134,11 +127,31 @@ def _fixable(findings: Iterable[Finding], unsafe: bool) -> dict[str, list[Findin
     return by_file
 
 
-def _is_about_comments(finding: Finding) -> bool:
-    return finding.name == "invalid-suppression"
+def _still_current(first: Outcome, latest: Outcome) -> Iterator[Finding]:
+    """The findings of a later pass, in which each file saw the others as they are on disk."""
+    # A suppression may serve a finding that only the first check had: a traced one, say.
+    stale_comments = {(f.place.filename, f.message) for f in first.findings if _is_on_comment(f)}
+    own = {name: set(result.findings) for name, result in latest.reading.results.items()}
+    for finding in latest.findings:
+        filename = finding.place.filename
+        if filename in own and (
+            finding in own[filename] or (filename, finding.message) in stale_comments
+        ):
+            yield finding
 
 
-def _new_failure(filename: str, findings: Iterable[Finding], before: Outcome) -> str | None:
-    earlier = before.reading.results.get(filename)
-    known = {finding.name for finding in earlier.findings} if earlier else set()
-    return next((f.message for f in findings if f.name in ALWAYS_SELECTED - known), None)
+def _is_on_comment(finding: Finding) -> bool:
+    return finding.name in ("unused-suppression", "invalid-suppression")
+
+
+def _new_failures(first: Outcome, latest: Outcome) -> dict[str, str]:
+    results = first.reading.results.items()
+    known = {(filename, each.name) for filename, result in results for each in result.findings}
+    return {
+        filename: f"the fixed text could not be checked ({finding.message})"
+        for filename, result in latest.reading.results.items()
+        for finding in result.findings
+        if finding.name in ALWAYS_SELECTED
+        and finding.place.filename == filename
+        and (filename, finding.name) not in known
+    }

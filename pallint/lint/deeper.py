@@ -96,6 +96,8 @@ def check_program(
         result = run_notebook(script, argv[1:], options, progress)
     else:
         result = run_program(argv, options, progress)
+    if result is None:
+        return settle(project, (), (), script)
     outcome = settle(project, result.findings, result.files, script)
     return outcome._replace(summary=result.summary, warnings=result.warnings)
 

@@ -1,6 +1,5 @@
 """The static check of many files: from the cache where possible, else in workers."""
 
-import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -23,7 +22,7 @@ class Reading(NamedTuple):
 
 def read_inputs(project: Project, inputs: Sequence[Input], runner: Runner | None = None) -> Reading:
     stamps = {each.filename: stamp_of(each.filename) for each in inputs if each.data is None}
-    cache = Cache(_cache_folder(project) if stamps else None)
+    cache = Cache(project.cache_folder if stamps else None)
     results: dict[str, FileResult] = {}
     jobs: list[Job] = []
     for each in inputs:
@@ -76,9 +75,3 @@ def _is_relevant(filename: str) -> bool:
 
 def _key(job: Job) -> str:
     return f"{job.target} {sorted(job.disabled)}"
-
-
-def _cache_folder(project: Project) -> str | None:
-    if project.choices.no_cache:
-        return None
-    return project.choices.cache_dir or os.path.join(project.root, ".pallint_cache")

@@ -53,6 +53,9 @@ class Worker:
                 raise
             return result
 
+    def run_all(self, jobs: Sequence[Job]) -> list[FileResult]:
+        return [self.run(job) for job in jobs]
+
     def kill(self) -> None:
         if child := self._child:
             with contextlib.suppress(OSError):
@@ -132,8 +135,11 @@ def _fork() -> _Child:
     (take_request, send_request), (take_reply, send_reply) = os.pipe(), os.pipe()
     if (pid := os.fork()) == 0:
         try:
-            os.close(send_request)
-            os.close(take_reply)
+            # A file or socket that the parent closes must not stay open here.
+            inherited = set(map(int, os.listdir("/proc/self/fd")))
+            for descriptor in inherited - {1, 2, take_request, send_reply}:
+                with contextlib.suppress(OSError):
+                    os.close(descriptor)
             _serve(take_request, send_reply)
         finally:
             os._exit(1)

@@ -12,8 +12,15 @@ from pallint.target import NEWEST_JAX, Version, parse_version
 
 _SITE_PACKAGES = ("lib/python*/site-packages", "Lib/site-packages")
 _LOCK_FILES = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "Pipfile.lock")
-_PIN_FILES = ("pyproject.toml", "requirements*.txt", "requirements/*.txt", "setup.cfg", "setup.py")
-_PIN_FILES += ("constraints*.txt", "environment.y*ml")
+_PIN_FILES = (
+    "pyproject.toml",
+    "requirements*.txt",
+    "requirements/*.txt",
+    "constraints*.txt",
+    "setup.cfg",
+    "setup.py",
+    "environment.y*ml",
+)
 _LOCKED = re.compile(
     r"""^name = "jax"\s+version = "([^"]+)" | "jax":\s*\{[^{}]*?"version":\s*"==([^"]+)" """,
     re.MULTILINE | re.VERBOSE,

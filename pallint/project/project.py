@@ -57,6 +57,12 @@ class Project:
         """The top of the project that the working folder belongs to."""
         return self.root_of(self.folder)
 
+    @property
+    def cache_folder(self) -> str | None:
+        if self.choices.no_cache:
+            return None
+        return self.choices.cache_dir or os.path.join(self.root, ".pallint_cache")
+
     def _settings_in(self, folder: str) -> Settings:
         if self.choices.isolated:
             return Settings()
@@ -118,10 +124,11 @@ class Project:
 
     def skips_named(self, path: str, is_folder: bool = False) -> bool:
         """Whether a path is left out although the user named it."""
-        forced = self.choices.force_exclude
-        if forced is None:
-            forced = self.settings_in(os.path.dirname(path)).force_exclude
-        return forced and self.excludes(path, is_folder)
+        return self.forces_exclusion(os.path.dirname(path)) and self.excludes(path, is_folder)
+
+    def forces_exclusion(self, folder: str) -> bool:
+        chosen = self.choices.force_exclude
+        return self.settings_in(folder).force_exclude if chosen is None else chosen
 
     def respects_gitignore(self, folder: str) -> bool:
         chosen = self.choices.respect_gitignore

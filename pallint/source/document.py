@@ -37,6 +37,16 @@ def read_bytes(filename: str) -> bytes:
         raise SourceError(f"the file cannot be read: {error.strerror}") from None
 
 
+def encode_text(text: str) -> bytes:
+    """Bytes that decode to `text` again, whatever its coding comment says."""
+    data = text.encode(errors="replace")
+    try:
+        encoding = Source.from_bytes("", data).encoding
+    except SourceError:
+        return data
+    return data if encoding.startswith("utf-8") else text.encode(encoding, "replace")
+
+
 def load_document(filename: str, data: bytes | None = None) -> Document:
     """From `data`, else from the disk. Raises SourceError."""
     if data is None:

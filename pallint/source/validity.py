@@ -4,6 +4,7 @@ import ast
 import warnings
 
 from pallint.findings import Position, Span
+from pallint.source.limits import require_shallow
 from pallint.source.text import Source, SourceError
 
 
@@ -27,6 +28,7 @@ def require_parsable(text: str, first_row: int) -> None:
     if "\0" in text:
         at = Position(first_row + text.count("\n", 0, text.index("\0")), 1)
         raise SourceError("the file holds a NUL byte", Span(at, at))
+    require_shallow(text, first_row)
 
 
 def syntax_error(source: Source, error: Exception, first_row: int) -> SourceError:

@@ -1,0 +1,97 @@
+"""SARIF 2.1.0, with each rule's page as its help."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from pallint import __version__
+from pallint.catalog.rules import Rule, rule
+from pallint.findings import Finding, Fix, Place, Span
+from pallint.project.patterns import relative_to
+from pallint.report.pages import rule_page
+
+_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
+_ROOT = "SRCROOT"
+Json = dict[str, Any]
+
+
+def render_sarif(findings: Sequence[Finding]) -> str:
+    rules = sorted({rule(finding.name) for finding in findings})
+    indexes = {each.name: index for index, each in enumerate(rules)}
+    driver = {"name": "pallint", "version": __version__, "rules": list(map(_rule, rules))}
+    run = {
+        "tool": {"driver": driver},
+        "originalUriBaseIds": {_ROOT: {"uri": Path.cwd().as_uri().rstrip("/") + "/"}},
+        "columnKind": "unicodeCodePoints",
+        "results": [_result(finding, indexes[finding.name]) for finding in findings],
+    }
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _rule(described: Rule) -> Json:
+    return {
+        "id": described.code,
+        "name": described.name,
+        "shortDescription": {"text": described.summary},
+        "fullDescription": {"text": f"{described.summary} {described.help}"},
+        "help": {"text": described.help, "markdown": rule_page(described)},
+        "defaultConfiguration": {"level": described.severity},
+    }
+
+
+def _result(finding: Finding, rule_index: int) -> Json:
+    result = {
+        "ruleId": finding.code,
+        "ruleIndex": rule_index,
+        "level": finding.severity,
+        "message": _message(finding.message, finding.place),
+        "locations": [_location(finding.place)],
+        "relatedLocations": [
+            {"id": index, "message": _message(message, place), **_location(place)}
+            for index, (message, place) in enumerate(finding.related, 1)
+        ],
+        "properties": {"evidence": finding.evidence, "help": finding.help},
+    }
+    if finding.fix and finding.fix.edits and finding.place.cell is None:
+        result["fixes"] = [_fix(finding.fix, finding.place.filename)]
+    return result
+
+
+def _message(text: str, place: Place) -> Json:
+    return {
+        "text": f"Cell {place.cell}, line {place.span.start.row}: {text}" if place.cell else text
+    }
+
+
+def _location(place: Place) -> Json:
+    # A region counts in the file, and a cell's rows are not those of the notebook's JSON.
+    region = {"startLine": 1} if place.cell else _region(place.span)
+    return {"physicalLocation": {"artifactLocation": _artifact(place.filename), "region": region}}
+
+
+def _artifact(filename: str) -> Json:
+    if below := relative_to(filename, os.getcwd()):
+        return {"uri": quote(os.fsencode(below)), "uriBaseId": _ROOT}
+    return {"uri": Path(filename).as_uri()}
+
+
+def _region(span: Span) -> Json:
+    keys = ("startLine", "startColumn", "endLine", "endColumn")
+    return dict(zip(keys, (*span.start, *span.end), strict=True))
+
+
+def _fix(fix: Fix, filename: str) -> Json:
+    replacements = [
+        {"deletedRegion": _region(span), "insertedContent": {"text": content}}
+        for span, content in fix.edits
+    ]
+    return {
+        "description": {"text": fix.message},
+        "artifactChanges": [
+            {"artifactLocation": _artifact(filename), "replacements": replacements}
+        ],
+        "properties": {"applicability": fix.applicability},
+    }

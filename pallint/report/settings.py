@@ -1,0 +1,43 @@
+"""The settings in force for one path, for --show-settings."""
+
+import json
+import os
+
+from pallint.errors import PallintError
+from pallint.lint.baseline import baseline_file
+from pallint.project.project import Project
+from pallint.project.selection import rules_matching
+from pallint.report.terminal import printable
+from pallint.target import format_version
+
+
+def render_settings(project: Project, path: str) -> str:
+    if not os.path.exists(path):
+        raise PallintError(f"{path} does not exist")
+    filename = os.path.join(path, "__init__.py") if os.path.isdir(path) else path
+    folder = os.path.dirname(filename)
+    settings, (target, disabled, origin) = project.settings_in(folder), project.for_file(filename)
+    values = {
+        "path": path,
+        "settings-file": settings.filename,
+        "project-root": project.root_of(folder),
+        "jax-version": format_version(target.jax_version),
+        "jax-version-from": origin,
+        "target": target.fallback_backend,
+        "chip": [*target.chips_for("tpu"), *target.chips_for("mosaic-gpu")],
+        "exclude": [line for patterns in project.exclusions_in(folder) for line in patterns.lines],
+        "force-exclude": project.forces_exclusion(folder),
+        "respect-gitignore": project.respects_gitignore(folder),
+        "baseline": baseline_file(project, None),
+        "cache-dir": project.cache_folder,
+        "entries": settings.entries,
+        "timeout": settings.timeout,
+        "devices": settings.devices,
+        "rules-on": len(rules_matching("ALL") - disabled),
+        "rules-off": sorted(disabled),
+    }
+    return "".join(f"{key} = {_spelled(value)}\n" for key, value in values.items())
+
+
+def _spelled(value: object) -> str:
+    return "(not set)" if value is None else printable(json.dumps(value, ensure_ascii=False))

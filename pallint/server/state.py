@@ -1,0 +1,116 @@
+"""What the server knows of each file, and how it keeps the editor's diagnostics in step."""
+
+import asyncio
+import os
+from functools import cache
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+from pygls.uris import from_fs_path, to_fs_path
+
+from pallint import __version__
+from pallint.errors import PallintError
+from pallint.findings import Finding
+from pallint.server.analysis import Analysis, Analyzer
+from pallint.server.convert import Converter
+from pallint.source.document import Documents
+from pallint.source.text import Source
+
+TRACED = "<traced>"  # the origin of the latest deeper check
+
+
+class Server(LanguageServer):
+    def __init__(self) -> None:
+        # Whole texts: pygls applies partial changes with the wrong idea of where lines end.
+        super().__init__("pallint", __version__, types.TextDocumentSyncKind.Full)
+        self.analyzer = Analyzer()
+        self.open_uris: dict[str, str] = {}  # by file name
+        self._analyses: dict[str, Analysis] = {}  # by the file that was checked
+        self._checking = asyncio.Lock()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._last_complaint = ""
+
+    def filename_of(self, uri: str) -> str:
+        """A buffer that was never saved is checked as if it lay in the workspace."""
+        if uri.startswith("file:") and (path := to_fs_path(uri)):
+            return os.path.abspath(path)
+        name = "".join(char if char.isalnum() else "_" for char in uri)
+        return os.path.join(self.workspace.root_path or os.getcwd(), name)
+
+    def uri_of(self, filename: str) -> str:
+        return self.open_uris.get(filename) or from_fs_path(filename) or filename
+
+    def source_of(self, filename: str) -> Source:
+        if uri := self.open_uris.get(filename):
+            return Source(filename, self.workspace.get_text_document(uri).source)
+        return Documents().cell(filename, None) or Source(filename, "")
+
+    def converter(self) -> Converter:
+        agreed = self.workspace.position_encoding or "utf-16"
+        return Converter(getattr(agreed, "value", agreed), cache(self.source_of), self.uri_of)
+
+    def tell(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
+        self.window_show_message(types.ShowMessageParams(kind, f"pallint: {message}"))
+
+    def refresh_soon(self, filename: str, *, force: bool = False) -> None:
+        task = asyncio.create_task(self.refresh(filename, force=force))
+        self._tasks.add(task)  # the loop holds only a weak reference
+        task.add_done_callback(self._tasks.discard)
+
+    async def refresh(self, filename: str, *, force: bool = False) -> None:
+        """Check the latest text. Edits that pile up meanwhile cost one more check in all."""
+        async with self._checking:
+            if filename not in self.open_uris:
+                return
+            source, known = self.source_of(filename), self._analyses.get(filename)
+            if known and known.texts[filename] == source.text and not force:
+                return
+            try:
+                analysis = await asyncio.to_thread(self.analyzer.read, source)
+                self._last_complaint = ""
+            except PallintError as error:
+                analysis = Analysis((), {filename: source.text})
+                if str(error) != self._last_complaint:
+                    self._last_complaint = str(error)
+                    self.tell(str(error), types.MessageType.Error)
+            if filename in self.open_uris and self.source_of(filename).text == source.text:
+                self.record(filename, analysis)
+
+    def close(self, uri: str) -> None:
+        filename = self.filename_of(uri)
+        self.open_uris.pop(filename, None)
+        if analysis := self._analyses.pop(filename, None):
+            for other in analysis.texts.keys() - {filename}:
+                self.publish(other)
+        self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
+
+    def record(self, origin: str, analysis: Analysis) -> None:
+        """Replace what is known from `origin`, and publish every file that this touches."""
+        earlier = self._analyses.get(origin, analysis)
+        self._analyses[origin] = analysis
+        for filename in analysis.texts | earlier.texts:
+            self.publish(filename)
+
+    def publish(self, filename: str) -> None:
+        uri, converter = self.uri_of(filename), self.converter()
+        document = self.workspace.text_documents.get(uri)
+        diagnostics = [converter.diagnostic(finding) for finding in self.findings_in(filename)]
+        self.text_document_publish_diagnostics(
+            types.PublishDiagnosticsParams(uri, diagnostics, document.version if document else None)
+        )
+
+    def findings_in(self, filename: str) -> list[Finding]:
+        """Those true of its present text. A traced one replaces the static one on its line."""
+        text = self.source_of(filename).text
+        found: list[Finding] = []
+        for origin in sorted(self._analyses, key=lambda name: (name != TRACED, name != filename)):
+            analysis = self._analyses[origin]
+            if analysis.texts.get(filename) == text:
+                taken = {(each.code, each.place.span.start.row) for each in found}
+                found += [
+                    each
+                    for each in analysis.findings
+                    if each.place.filename == filename
+                    and (each.code, each.place.span.start.row) not in taken
+                ]
+        return found
