@@ -1,0 +1,86 @@
+"""A launch as plain data, for `pallint inspect`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..records import CapturedLaunch
+from . import memory
+from .blocks import Blocks
+from .kernel import Kernel, read_kernel
+from .steps import Steps
+
+_MOST_LISTED_STEPS = 4096
+
+
+def describe(launch: CapturedLaunch) -> dict[str, Any]:
+    kernel = read_kernel(launch)
+    with np.errstate(all="ignore"):
+        steps = Steps(kernel)
+        operands = [Blocks(operand, steps) for operand in kernel.operands] if steps.count else []
+        described = [_operand(kernel, blocks) for blocks in operands]
+    return {
+        "kernel": launch.params.get("name") or kernel.function[0],
+        "filename": launch.location.filename,
+        "row": launch.location.row,
+        "backend": launch.backend,
+        "chip": launch.chip["name"],
+        "grid": list(kernel.grid),
+        "parallel": list(kernel.parallel),
+        "steps": None if None in kernel.grid else steps.total,
+        "listed_steps": min(steps.count, _MOST_LISTED_STEPS),
+        "is_complete": steps.is_complete,
+        "operands": described,
+        "memory": [_budget(budget) for budget in memory.budgets(kernel, operands)],
+    }
+
+
+def _budget(budget: memory.Budget) -> dict[str, Any]:
+    parts = [{"name": each.name, "bytes": each.total} for each in budget.allocations]
+    return {
+        "space": budget.label,
+        "bytes": budget.used,
+        "limit": budget.limit,
+        "limit_of": budget.limit_name,
+        "parts": parts,
+    }
+
+
+def _operand(kernel: Kernel, blocks: Blocks) -> dict[str, Any]:
+    operand, allocation = blocks.operand, memory.operand_allocation(kernel, blocks)
+    has_blocks = operand.mapping is not None and blocks.is_known and None not in kernel.grid
+    return {
+        "name": operand.name,
+        "role": operand.role,
+        "dtype": str(operand.aval.dtype),
+        "shape": list(operand.shape),
+        "block_shape": [None if axis.squeezed else axis.size for axis in operand.block],
+        "padded_shape": list(allocation.padded_shape),
+        "space": allocation.space,
+        "bytes": allocation.size,
+        "buffers": allocation.buffers,
+        "aliased": operand.aliased,
+        "depends_on_data": operand.mapping is not None and not has_blocks,
+        "blocks": _blocks(kernel, blocks) if has_blocks and math.prod(operand.shape) else None,
+    }
+
+
+def _blocks(kernel: Kernel, blocks: Blocks) -> dict[str, Any]:
+    """Which block each listed step gets, and how often blocks are moved over the whole grid."""
+    steps, operand = blocks.steps, blocks.operand
+    # A pipeline keeps a block while the next step needs it too.
+    moves = blocks.changes if kernel.is_copied(operand) else np.ones(steps.count, bool)
+    fetches = np.bincount(steps.flat(blocks.numbers)[moves])
+    listed = min(steps.count, _MOST_LISTED_STEPS)
+    starts = [steps.flat(start)[:listed].tolist() for start in blocks.starts if start is not None]
+    return {
+        "counts": list(blocks.counts),
+        "is_tiled": operand.is_tiled,
+        "is_copied": kernel.is_copied(operand),
+        "distinct": blocks.distinct,
+        "fetches": int(fetches.sum()),
+        "fewest_fetches": int(fetches[fetches > 0].min()),
+        "most_fetches": int(fetches.max()),
+        "starts": [[axis[step] for axis in starts] for step in range(listed)],
+    }

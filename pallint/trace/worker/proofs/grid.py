@@ -1,0 +1,124 @@
+"""What the index maps alone prove: blocks out of range, holes, revisits and shared blocks."""
+
+import math
+from collections.abc import Iterator
+
+from ..records import Problem
+from . import places
+from .blocks import Blocks
+from .kernel import Kernel
+from .wording import region_text, span_text, step_text, unit
+
+
+def check_grid(kernel: Kernel, operands: list[Blocks]) -> Iterator[Problem]:
+    outputs = [blocks for blocks in operands if blocks.operand.role == "output"]
+    for blocks in operands:
+        if blocks.outside:
+            # A block that is not copied is only an address, until the body uses it.
+            if kernel.is_copied(blocks.operand):
+                yield out_of_range(kernel, blocks, *blocks.outside)
+        elif blocks.operand.role == "output":
+            yield from _shared_or_revisited(kernel, blocks)
+    if not any(blocks.outside for blocks in operands):
+        holes = [problem for blocks in outputs for problem in _holes(kernel, blocks)]
+        inputs = [blocks for blocks in operands if blocks.operand.role == "input"]
+        yield from holes or [p for b in inputs for p in _dropped_tail(kernel, b, outputs)][:1]
+
+
+def out_of_range(kernel: Kernel, blocks: Blocks, step: int, axis: int) -> Problem:
+    operand, span = blocks.operand, blocks.window(step)[axis]
+    assert span is not None
+    verb = "writes" if operand.role == "output" else "reads"
+    message = (
+        f"{step_text(blocks.steps.point(step))} {verb} "
+        f"{span_text(span.start, span.stop, axis, operand.shape)} of `{operand.name}`, "
+        f"an array of {operand.shape[axis]} {unit(axis, len(operand.shape))}"
+    )
+    return places.problem(
+        "grid-coverage", message, kernel.spec_places(operand) + kernel.grid_places()
+    )
+
+
+def _shared_or_revisited(kernel: Kernel, blocks: Blocks) -> Iterator[Problem]:
+    operand, point = blocks.operand, blocks.steps.point
+    if not kernel.is_copied(operand):
+        return
+    if blocks.shared:
+        first, second, axis = blocks.shared
+        message = (
+            f"{step_text(point(first))} and {step_text(point(second))} both write block "
+            f"{blocks.index(first)} of `{operand.name}`, and grid axis {axis} is parallel"
+        )
+        blamed = kernel.spec_places(operand) + kernel.semantics_places()
+        yield places.problem("output-block-revisited", message, blamed)
+    elif blocks.revisit and not operand.is_restored:
+        first, second = blocks.revisit
+        message = (
+            f"{step_text(point(second))} comes back to block {blocks.index(first)} of "
+            f"`{operand.name}`, which was written out after {step_text(point(first))} "
+            "and is not read back"
+        )
+        blamed = kernel.spec_places(operand) + kernel.grid_places()
+        yield places.problem("output-block-revisited", message, blamed)
+
+
+def _sees_everything(kernel: Kernel, blocks: Blocks) -> bool:
+    # A grid that is cut to fit the data leaves the rest out on purpose.
+    complete = blocks.steps.is_complete and not kernel.sized_by_data
+    return complete and blocks.operand.mapping is not None and math.prod(blocks.operand.shape) > 0
+
+
+def _holes(kernel: Kernel, blocks: Blocks) -> Iterator[Problem]:
+    operand = blocks.operand
+    if operand.aliased or not _sees_everything(kernel, blocks):
+        return
+    for axis, size in enumerate(operand.shape):
+        if gap := blocks.gap(axis):
+            message = (
+                f"no step of grid {kernel.grid} writes "
+                f"{span_text(gap.start, gap.stop, axis, operand.shape)} of `{operand.name}`, "
+                f"an array of {size} {unit(axis, len(operand.shape))}"
+            )
+            spec, grid = kernel.spec_places(operand), kernel.grid_places()
+            is_tail = (gap.stop == size and blocks.distinct > 1) or blocks.steps.count == 1
+            yield places.problem("grid-coverage", message, grid + spec if is_tail else spec + grid)
+            return
+    if blocks.is_known and operand.is_tiled and (hole := blocks.first_hole()):
+        box = [
+            range(index * axis.size, min((index + 1) * axis.size, size))
+            for index, axis, size in zip(hole, operand.block, operand.shape, strict=True)
+        ]
+        total = math.prod(blocks.counts)
+        message = (
+            f"no step of grid {kernel.grid} writes {region_text(operand.name, box, operand.shape)}: "
+            f"the index map reaches {blocks.distinct} of {total} blocks"
+        )
+        yield places.problem(
+            "grid-coverage", message, kernel.spec_places(operand) + kernel.grid_places()
+        )
+
+
+def _dropped_tail(kernel: Kernel, blocks: Blocks, outputs: list[Blocks]) -> Iterator[Problem]:
+    """A reduction axis of `n // b` steps, which stops short of the input's last, partial block."""
+    operand = blocks.operand
+    if blocks.follows_data or not _sees_everything(kernel, blocks) or not operand.is_tiled:
+        return
+    for axis, (size, block) in enumerate(zip(operand.shape, operand.block, strict=True)):
+        index, gap = blocks.indices[axis], blocks.gap(axis)
+        if index is None or not gap or gap != range(size - size % block.size, size):
+            continue
+        along = [grid_axis for grid_axis, length in enumerate(index.shape) if length > 1]
+        reduced = len(along) == 1 and all(
+            out.is_known and not out.moves_along(along[0]) for out in outputs
+        )
+        # An output of another length along the axis is a crop, not a reduction.
+        cropped = any(gap.start in out.operand.shape and out.operand.is_whole for out in outputs)
+        if reduced and not cropped:
+            message = (
+                f"no step of grid {kernel.grid} reads "
+                f"{span_text(gap.start, gap.stop, axis, operand.shape)} of `{operand.name}`, so the "
+                f"reduction over grid axis {along[0]} leaves them out"
+            )
+            yield places.problem(
+                "grid-coverage", message, kernel.grid_places() + kernel.spec_places(operand)
+            )

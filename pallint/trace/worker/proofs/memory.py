@@ -1,0 +1,174 @@
+"""A lower bound on the fast memory that a launch needs, and the limits that it must fit."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ..records import Problem
+from . import jax_private, places
+from .blocks import Blocks
+from .kernel import Kernel, Operand
+from .places import Related
+from .wording import size_text
+
+_TPU_SMEM = 2**20
+_LANES, _SUBLANES = 128, 8
+_RULES = {
+    ("tpu", "vmem"): "tpu-vmem-capacity",
+    ("tpu", "smem"): "tpu-smem-capacity",
+    ("mosaic-gpu", "smem"): "mgpu-smem-capacity",
+    ("triton", "smem"): "triton-shared-memory",
+}
+
+
+class Allocation(NamedTuple):
+    name: str
+    space: str
+    padded_shape: tuple[int, ...]
+    size: int  # of one buffer, in bytes
+    buffers: int = 1
+    operand: Operand | None = None
+    eqn: Any = None  # what allocates it inside the body
+    position: int = 0  # among what that allocates
+
+    @property
+    def total(self) -> int:
+        return self.size * self.buffers
+
+
+class Budget(NamedTuple):
+    space: str
+    label: str
+    allocations: list[Allocation]
+    limit: int
+    limit_name: str
+
+    @property
+    def used(self) -> int:
+        return sum(allocation.total for allocation in self.allocations)
+
+
+def _allocation(kernel: Kernel, name: str, aval: Any, shape: tuple[int, ...]) -> Allocation:
+    space = jax_private.space_name(aval)
+    if space == "default":
+        space = {"tpu": "vmem", "mosaic-gpu": "smem"}.get(kernel.backend, "gmem")
+    if space == "vmem" and shape:
+        padded = [*shape[:-1], -(-shape[-1] // _LANES) * _LANES]
+        if len(shape) > 1:
+            # Mosaic has smaller tiles for arrays of fewer than 8 rows.
+            tile = min(1 << max(shape[-2] - 1, 0).bit_length(), _SUBLANES)
+            padded[-2] = -(-shape[-2] // tile) * tile
+        shape = tuple(padded)
+    return Allocation(name, space, shape, math.prod(shape) * jax_private.item_bits(aval.dtype) // 8)
+
+
+def operand_allocation(kernel: Kernel, blocks: Blocks) -> Allocation:
+    operand = blocks.operand
+    shape = tuple(axis.size for axis in operand.block)
+    buffers = 1
+    if kernel.backend == "tpu" and kernel.is_copied(operand) and blocks.steps.count > 1:
+        stated = getattr(operand.pipeline_mode, "buffer_count", 2)
+        moves = blocks.distinct > 1 or (not blocks.is_known and not operand.is_whole)
+        buffers = (min(stated) if isinstance(stated, tuple) else stated) if moves else 1
+    allocation = _allocation(kernel, operand.name, operand.aval, shape)
+    return allocation._replace(buffers=buffers, operand=operand)
+
+
+def _scoped(kernel: Kernel, jaxpr: Any, space: str) -> list[Allocation]:
+    """The nest of `run_scoped` allocations that takes the most at one time."""
+    largest: list[Allocation] = []
+    for eqn in jaxpr.eqns:
+        for inner in jax_private.inner_jaxprs(eqn):
+            nest = []
+            if eqn.primitive.name == "run_scoped":
+                refs = jax_private.binders(inner)[len(eqn.invars) :]
+                names = jax_private.argument_names(inner, len(refs))
+                for position, (name, ref) in enumerate(zip(names, refs, strict=True)):
+                    name = (
+                        "emit_pipeline buffer"
+                        if jax_private.made_by_pipeline(eqn.source_info)
+                        else name
+                    )
+                    allocation = _allocation(kernel, name or "scratch", ref.aval, ref.aval.shape)
+                    nest += (
+                        [allocation._replace(eqn=eqn, position=position)]
+                        if allocation.space == space
+                        else []
+                    )
+            nest += _scoped(kernel, inner, space)
+            largest = max(largest, nest, key=lambda found: sum(each.total for each in found))
+    return largest
+
+
+def _dot_operand(kernel: Kernel) -> list[Allocation]:
+    """Triton stages the right operand of a dot in shared memory, whatever else it does."""
+    found = []
+    for eqn in kernel.equations:
+        if eqn.primitive.name == "dot_general":
+            right = eqn.invars[1].aval
+            # The operand may be staged before it is widened, so only its narrowest form is sure.
+            bits = min(jax_private.item_bits(o.aval.dtype) for o in kernel.operands)
+            size = math.prod(right.shape) * min(bits, jax_private.item_bits(right.dtype)) // 8
+            found.append(Allocation("right operand of a dot", "smem", right.shape, size, eqn=eqn))
+    return sorted(found, key=lambda allocation: allocation.size)[-1:]
+
+
+def budgets(kernel: Kernel, operands: list[Blocks]) -> list[Budget]:
+    chip = kernel.launch.chip
+    if kernel.on_sparse_core:
+        return []
+    held = [operand_allocation(kernel, blocks) for blocks in operands]
+
+    def within(space: str) -> list[Allocation]:
+        found = [each for each in held if each.space == space] + _scoped(
+            kernel, kernel.jaxpr, space
+        )
+        return [allocation for allocation in found if allocation.size]
+
+    if kernel.backend != "tpu":
+        shared = _dot_operand(kernel) if kernel.backend == "triton" else within("smem")
+        return [Budget("smem", "shared memory", shared, chip["shared_memory"], chip["name"])]
+    found = [Budget("vmem", "VMEM", within("vmem"), chip["vmem"], chip["name"])]
+    if stated := kernel.setting("vmem_limit_bytes"):
+        # XLA can place a whole array in VMEM itself, outside the kernel's own limit.
+        own = [
+            each
+            for each in within("vmem")
+            if each.operand is None or each.operand.role == "scratch" or not each.operand.is_whole
+        ]
+        found.insert(0, Budget("vmem", "VMEM", own, int(stated), "vmem_limit_bytes"))
+    return [*found, Budget("smem", "SMEM", within("smem"), _TPU_SMEM, chip["name"])]
+
+
+def check_memory(kernel: Kernel, operands: list[Blocks]) -> Iterator[Problem]:
+    exceeded = {b.space: b for b in reversed(budgets(kernel, operands)) if b.used > b.limit}
+    for budget in exceeded.values():
+        largest = sorted(budget.allocations, key=lambda allocation: -allocation.total)[:4]
+        parts = ", ".join(
+            f"{each.name} {each.padded_shape} takes "
+            + (f"{each.buffers} x " if each.buffers > 1 else "")
+            + size_text(each.size)
+            for each in largest
+        )
+        is_stated = budget.limit_name == "vmem_limit_bytes"
+        limit = "`vmem_limit_bytes` allows" if is_stated else f"{budget.limit_name} has"
+        message = (
+            f"the kernel needs at least {size_text(budget.used)} of {budget.label}, and {limit} "
+            f"{size_text(budget.limit)}: {parts}"
+        )
+        blamed = [place for each in largest for place in _places(kernel, each)]
+        if is_stated:
+            blamed += places.argument("the limit", kernel.launch.location, "vmem_limit_bytes")
+        yield places.problem(_RULES[kernel.backend, budget.space], message, blamed)
+
+
+def _places(kernel: Kernel, allocation: Allocation) -> list[Related]:
+    if allocation.operand is not None:
+        return kernel.spec_places(allocation.operand)
+    label = f"{allocation.name} is allocated here"
+    if allocation.eqn is kernel.wrapper:
+        return kernel.scratch_places(label, allocation.position)
+    call = next(iter(jax_private.user_locations(allocation.eqn.source_info)), None)
+    if jax_private.made_by_pipeline(allocation.eqn.source_info):
+        return places.pipeline_arguments(call, "in_specs", "out_specs", "max_concurrent_steps")
+    return [(label, call)]

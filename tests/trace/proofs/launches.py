@@ -1,0 +1,47 @@
+"""Captures launches in this process, as the worker would hand them to the proofs."""
+
+import jax
+
+from pallint.trace.worker.proofs import prove
+from pallint.trace.worker.proofs.jax_private import inner_jaxprs, user_locations
+from pallint.trace.worker.records import CapturedLaunch, Location
+from tests.judge.lowering import chip_for, pretend_device
+
+
+def launch_equations(jaxpr):
+    for eqn in jaxpr.eqns:
+        if eqn.primitive.name in ("pallas_call", "mpmd_map"):
+            yield eqn
+        else:
+            for inner in inner_jaxprs(eqn):
+                yield from launch_equations(inner)
+
+
+def capture(function, *arguments, target="tpu", chip=None, values=()):
+    with pretend_device(target, chip):
+        jaxpr = jax.make_jaxpr(function)(*arguments).jaxpr
+    return [
+        CapturedLaunch(
+            eqn.primitive,
+            dict(eqn.params),
+            [atom.aval for atom in eqn.invars],
+            target,
+            chip_for(target, chip)._asdict(),
+            next(iter(user_locations(eqn.source_info)), Location("", 1)),
+            list(values),
+        )
+        for eqn in launch_equations(jaxpr)
+    ]
+
+
+def problems_of(function, *arguments, **options):
+    launches = capture(function, *arguments, **options)
+    assert launches
+    return [problem for launch in launches for problem in prove(launch)]
+
+
+def rows_of(problem):
+    """The lines that a problem points at, leaving out places too wide to locate anything."""
+    places = [problem.location, *(place for _, place in problem.related)]
+    spans = [range(p.row, (p.end_row or p.row) + 1) for p in places if p]
+    return {row for span in spans if len(span) <= 6 for row in span}
