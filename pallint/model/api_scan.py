@@ -4,7 +4,8 @@ It ignores scopes and reads comments too, so it finds every use and some that ar
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import libcst as cst
@@ -16,9 +17,9 @@ from pallint.source.site import Site
 from pallint.source.syntax import Chunk, SyntaxTree
 from pallint.source.walk import children
 
-_CHAIN = r"((?:[\s\\]*+\.\s*+\w++)*+)"
+_CHAIN = r"(?:[\s\\]*+\.\s*+\w++)*+"
 _ALIAS = re.compile(r"^[ \t]*+(\w++)[ \t]*+(?::[^=\n]*+)?=[\s(]*+([\w.]++)[\s)]*?(?:#.*)?$", re.M)
-_IMPORT = re.compile(r"^[^#\n]*?\b(?:import|from)[ \t\\\n]+jax\b", re.M)
+_IMPORT = re.compile(r"(?:from|import(?:[\w. \t]++,)*+)[ \t\\\n]*+jax\b")
 _PARTIAL = re.compile(r"\(\s*(?:#.*\s*)*$")
 _OPENS_CALL = re.compile(r"\s*\(")
 _ASSIGNED = re.compile(r"\s*=(?!=)")
@@ -46,7 +47,7 @@ class Scan:
             for chunk in tree.chunks:
                 self._read_aliases(chunk)
         names = "|".join(map(re.escape, sorted(self.roots)))
-        self._pattern = re.compile(rf"({names})\b{_CHAIN}")
+        self._pattern = re.compile(rf"(?:{names})\b{_CHAIN}")
 
     def mentions(self, chunk: Chunk) -> Iterator[Mention]:
         text = chunk.text
@@ -54,11 +55,16 @@ class Scan:
             before = text[match.start() - 1 : match.start()]
             if before.isalnum() or before == "_":
                 continue
-            rest = re.sub(r"[\s\\]", "", match[2])
-            for root in self.roots[match[1]]:
-                if name := short_name(canonical(root + rest)):
-                    is_assigned = _ASSIGNED.match(text, match.end()) is not None
-                    yield Mention(name, _keywords(text, match), is_assigned)
+            for name in self.guesses("".join(match[0].replace("\\", "").split())):
+                is_assigned = "." in match[0] and _ASSIGNED.match(text, match.end()) is not None
+                yield Mention(name, _keywords(text, match), is_assigned)
+
+    def guesses(self, written: str) -> Sequence[str]:
+        """The Pallas names that a chain such as `pl.load` may stand for."""
+        root, dot, rest = written.partition(".")
+        if root not in self.roots:
+            return ()
+        return [name for path in self.roots[root] if (name := _short(path + dot + rest))]
 
     def _read_imports(self, chunk: Chunk) -> None:
         for statement in _import_statements(chunk.module):
@@ -79,6 +85,11 @@ class Scan:
             if root != name and root in self.roots:
                 paths = {canonical(path + dot + rest) for path in self.roots[root]}
                 self.roots.setdefault(name, set()).update(filter(short_name, paths))
+
+
+@lru_cache(maxsize=2048)
+def _short(path: str) -> str | None:
+    return short_name(canonical(path))
 
 
 def _import_statements(node: cst.CSTNode) -> Iterator[cst.CSTNode]:

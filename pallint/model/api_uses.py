@@ -1,6 +1,6 @@
 """Where a module uses the names of Pallas, found from its imports without evaluating it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Set
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,19 +8,20 @@ import libcst as cst
 
 from pallint.catalog.history import short_name
 from pallint.catalog.surface import surface
-from pallint.model.api_scan import Mention, Scan
+from pallint.model.api_scan import Scan
 from pallint.model.bindings import (
     SHORT_PALLAS,
     STAR,
     Binding,
     canonical,
     is_within,
+    reads,
     scopes_of,
 )
 from pallint.model.imports import written_path
 from pallint.source.site import Site
 from pallint.source.syntax import Chunk, SyntaxTree
-from pallint.source.walk import children, dotted_name
+from pallint.source.walk import dotted_name
 from pallint.target import Backend
 
 BACKEND_MODULES: dict[Backend, str] = {"tpu": "pltpu", "triton": "pltriton", "mosaic-gpu": "plgpu"}
@@ -111,6 +112,22 @@ def assigned_value(site: Site) -> Site:
     return site
 
 
+def defined_function(site: Site) -> Site | None:
+    """The `def` that an expression names, also through a `partial`."""
+    site = assigned_value(site)
+    if (
+        type(call := site.node) is cst.Call
+        and call.args
+        and resolve(site.at(call.func)) in _PARTIALS
+    ):
+        site = site.at(call.args[0].value)
+    if type(site.node) is not cst.Name:
+        return None
+    bindings = scopes_of(site.chunk.tree).lookup(site, site.node.value)
+    owner = bindings[0].site.parent if len(bindings) == 1 else None
+    return owner if owner and type(owner.node) is cst.FunctionDef else None
+
+
 def _path(binding: Binding, depth: int) -> str | None:
     if binding.value is not None:
         return resolve(binding.site.at(binding.value), depth + 1)
@@ -129,27 +146,21 @@ def _starred(star: Binding, name: str) -> str | None:
 
 
 class ApiUses:
-    """The uses in one module. Only chunks with a mention that `is_wanted` are parsed."""
+    """The uses in one module. Its mentions come from the text; `confirm` parses their chunk."""
 
-    def __init__(self, tree: SyntaxTree, is_wanted: Callable[[Mention], bool]) -> None:
+    def __init__(self, tree: SyntaxTree) -> None:
         self._scan = Scan(tree)
-        self._mentions = {chunk: set(self._scan.mentions(chunk)) for chunk in tree.chunks}
+        self.mentions = {chunk: set(self._scan.mentions(chunk)) for chunk in tree.chunks}
         self.imports = [use for site in self._scan.imports if (use := _imported(site))]
-        self.uses = [
-            use
-            for chunk, mentions in self._mentions.items()
-            if any(map(is_wanted, mentions))
-            for use in self._uses_in(chunk)
-        ]
 
     @cached_property
     def mentioned(self) -> set[str]:
-        return {mention.name for found in self._mentions.values() for mention in found}
+        return {mention.name for found in self.mentions.values() for mention in found}
 
     @cached_property
     def patched(self) -> set[str]:
         """The names that the module itself assigns to, as a shim for other releases."""
-        every = (mention for found in self._mentions.values() for mention in found)
+        every = (mention for found in self.mentions.values() for mention in found)
         return {mention.name for mention in every if mention.is_assigned}
 
     @cached_property
@@ -160,26 +171,15 @@ class ApiUses:
         return {backend for backend, module in BACKEND_MODULES.items() if module in modules}
 
     def first(self, name: str) -> Site | None:
-        """The first use of `name`, whether or not it was wanted."""
-        chunks = [c for c, found in self._mentions.items() if any(m.name == name for m in found)]
-        uses = (use for chunk in chunks for use in self._uses_in(chunk))
-        return next((use.site for use in uses if use.name == name), None)
+        chunks = (c for c, found in self.mentions.items() if any(m.name == name for m in found))
+        return next((use.site for chunk in chunks for use in self.confirm(chunk, {name})), None)
 
-    def _uses_in(self, chunk: Chunk) -> Iterator[Use]:
-        stack: list[cst.CSTNode] = [chunk.module]
-        while stack:
-            node = stack.pop()
-            kind = type(node)
-            if kind is cst.Name or kind is cst.Attribute:
-                written = dotted_name(node)
-                if written and written.partition(".")[0] in self._scan.roots:
-                    yield from _named(Site(node, chunk), written)
-                if written:
-                    continue
-            if type(node) is cst.Attribute or type(node) is cst.Arg:
-                stack.append(node.value)
-            elif kind is not cst.Import and kind is not cst.ImportFrom:
-                stack += reversed(children(node))
+    def confirm(self, chunk: Chunk, names: Set[str]) -> Iterator[Use]:
+        """The real uses of these names in one chunk."""
+        for node in reads(chunk.module):
+            written = dotted_name(node) or ""
+            if not names.isdisjoint(self._scan.guesses(written)):
+                yield from _named(Site(node, chunk), written)
 
 
 def _named(site: Site, written: str) -> Iterator[Use]:

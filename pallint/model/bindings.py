@@ -65,6 +65,19 @@ def enclosing(site: Site, *kinds: type) -> Site | None:
     return next((site.at(node) for _, node in ancestors(site) if type(node) in kinds), None)
 
 
+def reads(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+    """Each variable under `node` with the attributes that follow it, outside import statements."""
+    stack = [node]
+    while stack:
+        node = stack.pop()
+        if type(node) is cst.Name or (type(node) is cst.Attribute and dotted_name(node)):
+            yield node
+        elif type(node) is cst.Attribute or type(node) is cst.Arg:
+            stack.append(node.value)
+        elif type(node) is not cst.Import and type(node) is not cst.ImportFrom:
+            stack += reversed(children(node))
+
+
 class Scopes:
     """The bindings of one module. A chunk is parsed only if it may bind the name asked for."""
 
@@ -109,14 +122,18 @@ class Scopes:
         every = (binding for table in tables for bindings in table.values() for binding in bindings)
         return [binding for binding in every if binding.imported is not None]
 
-    def references(self, binding: Binding) -> list[Site]:
+    def references(self, binding: Binding) -> Iterator[Site]:
         """The names that read the variable of `binding`, or bind it again."""
-        found: list[Site] = []
         for chunk in self.tree.chunks:
-            if binding.name in chunk.text and binding.name in chunk.words:
-                sites = (Site(node, chunk) for node in _variables(chunk.module, binding.name))
-                found += (site for site in sites if binding in self.lookup(site, binding.name))
-        return [site for site in found if site != binding.site]
+            if binding.name not in chunk.text or binding.name not in chunk.words:
+                continue
+            for node in reads(chunk.module):
+                while type(node) is cst.Attribute:
+                    node = node.value
+                site = Site(node, chunk)
+                is_same_name = dotted_name(node) == binding.name and site != binding.site
+                if is_same_name and binding in self.lookup(site, binding.name):
+                    yield site
 
     def table(self, scope: Site) -> Table:
         if scope not in self._tables:
@@ -177,19 +194,6 @@ def _collect(scope: Site) -> Table:
         for name, bindings in table.items()
         if name not in outer or any(binding.imported for binding in bindings)
     }
-
-
-def _variables(node: cst.CSTNode, name: str) -> Iterator[cst.Name]:
-    """Each `name` that is a variable: not an attribute, a keyword or part of an import."""
-    stack = [node]
-    while stack:
-        node = stack.pop()
-        if type(node) is cst.Name and node.value == name:
-            yield node
-        elif type(node) is cst.Attribute or type(node) is cst.Arg:
-            stack.append(node.value)
-        elif type(node) is not cst.Import and type(node) is not cst.ImportFrom:
-            stack += reversed(children(node))
 
 
 def _target_names(target: cst.CSTNode | None) -> Iterator[cst.Name]:

@@ -10,13 +10,17 @@ from pallint.model.bindings import Binding, ancestors, enclosing, scopes_of
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name, walk
 
-_VERSION = re.compile(r"__version|jax.*ver|ver.*jax|\bTYPE_CHECKING$", re.I)
-_IMPORTED_FLAG = re.compile(r"(?:^|\.)_?(?:has|have)_|jax|pallas|compat", re.I)
+_VERSION = re.compile(r"__version|jax[._]?ver|jax\w*version|version\w*jax|\bTYPE_CHECKING$", re.I)
+_IMPORTED_FLAG = re.compile(
+    r"(?:^|\.)_?(?:has|have)_|compat|jax_?(?:\d|[gl][et]_|at_least)"
+    r"|(?:new|old|legacy)\w*(?:jax|pallas|api)",
+    re.I,
+)
 _LOOKS_INTO = {"hasattr", "getattr", "dir", "vars", "signature", "getfullargspec", "fields"}
 _ASKS_FOR_PACKAGE = {"version", "get_distribution", "find_spec"}
 _CAUGHT = {"AttributeError", "ImportError", "ModuleNotFoundError", "TypeError"}
 _CAUGHT |= {"Exception", "BaseException"}
-_MAY_GUARD = re.compile(r"attr\(|(?i:version)|except|signature")
+_MAY_GUARD = re.compile(r"[st]attr\(|__version|\bversion\b|(?i:jax_?ver)|\bexcept\b.*:|signature\(")
 _DEPTH = 4
 
 
@@ -132,7 +136,8 @@ def _asks_about_library(site: Site, call: cst.Call) -> bool:
     if _callee(call) not in _LOOKS_INTO or not (written := dotted_name(subject)):
         return False
     bindings = scopes_of(site.chunk.tree).lookup(site, written.partition(".")[0])
-    return any(binding.imported for binding in bindings) or bool(resolve(site.at(subject)))
+    paths = [resolve(site.at(subject)), *(binding.imported for binding in bindings)]
+    return any(path and path.startswith("jax") for path in paths)
 
 
 def _is_flag(binding: Binding, written: str, depth: int) -> bool:
@@ -164,6 +169,6 @@ def _is_in_fallback_function(site: Site) -> bool:
     scopes, name = scopes_of(site.chunk.tree), function.node.name
     for binding in scopes.lookup(function, name.value):
         if binding.site.node is name:
-            references = scopes.references(binding)
-            return bool(references) and all(map(_is_behind_guard, references))
+            verdicts = map(_is_behind_guard, scopes.references(binding))
+            return next(verdicts, False) and all(verdicts)
     return False

@@ -16,15 +16,17 @@ def fetch(name):
     """The object behind a name such as `pltpu.ANY`, or MISSING, and whether asking warned."""
     first, *rest = qualified_name(name).split(".")
     found, path = importlib.import_module(first), first
+    is_listed = False  # JAX warns about a module's deprecated name only once
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for part in rest:
             path += f".{part}"
+            is_listed |= part in getattr(found, "_deprecations", ())
             is_package = hasattr(found, "__path__")
             found = getattr(found, part, MISSING)
             if found is MISSING and is_package and importlib.util.find_spec(path):
                 found = importlib.import_module(path)
-    return found, any("deprecated" in str(warning.message) for warning in caught)
+    return found, is_listed or any("deprecated" in str(warning.message) for warning in caught)
 
 
 def names():

@@ -46,7 +46,7 @@ def _drifts(tree: SyntaxTree, target: Target) -> list[Drift]:
     covers = {drift.covered: drift.change.status(version) for drift in keywords if drift.covered}
     names = [
         drift
-        for use in (*found.api.imports, *found.api.uses)
+        for use in (*found.api.imports, *found.uses)
         if (drift := _name(found, use))
         and not any(covers.get(n) == drift.change.status(version) for _, n in ancestors(drift.site))
     ]

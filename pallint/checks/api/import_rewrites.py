@@ -20,7 +20,7 @@ def references_to(alias: Site) -> list[Site] | None:
     is_quoted = re.search(rf"""["']{re.escape(binding.name)}["'.\[]""", alias.source.text)
     if is_quoted or scopes.lookup(alias, binding.name) != [binding]:
         return None
-    references = scopes.references(binding)
+    references = list(scopes.references(binding))
     is_reexport = (
         not references
         and not enclosing(alias, cst.FunctionDef)

@@ -11,11 +11,19 @@ from pallint.model.api_uses import Call, pallas_name
 
 KeywordRewrite = Callable[[Draft, Call, cst.Arg], str]
 
+_BECOME_PARAMS = (
+    "compiler_params",
+    "mosaic_params",
+    "triton_params",
+    "num_stages",
+    "num_warps",
+    "backend",
+)
+
 
 def triton_options(draft: Draft, call: Call, argument: cst.Arg) -> str:
     """Moves both options at once, so that their two findings share one fix."""
-    if call.keyword("compiler_params"):
-        raise NoFixError
+    _require_turn(call, "num_stages")
     first, *others = (a for name in ("num_warps", "num_stages") if (a := call.keyword(name)))
     options = ", ".join(
         f"{draft.text(a.keyword)}={draft.text(a.value)}" for a in (first, *others) if a.keyword
@@ -29,8 +37,8 @@ def triton_options(draft: Draft, call: Call, argument: cst.Arg) -> str:
 
 
 def backend_options(draft: Draft, call: Call, argument: cst.Arg) -> str:
-    if call.keyword("compiler_params") or argument.keyword is None:
-        raise NoFixError
+    assert argument.keyword is not None
+    _require_turn(call, argument.keyword.value)
     draft.replace(argument.keyword, "compiler_params")
     backend = BACKEND_KEYS[argument.keyword.value.removesuffix("_params")]
     return rewrite_options(draft, argument.value, argument.value, backend)
@@ -42,15 +50,13 @@ def backend(draft: Draft, call: Call, argument: cst.Arg) -> str:
         draft.drop(call, argument)
         draft.is_safe &= params is None or not draft.may_be_none(params.value)
         return "Remove `backend`"
+    _require_turn(call, "backend")
     chosen = BACKEND_KEYS.get(str(constant(argument.value)))
     is_gone = history().practices["mosaic-gpu-pallas-call"].status(draft.version) == "removed"
-    if (
-        chosen is None
-        or (chosen == "mosaic-gpu" and is_gone)
-        or any(a.star for a in call.arguments)
-    ):
+    if chosen is None or (chosen == "mosaic-gpu" and is_gone):
         raise NoFixError
     draft.replace_arguments(argument, argument, f"compiler_params={params_class(draft, chosen)}()")
+    draft.is_safe &= not any(other.star == "**" for other in call.arguments)
     return "Choose the backend with `compiler_params`"
 
 
@@ -126,6 +132,12 @@ def device_id_type(draft: Draft, call: Call, argument: cst.Arg) -> str:
         raise NoFixError
     draft.drop(call, argument)
     return "Remove `device_id_type`, whose default is the same"
+
+
+def _require_turn(call: Call, keyword: str) -> None:
+    """Lets only one fix add `compiler_params=` to a call."""
+    if any(map(call.keyword, _BECOME_PARAMS[: _BECOME_PARAMS.index(keyword)])):
+        raise NoFixError
 
 
 def _items(node: cst.BaseExpression) -> list[cst.BaseExpression]:

@@ -10,22 +10,25 @@ from pallint.checks.api.compiler_params import holds_options, is_dict, params_ba
 from pallint.checks.api.editing import Draft, NoFixError
 from pallint.checks.api.survey import Survey
 from pallint.findings import Fix
-from pallint.model.api_uses import Call, assigned_value, pallas_name
-from pallint.model.bindings import scopes_of
+from pallint.model.api_uses import Call, assigned_value, defined_function, pallas_name
+from pallint.model.bindings import enclosing, scopes_of
 from pallint.model.guards import is_guarded
 from pallint.source.site import Site
-from pallint.source.walk import dotted_name
+from pallint.source.walk import dotted_name, walk
 
 Practice = tuple[Site, str, Change, Callable[[], Fix | None]]
 
 
 def practices(found: Survey) -> Iterator[Practice]:
     """Each with its site, the subject of its message, its change, and how to get its fix."""
-    launches = [call for use, call in found.calls if use.name == "pl.pallas_call"]
+    launches = [(use.site, call) for use, call in found.calls if use.name == "pl.pallas_call"]
     every = [*_once_per_module(found)]
-    for call in launches:
-        if mosaic_gpu := _mosaic_gpu_launch(call):
-            every.append(mosaic_gpu)
+    for site, call in launches:
+        if _has_gpu_arguments(call) or (
+            found.api.backends == {"mosaic-gpu"} and _has_gpu_kernel(call)
+        ):
+            subject = "support for Mosaic GPU in `pl.pallas_call`"
+            every.append(_without_fix(site, subject, "mosaic-gpu-pallas-call"))
         if (params := call.keyword("compiler_params")) and not is_guarded(call.site):
             every += _dicts(found, call.site.at(params.value))
     return (practice for practice in every if practice[2].status(found.version))
@@ -44,9 +47,8 @@ def _once_per_module(found: Survey) -> Iterator[Practice]:
         yield _without_fix(site, "`pl.program_id` on Mosaic GPU", "mosaic-gpu-program-id")
 
 
-def _mosaic_gpu_launch(call: Call) -> Practice | None:
-    """A `pallas_call` with arguments that only Mosaic GPU understands."""
-    assert isinstance(call.site.node, cst.Call)
+def _has_gpu_arguments(call: Call) -> bool:
+    """Whether a `pallas_call` has arguments that only Mosaic GPU understands."""
     for argument in call.arguments:
         keyword = argument.keyword.value if argument.keyword else None
         value = assigned_value(call.site.at(argument.value))
@@ -55,10 +57,21 @@ def _mosaic_gpu_launch(call: Call) -> Practice | None:
             or (keyword == "backend" and "mosaic_gpu" in getattr(value.node, "raw_value", ""))
             or (keyword in ("in_specs", "out_specs", "scratch_shapes") and _builds_for_gpu(value))
         ):
-            launcher = call.site.node.args[0].value if call.is_partial else call.site.node.func
-            subject = "support for Mosaic GPU in `pl.pallas_call`"
-            return _without_fix(call.site.at(launcher), subject, "mosaic-gpu-pallas-call")
-    return None
+            return True
+    return False
+
+
+def _has_gpu_kernel(call: Call) -> bool:
+    """Whether nothing chooses a backend, and the kernel always calls into `pallas.mosaic_gpu`."""
+    kernel = call.keyword("kernel") or call.positional(0)
+    if not kernel or call.keyword("compiler_params") or any(a.star for a in call.arguments):
+        return False
+    function = defined_function(call.site.at(kernel.value))
+    return function is not None and any(
+        _builds_for_gpu(site) and not enclosing(site, cst.If, cst.IfExp)
+        for site in map(function.at, walk(function.node))
+        if type(site.node) is cst.Call
+    )
 
 
 def _builds_for_gpu(value: Site) -> bool:

@@ -1,18 +1,22 @@
 """The one pass over a module that the three API rules share."""
 
-from functools import lru_cache, partial
+import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from pallint.catalog.history import history, name_change, newest_name
 from pallint.catalog.surface import surface
 from pallint.model.api_scan import Mention
 from pallint.model.api_uses import ApiUses, Call, Use, call_of
-from pallint.source.syntax import SyntaxTree
+from pallint.source.syntax import Chunk, SyntaxTree
 from pallint.target import Backend, Target, Version
+
+_PARAMS_VALUE = re.compile(r"compiler_params\s*=\s*([^,(){}\n]*+)")
 
 
 class Survey(NamedTuple):
     api: ApiUses
+    uses: list[Use]  # only those that the target may object to
     calls: list[tuple[Use, Call]]
     target: Target
 
@@ -29,15 +33,34 @@ class Survey(NamedTuple):
 
 @lru_cache(maxsize=1)
 def survey(tree: SyntaxTree, target: Target) -> Survey:
-    api = ApiUses(tree, partial(_needs_a_look, target.jax_version))
-    calls = [(use, call) for use in api.uses if (call := call_of(use.site))]
-    return Survey(api, calls, target)
+    api = ApiUses(tree)
+    uses: list[Use] = []
+    for chunk, mentions in api.mentions.items():
+        names = {m.name for m in mentions if _may_be_wrong(m, target.jax_version)}
+        is_launching = any(mention.name == "pl.pallas_call" for mention in mentions)
+        if is_launching and ("mosaic-gpu" in api.backends or _may_pass_a_dict(chunk)):
+            names.add("pl.pallas_call")
+        uses += api.confirm(chunk, names) if names else ()
+    calls = [(use, call) for use in uses if (call := call_of(use.site))]
+    return Survey(api, uses, calls, target)
+
+
+def _may_pass_a_dict(chunk: Chunk) -> bool:
+    """Whether `compiler_params=` is followed by a dict, or by a variable that may hold one."""
+    for value in _PARAMS_VALUE.findall(chunk.text):
+        if value != "dict" and value.strip().isidentifier():
+            assignment = rf"{value.strip()}\s*(?::[^=\n]*)?=[^\n]*?(?:dict\(|[{{(]\s*$|\{{)"
+            if re.search(assignment, chunk.tree.source.text, re.M):
+                return True
+        elif not value.endswith("CompilerParams") or re.search(r"else\s+(?:dict|\{)", chunk.text):
+            return True
+    return False
 
 
 @lru_cache(maxsize=4096)
-def _needs_a_look(version: Version, mention: Mention) -> bool:
+def _may_be_wrong(mention: Mention, version: Version) -> bool:
     name = mention.name
-    if name_change(name, version) or (name == "pl.pallas_call" and mention.keywords):
+    if name_change(name, version):
         return True
     changes = history().keywords.get(newest_name(name), {}).values()
     applying = [change for change in changes if change.status(version)]
