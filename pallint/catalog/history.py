@@ -19,6 +19,7 @@ MODULES = {
     "pltriton": "jax.experimental.pallas.triton",
     "pl": "jax.experimental.pallas",
 }
+_DATES = ("deprecated", "gone", "gone_by")
 Status = Literal["removed", "deprecated"]
 
 
@@ -67,9 +68,7 @@ def history() -> History:
 
 def _changes(row: dict[str, Any]) -> Iterator[Change]:
     """One change for each old name of a row."""
-    dates = {
-        key: parse_version(row[key]) for key in ("deprecated", "gone", "gone_by") if key in row
-    }
+    dates: dict[str, Any] = {key: parse_version(row[key]) for key in row if key in _DATES}
     for old in row["old"].split():
         new = row.get("new", "").replace("*", old.rpartition(".")[2]) or None
         fields: dict[str, Any] = {**row, **dates, "old": old, "new": new}

@@ -26,13 +26,15 @@ _ASSIGNED = re.compile(r"\s*=(?!=)")
 _IN_CALL = re.compile(
     r"""\#[^\n]*|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'"""
     r"|(?P<open>[(\[{])|(?P<close>[)\]}])|\b(?P<keyword>\w++)(?=\s*+=(?!=))"
+    r"|(?P<comma>,)(?!\s*+\))"
 )
 
 
 class Mention(NamedTuple):
     name: str  # short, as `pltpu.MemorySpace.ANY`
-    keywords: frozenset[str] = frozenset()
-    is_assigned: bool = False
+    keywords: frozenset[str]
+    positionals: int  # at most
+    is_assigned: bool
 
 
 class Scan:
@@ -57,7 +59,7 @@ class Scan:
                 continue
             for name in self.guesses("".join(match[0].replace("\\", "").split())):
                 is_assigned = "." in match[0] and _ASSIGNED.match(text, match.end()) is not None
-                yield Mention(name, _keywords(text, match), is_assigned)
+                yield Mention(name, *_arguments(text, match), is_assigned)
 
     def guesses(self, written: str) -> Sequence[str]:
         """The Pallas names that a chain such as `pl.load` may stand for."""
@@ -100,19 +102,20 @@ def _import_statements(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
             yield from _import_statements(child)
 
 
-def _keywords(text: str, callee: re.Match[str]) -> frozenset[str]:
-    """Those of the call of `callee`, or of the call whose first argument it is."""
+def _arguments(text: str, callee: re.Match[str]) -> tuple[frozenset[str], int]:
+    """The keywords and the positional count of a call of `callee`, or of a `partial` of it."""
     if opening := _OPENS_CALL.match(text, callee.end()):
         start = opening.end()
     elif _PARTIAL.search(text, max(callee.start() - 200, 0), callee.start()):
         start = callee.end()
     else:
-        return frozenset()
-    found, depth = set(), 0
+        return frozenset(), 0
+    found, commas, depth = set(), 0, 0
     for token in _IN_CALL.finditer(text, start):
         depth += (token.lastgroup == "open") - (token.lastgroup == "close")
         if depth < 0:
             break
         if depth == 0 and token.lastgroup == "keyword":
             found.add(token[0])
-    return frozenset(found)
+        commas += depth == 0 and token.lastgroup == "comma"
+    return frozenset(found), commas + 1 - len(found)

@@ -130,10 +130,10 @@ class Scopes:
             for node in reads(chunk.module):
                 while type(node) is cst.Attribute:
                     node = node.value
-                site = Site(node, chunk)
-                is_same_name = dotted_name(node) == binding.name and site != binding.site
-                if is_same_name and binding in self.lookup(site, binding.name):
-                    yield site
+                if type(node) is cst.Name and node.value == binding.name:
+                    site = Site(node, chunk)
+                    if site != binding.site and binding in self.lookup(site, binding.name):
+                        yield site
 
     def table(self, scope: Site) -> Table:
         if scope not in self._tables:

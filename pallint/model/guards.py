@@ -20,7 +20,7 @@ _LOOKS_INTO = {"hasattr", "getattr", "dir", "vars", "signature", "getfullargspec
 _ASKS_FOR_PACKAGE = {"version", "get_distribution", "find_spec"}
 _CAUGHT = {"AttributeError", "ImportError", "ModuleNotFoundError", "TypeError"}
 _CAUGHT |= {"Exception", "BaseException"}
-_MAY_GUARD = re.compile(r"[st]attr\(|__version|\bversion\b|(?i:jax_?ver)|\bexcept\b.*:|signature\(")
+_GUARD_WORDS = ("hasattr", "getattr", "__version", "version(", "JAX_", "except", "signature(")
 _DEPTH = 4
 
 
@@ -154,16 +154,20 @@ def _is_flag(binding: Binding, written: str, depth: int) -> bool:
     owner = binding.site.parent
     if owner is None or type(function := owner.node) is not cst.FunctionDef:
         return False
-    if not _MAY_GUARD.search(owner.chunk.text):
+    if not _may_guard(owner.chunk.text):
         return False
     tries = (node for node in walk(function.body) if type(node) is cst.Try)
     return any(map(_catches, tries)) or _probes(owner.at(function.body), _DEPTH - 1)
 
 
+def _may_guard(text: str) -> bool:
+    return any(word in text for word in _GUARD_WORDS)
+
+
 def _is_in_fallback_function(site: Site) -> bool:
     """Whether `site` is in a function that only guarded code refers to."""
     function = enclosing(site, cst.FunctionDef)
-    if function is None or not _MAY_GUARD.search(site.source.text):
+    if function is None or not _may_guard(site.source.text):
         return False
     assert isinstance(function.node, cst.FunctionDef)
     scopes, name = scopes_of(site.chunk.tree), function.node.name

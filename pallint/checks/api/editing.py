@@ -85,10 +85,17 @@ class Draft:
         assert isinstance(call.site.node, cst.Call)
         arguments = call.site.node.args
         index = arguments.index(argument)
-        if index:
-            span = Span(self._end(arguments[index - 1]), self._end(argument))
+        start, end, source = self._start(argument), self._end(argument), self.site.source
+        before, after = (
+            source.line(start.row)[: start.column - 1],
+            source.line(end.row)[end.column - 1 :],
+        )
+        if not before.strip() and after.strip() == ",":
+            span = Span(Position(start.row, 1), Position(end.row + 1, 1))
+        elif index:
+            span = Span(self._end(arguments[index - 1]), end)
         elif len(arguments) > 1:
-            span = Span(self._start(argument), self._start(arguments[1]))
+            span = Span(start, self._start(arguments[1]))
         else:
             raise NoFixError
         self.replace_span(span, "")

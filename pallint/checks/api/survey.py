@@ -49,8 +49,8 @@ def _may_pass_a_dict(chunk: Chunk) -> bool:
     """Whether `compiler_params=` is followed by a dict, or by a variable that may hold one."""
     for value in _PARAMS_VALUE.findall(chunk.text):
         if value != "dict" and value.strip().isidentifier():
-            assignment = rf"{value.strip()}\s*(?::[^=\n]*)?=[^\n]*?(?:dict\(|[{{(]\s*$|\{{)"
-            if re.search(assignment, chunk.tree.source.text, re.M):
+            assignment = rf"{value.strip()}\s*(?::[^=\n]*)?=[\s(]*[^\n]*?(?:dict\(|\{{)"
+            if re.search(assignment, chunk.tree.source.text):
                 return True
         elif not value.endswith("CompilerParams") or re.search(r"else\s+(?:dict|\{)", chunk.text):
             return True
@@ -64,7 +64,9 @@ def _may_be_wrong(mention: Mention, version: Version) -> bool:
         return True
     changes = history().keywords.get(newest_name(name), {}).values()
     applying = [change for change in changes if change.status(version)]
-    if any(change.position or change.old in mention.keywords for change in applying):
-        return True
+    for change in applying:
+        is_positional = change.position is not None and change.position < mention.positionals
+        if is_positional or change.old in mention.keywords:
+            return True
     accepted = surface().keywords(name, version) if mention.keywords else None
     return accepted is not None and not mention.keywords.issubset(accepted)

@@ -104,6 +104,12 @@ TRITON_CASES = [
         launch("num_stages=3, grid=g, num_warps=w"),
         launch("grid=g, compiler_params=pltriton.CompilerParams(num_warps=w, num_stages=3)"),
     ),
+    (
+        launch("\n    num_warps=2,  # tuned\n    num_stages=3,\n"),
+        launch(
+            "\n    compiler_params=pltriton.CompilerParams(num_warps=2, num_stages=3),  # tuned\n"
+        ),
+    ),
     (launch("backend='triton'"), launch("compiler_params=pltriton.CompilerParams()")),
     (
         launch("backend='triton', num_warps=2"),
