@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 
 from pallint.findings import Place, Related
+from pallint.trace.diagnose import miscalled_function, unexpected_keyword
 from pallint.trace.places import File, Files, Function, Node
 from pallint.trace.worker.entry_syntax import dtype_named
-from pallint.trace.worker.records import Context, Failure, Part
+from pallint.trace.worker.records import Context, Failure, Location, Part
 
 # The arguments of the launch that each rule is about.
 _ARGUMENTS = {
@@ -41,6 +42,7 @@ _CALLS = {
     "collective-id-mismatch": "get_barrier_semaphore",
     "shard-map-missing-vma": "shard_map",
 }
+_ABOUT_VALUES = ("store-mismatch", "kernel-rejected", "ref-index-out-of-range", "wgmma-operands")
 _ORDINARY_DTYPES = ("float32", "int32", "bool", "key")
 _OFF_CHIP = re.compile(r"any|hbm|gmem|semaphore|host", re.IGNORECASE)
 _MOST_OF_A_KIND = 3
@@ -50,7 +52,9 @@ def clues(rule_name: str, failure: Failure, context: Context, files: Files) -> l
     """The likeliest first. If the error has no line of its own, the first one is its place."""
     launch = files[context.site.filename]
     call = launch.node_at(context.site)
-    found = list(_in_kernel(rule_name, context, files, call))
+    found = list(_in_index_map(rule_name, failure, context, files))
+    found += _in_kernel(rule_name, context, files, call)
+    found += _near_error(rule_name, failure, files)
     found += _parts(rule_name, failure, context, files)
     if call is not None:
         found += _arguments(rule_name, failure.text, launch, call)
@@ -58,6 +62,65 @@ def clues(rule_name: str, failure: Failure, context: Context, files: Files) -> l
         calls = [node for node in launch.parents if _callee(node) == callee]
         found += [Related(f"`{callee}` is called here", launch.place_of(n)) for n in calls[:1]]  # type: ignore[arg-type]
     return found
+
+
+def keyword_at_fault(failure: Failure, call: Location, files: Files) -> Place | None:
+    file, name = files[call.filename], unexpected_keyword(failure)
+    keywords = getattr(file.node_at(call), "keywords", ()) if name else ()
+    return next((file.place_of(each) for each in keywords if each.arg == name), None)
+
+
+def _in_index_map(
+    rule_name: str, failure: Failure, context: Context, files: Files
+) -> Iterator[Related]:
+    location = failure.index_map
+    if rule_name == "index-map-non-integer" and location is None:
+        location = next((p.location for p in context.parts if p.kind == "float map"), None)
+    if location is None or (function := files[location.filename].node_at(location)) is None:
+        return
+    file = files[location.filename]
+    if miscalled_function(failure):
+        yield Related("the index map", file.place_of(function))
+        return
+    position = re.search(r"Output\[(\d+)\]", failure.text)
+    for result in _results(function):
+        item = getattr(result, "elts", [])[int(position[1]) :] if position else []
+        yield Related("the index map returns this", file.place_of([*item, result][0]))
+
+
+def _results(function: ast.AST) -> list[ast.expr]:
+    if isinstance(function, ast.Lambda):
+        return [function.body]
+    return [n.value for n in _own_nodes(function) if isinstance(n, ast.Return) and n.value]
+
+
+def _near_error(rule_name: str, failure: Failure, files: Files) -> Iterator[Related]:
+    """The function that JAX called or decorated there, and the value that was stored."""
+    if not failure.trail:
+        return
+    file = files[failure.trail[0].filename]
+    node = file.node_at(failure.trail[0])
+    parent = file.parents.get(node) if node else None
+    name = miscalled_function(failure)
+    if isinstance(parent, Function) and node in parent.decorator_list:
+        yield Related("the function", file.place_of(parent))
+        if not name:
+            yield from (Related("it returns this", file.place_of(n)) for n in _results(parent))
+    elif name:
+        named = [n for n in file.parents if isinstance(n, Function) and n.name == name]
+        nearest = sorted(named, key=lambda each: abs(each.lineno - failure.trail[0].row))
+        yield from (Related(f"`{name}` is defined here", file.place_of(n)) for n in nearest[:1])
+    if failure.stage == "trace" and node is not None and rule_name in _ABOUT_VALUES:
+        statement = parent if isinstance(parent, ast.Assign | ast.AugAssign) else node
+        yield from list(_assignments(file, statement))[:_MOST_OF_A_KIND]
+
+
+def _assignments(file: File, node: ast.AST) -> Iterator[Related]:
+    """Where the local variables in a piece of code got their values."""
+    for name in (each for each in ast.walk(node) if isinstance(each, ast.Name)):
+        source = binding(file, name)
+        if isinstance(source, ast.Assign) and source is not node:
+            yield Related(f"`{name.id}` is set here", file.place_of(source))
 
 
 def _callee(node: ast.AST) -> str | None:
@@ -83,9 +146,7 @@ def _in_kernel(
     if kernel is None:
         return
     if rule_name == "kernel-returns-value":
-        for node in _own_nodes(kernel):
-            if isinstance(node, ast.Return) and node.value is not None:
-                yield Related("the kernel returns this", file.place_of(node))
+        yield from (Related("the kernel returns this", file.place_of(n)) for n in _results(kernel))
     elif rule_name == "kernel-captures-array":
         yield from _captures(file, kernel, files[context.site.filename], call)
     if rule_name in ("kernel-arity", "kernel-returns-value", "kernel-captures-array"):

@@ -2,8 +2,9 @@
 
 import re
 
-from pallint.catalog.history import history, name_change
+from pallint.catalog.history import keyword_change, name_change
 from pallint.catalog.rules import Rule, all_rules, rule
+from pallint.catalog.surface import surface
 from pallint.target import NEWEST_JAX
 from pallint.trace.worker.records import Failure
 
@@ -19,7 +20,10 @@ _MISSING_NAMES = [
         rf"No module named 'jax\.experimental\.pallas(?P<module>)\.(?P<name>[\w.]+)'",
     )
 ]
-_UNEXPECTED_KEYWORD = re.compile(r"unexpected keyword argument '(\w+)'")
+_UNEXPECTED_KEYWORD = re.compile(
+    r"(?<![\w.])(?P<callee>\w+)(?:\.__init__)?\(\) got an unexpected keyword argument '(?P<keyword>\w+)'"
+)
+_MISSING_MEMBER = re.compile(r"type object '(?P<owner>\w+)' has no attribute '(?P<name>\w+)'")
 # These say only that this machine has no accelerator.
 _ABSENT_HARDWARE = re.compile(
     r"Unsupported [GT]PU device kind|No supported GPU devices found|Only interpret mode is supported"
@@ -35,27 +39,29 @@ _NOISE = [
         (r'\bloc\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|"[^"\n]*"\((?:callsite\(|").*?\): ', ""),
         (r"\s*(?:Please file|The error occurred|See https?:|For (?:more|simplicity)|at location:"
          r"|The MLIR operation involved|note: |Allocation sizes|Program \w+ requirement).*", ""),
+        (r"\s*see current operation.*| with MLIR module name `[^`]*`(?: HLO name `[^`]*`)?", ""),
         (r" (?:at|in) \S+\.py:\d+", ""),
         (r"\s+", " "),
     )
 ]  # fmt: skip
-# Where Python's own errors, which say little, can be trusted to mean a rule.
+_WRONG_COUNT = re.compile(
+    r"TypeError: (?P<function>\S+)\(\) (?:takes .*positional arg|missing \d+ req|got multiple values)"
+)
+# Python's own errors say little: these rules need to know what JAX was working on.
 _SUBJECTS = {
-    "index-map-arity": ("index map",),
-    "index-map-non-scalar": ("index map",),
-    "kernel-arity": ("kernel", "pallas"),
-    "missing-custom-vjp": ("gradient",),
+    "index-map-arity": "index map",
+    "index-map-non-scalar": "index map",
 }
 
 
 def rules_for_text(text: str) -> list[Rule]:
     """The rules that explain a pasted error or traceback, the likeliest first."""
     text = _COLOR.sub("", text)
-    if (api_rule := _api_rule(text)) is not None:
-        return [api_rule]
     matches = _matching(text) or _matching(" ".join(text.split()))
-    if "index_map" in text or "to_block_mapping" in text:
-        matches.sort(key=lambda found: not found.name.startswith("index-map"))
+    if api_rule := _api_rule(text):
+        return [api_rule]
+    if _WRONG_COUNT.search(text) and re.search("index_map|to_block_mapping", text):
+        return [rule("index-map-arity")]
     return matches
 
 
@@ -63,16 +69,30 @@ def rule_for(failure: Failure) -> Rule | None:
     """None if the error is not a known one."""
     if failure.rule:
         return rule(failure.rule)
-    if (api_rule := _api_rule(failure.text)) is not None:
+    if api_rule := _api_rule(failure.text):
         return api_rule
     if failure.subject is None:
         return None  # it did not pass through Pallas
+    if _WRONG_COUNT.match(failure.text) and failure.context:
+        return _arity_rule(failure)
     backend = failure.context.backend if failure.context else None
-    for found in _matching(failure.text):
+    for found in _matching(f"{failure.traceback}\n{failure.text}"):
         runs_there = backend is None or not found.backends or backend in found.backends
-        if runs_there and _fits(found, failure):
+        is_about_it = _SUBJECTS.get(found.name, failure.subject) == failure.subject
+        if runs_there and is_about_it and not found.name.endswith(("-api", "-keyword")):
             return found
     return None
+
+
+def miscalled_function(failure: Failure) -> str | None:
+    """The name of the function that got too many or too few arguments."""
+    match = _WRONG_COUNT.match(failure.text)
+    return match["function"].rpartition(".")[2] if match else None
+
+
+def unexpected_keyword(failure: Failure) -> str | None:
+    match = _UNEXPECTED_KEYWORD.search(failure.text)
+    return match["keyword"] if match else None
 
 
 def is_about_absent_hardware(failure: Failure) -> bool:
@@ -97,22 +117,35 @@ def _matching(text: str) -> list[Rule]:
     return sorted(filter(lengths.get, lengths), key=lambda found: -lengths[found])
 
 
-def _fits(found: Rule, failure: Failure) -> bool:
-    if failure.subject not in _SUBJECTS.get(found.name, (failure.subject,)):
-        return False
-    return not (found.name == "kernel-arity" and failure.trail and failure.subject == "kernel")
+def _arity_rule(failure: Failure) -> Rule | None:
+    """By who made the call. If it was the user, Python's own words are the best there are."""
+    if not failure.traceback:
+        return None
+    if failure.subject == "index map":
+        return rule("index-map-arity")
+    if "inline_mgpu" in failure.traceback:
+        return rule("inline-mgpu-signature")
+    if re.search(r"in (?:when|loop|_wrapped|_cond|cond|fori_loop)\b", failure.traceback):
+        return rule("when-loop-misuse")
+    return rule("kernel-arity") if not failure.trail or "body" in failure.traceback else None
 
 
 def _api_rule(text: str) -> Rule | None:
+    """For a name or a keyword that the installed JAX does not have."""
     for pattern in _MISSING_NAMES:
-        if (match := pattern.search(text)) and match["module"] in _MODULES:
-            change = name_change(f"{_MODULES[match['module']]}.{match['name']}", NEWEST_JAX)
-            return rule("removed-api") if change else None
-    if (match := _UNEXPECTED_KEYWORD.search(text)) is None:
-        return None
-    for callee, changes in history().keywords.items():
-        owner = callee.rpartition(".")[2]
-        is_named = re.search(rf"\b(?:{owner}|Mesh)(?:\.__init__)?\(\) got an unexpected", text)
-        if is_named and match[1] in changes:
+        if match := pattern.search(text):
+            name = f"{_MODULES.get(match['module'])}.{match['name']}"
+            return rule("removed-api" if name_change(name, NEWEST_JAX) else "unknown-api")
+    if match := _MISSING_MEMBER.search(text):
+        names = (f"{module}.{match['owner']}.{match['name']}" for module in _MODULES.values())
+        if any(name_change(name, NEWEST_JAX) for name in names):
             return rule("removed-api")
-    return None
+    if (match := _UNEXPECTED_KEYWORD.search(text)) is not None:
+        # `plgpu.kernel` passes the keywords that it does not know on to its mesh.
+        names = [match["callee"], *["kernel"] * (match["callee"] == "Mesh")]
+        callees = [f"{module}.{name}" for module in _MODULES.values() for name in names]
+        if any(keyword_change(callee, match["keyword"]) for callee in callees):
+            return rule("removed-api")
+        is_pallas = any(match["callee"] in surface().members(each) for each in _MODULES.values())
+        return rule("unknown-keyword") if is_pallas and match["callee"] != "kernel" else None
+    return next((found for found in _matching(text) if found.name == "removed-api"), None)

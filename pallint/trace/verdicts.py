@@ -19,7 +19,7 @@ _STAGE_VERBS = {"trace": "tracing", "lower": "lowering", "compile": "compiling"}
 _BACKEND_NAMES = {"tpu": "TPU", "triton": "Triton", "mosaic-gpu": "Mosaic GPU"}
 # Rules for which the sizes or the dtypes in the user's code are beside the point.
 _NOT_ABOUT_TYPES = ("index-map", "debug-print", "kernel-arity", "kernel-returns", "kernel-capt",
-                    "python-control", "ref-used", "when-loop", "missing-", "removed-")  # fmt: skip
+                    "python-control", "ref-used", "when-loop", "missing-", "removed-", "unknown-")  # fmt: skip
 
 
 class Verdicts:
@@ -71,6 +71,8 @@ class Verdicts:
 
     def _outside_launch(self, failure: Failure, known: Rule | None, otherwise: Place) -> Finding:
         place = self._files.place(failure.trail[0]) if failure.trail else otherwise
+        if failure.trail and known:
+            place = clues.keyword_at_fault(failure, failure.trail[0], self._files) or place
         message = failure.text if failure.rule else detail(failure.text)
         if known is None:
             message = f"the code stopped with {message}"
@@ -88,6 +90,7 @@ class Verdicts:
         related = clues.clues(known.name, failure, context, files)
         own = failure.trail[0] if failure.trail else None
         place = files.place(own or context.site) if own or not related else related[0].place
+        place = clues.keyword_at_fault(failure, own or context.site, files) or place
         related = [Related(text, files.place(at)) for text, at in failure.related] + related
         related += self._callers(failure.trail[1:])
         if not known.name.startswith(_NOT_ABOUT_TYPES):
@@ -146,4 +149,7 @@ def _message(failure: Failure, known: Rule, context: Context) -> str:
         doing += f" stops at {failure.operation}"
     else:
         doing += " fails"
-    return f"{_cause(known)}{EVIDENCE_MARK}{operands or 'no operands'}, {doing}: {detail(failure.text)}"
+    text = detail(failure.text)
+    if text.isidentifier() and failure.traceback:  # a bare assertion
+        text += f" at `{failure.traceback.splitlines()[-1]}`"
+    return f"{_cause(known)}{EVIDENCE_MARK}{operands or 'no operands'}, {doing}: {text}"

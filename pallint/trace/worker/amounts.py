@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from . import jax_private, patching
-from .failures import type_of
+from .entry_syntax import type_of
 from .frames import is_user_file, user_stack
 from .records import Found, Problem
 from .state import STATE
@@ -28,7 +28,11 @@ def _watched(function: Callable[..., Any]) -> Callable[..., Any]:
     def watch(*args: Any, **kwargs: Any) -> Any:
         call, caller = STATE.thread.call, sys._getframe(1)
         amount = args[1] if len(args) > 1 else kwargs.get("value", kwargs.get("inc"))
-        is_checked = call and not call.is_guessed and is_user_file(caller.f_code.co_filename)
+        is_checked = (
+            call
+            and not (call.is_guessed or call.expects_error)
+            and is_user_file(caller.f_code.co_filename)
+        )
         if call and is_checked and (mistake := _mistake(amount)):
             rule, what = mistake
             message = f"the amount of `{function.__name__}` is {what}"

@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 
-from . import failures, jax_private
+from . import failures, jax_private, locating
 from .checker import CHECKER, Pending
 from .frames import user_stack
 from .launchers import new_call, stand_in_returned
@@ -96,7 +96,7 @@ def _capturing(primitive: Any, original: Callable[..., Any]) -> Callable[..., An
         try:
             return original(context, *nodes, **params)
         except Exception as error:
-            failures.mark_as_running(error)
+            failures.mark_as_interpreted(error, locating.failure_of(error, "lower", call).trail)
             raise
 
     return rule

@@ -12,7 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from . import backends, failures, jax_private
+from . import backends, building, failures, jax_private
+from .compiler import COMPILER
+from .entry_syntax import type_of
 from .lowering import apart, lower
 from .records import (
     CapturedLaunch,
@@ -58,7 +60,6 @@ class Checker:
         self._seen: set[str] = set()
         self._unproved: list[Pending] = []
         self._unsimulated: list[Pending] = []
-        self._compiler: Any = None
 
     def check(
         self,
@@ -81,7 +82,7 @@ class Checker:
             if not params["interpret"]:
                 apart(call, backend, lambda: lower(launch))
             return None
-        context = replace(call.context(backend), operands=tuple(map(failures.type_of, avals)))
+        context = replace(call.context(backend), operands=tuple(map(type_of, avals)))
         with self._lock, self._guard(context):
             self._prove(only_with_values=True)
             key = _fingerprint(launch, call, is_split)
@@ -110,52 +111,33 @@ class Checker:
         STATE.is_recording = False
         while self._unsimulated:
             self._simulate(self._unsimulated.pop(0))
-        if self._compiler is not None:
-            self._compiler.stop()
+        COMPILER.stop()
 
     def _build(self, pending: Pending, is_assumed: bool) -> None:
-        lowered, failure = self._lower(pending, pending.launch)
-        if failure is not None and is_assumed and pending.launch.backend == "tpu":
-            chip = STATE.request.chips["gpu"]
-            on_gpu = replace(pending.launch, backend="triton", chip=chip)
-            if self._lower(pending, on_gpu)[0] is not None:
-                pending.context = replace(pending.context, is_backend_assumed=True)
-                pending.launch = on_gpu
-        if lowered is not None:
+        with _step(pending.key, "lower", pending.context) as is_safe:
+            if not is_safe:
+                return
+            built = building.lowered(pending.launch, pending.call)
+            if isinstance(built, Failure) and is_assumed and pending.launch.backend == "tpu":
+                self._try_on_gpu(pending)
+        if not isinstance(built, Failure):
             pending.stage = "lower"
             if STATE.request.compile and not pending.call.is_guessed:
-                failure = self._compile(pending, lowered)
-        if failure is not None:
-            STATE.emit(replace(failure, context=pending.context))
+                with _step(pending.key, "compile", pending.context):
+                    built = building.compiled(built, pending.launch, pending.call)
+                pending.stage = "compile" if built is None else "lower"
+        if isinstance(built, Problem):
+            STATE.emit(Found(built, pending.context))
+        elif isinstance(built, Failure):
+            parts = pending.call.context().parts  # lowering a pipeline adds some
+            STATE.emit(replace(built, context=replace(pending.context, parts=parts)))
 
-    def _lower(self, pending: Pending, launch: CapturedLaunch) -> tuple[Any, Failure | None]:
-        from .narrowing import narrowed
-
-        call = pending.call
-        with _step(pending, "lower") as is_safe:
-            try:
-                return (
-                    apart(call, launch.backend, lambda: lower(launch)) if is_safe else None
-                ), None
-            except Exception as error:
-                failure = failures.of_launch(error, "lower", call, launch.backend)
-            return None, narrowed(failure, launch, call)
-
-    def _compile(self, pending: Pending, lowered: Any) -> Failure | None:
-        from .compiler import Compiler
-
-        self._compiler = self._compiler or Compiler()
-        launch, devices = pending.launch, getattr(pending.launch.mesh, "size", 1)
-        answer = self._compiler.compile(jax_private.module_bytes(lowered), launch, devices)
-        if answer.skipped:
-            STATE.emit(Found(Problem("partial-check", answer.skipped, None), pending.context))
-        elif answer.error:
-            trail = failures.inside(failures.locations_in_text(answer.error), pending.call)
-            attempt = pending.context.attempt
-            return Failure("compile", answer.error, trail, subject="pallas", attempt=attempt)
-        else:
-            pending.stage = "compile"
-        return None
+    def _try_on_gpu(self, pending: Pending) -> None:
+        """A launch that shows no backend may be meant for the one on which it works."""
+        on_gpu = replace(pending.launch, backend="triton", chip=STATE.request.chips["gpu"])
+        if not building.lowering_error(on_gpu, pending.call):
+            pending.context = replace(pending.context, is_backend_assumed=True)
+            pending.launch = on_gpu
 
     def _report_split(self, pending: Pending, is_assumed: bool) -> None:
         text = "the launch is part of a computation on several devices, but not inside `shard_map`"
@@ -191,7 +173,7 @@ class Checker:
 
             return simulate.simulate(pending.launch, seconds)
 
-        with _step(pending, "simulate") as is_safe:
+        with _step(pending.key, "simulate", pending.context) as is_safe:
             if is_safe:
                 self._collect(pending, simulate, seconds + _GRACE_SECONDS)
 
@@ -217,10 +199,10 @@ class Checker:
 
 
 @contextmanager
-def _step(pending: Pending, stage: Stage) -> Iterator[bool]:
+def _step(launch_key: str, stage: Stage, context: Context) -> Iterator[bool]:
     """Brackets native code that may crash. Yields False if it did so in an earlier worker."""
-    key = f"{stage} {pending.key}"
-    STATE.emit(Step(key, stage, pending.context))
+    key = f"{stage} {launch_key}"
+    STATE.emit(Step(key, stage, context))
     try:
         yield key not in STATE.request.skipped_steps
     finally:

@@ -1,12 +1,13 @@
 """Hands lowered launches to the native compilers, in a process of their own: they can abort."""
 
+import functools
 import os
 import pickle
 import select
 import subprocess
 import sys
 import tempfile
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from .records import CapturedLaunch, Event
 from .state import STATE
@@ -23,9 +24,13 @@ class Answer(NamedTuple):
 class Compiler:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
-        self._log = tempfile.TemporaryFile(dir=STATE.request.folder)  # noqa: SIM115
 
-    def compile(self, module: bytes, launch: CapturedLaunch, devices: int) -> Answer:
+    @functools.cached_property
+    def _log(self) -> IO[bytes]:
+        return tempfile.TemporaryFile(dir=STATE.request.folder)
+
+    def compile(self, module: bytes, launch: CapturedLaunch) -> Answer:
+        devices = launch.mesh.size if launch.mesh is not None else 1
         process = self._process = self._process or self._start()
         assert process.stdin is not None and process.stdout is not None
         logged = os.fstat(self._log.fileno()).st_size
@@ -68,3 +73,6 @@ class Compiler:
         return (
             os.pread(self._log.fileno(), _MOST_LOG_BYTES, offset).decode(errors="replace").strip()
         )
+
+
+COMPILER = Compiler()

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from typing import Any
 
 ARRAY = "__pallint_array__"
 _KINDS = {"f": "float", "bf": "bfloat", "i": "int", "s": "int", "u": "uint", "c": "complex"}
@@ -23,6 +24,13 @@ def dtype_named(name: str) -> str | None:
 
 def short_dtype(name: str) -> str:
     return re.sub(r"^[a-z]+(?=\d)", lambda match: _PREFIXES.get(match[0], match[0]), name)
+
+
+def type_of(value: Any) -> str:
+    """`f32[8,128]` for an array or an abstract value."""
+    if not hasattr(value, "shape") or not hasattr(value, "dtype"):
+        return type(value).__name__
+    return f"{short_dtype(str(value.dtype))}[{','.join(map(str, value.shape))}]"
 
 
 class _Arrays(ast.NodeTransformer):

@@ -1,16 +1,21 @@
 """Finds the equation that a backend rejected, and the lines that its operands came from."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from types import FrameType
 from typing import Any
 
+import jax.numpy as jnp
+
 from . import jax_private
-from .failures import inside, type_of
+from .backends import kernel_jaxprs
+from .entry_syntax import type_of
 from .frames import user_locations
-from .records import Location
+from .records import Failure, Location
 from .state import Call
 
 _MOST_OPERANDS = 3
+_ARRANGING = frozenset({"broadcast_in_dim", "convert_element_type", "jit", "reshape", "squeeze"})
 
 
 def trail(equation: Any) -> tuple[Location, ...]:
@@ -21,12 +26,48 @@ def being_lowered(stack: Sequence[FrameType], call: Call) -> Any:
     """The innermost one that the user wrote. Those inside `jnp` functions have no user frame."""
     for frame in stack:
         equation = frame.f_locals.get("eqn")
-        if jax_private.is_equation(equation) and inside(trail(equation), call):
+        if jax_private.is_equation(equation) and call.inside(trail(equation)):
             return equation
     return None
 
 
-def signature(equation: Any) -> str:
+def described(failure: Failure, equation: Any, params: dict[str, Any], call: Call) -> Failure:
+    """With the rejected operation and its operands. If it is None, that at the failure's place."""
+    kernel = [each for jaxpr in kernel_jaxprs(params) for each in _walk(jaxpr)] if params else []
+    if equation is None and failure.trail:
+        start = _start(failure.trail[0])
+        there = [each for each in kernel if [*map(_start, trail(each)[:1])] == [start]]
+        equation = max(
+            reversed(there), key=lambda e: e.primitive.name not in _ARRANGING, default=None
+        )
+    if equation is None or jax_private.inner_jaxprs(equation) and equation.primitive.name != "jit":
+        return failure
+    makers = {id(var): each for each in kernel for var in each.outvars}
+    origins = tuple(_operand_origins(equation, makers, call))
+    return replace(failure, operation=_signature(equation), related=failure.related + origins)
+
+
+def first_non_integer(jaxpr: Any) -> tuple[Location, ...]:
+    """Where a wrong result of an index map left the integers."""
+    jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
+    makers = {id(var): each for each in getattr(jaxpr, "eqns", ()) for var in each.outvars}
+    found: tuple[Location, ...] = ()
+    candidates = getattr(jaxpr, "outvars", ())
+    while wrong := [var for var in candidates if id(var) in makers and _is_wrong_index(var.aval)]:
+        equation = makers[id(wrong[0])]
+        found, candidates = trail(equation) or found, equation.invars
+    return found
+
+
+def _is_wrong_index(aval: Any) -> bool:
+    return aval.dtype not in (jnp.int32, jnp.int64)
+
+
+def _start(location: Location) -> tuple[str, int, int | None]:
+    return location.filename, location.row, location.column
+
+
+def _signature(equation: Any) -> str:
     """Such as `dot_general(f32[8,128], f32[128,128])`."""
     name = equation.params["name"] if equation.primitive.name == "jit" else equation.primitive.name
     avals = [var.aval for var in equation.invars if hasattr(var.aval, "shape")]
@@ -34,34 +75,29 @@ def signature(equation: Any) -> str:
     return f"{name}({', '.join(map(type_of, shaped[:_MOST_OPERANDS]))})"
 
 
-def walk(jaxpr: Any) -> Iterator[Any]:
+def _walk(jaxpr: Any) -> Iterator[Any]:
     for equation in jaxpr.eqns:
         yield equation
         for inner in jax_private.inner_jaxprs(equation):
-            yield from walk(inner)
+            yield from _walk(inner)
 
 
-def operand_origins(
-    equation: Any, stack: Sequence[FrameType], call: Call
-) -> tuple[tuple[str, Location], ...]:
+def _operand_origins(
+    equation: Any, makers: dict[int, Any], call: Call
+) -> Iterator[tuple[str, Location]]:
     """Where each array operand was computed, and where each ref was declared."""
-    frame = next(frame for frame in stack if frame.f_locals.get("eqn") is equation)
-    siblings = getattr(frame.f_locals.get("jaxpr"), "eqns", ())
-    makers = {id(var): sibling for sibling in siblings for var in sibling.outvars}
-    found = []
     for var in equation.invars[:_MOST_OPERANDS]:
         if jax_private.is_ref(var.aval):
-            declared = _declarations(var.aval, call)
-            found += [(f"the {type_of(var.aval)} ref is declared here", at) for at in declared]
-        elif id(var) in makers and (made := inside(trail(makers[id(var)]), call)):
-            found.append((f"the {type_of(var.aval)} operand comes from here", made[0]))
-    return tuple(found)
+            for at in _declarations(var.aval, call):
+                yield f"the {type_of(var.aval)} ref is declared here", at
+        elif id(var) in makers and (made := call.inside(trail(makers[id(var)]))):
+            yield f"the {type_of(var.aval)} operand comes from here", made[0]
 
 
 def _declarations(aval: Any, call: Call) -> list[Location]:
-    """The one spec or scratch entry that has the ref's shape, dtype and memory, if only one has."""
+    """The specs or scratch entries with the ref's shape, dtype and memory, if they are few."""
     wanted = tuple(aval.shape), str(aval.dtype)
     alike = [part for part in call.parts if (part.shape, part.dtype) == wanted]
     alike = [part for part in alike if part.memory == str(aval.memory_space or "")] or alike
     places = list(dict.fromkeys(part.location for part in alike))
-    return places if len(places) == 1 else []
+    return places if len(places) <= 2 else []

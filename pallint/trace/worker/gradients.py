@@ -1,7 +1,7 @@
 """Catches a kernel that is differentiated with no rule of its own, and lets the program go on."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import capture, failures, jax_private
@@ -12,7 +12,6 @@ from .state import STATE
 
 _NEAR = 8  # frames between a JVP rule and the code that wants it for reverse mode
 _TRANSFORMS = frozenset({"vjp", "_vjp", "jvp", "linearize", "value_and_grad_f", "jacfun"})
-_differentiating: set[Location] = set()
 
 
 def install() -> None:
@@ -21,18 +20,13 @@ def install() -> None:
     )
 
 
-def differentiated_at(trail: Iterable[Location]) -> bool:
-    """Whether one of these lines has asked for the derivative of a kernel."""
-    return not _differentiating.isdisjoint(trail)
-
-
 def _guarded(primitive: Any, rule: Callable[..., Any] | None) -> Callable[..., Any]:
     def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
         call = capture.call_of(params)
         nearby = {frame.f_code.co_name for frame in itertools.islice(stack(), _NEAR)}
         is_reverse = not nearby.isdisjoint(jax_private.LINEARIZERS)
         trail = _transform_call()
-        _differentiating.update(trail)
+        STATE.differentiating.update(trail)
         is_ours = call is not None and STATE.is_watching and not call.expects_error
         text = "the kernel is differentiated in reverse mode, which Pallas cannot do"
         try:

@@ -54,10 +54,10 @@ BACKEND_PACKAGES = {
     "jax._src.pallas.mosaic_gpu.": "mosaic-gpu",
     "jax._src.pallas.triton.": "triton",
 }
-# Names of JAX's own functions, as they appear in a traceback.
+# Names of JAX's own functions and variables, as they appear in a traceback.
 SPEC_FUNCTIONS = frozenset({"to_block_mapping"})
-BLOCK_CHECKS = frozenset({"_check_block_mappings", "_check_block_mapping"})
-KERNEL_TRACERS = frozenset({"_trace_kernel_to_jaxpr", "kernel_body", "_error_if_non_ref_consts"})
+BLOCK_VARIABLES = ("bm", "block_mapping", "spec", "block_spec")
+INDEX_MAP_CLASS = "_IndexMapFunc"
 LINEARIZERS = frozenset({"linearize_from_jvp", "fallback_linearize_rule"})
 INLINE_RULES = frozenset({"_inline_mgpu_lowering_rule", "_populate_custom_primitive_op_block"})
 
@@ -186,6 +186,36 @@ def is_equation(value: object) -> bool:
 
 def inner_jaxprs(equation: Any) -> list[Any]:
     return list(core.jaxprs_in_params(equation.params))
+
+
+def _carried(jaxpr: Any) -> list[Any]:
+    """For each result of a loop's body, a parameter of its type."""
+    return [next((v for v in jaxpr.invars if v.aval == out.aval), None) for out in jaxpr.outvars]
+
+
+def can_truncate(jaxpr: Any) -> bool:
+    return all(var is not None for var in _carried(jaxpr))
+
+
+def truncated(jaxpr: Any, length: int, *last: Any) -> Any:
+    """The first equations of a jaxpr, then `last`. A result that is gone is a parameter instead."""
+    equations = [*jaxpr.eqns[:length], *last]
+    made = {id(var) for equation in equations for var in equation.outvars}
+    results = zip(jaxpr.outvars, _carried(jaxpr), strict=True)
+    return jaxpr.replace(eqns=equations, outvars=[a if id(a) in made else b for a, b in results])
+
+
+def with_body(equation: Any, old: Any, new: Any) -> Any:
+    """The equation with another jaxpr in place of one of its own."""
+
+    def swapped(value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(swapped, value))
+        if value is old:
+            return new
+        return value.replace(jaxpr=new) if getattr(value, "jaxpr", None) is old else value
+
+    return equation.replace(params={name: swapped(each) for name, each in equation.params.items()})
 
 
 def is_ref(aval: object) -> bool:

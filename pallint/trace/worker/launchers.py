@@ -11,7 +11,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from . import backends, failures, jax_private, origins, patching
+from . import backends, failures, jax_private, locating, origins, patching
+from .entry_syntax import type_of
 from .frames import definition_of, expects_error, is_jax_file, user_stack
 from .records import Checked, Event
 from .state import STATE, Call
@@ -97,7 +98,7 @@ class _Launch:
         if is_decorating:
             call.kernel = definition_of(args[0])
         else:
-            call.operands = tuple(map(failures.type_of, jax.tree.leaves(args)))
+            call.operands = tuple(map(type_of, jax.tree.leaves(args)))
         if self._function is None:
             return self._stand_in(call)
         return self._guarded(
@@ -112,7 +113,7 @@ class _Launch:
         except Exception as error:
             if call.expects_error or failures.is_from_running(error):
                 raise
-            STATE.emit(failures.of_launch(error, "trace", call))
+            STATE.emit(locating.failure_of(error, "trace", call))
             STATE.emit(Checked(call.context(), None))
         return otherwise()
 

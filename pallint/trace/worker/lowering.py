@@ -24,6 +24,7 @@ def apart(
 
     def run() -> None:
         STATE.thread.is_checking, STATE.thread.family = True, family_of(backend)
+        STATE.thread.call = call
         jax_private.set_local_options(call.settings)
         try:
             outcome.append((work(), None))

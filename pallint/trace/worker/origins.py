@@ -3,14 +3,14 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Mapping
-from types import ModuleType
+from collections.abc import Iterable, Iterator, Mapping
+from types import FrameType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from . import jax_private
-from .frames import is_user_file, location_of, stack
+from .frames import definition_of, is_user_file, location_of, stack
 from .patching import after_import
 from .records import Location, Part
 from .state import STATE
@@ -24,6 +24,7 @@ def install() -> None:
     for module_name, name, kind in jax_private.SET_UP_CLASSES:
         after_import(module_name, functools.partial(_stamp_instances, name=name, kind=kind))
     after_import(jax_private.PALLAS_CORE, _note_blocks)
+    after_import(jax_private.PALLAS_CORE, _note_float_indices)
 
 
 def _stamp_instances(module: ModuleType, name: str, kind: str) -> None:
@@ -34,13 +35,21 @@ def _stamp_instances(module: ModuleType, name: str, kind: str) -> None:
     @functools.wraps(original)
     def init(self: Any, *args: Any, **kwargs: Any) -> None:
         original(self, *args, **kwargs)
-        near = itertools.islice(stack(), 1, _NEAR + 1)
-        if frame := next((f for f in near if is_user_file(f.f_code.co_filename)), None):
-            object.__setattr__(self, _STAMP, (kind, location_of(frame.f_code, frame.f_lasti)))
+        if location := _written_at(itertools.islice(stack(), 1, _NEAR + 1)):
+            object.__setattr__(self, _STAMP, (kind, location))
             if STATE.thread.call is not None:
                 STATE.thread.call.parts += parts_of(self)
 
     owner.__init__ = init
+
+
+def _written_at(frames: Iterable[FrameType]) -> Location | None:
+    for frame in frames:
+        if frame.f_globals.get("__name__") == "dataclasses":  # JAX copies specs to fill them in
+            return next(filter(None, map(origin, frame.f_locals.values())), None)
+        if is_user_file(frame.f_code.co_filename):
+            return location_of(frame.f_code, frame.f_lasti)
+    return None
 
 
 def _note_blocks(module: ModuleType) -> None:
@@ -57,6 +66,22 @@ def _note_blocks(module: ModuleType) -> None:
         return mapping
 
     module.BlockSpec.to_block_mapping = to_block_mapping
+
+
+def _note_float_indices(module: ModuleType) -> None:
+    """A pipeline takes a float from an index map, and fails much later, with no word of the map."""
+    owner = getattr(module, jax_private.INDEX_MAP_CLASS)
+    original = owner.__call__
+
+    def evaluate(self: Any, *args: Any, **kwargs: Any) -> Any:
+        indices = original(self, *args, **kwargs)
+        starts = (getattr(index, "start", index) for index in indices)
+        has_float = any("float" in str(getattr(each, "dtype", type(each))) for each in starts)
+        if has_float and STATE.thread.call and (location := definition_of(self)):
+            STATE.thread.call.parts.append(Part("float map", location))
+        return indices
+
+    owner.__call__ = evaluate
 
 
 def origin(value: object) -> Location | None:

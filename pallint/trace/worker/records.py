@@ -88,7 +88,7 @@ class Request:
 class Part:
     """A piece of a launch's set-up, and where the user wrote it."""
 
-    kind: str  # "block", "scratch", "tiling", "swizzle", "params" or "return type"
+    kind: str  # "block", "scratch", "tiling", "swizzle", "params", "return type" or "float map"
     location: Location
     shape: tuple[int, ...] = ()
     dtype: str = ""
@@ -119,10 +119,12 @@ class Failure:
     text: str  # "ExceptionType: message"
     trail: tuple[Location, ...]  # the user's code that caused it, innermost first
     context: Context | None = None
-    subject: str | None = None  # "index map", "block", "kernel", "gradient" or "pallas"
+    subject: str | None = None  # "index map", "block", "gradient", "pallas" for its other parts
+    traceback: str = ""  # its end, below the user's code
     operation: str = ""  # the operation that was rejected, with its types
     related: tuple[tuple[str, Location], ...] = ()
     attempt: int | None = None
+    index_map: Location | None = None  # the first line of the one at fault
     is_excused: bool = False  # a stand-in result may be the cause
     rule: str | None = None  # if the worker can tell; `text` is then its own wording
     correction: tuple[str, str] | None = None  # an argument of the call at fault, and its value

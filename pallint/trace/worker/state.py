@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,6 +28,11 @@ class Call:
     @property
     def is_guessed(self) -> bool:
         return self.attempt is not None and self.attempt.is_guessed
+
+    def inside(self, trail: Iterable[Location]) -> tuple[Location, ...]:
+        """A trail without the frames that led to the launch."""
+        outside = {(each.filename, each.row, each.column) for each in (self.site, *self.callers)}
+        return tuple(at for at in trail if (at.filename, at.row, at.column) not in outside)
 
     def context(self, backend: str | None = None) -> Context:
         backend = backend or self.backend or STATE.request.backend
@@ -65,6 +70,7 @@ class State:
         self.has_stand_in = False  # some array in the program may be made up
         self.stand_ins_run = 0
         self.counts_stand_ins = False
+        self.differentiating: set[Location] = set()  # the lines that want a kernel's derivative
         self.settled: set[Location] = set()  # the launches that need no further guess
 
     def emit(self, record: Record) -> None:

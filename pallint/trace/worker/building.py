@@ -1,0 +1,62 @@
+"""Lowers and compiles a launch. What goes wrong comes back as a located failure."""
+
+import re
+from typing import Any
+
+from . import equations, failures, jax_private, locating
+from .compiler import COMPILER
+from .lowering import apart, lower
+from .narrowing import narrowed
+from .records import CapturedLaunch, Failure, Problem
+from .state import Call
+
+# No one operation is to blame for these, and a compiler takes long to find them.
+_OUT_OF_MEMORY = re.compile(r"RESOURCE_EXHAUSTED|exceeds available shared memory")
+
+
+def lowered(launch: CapturedLaunch, call: Call) -> Any:
+    """JAX's lowered program, or a Failure."""
+    try:
+        return _lower(launch, call)
+    except Exception as error:
+        failure = locating.failure_of(error, "lower", call, launch.params)
+    if _OUT_OF_MEMORY.search(failure.text):
+        return failure
+    return narrowed(failure, launch, call, lambda shorter: lowering_error(shorter, call))
+
+
+def lowering_error(launch: CapturedLaunch, call: Call) -> str:
+    try:
+        _lower(launch, call)
+    except Exception as error:
+        return failures.text_of(error)
+    return ""
+
+
+def compiled(program: Any, launch: CapturedLaunch, call: Call) -> Failure | Problem | None:
+    """None if the compiler accepts it; a Problem if the compiler could not be asked."""
+    answer = COMPILER.compile(jax_private.module_bytes(program), launch)
+    if answer.skipped:
+        return Problem("partial-check", answer.skipped, None)
+    if not answer.error:
+        return None
+    trail = call.inside(failures.locations_in_text(answer.error))
+    attempt = call.attempt.id if call.attempt else None
+    failure = Failure("compile", answer.error, trail, subject="pallas", attempt=attempt)
+    failure = equations.described(failure, None, launch.params, call)
+    is_slow_to_repeat = answer.error.startswith("CompilerAbort")
+    if is_slow_to_repeat or (launch.backend == "tpu" and _OUT_OF_MEMORY.search(answer.error)):
+        return failure
+    return narrowed(failure, launch, call, lambda shorter: _compile_error(shorter, call))
+
+
+def _lower(launch: CapturedLaunch, call: Call) -> Any:
+    return apart(call, launch.backend, lambda: lower(launch))
+
+
+def _compile_error(launch: CapturedLaunch, call: Call) -> str:
+    try:
+        program = _lower(launch, call)
+    except Exception:
+        return ""
+    return COMPILER.compile(jax_private.module_bytes(program), launch).error
