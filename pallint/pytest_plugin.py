@@ -4,6 +4,8 @@ pytest imports this module in every session, so it loads nothing until the optio
 """
 
 import os
+import sys
+from typing import Any
 
 import pytest
 
@@ -39,20 +41,86 @@ def pytest_configure(config: pytest.Config) -> None:
 def _start(config: pytest.Config, options: object) -> None:
     is_asked = getattr(options, "pallint", False) or getattr(options, "pallint_compile", False)
     is_running = config.pluginmanager.has_plugin("pallint-worker")
-    is_under_pallint_run = config.pluginmanager.has_plugin("_pallint_worker.pytest_hooks")
+    is_under_pallint_run = "_pallint_worker" in sys.modules
     if not is_asked or is_running or is_under_pallint_run:
         return
     from pallint.errors import PallintError
-    from pallint.lint.pytest_session import PytestSession
     from pallint.trace.worker import hooks, pytest_hooks
 
     if not (os.environ.get("PYTEST_XDIST_WORKER") and _REQUEST in os.environ):
         try:
-            session = PytestSession(config, options)
+            session = _Session(config, options)
         except PallintError as error:
             raise pytest.UsageError(f"pallint: {error}") from None
         config.pluginmanager.register(session, "pallint-session")
-        os.environ[_REQUEST] = session.request_path  # xdist's workers inherit it
-        config.add_cleanup(lambda: os.environ.pop(_REQUEST, None) and None)
+        environment = pytest.MonkeyPatch()
+        environment.setenv(_REQUEST, session.request_path)  # xdist's workers inherit it
+        config.add_cleanup(environment.undo)
     hooks.install(os.environ[_REQUEST])
     config.pluginmanager.register(pytest_hooks, "pallint-worker")
+
+
+class _Session:
+    """Holds the folder that all processes write their records to, and reports them at the end."""
+
+    def __init__(self, config: pytest.Config, options: Any) -> None:
+        import tempfile
+        from dataclasses import replace
+
+        from pallint.errors import PallintError
+        from pallint.lint.deeper import Depth, trace_options
+        from pallint.project.project import Choices, Project
+        from pallint.project.settings import CHIPS, Layer
+        from pallint.trace.requests import requests_for, save
+
+        chip = options.pallint_chip
+        if chip is not None and chip not in CHIPS:
+            raise PallintError(
+                f"--pallint-chip: expected one of {', '.join(CHIPS)}, found {chip!r}"
+            )
+        layer = Layer(target=options.pallint_target, chip=(chip,) if chip else ())
+        self._project = Project(Choices(layer), str(config.invocation_params.dir))
+        chosen = trace_options(self._project, Depth(compile=options.pallint_compile))
+        # The tests run once, so of several chips in the settings they see the first.
+        target = chosen.target._replace(chips=chosen.target.chips[:1])
+        self._options = chosen._replace(target=target)
+        self._folder = tempfile.TemporaryDirectory(prefix="pallint-")
+        config.add_cleanup(self._folder.cleanup)
+        self.request_path = save(replace(requests_for(self._options)[0], folder=self._folder.name))
+        self._report = ""
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        from pallint.errors import PallintError
+
+        try:
+            status = self._conclude(session.config.get_terminal_writer().hasmarkup)
+        except PallintError as error:
+            self._report, status = f"pallint: {error}\n", 2
+        if status and session.exitstatus == pytest.ExitCode.OK:
+            failed = pytest.ExitCode.TESTS_FAILED if status == 1 else pytest.ExitCode.USAGE_ERROR
+            session.exitstatus = failed
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        terminalreporter.section("pallint")
+        terminalreporter.write(self._report)
+
+    def _conclude(self, color: bool) -> int:
+        """Write the report. Returns the exit code that `pallint run` would have."""
+        from pallint.lint.baseline import baseline_file, without_baseline
+        from pallint.lint.deeper import settle
+        from pallint.lint.outcome import exit_code
+        from pallint.report import render
+        from pallint.report.summary import summary_lines
+        from pallint.source.document import Documents
+        from pallint.trace.session import read_records
+
+        result = read_records(self._folder.name, self._options)
+        # pytest reports a test that fails for its own reasons.
+        traced = [found for found in result.findings if found.name != "trace-failed"]
+        findings, documents = settle(self._project, traced, result.files).findings, Documents()
+        if baseline := baseline_file(self._project, None):
+            findings = without_baseline(findings, baseline, documents)
+        lines = [*summary_lines(findings), result.summary, *result.warnings]
+        self._report = render(findings, "full", documents, color=color) + "\n".join(lines) + "\n"
+        return exit_code(findings)

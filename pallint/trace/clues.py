@@ -38,6 +38,7 @@ _PARTS = {
     "wgmma-operands": ("swizzle",),
 }
 _CAPACITY_RULES = ("tpu-vmem-capacity", "tpu-smem-capacity", "mgpu-smem-capacity")
+_PART_NAMES = {"params": "compiler's parameters"}
 _CALLS = {
     "collective-id-mismatch": "get_barrier_semaphore",
     "shard-map-missing-vma": "shard_map",
@@ -184,6 +185,10 @@ def _parts(rule_name: str, failure: Failure, context: Context, files: Files) -> 
             on_chip = [part for part in on_chip if "smem" in part.memory.lower()]
         chosen = sorted((part for part in on_chip if part.shape), key=_weight, reverse=True)
         chosen = [part for part in chosen if _weight(part) * 8 >= _weight(chosen[0])]
+    elif rule_name == "gpu-architecture":
+        chosen = [part for part in context.parts if "tmem" in part.memory.lower()]
+    elif rule_name == "kernel-rejected" and not failure.trail:
+        chosen = [part for part in context.parts if part.kind == "params"]
     else:
         kinds = _PARTS.get(rule_name, ())
         chosen = [part for kind in kinds for part in context.parts if part.kind == kind]
@@ -203,7 +208,7 @@ def _weight(part: Part) -> int:
 
 def _label(part: Part) -> str:
     if not part.size:
-        return f"the {part.kind}"
+        return f"the {_PART_NAMES.get(part.kind, part.kind)}"
     amount = f"{part.size / 2**20:.4g} MiB" if part.size >= 2**20 else f"{part.size / 1024:.4g} KiB"
     return f"this {part.kind} of {part.dtype}{list(part.shape)} takes {amount}"
 
@@ -284,15 +289,18 @@ def _default(file: File, parameter: ast.AST | None) -> ast.expr | None:
     return next((default for each, default in [*pairs, *keywords] if each is parameter), None)
 
 
-def dtype_mentions(text: str, context: Context, files: Files) -> list[Related]:
-    """Where the user names an unusual dtype that the error is about."""
-    words = re.findall(r"(?<![a-z])(?:x(?=[a-z]+\d))?([a-z]+\d\w*)", text.lower())
-    dtypes = {dtype_named(word.removeprefix("x")) for word in words} - {None, *_ORDINARY_DTYPES}
+def dtype_mentions(text: str, near: Place, context: Context, files: Files) -> list[Related]:
+    """Where the user names an unusual dtype that the error is about, the nearest first."""
+    words = re.findall(r"(?:\b|(?<=\dx))[a-z]+\d\w*", text.lower())
+    dtypes = set(map(dtype_named, words)) - {None, *_ORDINARY_DTYPES}
+    anchors = [(at.filename, at.row) for at in (context.site, *context.callers)]
+    anchors.append((near.filename, near.span.start.row))
     found = []
-    for filename in dict.fromkeys(each.filename for each in (context.site, *context.callers)):
-        file = files[filename]
+    for filename in dict.fromkeys(name for name, _ in anchors):
+        file, rows = files[filename], [row for name, row in anchors if name == filename]
         for node in file.parents:
             name = getattr(node, "attr", None) or getattr(node, "value", None)
             if isinstance(node, ast.expr) and isinstance(name, str) and name in dtypes:
-                found.append(Related(f"{name} is chosen here", file.place_of(node)))
-    return found[:_MOST_OF_A_KIND]
+                distance = min(abs(node.lineno - row) for row in rows)
+                found.append((distance, Related(f"{name} is chosen here", file.place_of(node))))
+    return [note for _, note in sorted(found)[:_MOST_OF_A_KIND]]

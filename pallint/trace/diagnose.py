@@ -1,5 +1,6 @@
 """Names the rule behind an error from JAX or a compiler, and puts the error in one line."""
 
+import math
 import re
 
 from pallint.catalog.history import keyword_change, name_change
@@ -9,6 +10,7 @@ from pallint.target import NEWEST_JAX
 from pallint.trace.worker.records import Failure
 
 _LONGEST_DETAIL = 400
+_WARPGROUP = 128
 _COLOR = re.compile(r"\x1b\[[\d;]*m")
 _MODULES = {"": "pl", "tpu": "pltpu", "tpu_sc": "plsc", "mosaic_gpu": "plgpu", "triton": "pltriton"}
 _PALLAS = r"jax\.(?:experimental\.)?pallas\.?(?P<module>\w*)"
@@ -39,7 +41,10 @@ _NOISE = [
         (r'\bloc\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|"[^"\n]*"\((?:callsite\(|").*?\): ', ""),
         (r"\s*(?:Please file|The error occurred|See https?:|For (?:more|simplicity)|at location:"
          r"|The MLIR operation involved|note: |Allocation sizes|Program \w+ requirement).*", ""),
-        (r"\s*see current operation.*| with MLIR module name `[^`]*`(?: HLO name `[^`]*`)?", ""),
+        (r"^[EF]\d{4} [\d:.]+ +\d+ \S+\] | Context: \n.*|, context: \[\]| :: launch_alone\S*", ""),
+        (r"^Mosaic failed to compile TPU kernel[^:]*: |^.*?ptxas \S+, line \d+; error +: ", ""),
+        (r"\nptxas .*|(?<=\'): %\d+ = .*|, and index_map \{.*|(?:To dump|This should only) .*", ""),
+        (r"\s*see current operation.*", ""),
         (r" (?:at|in) \S+\.py:\d+", ""),
         (r"\s+", " "),
     )
@@ -80,8 +85,19 @@ def rule_for(failure: Failure) -> Rule | None:
         runs_there = backend is None or not found.backends or backend in found.backends
         is_about_it = _SUBJECTS.get(found.name, failure.subject) == failure.subject
         if runs_there and is_about_it and not found.name.endswith(("-api", "-keyword")):
-            return found
+            return _refined(found, failure)
     return None
+
+
+def _refined(found: Rule, failure: Failure) -> Rule:
+    """Mosaic GPU's search for layouts fails in the same words for several mistakes."""
+    if "Failed to infer" not in failure.text:
+        return found
+    if failure.operation.startswith("wgmma"):
+        return rule("wgmma-operands")
+    shapes = re.findall(r"\[([\d,]+)\]", failure.operation)
+    is_small = any(math.prod(map(int, shape.split(","))) % _WARPGROUP for shape in shapes)
+    return rule("mgpu-array-size" if is_small else "mgpu-layout-conflict")
 
 
 def miscalled_function(failure: Failure) -> str | None:

@@ -1,7 +1,6 @@
 """The launches that the text of each file shows."""
 
-from pallint.model import outline
-from pallint.model.outline import LaunchOutline
+from pallint.model.outline import LaunchOutline, outline_launches
 from pallint.source.relevance import mentions_pallas
 from pallint.source.text import SourceError
 from pallint.target import Target
@@ -16,10 +15,8 @@ class Outlines(dict[str, list[LaunchOutline]]):
     def __missing__(self, filename: str) -> list[LaunchOutline]:
         source, self[filename] = self.files[filename].source, []
         try:
-            if mentions_pallas(source.text.encode(errors="replace")) and hasattr(
-                outline, "outline_launches"
-            ):
-                found = outline.outline_launches(source, self._target)
+            if mentions_pallas(source.text.encode(errors="replace")):
+                found = outline_launches(source, self._target)
                 self[filename] = [each for each in found if each.place.filename == filename]
         except SourceError:
             pass  # reading reports it

@@ -48,6 +48,8 @@ class File:
         """The node with just that span, else the largest that starts there."""
         nodes = [n for n in self.parents if isinstance(n, ast.expr | ast.stmt)]
         if location.column is None:
+            if location.end_row is not None:
+                return None  # a running line, not the first of a function
             functions = (node for node in nodes if isinstance(node, Function | ast.Lambda))
             return next((node for node in functions if _first_row(node) == location.row), None)
         end = location.end_row, location.end_column

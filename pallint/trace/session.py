@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from pallint.catalog.rules import rule
 from pallint.errors import PallintError
+from pallint.trace.inbox import Inbox
 from pallint.trace.interpreter import find_python
 from pallint.trace.options import Progress, TraceOptions, TraceResult
 from pallint.trace.outcome import Outcome
@@ -32,6 +33,15 @@ def run_program(
     if status and not any(isinstance(record, Checked | Failure) for record in records):
         raise PallintError(f"`{' '.join(argv)}` exited with status {status} before any launch")
     return Outcome(records, outlines, options).result(scripts)
+
+
+def read_records(folder: str, options: TraceOptions) -> TraceResult:
+    """The result of workers that something else has started, as pytest does."""
+    records = Inbox(folder).take()
+    for record in records:
+        if isinstance(record, Event) and record.kind == "fatal":
+            raise PallintError(record.value)
+    return Outcome(records, Outlines(Files(), options.target), options).result([])
 
 
 def trace_files(

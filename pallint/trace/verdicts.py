@@ -28,6 +28,7 @@ class Verdicts:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._found: dict[tuple[str, Place], Finding] = {}
+        self._rejections: dict[tuple[str, Location, str | None], tuple[str, Place]] = {}
         self._chips: dict[tuple[str, Place], list[str]] = {}
 
     def findings(self, chosen_chips: Sequence[str]) -> list[Finding]:
@@ -48,7 +49,13 @@ class Verdicts:
             evidence=problem.evidence,  # type: ignore[arg-type]
             related=self._tidy(related, place, context),
         )
-        self._add(finding, context)
+        if (key := self._rejections.get((problem.rule, context.site, context.chip))) is None:
+            self._add(finding, context)
+            return
+        # JAX has rejected the launch for the same reason.
+        known = self._found[key]
+        notes = [Related(problem.message, place), *known.related, *related]
+        self._found[key] = known._replace(related=self._tidy(notes, known.place, context))
 
     def add_failure(self, failure: Failure, otherwise: Place) -> None:
         """`otherwise` is the place of a failure that has neither a line nor a launch."""
@@ -60,7 +67,9 @@ class Verdicts:
             place = self._files.place(context.site)
             self._add(rule("partial-check").finding(place, message, evidence="traced"), context)
         else:
-            self._add(self._in_launch(failure, known or rule("kernel-rejected"), context), context)
+            finding = self._in_launch(failure, known or rule("kernel-rejected"), context)
+            self._rejections[finding.name, context.site, context.chip] = finding.name, finding.place
+            self._add(finding, context)
 
     def _add(self, finding: Finding, context: Context | None) -> None:
         key = finding.name, finding.place
@@ -95,9 +104,11 @@ class Verdicts:
         related += self._callers(failure.trail[1:])
         if not known.name.startswith(_NOT_ABOUT_TYPES):
             types = f"{detail(failure.text)} {failure.operation}"
-            related += clues.dtype_mentions(types, context, files)
+            related += clues.dtype_mentions(types, place, context, files)
             for each in [place, *(note.place for note in related[:3])]:
                 related += clues.constants_behind(each, files)
+            outer = [at for at in context.callers if at.row != context.site.row]
+            related += [Related("with these arguments", files.place(at)) for at in outer[:1]]
         evidence: Evidence = "compiled" if failure.stage == "compile" else "traced"
         finding = known.finding(
             place,
@@ -126,6 +137,7 @@ class Verdicts:
             if note.place != place and len(distinct) < _MOST_RELATED:
                 distinct.setdefault(note.place, note)
         if context and (launch := self._files.place(context.site)) != place:
+            distinct.pop(launch, None)
             distinct[launch] = Related("the launch", launch)
         return tuple(distinct.values())
 

@@ -12,6 +12,7 @@ from .state import Call
 
 # No one operation is to blame for these, and a compiler takes long to find them.
 _OUT_OF_MEMORY = re.compile(r"RESOURCE_EXHAUSTED|exceeds available shared memory")
+_INSTRUCTION = re.compile("tcgen05|wgmma")
 
 
 def lowered(launch: CapturedLaunch, call: Call) -> Any:
@@ -44,9 +45,15 @@ def compiled(program: Any, launch: CapturedLaunch, call: Call) -> Failure | Prob
     attempt = call.attempt.id if call.attempt else None
     failure = Failure("compile", answer.error, trail, subject="pallas", attempt=attempt)
     failure = equations.described(failure, None, launch.params, call)
-    is_slow_to_repeat = answer.error.startswith("CompilerAbort")
-    if is_slow_to_repeat or (launch.backend == "tpu" and _OUT_OF_MEMORY.search(answer.error)):
-        return failure
+    if _OUT_OF_MEMORY.search(answer.error):
+        is_for_dots = launch.backend == "triton"
+        return (
+            equations.at_largest("dot_general", failure, launch, call) if is_for_dots else failure
+        )
+    if not trail and (instruction := _INSTRUCTION.search(answer.error)):
+        return equations.at_largest(instruction[0], failure, launch, call)
+    if answer.error.startswith("CompilerAbort"):
+        return failure  # each further try would cost a new process
     return narrowed(failure, launch, call, lambda shorter: _compile_error(shorter, call))
 
 

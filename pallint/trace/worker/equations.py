@@ -11,7 +11,7 @@ from . import jax_private
 from .backends import kernel_jaxprs
 from .entry_syntax import type_of
 from .frames import user_locations
-from .records import Failure, Location
+from .records import CapturedLaunch, Failure, Location
 from .state import Call
 
 _MOST_OPERANDS = 3
@@ -45,6 +45,17 @@ def described(failure: Failure, equation: Any, params: dict[str, Any], call: Cal
     makers = {id(var): each for each in kernel for var in each.outvars}
     origins = tuple(_operand_origins(equation, makers, call))
     return replace(failure, operation=_signature(equation), related=failure.related + origins)
+
+
+def at_largest(prefix: str, failure: Failure, launch: CapturedLaunch, call: Call) -> Failure:
+    """The failure, placed at the kernel's largest operation whose name starts with `prefix`."""
+    kernel = (each for jaxpr in kernel_jaxprs(launch.params) for each in _walk(jaxpr))
+    named = [e for e in kernel if e.primitive.name.startswith(prefix) and call.inside(trail(e))]
+    if not named:
+        return failure
+    largest = max(named, key=lambda e: sum(getattr(var.aval, "size", 0) for var in e.invars))
+    placed = replace(failure, trail=call.inside(trail(largest)))
+    return described(placed, largest, launch.params, call)
 
 
 def first_non_integer(jaxpr: Any) -> tuple[Location, ...]:

@@ -24,7 +24,8 @@ def failure_of(
     equation = equations.being_lowered(stack, call)
     if equation is not None:
         trail += call.inside(equations.trail(equation))
-    trail = trail or call.inside(_compiler_locations(error, stack))
+    if not trail or trail[0].column is None:  # JAX makes up frames from a verifier's location
+        trail = call.inside(_compiler_locations(error, stack)) or trail
     failure = Failure(
         stage,
         text,
