@@ -29,6 +29,12 @@ def format_version(version: Version) -> str:
     return ".".join(map(str, version))
 
 
+def in_range(version: Version, bounds: str) -> bool:
+    """Whether `version` lies in a range such as `>=0.11.0 <0.12.1`. An empty one holds all."""
+    pairs = re.findall(r"(>=|<)\s*([\d.]+)", bounds)
+    return all((version >= parse_version(bound)) == (sign == ">=") for sign, bound in pairs)
+
+
 class Target(NamedTuple):
     """`backend` and `chips` hold only what the user asked for."""
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from pallint.model.signatures import PARAMETERS
-from pallint.model.values import Arguments, Item, Ref, Shape, Value, is_const
+from pallint.model.values import Arguments, Array, Item, Ref, Shape, Value, is_const
 from pallint.source.site import Site
 
 if TYPE_CHECKING:
@@ -54,6 +54,15 @@ class Context(NamedTuple):
         """
         return not self.detached and all(g.kind not in ("if", "exit") for g in self.guards)
 
+    @property
+    def tracing_guards(self) -> list[Guard]:
+        """Those whose body JAX certainly traces on its own."""
+        return [
+            guard
+            for guard in self.guards
+            if guard.kind == "loop" or (guard.kind == "when" and type(guard.condition) is Array)
+        ]
+
     def under(self, *guards: Guard) -> Context:
         return self._replace(guards=self.guards + guards)
 
@@ -74,7 +83,6 @@ class Call:
     site: Site
     context: Context
     result: Value | None = None
-    discarded: bool = False  # it is a statement of its own
 
     def item(self, parameter: str | int) -> Item | None:
         """The argument for a parameter, or at a position."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from pallint.model.events import Access, Call, Context, Event
-from pallint.model.values import Arguments, Function, Item, Shape, Value, is_const
+from pallint.model.values import Arguments, Function, Item, Record, Shape, Value, is_const
 from pallint.source.site import Site
 from pallint.target import Backend
 
@@ -107,6 +107,12 @@ class Launch:
         return self.counts.keys() >= {"prefetch", "input", "output", "scratch"}
 
     @property
+    def is_transparent(self) -> bool:
+        """Whether every call that the kernel makes is in sight."""
+        calls = [event for event in self.events if type(event) is Call]
+        return self.complete and all(call.name != "op.unknown-call" for call in calls)
+
+    @property
     def lineage(self) -> list[Launch]:
         """This launch and those whose kernels it lies in."""
         outer = self.context.launch
@@ -129,6 +135,18 @@ class Launch:
     def lacks(self, name: str) -> bool:
         value = self.value(name)
         return self.settled if value is None else is_const(value, None)
+
+    def compiler_option(self, name: str) -> Item | None:
+        """A field of `compiler_params`, if it is in sight."""
+        parameters = self.lineage[-1].value("compiler_params")
+        return parameters.call.item(name) if type(parameters) is Record else None
+
+    def lacks_compiler_option(self, name: str) -> bool:
+        outermost = self.lineage[-1]
+        parameters = outermost.value("compiler_params")
+        if type(parameters) is Record:
+            return parameters.call.lacks(name)
+        return not outermost.is_pipeline and outermost.call.lacks("compiler_params")
 
     def with_role(self, *roles: Role) -> list[Buffer]:
         return [buffer for buffer in self.buffers if buffer.role in roles]

@@ -105,6 +105,7 @@ class Array(Value):
     fragment: bool = False  # a FragmentedArray, inside `inline_mgpu`
     reads: frozenset[Access] = frozenset()  # loads whose garbage would spoil it
     layout: Value | None = None
+    confined_to: tuple[Guard, Site] | None = None  # a body that it left through `nonlocal`
     unknown_parts: Unknown | None = None
 
     @property

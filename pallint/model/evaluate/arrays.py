@@ -57,6 +57,10 @@ def consume(machine: Machine, site: Site, operands: Iterable[Item]) -> None:
     for value, where in operands:
         if type(value) is Array and value.home is None:
             machine.note("capture", where or site, Item(value, where))
+        elif type(value) is Array and value.confined_to:
+            body, assignment = value.confined_to
+            if body not in machine.context.guards:
+                machine.note("leak", assignment, Item(value, where or site))
         elif type(value) is Ref:
             value.buffer.escaped = True
             machine.note("compute", site, Item(value, where))

@@ -1,6 +1,7 @@
 """Binding a value to a name, an item, an attribute or a pattern of them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import libcst as cst
 
@@ -9,22 +10,34 @@ from pallint.model.escape import escape
 from pallint.model.evaluate.attributes import set_attribute
 from pallint.model.evaluate.machine import Machine
 from pallint.model.evaluate.subscripts import elements, set_item
-from pallint.model.values import Choice, Const, Item, Ref, Seq, Slice, Unknown, Value
+from pallint.model.values import Array, Choice, Const, Item, Ref, Seq, Slice, Unknown, Value
+from pallint.source.site import Site
 
 
 def bind_name(machine: Machine, node: cst.Name, item: Item) -> None:
     name, frame, value = node.value, machine.frame, item.value
-    if machine.context.launch and (owner := frame.owner_of(name)):
-        before = owner.variables[name]
-        if type(before) is Ref and type(value) is not Ref:
-            machine.note("rebind", machine.site(node), Item(before), item)
+    before = frame.variables.get(name)
+    if type(before) is Ref and type(value) is Array:
+        machine.note("rebind", machine.site(node), Item(before))
     if name in frame.outer_names and frame.parent and (owner := frame.parent.owner_of(name)):
-        if machine.context.launch:
-            machine.note("nonlocal", machine.site(node), item).result = owner.function
+        if (
+            type(value) is Array
+            and value.traced
+            and item.site
+            and type(item.site.node) is not cst.Name
+        ):
+            value = _confined(machine, value, machine.site(node))
         if machine.doubts_since(owner.entered_in):
             value = choose(object(), value, owner.variables[name])
         frame = owner
     frame.variables[name] = value
+
+
+def _confined(machine: Machine, array: Array, site: Site) -> Array:
+    """`array`, marked with the traced body that it was made in and cannot outlive."""
+    outside = machine.frame.function.made_in.guards if machine.frame.function else ()
+    bodies = [guard for guard in machine.context.tracing_guards if guard not in outside]
+    return replace(array, confined_to=(bodies[-1], site)) if bodies else array
 
 
 def assign(machine: Machine, target: cst.CSTNode, item: Item) -> None:

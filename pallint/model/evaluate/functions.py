@@ -4,11 +4,11 @@ import libcst as cst
 
 from pallint.model.choices import choose
 from pallint.model.escape import escape
-from pallint.model.evaluate.binding import bind, prepend
 from pallint.model.evaluate.budget import DEEPEST_CALL
 from pallint.model.evaluate.machine import CALLABLES, EXPRESSIONS, STATEMENTS, Flow, Machine
 from pallint.model.events import Guard
 from pallint.model.frames import Frame
+from pallint.model.parameters import bind, prepend
 from pallint.model.values import Arguments, Choice, Const, Function, Item, Partial, Unknown, Value
 from pallint.source.site import Site
 
@@ -136,6 +136,8 @@ def _call_choice(machine: Machine, choice: Choice, arguments: Arguments, site: S
 
 @CALLABLES.on(Unknown)
 def call_unknown(machine: Machine, callee: Value, arguments: Arguments, site: Site) -> Value:
+    if callee.term and callee.term.op == "pl.when":
+        machine.note("call-when-result", site, Item(callee))
     for value in (callee, *arguments.values):
         escape(value)
     if machine.context.launch:

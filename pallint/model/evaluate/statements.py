@@ -36,7 +36,10 @@ def _block(machine: Machine, node: cst.IndentedBlock) -> Flow:
 def _expression(machine: Machine, node: cst.Expr) -> Flow:
     if type(node.value) is not cst.SimpleString:
         item = machine.item(node.value)
-        if type(node.value) is cst.Call and not isinstance(item.value, Const | Unknown):
+        is_useful = type(item.value) is not Const and (
+            item.value.term or type(item.value) is not Unknown
+        )
+        if type(node.value) is cst.Call and is_useful:
             machine.note("discard", machine.site(node.value), item)
     return Flow.NEXT
 
@@ -104,10 +107,12 @@ def _assertion(machine: Machine, node: cst.Assert) -> Flow:
 
 @STATEMENTS.on(cst.Del)
 def _deletion(machine: Machine, node: cst.Del) -> Flow:
-    if type(node.target) is cst.Subscript:
-        container = machine.operand(node.target.value)
-        escape(container, mutable=False)
-        forget_contents(container)
+    listed = node.target.elements if isinstance(node.target, cst.Tuple) else ()
+    for target in [element.value for element in listed] or [node.target]:
+        value = machine.operand(target.value if isinstance(target, cst.Subscript) else target)
+        escape(value, mutable=False)  # `del o_ref` says that leaving it alone is meant
+        if isinstance(target, cst.Subscript):
+            forget_contents(value)
     return Flow.NEXT
 
 

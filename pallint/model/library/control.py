@@ -16,6 +16,7 @@ from pallint.model.values import (
     Function,
     Item,
     Number,
+    Record,
     Seq,
     Unknown,
     Value,
@@ -43,12 +44,12 @@ def _run_body(machine: Machine, awaiting: AwaitingBody, arguments: Arguments, si
         return Unknown()
     body = arguments.positional[0]
     note = machine.note("when" if call.name == "pl.when" else "loop", call.site, body)
-    note.arguments.keywords = {"opener": Item(awaiting)}
+    note.arguments.keywords = {"opener": Item(Record(call))}
     if call.name == "pl.when":
         note.result = _when(machine, call, body.value)
         result = Const(None)
         result.origin = call.site
-        return result.computed("pl.when", body.value)
+        return result.computed("pl.when")
     carry = call.value("init_carry") or call.value("carry")
     index = Unknown() if call.name == "plgpu.nd_loop" else traced_index(machine)
     has_carry = carry is not None and not (type(carry) is Const and carry.value is None)

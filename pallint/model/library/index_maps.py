@@ -6,13 +6,13 @@ import libcst as cst
 
 from pallint.model.choices import alternatives
 from pallint.model.evaluate.arrays import traced_index
-from pallint.model.evaluate.binding import prepend, signature_of
 from pallint.model.evaluate.functions import enter
 from pallint.model.evaluate.machine import LIBRARY, Machine
 from pallint.model.events import Call, Guard
 from pallint.model.frames import target_names
 from pallint.model.launch import IndexMap, Launch
 from pallint.model.library.buffers import BLOCK_SPECS
+from pallint.model.parameters import prepend, signature_of
 from pallint.model.shapes import as_shape
 from pallint.model.values import (
     Arguments,

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from pallint.model.escape import escape
-from pallint.model.evaluate.binding import signature_of
 from pallint.model.evaluate.machine import CALLABLES, LIBRARY, Machine
 from pallint.model.events import Call
+from pallint.model.parameters import signature_of
 from pallint.model.values import (
     Arguments,
     Array,

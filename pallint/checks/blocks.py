@@ -1,0 +1,60 @@
+"""How a buffer's block moves over the grid, as far as its index map shows."""
+
+from pallint.model.dtypes import bits
+from pallint.model.launch import Buffer, IndexMap, Launch
+from pallint.model.shapes import element_count
+from pallint.model.values import Item, Seq, Value, int_of, items_of
+
+
+def block_indices(buffer: Buffer) -> list[Item] | None:
+    """What the buffer's map returns, if it has one result with an index for each dimension."""
+    run = buffer.index_map
+    if run is None or len(run.results) != 1 or run.mismatch:
+        return None
+    result = run.results[0]
+    items, block = (
+        items_of(result.value) if type(result.value) is Seq else [result],
+        items_of(run.block),
+    )
+    return items if items is not None and block is not None and len(items) == len(block) else None
+
+
+def grid_axis(run: IndexMap, value: Value) -> int | None:
+    """The grid axis whose index `value` is."""
+    return run.indices.index(value) if value in run.indices else None
+
+
+def selecting_axes(buffer: Buffer) -> set[int]:
+    """The grid axes whose index is returned as it is, so that each step has its own block."""
+    run = buffer.index_map
+    axes = {grid_axis(run, item.value) for item in block_indices(buffer) or ()} if run else set()
+    return {axis for axis in axes if axis is not None}
+
+
+def ignored_axes(buffer: Buffer) -> set[int] | None:
+    """The grid axes along which the block stays where it is. None if the map does arithmetic."""
+    run, items = buffer.index_map, block_indices(buffer)
+    if run is None or run.grid is None or items is None:
+        return None
+    if not all(int_of(item.value) is not None or item.value in run.indices for item in items):
+        return None
+    return set(range(len(run.grid))) - selecting_axes(buffer)
+
+
+def has_steps(launch: Launch, axis: int) -> bool:
+    """Whether a grid axis ordinarily has more than one step."""
+    size = int_of(launch.grid[axis]) if launch.grid and axis < len(launch.grid) else 0
+    return size is None or size > 1
+
+
+def program_axis(value: Value) -> int | None:
+    """The axis, if `value` is `pl.program_id(axis)`."""
+    return (
+        int_of(value.term.operands[0]) if value.term and value.term.op == "pl.program_id" else None
+    )
+
+
+def block_bytes(buffer: Buffer) -> int:
+    """The size of one copy of the buffer, without padding; 0 if it is not known."""
+    count = element_count(buffer.shape)
+    return count * bits(buffer.dtype) // 8 if count and buffer.dtype else 0

@@ -1,0 +1,1 @@
+"""The arguments of a launch, and the signature of its kernel."""

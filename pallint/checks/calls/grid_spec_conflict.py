@@ -1,0 +1,42 @@
+"""`pallas_call` is given a grid spec and, beside it, something that the grid spec holds."""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from pallint.checks.edits import add_argument, lies_in, written_in
+from pallint.checks.report import Report, unsafe
+from pallint.findings import Edit, Fix, Span
+from pallint.model.events import Call
+from pallint.model.model import Model
+from pallint.model.values import Record, int_of, items_of
+
+
+def check(model: Model) -> Iterator[Report]:
+    for call in model.calls("pl.pallas_call"):
+        grid_spec = call.value("grid_spec")
+        if type(grid_spec) is not Record:
+            continue
+        for name in ("grid", "in_specs", "out_specs", "scratch_shapes"):
+            value = call.value(name)
+            if isinstance(value, Record) or items_of(value) or int_of(value):
+                yield Report(
+                    call.site_of(name),
+                    f"`{name}` belongs inside the `grid_spec`, not beside it",
+                    [("the grid spec", call.site_of("grid_spec"))],
+                    _fix(call, grid_spec.call, name),
+                )
+
+
+def _fix(call: Call, grid_spec: Call, name: str) -> Fix | None:
+    node, site = call.site.node, written_in(call, call.item(name))
+    if site is None or not isinstance(node, cst.Call) or not grid_spec.lacks(name):
+        return None
+    at = [argument.value for argument in node.args].index(site.node)
+    if at == 0 or not lies_in(grid_spec.site, call.site):
+        return None
+    removed = Span(site.at(node.args[at - 1].value).outer_span.end, site.outer_span.end)
+    added = add_argument(grid_spec.site, f"{name}={site.text}")
+    if not added or "#" in site.source.slice(removed):
+        return None
+    return unsafe("Move it into the grid spec", Edit(removed, ""), *added)

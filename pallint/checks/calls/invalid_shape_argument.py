@@ -1,0 +1,40 @@
+"""`out_shape` or `scratch_shapes` is not made of declarations."""
+
+from collections.abc import Iterator
+
+from pallint.checks.edits import wrap
+from pallint.checks.report import Note, Report, safe
+from pallint.checks.wording import launch_note
+from pallint.model.launch import Launch
+from pallint.model.model import Model
+from pallint.model.values import Array, Unknown, items_of, name_of
+
+_BUFFERS = ("pltpu.VMEM", "pltpu.SMEM", "pltpu.SemaphoreType.")
+
+
+def check(model: Model) -> Iterator[Report]:
+    for launch in model.launches:
+        if launch.is_pipeline:
+            continue
+        notes = [launch_note(launch)]
+        outputs = launch.value("out_shape")
+        entries = items_of(outputs) or []
+        are_sizes = entries and all(
+            item.value.kind == "int" and type(item.value) is not Array for item in entries
+        )
+        if are_sizes or (type(outputs) is Unknown and outputs.is_shape):
+            message = "the output needs a dtype too: `jax.ShapeDtypeStruct(shape, dtype)`"
+            yield Report(launch.site_of("out_shape"), message, notes)
+        if launch.launcher == "pl.pallas_call":
+            yield from _scratch(launch, notes)
+
+
+def _scratch(launch: Launch, notes: list[Note]) -> Iterator[Report]:
+    scratch, site = launch.value("scratch_shapes"), launch.site_of("scratch_shapes")
+    if name_of(scratch).startswith(_BUFFERS):
+        fix = safe("Put it in a list", *wrap(site, "[", "]"))
+        yield Report(site, "`scratch_shapes` must be a list, even for one buffer", notes, fix)
+    for value, where in items_of(scratch) or ():
+        if name_of(value) == "jax.ShapeDtypeStruct":
+            message = "a scratch buffer needs a memory space, as in `pltpu.VMEM(shape, dtype)`"
+            yield Report(where or site, message, notes)

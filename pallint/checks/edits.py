@@ -1,0 +1,92 @@
+"""Small pieces from which the rules build their fixes."""
+
+import libcst as cst
+
+from pallint.checks.report import safe
+from pallint.findings import Edit, Fix, Position, Span
+from pallint.model.events import Call
+from pallint.model.imports import spell
+from pallint.model.values import Item
+from pallint.source.site import Site
+
+_ATOMS = (cst.Name, cst.Attribute, cst.Subscript, cst.Call, cst.Integer, cst.Float)
+JNP = "jax.numpy"
+PL = "jax.experimental.pallas"
+
+
+def operand_text(site: Site) -> str:
+    """The expression, in brackets unless it can stand beside any operator."""
+    return site.text if isinstance(site.node, _ATOMS) else f"({site.text})"
+
+
+def wrap(site: Site, before: str, after: str) -> list[Edit]:
+    return [site.prepend(before), site.append(after)]
+
+
+def suffix(site: Site, text: str) -> list[Edit]:
+    """Edits that put `.method()` or `[index]` after the whole expression."""
+    is_closed = isinstance(site.node, _ATOMS) or site.span != site.outer_span
+    return [site.append(text)] if is_closed else wrap(site, "(", f"){text}")
+
+
+def wrap_in_call(site: Site, function: str, rest: str = "") -> list[Edit]:
+    """Edits for `function(site, rest)`, with the import that it needs. Empty if there is none."""
+    name, imports = spell(site, function) or ("", ())
+    return [*imports, *wrap(site, f"{name}(", f"{rest})")] if name else []
+
+
+def add_argument(call: Site, text: str) -> list[Edit]:
+    node = call.node
+    if not isinstance(node, cst.Call) or not node.args:
+        return []
+    last = node.args[-1].value
+    return [] if type(last) is cst.GeneratorExp else [call.at(last).append(f", {text}")]
+
+
+def insert_at(subscript: Site | None) -> Fix | None:
+    """`ref[i]` to `ref.at[i]`."""
+    if subscript is None or not isinstance(subscript.node, cst.Subscript):
+        return None
+    return safe("Take a view with `.at`", subscript.at(subscript.node.value).append(".at"))
+
+
+def own_line(site: Site) -> Site | None:
+    """The statement around `site`, if it is a simple one with its lines to itself."""
+    statement: Site | None = site
+    while statement and not isinstance(statement.node, cst.BaseSmallStatement):
+        if isinstance(statement.node, cst.Lambda | cst.BaseCompoundStatement | cst.BaseComp):
+            return None
+        statement = statement.parent
+    line = statement.parent if statement else None
+    is_alone = line and type(line.node) is cst.SimpleStatementLine and len(line.node.body) == 1
+    return statement if is_alone else None
+
+
+def line_before(statement: Site, text: str) -> Edit:
+    start = Position(statement.span.start.row, 1)
+    return Edit(Span(start, start), f"{statement.indent}{text}{statement.source.newline}")
+
+
+def line_after(statement: Site, text: str) -> Edit:
+    source, row = statement.source, statement.span.end.row
+    end = Position(row, len(source.line(row)) + 1)
+    return Edit(Span(end, end), f"{source.newline}{statement.indent}{text}")
+
+
+def lies_in(site: Site | None, outer: Site) -> bool:
+    if site is None or site.chunk is not outer.chunk:
+        return False
+    return outer.span.start <= site.span.start and site.span.end <= outer.span.end
+
+
+def callee_text(call: Call) -> str:
+    node = call.site.node
+    return call.site.at(node.func).text if isinstance(node, cst.Call) else call.name
+
+
+def written_in(call: Call, item: Item | None) -> Site | None:
+    """The argument's site, if it is written in the call itself and not passed on to it."""
+    node = call.site.node
+    if item is None or item.site is None or not isinstance(node, cst.Call):
+        return None
+    return item.site if any(arg.value is item.site.node for arg in node.args) else None

@@ -1,0 +1,60 @@
+"""An array in the default layout cannot be spread over a warpgroup."""
+
+from collections.abc import Iterator
+
+from pallint.checks.report import Report
+from pallint.checks.wording import ref_notes
+from pallint.model.events import Access, Call
+from pallint.model.launch import Launch
+from pallint.model.model import Model
+from pallint.model.shapes import element_count
+from pallint.model.values import Array
+
+# Any of these may give a value some other layout, even one that was loaded earlier.
+_LAYOUT_SOURCES = (
+    "layout",
+    "broadcast",
+    "mma",
+    "getitem",
+    "inline_mgpu",
+    "tmem",
+    "reshape",
+    "warp",
+)
+
+
+def check(model: Model) -> Iterator[Report]:
+    for launch in model.launches:
+        if (
+            launch.backend != "mosaic-gpu"
+            or not launch.is_transparent
+            or _has_layouts(launch.lineage[-1])
+        ):
+            continue
+        for access in launch.events:
+            stored = access.stored.value if type(access) is Access and access.stored else None
+            for load in stored.reads if type(stored) is Array and access.context.certain else ():
+                count = element_count(load.shape)
+                if (
+                    load.shape
+                    and count
+                    and count % 128
+                    and load.ref.buffer.space in ("GMEM", "SMEM")
+                ):
+                    yield Report(
+                        load.site,
+                        f"`{load.site.brief}` has {count} elements, not a multiple of a warpgroup's 128 threads",
+                        [
+                            ("the size comes from here", load.shape[-1].origin),
+                            *ref_notes(load.ref, load.context),
+                        ],
+                    )
+
+
+def _has_layouts(launch: Launch) -> bool:
+    calls = [event for event in launch.events if type(event) is Call]
+    return any(
+        "layout" in call.arguments.keywords
+        or any(word in call.name.lower() for word in _LAYOUT_SOURCES)
+        for call in calls
+    )

@@ -1,0 +1,80 @@
+"""A barrier is declared or used in a way that cannot work."""
+
+from collections.abc import Iterator
+
+from pallint.checks.edits import insert_at
+from pallint.checks.mosaic_gpu.layouts import declaration_of
+from pallint.checks.report import Report
+from pallint.checks.sync.operations import buffer_of, loaded_by
+from pallint.checks.wording import counted, declaration_note
+from pallint.model.events import Call
+from pallint.model.launch import Buffer, Launch
+from pallint.model.model import Model
+from pallint.model.values import Const, Item, Ref, int_of
+
+_ARRIVALS = ("plgpu.barrier_arrive", "plgpu.copy_gmem_to_smem")
+
+
+def check(model: Model) -> Iterator[Report]:
+    for call in model.calls("plgpu.Barrier"):
+        count = int_of(call.value("num_arrivals"))
+        if count is not None and count < 1 and call.context.certain:
+            yield Report(
+                call.site_of("num_arrivals"), f"`num_arrivals` must be at least 1, and is {count}"
+            )
+    for call in model.calls("plgpu.barrier_wait", "plgpu.tcgen05_mma", *_ARRIVALS):
+        if item := call.item("barrier"):
+            yield from _operand(call, item)
+    for launch in model.launches:
+        if launch.complete and launch.launcher == "plgpu.kernel" and launch.lacks("num_threads"):
+            for buffer in launch.with_role("semaphore"):
+                yield from _arrivals(launch, buffer)
+
+
+def _operand(call: Call, item: Item) -> Iterator[Report]:
+    ref, site = item.value, item.site or call.site
+    if (load := loaded_by(item)) and load.ref.buffer.space == "Barrier":
+        yield Report(
+            site, f"`{site.brief}` loads a value where a barrier is needed", fix=insert_at(site)
+        )
+    if type(ref) is not Ref or ref.buffer.space != "Barrier" or not call.context.certain:
+        return
+    declaration, notes = declaration_of(ref.buffer), [declaration_note(ref.buffer)]
+    if ref.shape:
+        yield Report(site, f"`{site.brief}` is an array of barriers; pick one with `.at[i]`", notes)
+    elif (
+        call.name == "plgpu.tcgen05_mma"
+        and declaration
+        and not declaration.arguments.keywords.keys() - {"num_arrivals", "num_barriers"}
+        and declaration.arguments.exact
+    ):
+        yield Report(site, "a barrier for `tcgen05_mma` needs `orders_tensor_core=True`", notes)
+
+
+def _arrivals(launch: Launch, barrier: Buffer) -> Iterator[Report]:
+    """Counts along one thread's straight-line use of a single barrier."""
+    declaration = declaration_of(barrier)
+    if (
+        declaration is None
+        or barrier.space != "Barrier"
+        or barrier.escaped
+        or not declaration.arguments.exact
+    ):
+        return
+    wanted, arrived = int_of(declaration.value("num_arrivals") or Const(1)), 0
+    for call in launch.events:
+        if type(call) is not Call or barrier not in map(buffer_of, call.arguments.values):
+            continue
+        is_plain = call.context.guards == launch.context.guards and not call.arguments.keywords
+        if not (wanted and is_plain and declaration.lacks("num_barriers")):
+            return
+        if call.name in _ARRIVALS:
+            arrived += 1
+        elif call.name != "plgpu.barrier_wait":
+            return
+        elif arrived != wanted:
+            message = f"the barrier expects {counted(wanted, 'arrival')}, and gets {arrived} before its wait"
+            yield Report(declaration.site, message, [("the wait", call.site)])
+            return
+        else:
+            arrived = 0

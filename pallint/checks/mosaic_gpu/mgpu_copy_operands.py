@@ -1,0 +1,71 @@
+"""A copy between GMEM and SMEM breaks a limit of the copy engine."""
+
+import math
+from collections.abc import Iterator
+
+from pallint.checks.mosaic_gpu.layouts import is_untransformed, semantics
+from pallint.checks.report import Report
+from pallint.checks.sync.operations import unequal_ends
+from pallint.checks.wording import declaration_note
+from pallint.model.dtypes import bits
+from pallint.model.model import Model
+from pallint.model.shapes import align, is_window, sizes
+from pallint.model.values import Ref
+
+
+def check(model: Model) -> Iterator[Report]:
+    for call in model.calls("plgpu.copy_gmem_to_smem", "plgpu.copy_smem_to_gmem"):
+        source, target = call.value("src"), call.value("dst")
+        if type(source) is not Ref or type(target) is not Ref or not call.context.certain:
+            continue
+        is_load = call.name.endswith("to_smem")
+        outer, inner = (source, target) if is_load else (target, source)
+        if outer.buffer.space == "SMEM" and inner.buffer.space == "GMEM":
+            problem: str | None = "the source comes first: these operands are the wrong way round"
+        elif call.arguments.exact and call.arguments.keywords.keys() <= {
+            "src",
+            "dst",
+            "barrier",
+            "commit_group",
+        }:
+            is_lane_load = is_load and semantics(model, call.context.launch) == "Lane"
+            problem = unequal_ends(call) or _limits(outer, inner, is_lane_load)
+        else:
+            continue  # options such as `collective_axes` and `oob_mode` change the limits
+        if problem:
+            yield Report(
+                call.site, problem, [declaration_note(inner.buffer), declaration_note(outer.buffer)]
+            )
+
+
+def _limits(outer: Ref, inner: Ref, is_lane_load: bool) -> str | None:
+    part, whole, dtype = sizes(inner.shape), sizes(outer.buffer.shape), inner.dtype
+    if not part or dtype is None:
+        return None
+    if is_lane_load and (size := math.prod(part) * bits(dtype) // 8) % 128:
+        return f"under Lane semantics a copy into SMEM moves a multiple of 128 bytes, not {size}"
+    if not is_untransformed(inner.buffer) or inner.index is None or outer.index is None:
+        return None
+    allocated = sizes(inner.buffer.shape)
+    if (
+        allocated
+        and len(part) > 1
+        and part[-2] > 1
+        and part[-1] < allocated[-1]
+        and _keeps_last_axis(inner)
+    ):
+        return "the part of SMEM that is copied must be contiguous"
+    if not whole or len(part) < 2 or whole[-1] == part[-1] or not _keeps_last_axis(outer):
+        return None  # a contiguous copy is freer
+    if (row := whole[-1] * bits(dtype) // 8) % 16:
+        return f"a row of the array in GMEM must be a multiple of 16 bytes, not {row}"
+    return (
+        f"a copy moves at most 256 elements along a dimension, not {max(part)}"
+        if max(part) > 256
+        else None
+    )
+
+
+def _keeps_last_axis(ref: Ref) -> bool:
+    pairs = align(ref.buffer.shape, ref.index or ())
+    return bool(pairs and (pairs[-1][0] is None or is_window(pairs[-1][0].value)))

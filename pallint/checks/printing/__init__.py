@@ -1,0 +1,1 @@
+"""`pl.debug_print` and `jax.debug.print` in a kernel."""

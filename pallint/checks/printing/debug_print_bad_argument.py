@@ -1,0 +1,30 @@
+"""A print is given something that is not a number on the device."""
+
+from collections.abc import Iterator
+
+from pallint.checks.edits import suffix
+from pallint.checks.printing.prints import prints
+from pallint.checks.report import Report, safe
+from pallint.model.model import Model
+from pallint.model.values import Array, Ref, Seq, Text, str_of
+
+
+def check(model: Model) -> Iterator[Report]:
+    for found in prints(model):
+        call = found.call
+        if isinstance(call.value(0), Array | Ref):
+            message = 'the first argument is the format, as in `"{}"`, and not a value'
+            yield Report(call.site_of(0), message, found.notes)
+        for item in found.values:
+            value, site = item.value, item.site or call.site
+            if type(value) is Ref and "triton" not in found.backends:
+                fix = safe("Load the ref", *suffix(site, "[...]")) if item.site else None
+                yield Report(
+                    site, f"`{site.brief}` is a ref; load it to print it", found.notes, fix
+                )
+            elif type(value) is Seq or type(value) is Text or str_of(value) is not None:
+                what = "a sequence" if type(value) is Seq else "a string"
+                message = (
+                    f"`{site.brief}` is {what}, which a device cannot print; put it in the format"
+                )
+                yield Report(site, message, found.notes)

@@ -1,0 +1,34 @@
+"""A print has more or fewer placeholders than values."""
+
+from collections.abc import Iterator
+
+from pallint.checks.printing.prints import Print, prints
+from pallint.checks.report import Report, unsafe
+from pallint.checks.wording import counted
+from pallint.findings import Fix
+from pallint.model.model import Model
+
+
+def check(model: Model) -> Iterator[Report]:
+    for found in prints(model):
+        fields, values = len(found.fields), len(found.values)
+        if found.is_plain and fields != values and _must_match(found):
+            message = (
+                f"the format has {counted(fields, 'placeholder')} for {counted(values, 'value')}"
+            )
+            yield Report(found.call.site_of(0), message, found.notes, _fix(found, values - fields))
+
+
+def _must_match(found: Print) -> bool:
+    if found.arrays and len(found.values) > 1:
+        return False  # wrong whatever the format says
+    if found.call.name == "jax.debug.print":
+        return True
+    if not found.fields or found.arrays:
+        return found.backends == {"mosaic-gpu"}
+    return found.backends != {"triton"}
+
+
+def _fix(found: Print, missing: int) -> Fix | None:
+    edits = found.rewrite(lambda text: text + " {}" * missing) if missing > 0 else []
+    return unsafe("Add the missing placeholders", *edits) if edits else None

@@ -1,0 +1,1 @@
+"""Refs and traced values."""

@@ -1,0 +1,23 @@
+"""A ref stands where an array is needed."""
+
+from collections.abc import Iterator
+
+from pallint.checks.edits import suffix
+from pallint.checks.report import Report, safe
+from pallint.checks.wording import launch_note
+from pallint.model.model import Model
+from pallint.model.values import Ref
+
+
+def check(model: Model) -> Iterator[Report]:
+    for use in model.calls("op.compute"):
+        ref, site = use.value(0), use.site_of(0)
+        if type(ref) is not Ref or ref.buffer.role == "semaphore" or ref.buffer.space == "ACC":
+            continue
+        edits = suffix(site, "[...]") if site != use.site else []
+        yield Report(
+            site,
+            f"`{site.brief}` is a ref, not an array; load it with `[...]`",
+            [("the kernel's parameter", ref.buffer.parameter), launch_note(use.context.launch)],
+            safe("Load the ref", *edits) if edits else None,
+        )

@@ -1,0 +1,68 @@
+"""A ref is sliced with bounds that are not known while tracing."""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from pallint.checks.edits import PL
+from pallint.checks.indexing import indexings, is_traced
+from pallint.checks.report import Report, safe
+from pallint.findings import Fix
+from pallint.model.imports import spell
+from pallint.model.model import Model
+from pallint.model.values import Array, Record, Slice, identity, int_of, same
+from pallint.source.site import Site
+
+
+def check(model: Model) -> Iterator[Report]:
+    for ref, index, site, context in indexings(model):
+        for value, where in index:
+            where = where or site
+            if type(value) is Slice and (is_traced(value.start) or is_traced(value.stop)):
+                message = f"`{where.brief}` has traced bounds; a ref takes `pl.ds(start, size)`"
+                yield Report(where, message, fix=_fix(value, where))
+            elif (
+                value.kind == "float" and ref.certain and "triton" not in model.backends_at(context)
+            ):
+                yield Report(where, f"`{where.brief}` is a float, and cannot index a ref")
+    for access in model.accesses:
+        for value, where in access.index or ():
+            if (
+                type(value) is Record
+                and value.call.name == "pl.ds"
+                and is_traced(value.call.value("size"))
+            ):
+                message = "the size of a loaded or stored slice must be a Python int, and is traced"
+                yield Report(value.call.site_of("size"), message, [("it is used here", where)])
+
+
+def _fix(window: Slice, site: Site) -> Fix | None:
+    node, spelt = site.node, spell(site, f"{PL}.ds")
+    if not isinstance(node, cst.Slice) or node.step or not (node.lower and node.upper and spelt):
+        return None
+    size = _size(window, site.at(node.upper))
+    if size is None:
+        return None
+    return safe(
+        "Use `pl.ds`", site.replace(f"{spelt[0]}({site.at(node.lower).text}, {size})"), *spelt[1]
+    )
+
+
+def _size(window: Slice, upper: Site) -> str | None:
+    """The text of `n` in `start : start + n` and in `i * n : (i + 1) * n`."""
+    stop, start, node = window.stop.term, window.start.term, upper.node
+    if stop is None or not isinstance(node, cst.BinaryOperation):
+        return None
+    for (rest, size), written in zip(
+        (stop.operands, stop.operands[::-1]), (node.right, node.left), strict=True
+    ):
+        if type(size) is Array:
+            continue
+        if stop.op == "+" and same(rest, window.start):
+            return upper.at(written).text
+        if stop.op == "*" and start and start.op == "*" and rest.term and rest.term.op == "+":
+            steps = [one for one in rest.term.operands if int_of(one) != 1]
+            expected = {identity(one) for one in (*steps, size)}
+            if len(steps) == 1 and expected == set(map(identity, start.operands)):
+                return upper.at(written).text
+    return None

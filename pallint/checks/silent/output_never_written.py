@@ -1,0 +1,134 @@
+"""An output is rebound instead of stored to, or no store reaches it."""
+
+import re
+from collections.abc import Iterator
+
+import libcst as cst
+
+from pallint.checks.blocks import has_steps, program_axis, selecting_axes
+from pallint.checks.report import Report, unsafe
+from pallint.checks.silent.accumulation import kernel_guards, may_be_aliased, tracked_buffers
+from pallint.checks.wording import declaration_note, launch_note, spec_note
+from pallint.model.choices import is_none
+from pallint.model.events import Access, Call
+from pallint.model.frames import name_uses
+from pallint.model.launch import Buffer, Launch
+from pallint.model.model import Model
+from pallint.model.parameters import signature_of
+from pallint.model.values import Term, int_of
+from pallint.source.site import Site
+from pallint.source.walk import dotted_name, walk
+
+_METADATA = ("shape", "dtype", "ndim", "size")
+
+
+def check(model: Model) -> Iterator[Report]:
+    rebound = set()
+    for launch in model.launches:
+        for parameter, target in _rebindings(launch):
+            rebound.add(parameter)
+            yield Report(
+                target,
+                f"this rebinds the name `{target.text}` and stores nothing",
+                [("the ref", parameter), launch_note(launch)],
+                unsafe("Store to the ref", target.append("[...]")),
+            )
+    for launch, buffer in tracked_buffers(model, "output"):
+        returns_value = any(is_none(item.value) is not True for item in launch.returns)
+        if (
+            buffer.parameter is None
+            or buffer.parameter in rebound
+            or may_be_aliased(launch)
+            or returns_value
+        ):
+            continue
+        stores = [access for access in buffer.accesses if access.writes]
+        if stores:
+            yield from _some_steps(launch, buffer, stores)
+        elif launch.returns and launch.context.certain and not buffer.name.startswith("_"):
+            yield _never(launch, buffer, buffer.parameter)
+
+
+def _rebindings(launch: Launch) -> Iterator[tuple[Site, Site]]:
+    """Parameters that are assigned to, and otherwise used for their shape or dtype at most."""
+    signature = signature_of(launch.value("kernel"))
+    if signature is None:
+        return
+    site = signature.function.site
+    names = {one.name.value: one for one in signature.open_parameters}
+    suspects = [
+        name
+        for name in names
+        if re.search(rf"^\s*{name}\s*=[^=]|:\s+{name}\s+=[^=]", site.chunk.text, re.M)
+    ]
+    nodes = list(walk(signature.function.node.body)) if suspects else []
+    targets = {
+        node.targets[0].target
+        for node in nodes
+        if type(node) is cst.Assign and len(node.targets) == 1
+    }
+    harmless = {
+        node.value for node in nodes if type(node) is cst.Attribute and node.attr.value in _METADATA
+    }
+    harmless |= {
+        node.args[0].value
+        for node in nodes
+        if type(node) is cst.Call and node.args and (dotted_name(node.func) or "").endswith("_like")
+    }
+    every_use = name_uses(signature.function.node.body) if suspects else []
+    for name in suspects:
+        uses = [use for use in every_use if use.value == name and use not in harmless]
+        if uses and all(use in targets for use in uses) and name.strip("_"):
+            yield site.at(names[name].name), site.at(uses[0])
+
+
+def _never(launch: Launch, buffer: Buffer, parameter: Site) -> Report:
+    stray = [
+        access for other in launch.with_role("input") for access in other.accesses if access.writes
+    ]
+    rebound = [
+        one
+        for one in launch.events
+        if type(one) is Call
+        and one.name == "op.rebind"
+        and getattr(one.value(0), "buffer", None) is buffer
+    ]
+    notes = [("the output", parameter), declaration_note(buffer), launch_note(launch)]
+    if rebound:
+        return Report(
+            rebound[0].site,
+            f"this rebinds the name `{rebound[0].site.text}` and stores nothing",
+            notes,
+        )
+    if stray:
+        message = f"this stores into an input, and the output `{buffer.name}` is never written"
+        return Report(stray[-1].site, message, notes)
+    return Report(parameter, f"the kernel never writes its output `{buffer.name}`", notes)
+
+
+def _some_steps(launch: Launch, buffer: Buffer, stores: list[Access]) -> Iterator[Report]:
+    """Every store is under one `pl.when` that some blocks never meet."""
+    guards = [kernel_guards(launch, store) for store in stores]
+    if any(len(found) != 1 or found[0][:3] != guards[0][0][:3] for found in guards):
+        return
+    guard = guards[0][0]
+    term = guard.condition.term if guard.condition and guard.kind == "when" else None
+    if term is None or term.op not in ("==", "!=", "<", "<=", ">", ">=") or guard.site is None:
+        return
+    axes = [program_axis(side) for side in term.operands if int_of(side) is None]
+    own = selecting_axes(buffer)
+    if axes and all(axis in own and has_steps(launch, axis) for axis in axes) and _may_fail(term):
+        message = (
+            f"`{buffer.name}` is written only under this condition, so other blocks hold garbage"
+        )
+        yield Report(
+            guard.site,
+            message,
+            [("the store", stores[0].site), spec_note(buffer.spec)],
+            severity="warning",
+        )
+
+
+def _may_fail(term: Term) -> bool:
+    """A bound such as `i < 8` may hold on the whole grid; these conditions cannot."""
+    return term.op == "==" or all(program_axis(side) is not None for side in term.operands)

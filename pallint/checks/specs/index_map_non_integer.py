@@ -1,0 +1,117 @@
+"""An index map returns a float, a boolean or an integer of the wrong width."""
+
+import re
+from collections.abc import Iterator
+
+import libcst as cst
+
+from pallint.checks.edits import JNP, lies_in, wrap_in_call
+from pallint.checks.floats import FloatTrail, as_integer, integer_arithmetic, trail_of, whole_number
+from pallint.checks.report import Note, Report, safe, unsafe
+from pallint.checks.specs.results import indices, may_feed_pipeline
+from pallint.checks.wording import declaration_note, map_notes
+from pallint.findings import Fix
+from pallint.model.dtypes import dtype_of
+from pallint.model.launch import IndexMap
+from pallint.model.model import Model
+from pallint.model.values import Array, Record, Value
+from pallint.source.site import Site
+
+_KEEP_THE_MEANING = frozenset(
+    {"+", "-", "%", "jnp.floor", "jnp.minimum", "jnp.maximum", "jnp.where"}
+)
+
+
+def check(model: Model) -> Iterator[Report]:
+    for index in indices(model):
+        value, site = index.value, index.site
+        if type(value) is Record and value.call.name == "pl.ds":
+            for bound, where in value.call.arguments.positional[:2]:
+                if bound.kind == "float":
+                    yield _float_report(index.run, bound, where or site)
+        elif value.kind == "float":
+            yield _float_report(index.run, value, site)
+        elif (dtype := _wrong_integer_type(value)) and not may_feed_pipeline(model, index.run):
+            edits = wrap_in_call(site, f"{JNP}.int32")
+            yield Report(
+                site,
+                f"`{site.brief}` is {dtype}, but an index map must return int32 block indices",
+                [("it is made here", value.origin), *map_notes(index.run)],
+                unsafe("Cast to int32", *edits) if edits else None,
+            )
+
+
+def _wrong_integer_type(value: Value) -> str | None:
+    if value.kind == "bool":
+        return "a boolean"
+    dtype = dtype_of(value) if type(value) is Array else None
+    return dtype if value.kind == "int" and dtype != "int32" else None
+
+
+def _float_report(run: IndexMap, value: Value, result: Site) -> Report:
+    trail = trail_of(value)
+    operation, literal = trail.operation, trail.literal
+    cause = (operation or trail.steps[-1]).origin or result
+    if operation is None and not (run.function and lies_in(cause, run.function.site)):
+        cause = result
+    dtype = dtype_of(trail.steps[-1])
+    message = f"`{cause.brief}` is {dtype or 'a float'}, but an index map must return integers"
+    notes: list[Note] = []
+    source = trail.steps[-1]
+    if not lies_in(source.origin, cause):
+        notes.append(("the float comes from here", source.origin))
+    for access in getattr(source, "reads", ()):
+        notes.append(declaration_note(access.ref.buffer))
+    if not lies_in(cause, result):
+        notes.append(("it is returned here", result))
+    if operation:
+        fix = _operation_fix(run, trail, operation, cause)
+    elif (
+        literal and whole_number(literal) is not None and (value is literal or cause is not result)
+    ):
+        fix = safe("Use an integer", *as_integer(cause, literal))
+    else:
+        fix = None
+    return Report(cause, message, [*notes, *map_notes(run)], fix)
+
+
+def _operation_fix(run: IndexMap, trail: FloatTrail, operation: Value, site: Site) -> Fix | None:
+    assert operation.term is not None
+    op, operands = operation.term
+    if "jnp.ceil" in trail.outer_ops or "np.ceil" in trail.outer_ops:
+        return None  # `//` would round the other way
+    is_step = "*" in trail.outer_ops and type(operation) is not Array
+    if is_step and any(operand.kind is None for operand in operands):
+        # The divisor may be a float itself, and then `//` would give one too.
+        is_expression = isinstance(site.node, cst.BinaryOperation)
+        return (
+            unsafe("Use an integer step", *as_integer(site, operation)) if is_expression else None
+        )
+    edits = integer_arithmetic(operation)
+    if not edits:
+        return None
+    drops_a_name = op == "*" and any(
+        operand.kind == "float"
+        and whole_number(operand) is None
+        and not lies_in(operand.origin, site)
+        for operand in operands
+    )
+    rounds = op == "/" or (op == "*" and whole_number(trail.steps[-1]) is None)
+    is_evident = not rounds or (trail.outer_ops <= _KEEP_THE_MEANING and _serves_only(run, site))
+    grade = safe if is_evident and not drops_a_name else unsafe
+    return grade("Use integer arithmetic", *edits)
+
+
+def _serves_only(run: IndexMap, site: Site) -> bool:
+    """Whether the code at `site` is the map's own, or a helper's that has no other caller."""
+    if run.function and lies_in(site, run.function.site):
+        return True
+    helper: Site | None = site
+    while helper and not isinstance(helper.node, cst.FunctionDef):
+        helper = helper.parent
+    if helper is None or not isinstance(helper.node, cst.FunctionDef) or run.function is None:
+        return False
+    if helper.source is not run.function.site.source or lies_in(run.spec.site, helper):
+        return False
+    name = re.compile(rf"\b{helper.node.name.value}\b")
+    return len(name.findall(site.source.text)) == 1 + len(name.findall(run.function.site.text))

@@ -1,0 +1,47 @@
+"""An index map returns something that is not the number of a block."""
+
+from collections.abc import Iterator
+
+from pallint.checks.report import Report
+from pallint.checks.specs.results import Index, indices, may_be_read_by_hand, may_feed_pipeline
+from pallint.checks.wording import map_notes
+from pallint.model.model import Model
+from pallint.model.shapes import is_window, shape_of, show
+from pallint.model.values import (
+    Array,
+    Const,
+    Number,
+    Record,
+    Seq,
+    Slice,
+    Unknown,
+    is_const,
+    name_of,
+)
+
+
+def check(model: Model) -> Iterator[Report]:
+    for index in indices(model):
+        if not may_be_read_by_hand(model, index.run) and (problem := _problem(model, index)):
+            yield Report(index.site, f"`{index.site.brief}` {problem}", map_notes(index.run))
+
+
+def _problem(model: Model, index: Index) -> str | None:
+    value, dimension = index.value, index.dimension
+    is_ordinary = isinstance(dimension, Const | Number) or not may_feed_pipeline(model, index.run)
+    if name_of(dimension) == "pl.BoundedSlice":
+        is_number = isinstance(value, Const | Number) or shape_of(value) == ()
+        return "is a number, but a `BoundedSlice` dimension takes a `pl.ds`" if is_number else None
+    if dimension is None or not is_ordinary or type(dimension) is Record:
+        return None
+    if is_const(value, None):
+        what = "None"
+    elif type(value) is Seq:
+        what = "a list" if value.is_list else "a tuple"
+    elif is_window(value) and (type(value) is Slice or type(dimension) is not Unknown):
+        what = "a slice"
+    elif type(value) is Array and value.shape:
+        what = f"an array of shape {show(value.shape)}"
+    else:
+        return None
+    return f"is {what}, but an index map must return one integer for each dimension"

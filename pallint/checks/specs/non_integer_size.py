@@ -1,0 +1,57 @@
+"""A float stands where JAX wants a count."""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from pallint.checks.edits import PL
+from pallint.checks.floats import as_integer, integer_arithmetic, whole_number
+from pallint.checks.report import Report, safe, unsafe
+from pallint.checks.wording import launch_note
+from pallint.findings import Fix
+from pallint.model.imports import spell
+from pallint.model.launch import Launch
+from pallint.model.model import Model
+from pallint.model.values import Array, Item, Value, items_of
+from pallint.source.site import Site
+
+
+def check(model: Model) -> Iterator[Report]:
+    for launch in model.launches:
+        grid = launch.settings.get("grid")
+        if grid and not launch.is_pipeline:
+            for size in items_of(grid.value) or [grid]:
+                yield from _integer(size, launch.site_of("grid"), "a grid size", launch)
+    for call in model.calls("pl.CostEstimate"):
+        for item in (*call.arguments.positional, *call.arguments.keywords.values()):
+            yield from _integer(item, call.site, "a field of `CostEstimate`")
+    for call in model.calls("pltpu.CompilerParams"):
+        if limit := call.item("vmem_limit_bytes"):
+            yield from _integer(limit, call.site, "`vmem_limit_bytes`")
+
+
+def _integer(item: Item, around: Site, what: str, launch: Launch | None = None) -> Iterator[Report]:
+    value = item.value
+    if value.kind != "float" or type(value) is Array:
+        return
+    site = item.site or around
+    made = value.origin if value.term and value.origin else site
+    message = f"`{made.brief}` is a float, but {what} must be an integer"
+    notes = [("it is used here", site), ("the float", value.origin), launch_note(launch)]
+    yield Report(made, message, notes, _fix(made, value, launch is not None))
+
+
+def _fix(site: Site, value: Value, is_grid: bool) -> Fix | None:
+    if not isinstance(site.node, cst.BaseExpression):
+        return None
+    op = value.term.op if value.term else ""
+    if op == "/" and value.term and isinstance(site.node, cst.BinaryOperation):
+        if any(operand.kind == "float" for operand in value.term.operands):
+            return unsafe("Convert to an integer", *as_integer(site, value))
+        if not is_grid:
+            return unsafe("Use integer division", *integer_arithmetic(value))
+        name, imports = spell(site, f"{PL}.cdiv") or ("", ())
+        sides = ", ".join(site.at(side).text for side in (site.node.left, site.node.right))
+        return unsafe("Round up", site.replace(f"{name}({sides})"), *imports) if name else None
+    is_whole = op in ("np.ceil", "np.floor") or (not op and whole_number(value) is not None)
+    return (safe if is_whole else unsafe)("Convert to an integer", *as_integer(site, value))

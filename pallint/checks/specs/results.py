@@ -1,0 +1,52 @@
+"""Pairs what an index map returns with the dimensions of its block."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pallint.model.choices import alternatives
+from pallint.model.launch import IndexMap
+from pallint.model.model import Model
+from pallint.model.values import Array, Const, Item, Number, Record, Seq, Value, items_of
+from pallint.source.site import Site
+
+
+class Index(NamedTuple):
+    run: IndexMap
+    value: Value
+    site: Site
+    dimension: Value | None  # of the block shape, where the two can be paired
+
+
+def returned_items(result: Item) -> list[Item] | None:
+    """The indices in one result of a map, if their number is known."""
+    value = result.value
+    if type(value) is Seq:
+        return items_of(value)
+    if type(value) is Array:
+        return [result] if value.certain else None
+    return [result] if isinstance(value, Const | Number | Record) else None
+
+
+def indices(model: Model) -> Iterator[Index]:
+    for run in model.index_maps:
+        block = items_of(run.block)
+        for result in run.results:
+            value = result.value
+            items = (
+                value.items + [item for item, _ in value.later] if type(value) is Seq else [result]
+            )
+            is_paired = block is not None and len(block) == len(returned_items(result) or ())
+            for at, item in enumerate(items):
+                site = item.site or result.site or run.spec.site_of("index_map")
+                dimension = block[at].value if block and is_paired else None
+                for option, _ in alternatives(item.value, run.context.guards):
+                    yield Index(run, option, site, dimension)
+
+
+def may_feed_pipeline(model: Model, run: IndexMap) -> bool:
+    return run.launch.is_pipeline if run.launch else model.mentions("emit_pipeline", "BufferedRef")
+
+
+def may_be_read_by_hand(model: Model, run: IndexMap) -> bool:
+    """A custom buffered ref takes whatever indices it likes from its spec."""
+    return may_feed_pipeline(model, run) and model.mentions("BufferedRef", "allocations=")

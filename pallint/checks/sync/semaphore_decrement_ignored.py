@@ -1,0 +1,15 @@
+"""On TPU, a wait asks in vain to leave the count alone."""
+
+from collections.abc import Iterator
+
+from pallint.checks.report import Report
+from pallint.checks.wording import launch_note
+from pallint.model.model import Model
+from pallint.model.values import is_const
+
+
+def check(model: Model) -> Iterator[Report]:
+    for call in model.calls("pl.semaphore_wait"):
+        if is_const(call.value("decrement"), False) and model.backends_at(call.context) == {"tpu"}:
+            message = "a TPU ignores `decrement=False` and consumes the count"
+            yield Report(call.site_of("decrement"), message, [launch_note(call.context.launch)])

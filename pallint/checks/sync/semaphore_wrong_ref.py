@@ -1,0 +1,43 @@
+"""A semaphore operation is given the wrong kind of semaphore, or several."""
+
+from collections.abc import Iterator
+
+from pallint.checks.edits import insert_at
+from pallint.checks.report import Report
+from pallint.checks.sync.operations import LOCAL_COPIES, REMOTE_COPIES, loaded_by
+from pallint.checks.wording import declaration_note
+from pallint.model.events import Call
+from pallint.model.model import Model
+from pallint.model.values import Item, Ref
+
+
+def check(model: Model) -> Iterator[Report]:
+    for call in model.calls("pl.semaphore_wait", "pl.semaphore_signal"):
+        yield from _semaphore(call, call.item(0), ("REGULAR", "BARRIER"))
+    for call in model.calls("pl.semaphore_read"):
+        yield from _semaphore(
+            call, call.arguments.positional[0] if call.arguments.positional else None, ()
+        )
+    for call in model.calls(*LOCAL_COPIES, *REMOTE_COPIES):
+        for position in (2, 3) if call.name in REMOTE_COPIES else (2,):
+            yield from _semaphore(call, call.item(position), ("DMA",))
+
+
+def _semaphore(call: Call, item: Item | None, kinds: tuple[str, ...]) -> Iterator[Report]:
+    if item is None:
+        return
+    value, site = item.value, item.site or call.site
+    if (load := loaded_by(item)) and load.ref.buffer.role == "semaphore":
+        yield Report(
+            site, f"`{site.brief}` loads a value where a semaphore is needed", fix=insert_at(site)
+        )
+    if type(value) is not Ref or value.buffer.role != "semaphore" or not call.context.certain:
+        return
+    notes, space = [declaration_note(value.buffer)], value.buffer.space
+    if kinds and space not in kinds:
+        yield Report(
+            site, f"`{site.brief}` is a {space} semaphore, and this needs a {kinds[0]} one", notes
+        )
+    elif value.shape:
+        message = f"`{site.brief}` is an array of semaphores; pick one with `.at[i]`"
+        yield Report(site, message, notes)

@@ -1,0 +1,73 @@
+"""A block's last dimensions are not whole TPU tiles."""
+
+from collections.abc import Iterator
+
+from pallint.checks.blocks import block_indices, grid_axis, has_steps
+from pallint.checks.edits import lies_in
+from pallint.checks.report import Report
+from pallint.checks.wording import launch_note, spec_note
+from pallint.model.dtypes import bits
+from pallint.model.events import Call
+from pallint.model.launch import Buffer, Launch
+from pallint.model.model import Model
+from pallint.model.shapes import block_size, is_squeezed
+from pallint.model.values import Item, Record, int_of, items_of
+
+
+def check(model: Model) -> Iterator[Report]:
+    for launch in model.launches:
+        if (
+            launch.launcher != "pl.pallas_call"
+            or not launch.on_tensor_core
+            or not launch.context.certain
+        ):
+            continue
+        for buffer in launch.with_role("input", "output"):
+            spec = buffer.spec
+            block = items_of(spec.value("block_shape")) if spec else None
+            if spec is None or block is None or buffer.space not in ("VMEM", "SMEM"):
+                continue
+            if buffer.array_shape is None or len(buffer.array_shape) == len(block):
+                yield from _block(launch, buffer, spec, block)
+
+
+def _block(launch: Launch, buffer: Buffer, spec: Call, block: list[Item]) -> Iterator[Report]:
+    if not block and buffer.space == "VMEM":
+        message = "a TPU block in VMEM needs at least one dimension; put a scalar in SMEM"
+        yield Report(spec.site_of("block_shape"), message, [launch_note(launch)])
+    for axis in range(len(block))[::-1][:2]:
+        value, site = block[axis]
+        size = (
+            int_of(block_size(value)) if type(value) is not Record or is_squeezed(value) else None
+        )
+        wanted = _requirement(size, axis - len(block), len(block), buffer.dtype) if size else None
+        if wanted is None:
+            continue
+        extent = int_of(buffer.array_shape[axis]) if buffer.array_shape else None
+        if extent == size or (extent is None and not _moves(launch, buffer, axis)):
+            continue
+        whole = "the array's whole dimension" + (f", {extent}" if extent else "")
+        made = None if lies_in(value.origin, spec.site) else value.origin
+        yield Report(
+            site or spec.site,
+            f"on TPU this block dimension must be {wanted} or {whole}, and it is {size}",
+            [("the size comes from here", made), spec_note(spec), launch_note(launch)],
+            severity=None if extent else "warning",
+        )
+
+
+def _requirement(size: int, axis: int, rank: int, dtype: str | None) -> str | None:
+    """What `size` fails to be."""
+    if rank > 1:
+        tile = 128 if axis == -1 else 8
+        return f"a multiple of {tile}" if size % tile else None
+    least = 128 * 32 // bits(dtype) if dtype else 128
+    fits = size % 1024 == 0 or (size & (size - 1) == 0 and size >= least)
+    return None if fits else f"a multiple of 1024, a power of two from {least},"
+
+
+def _moves(launch: Launch, buffer: Buffer, axis: int) -> bool:
+    """A block that moves along an axis is ordinarily smaller than its array."""
+    items = block_indices(buffer)
+    along = grid_axis(buffer.index_map, items[axis].value) if items and buffer.index_map else None
+    return along is not None and has_steps(launch, along)

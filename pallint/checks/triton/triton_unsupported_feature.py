@@ -1,0 +1,38 @@
+"""A Triton launch uses something that only other backends have."""
+
+from collections.abc import Iterator
+
+from pallint.checks.report import Report
+from pallint.checks.wording import launch_note
+from pallint.model.choices import is_none
+from pallint.model.model import Model
+from pallint.model.values import Array, items_of
+
+
+def check(model: Model) -> Iterator[Report]:
+    for launch in model.launches:
+        if launch.backend != "triton" or launch.launcher != "pl.pallas_call":
+            continue
+        traced = [
+            size
+            for size in launch.grid or ()
+            if type(size) is Array and size.certain and not size.numpy
+        ]
+        used = {
+            "scratch_shapes": ("scratch buffers", items_of(launch.value("scratch_shapes"))),
+            "num_scalar_prefetch": ("scalar prefetch", launch.prefetch),
+            "grid": ("grid sizes that are JAX arrays", traced),
+        }
+        for setting, (feature, is_used) in used.items():
+            if is_used:
+                yield Report(
+                    launch.site_of(setting),
+                    f"Triton does not support {feature}",
+                    [launch_note(launch)],
+                )
+    for call in model.calls("plt.load"):
+        other = call.value("other")
+        if call.lacks("mask") and other is not None and is_none(other) is False:
+            yield Report(
+                call.site_of("other"), "`other` fills masked elements, so it needs a `mask`"
+            )
