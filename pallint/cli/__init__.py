@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import signal
 import sys
 from typing import Any
 
@@ -35,9 +36,7 @@ class _Commands(click.Group):
             raise
         except KeyboardInterrupt:
             ctx.exit(130)
-        except PallintError as error:
-            say(str(error), "error")
-        except OSError as error:
+        except (PallintError, OSError) as error:
             say(str(error), "error")
         except Exception as error:
             if os.environ.get("PALLINT_DEBUG"):
@@ -55,4 +54,6 @@ def pallint() -> None:
 
 def main() -> None:
     prepare_streams()
+    # As an exception, it lets child processes and temporary files be cleaned up.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     pallint(sys.argv[1:], prog_name="pallint")

@@ -74,8 +74,9 @@ class Layout:
         if index == len(self._last_rows):
             return row, row
         line = self._lines[index]
-        stands_alone = line[0].start[0] > row
-        brackets = line if stands_alone else (line[0], line[-1])
-        partners = [self._partner_rows.get(token.start, row) for token in brackets]
-        first = row if stands_alone else min(line[0].start[0], *partners)
-        return first, max(self._last_rows[index], *partners)
+        start, end = line[0].start[0], self._last_rows[index]
+        if start > row:  # on a line of its own
+            return row, max(end, *(self._partner_rows.get(token.start, end) for token in line))
+        opened_at = self._partner_rows.get(line[0].start, start)
+        closed_at = self._partner_rows.get(line[-1].start, end)
+        return min(start, opened_at), max(end, closed_at)

@@ -1,8 +1,8 @@
 """The checks that run the user's code, merged with what reading finds."""
 
 import os
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from pallint.findings import Finding
 from pallint.lint.outcome import Outcome
@@ -10,11 +10,7 @@ from pallint.lint.reading import Reading, read_inputs
 from pallint.lint.sifting import sift, static_findings
 from pallint.project.discovery import Input
 from pallint.project.project import Project
-
-if TYPE_CHECKING:
-    from pallint.trace.options import TraceOptions
-
-Progress = Callable[[str], None] | None
+from pallint.trace.options import Progress, TraceOptions
 
 
 class Depth(NamedTuple):
@@ -32,10 +28,8 @@ class Depth(NamedTuple):
         return self.trace or self.compile or self.simulate or bool(self.entries)
 
 
-def trace_options(project: Project, depth: Depth, filename: str | None = None) -> "TraceOptions":
+def trace_options(project: Project, depth: Depth, filename: str | None = None) -> TraceOptions:
     """With the settings of `filename`, else with those of the working folder."""
-    from pallint.trace.options import TraceOptions
-
     filename = os.path.abspath(filename or os.path.join(project.folder, "__main__.py"))
     folder = os.path.dirname(filename)
     settings = project.settings_in(folder)

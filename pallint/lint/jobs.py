@@ -37,9 +37,7 @@ def failure(filename: str, name: str, cause: str) -> FileResult:
 
 def load_checks() -> None:
     """Import libcst and the rules, which is most of the time that one file takes."""
-    from pallint.checks.runner import static_checks
-
-    static_checks()
+    run_job(Job("", b"", Target(), frozenset()))
 
 
 def run_job(job: Job) -> FileResult:
@@ -51,6 +49,8 @@ def run_job(job: Job) -> FileResult:
         return failure(job.filename, "limit-exceeded", "its code is nested too deeply")
     except MemoryError:
         return failure(job.filename, "limit-exceeded", "it needs more memory than there is")
+    except (KeyboardInterrupt, SystemExit):
+        raise
     except BaseException as error:  # a panic in libcst's parser is not an Exception
         return failure(job.filename, "internal-error", f"{type(error).__name__}: {error}")
 

@@ -2,20 +2,20 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from pallint.findings import Finding, Place, Related
 from pallint.source.document import Documents
 from pallint.source.notebook import CELL_HEADER
-from pallint.trace.options import TraceOptions
-from pallint.trace.session import TraceResult, run_program
+from pallint.trace.options import Progress, TraceOptions, TraceResult
+from pallint.trace.session import run_program
 
 
 def run_notebook(
     filename: str,
     arguments: Sequence[str],
     options: TraceOptions,
-    progress: Callable[[str], None] | None = None,
+    progress: Progress = None,
 ) -> TraceResult | None:
     """None if the notebook is damaged, which reading it will report."""
     notebook = Documents().get(filename)

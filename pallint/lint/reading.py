@@ -68,8 +68,9 @@ def _is_relevant(filename: str) -> bool:
     if filename.endswith(".ipynb"):
         try:
             data = load_document(filename, data).source.text.encode(errors="replace")
-        except SourceError:
-            return b"pallas" in data
+        except SourceError as error:
+            # There is no telling what a damaged notebook holds.
+            return b"pallas" in data or (error.rule == "syntax-error" and bool(data.strip()))
     return b"pallint:" in data or mentions_pallas(data)
 
 

@@ -59,7 +59,7 @@ class Worker:
     def kill(self) -> None:
         if child := self._child:
             with contextlib.suppress(OSError):
-                os.kill(child.pid, signal.SIGTERM)
+                os.kill(child.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
 
     def stop(self) -> int:
         self.kill()

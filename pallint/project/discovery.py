@@ -56,8 +56,8 @@ class _Walk:
     def start(self, top: str) -> None:
         """Patterns that list `top` itself are set aside, since the user asked for it."""
         above = _ignore_files_above(top, self.project.root_of(top))
-        waived = [p for p in self.project.exclusions_in(top) if _lists(p, top)]
-        todo = [(top, [patterns for patterns in above if not _lists(patterns, top)])]
+        waived = [p for p in self.project.exclusions_in(top) if p.covers(top, is_folder=True)]
+        todo = [(top, [p for p in above if not p.covers(top, is_folder=True)])]
         while todo:
             folder, ignore_files = todo.pop()
             entries = self._entries(folder)
@@ -91,10 +91,6 @@ class _Walk:
                     self.found.setdefault(entry.path, Input(entry.path, is_named=False))
                 elif os.path.isfile(entry.path):
                     self.links.append(entry.path)
-
-
-def _lists(patterns: Patterns, folder: str) -> bool:
-    return patterns.folder != folder and bool(patterns.verdict(folder, is_folder=True))
 
 
 def _is_listed(lists: list[Patterns], path: str, is_folder: bool) -> bool:

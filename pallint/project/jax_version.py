@@ -22,13 +22,13 @@ _PIN_FILES = (
     "environment.y*ml",
 )
 _LOCKED = re.compile(
-    r"""^name = "jax"\s+version = "([^"]+)" | "jax":\s*\{[^{}]*?"version":\s*"==([^"]+)" """,
-    re.MULTILINE | re.VERBOSE,
+    r'^name = "jax"\s+version = "([^"]+)"|"jax":\s*\{[^{}]*?"version":\s*"==([^"]+)"', re.MULTILINE
 )
 _REQUIREMENT = re.compile(
     r"""^[^#\n]*?(?<![\w.-])jax[ ]*(?:\[[^\]\n]*\])?[ ]*
-        (?:=[ ]*(?:\{[^}\n]*version[ ]*=[ ]*)?["'])?  # Poetry's tables
-        \(?(?P<bounds>(?:[ ]*[<>=!~^]{0,3}[ ]*\d+\.\d[\w.*]*[ ]*,?)+)""",
+        (?: =[ ]*(?:\{[^}\n]*version[ ]*=[ ]*)?["']  # as Poetry writes it
+          | \(?(?=[<>=!~]) )
+        (?P<bounds>(?:[ ]*+[<>=!~^]{0,3}[ ]*+\d+\.\d[\w.*]*+[ ]*+,?)+)""",
     re.MULTILINE | re.VERBOSE | re.IGNORECASE,
 )
 _BOUND = re.compile(r"([<>=!~^]*) *(\d{1,4}\.\d{1,4}(?:\.\d{1,4})?)")

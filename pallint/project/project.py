@@ -88,7 +88,7 @@ class Project:
     def for_file(self, filename: str) -> FileSettings:
         folder = os.path.dirname(filename)
         settings = self.settings_in(folder)
-        overrides = (layer for paths, layer in settings.overrides if paths.verdict(filename))
+        overrides = (layer for paths, layer in settings.overrides if paths.covers(filename))
         return self._combined(self.root_of(folder), settings.layer, *overrides)
 
     def _combine(self, root: str, base: Layer, *overrides: Layer) -> FileSettings:
@@ -119,7 +119,7 @@ class Project:
         folder = os.path.dirname(path)
         below = relative_to(path, self.root) or relative_to(path, self.root_of(folder)) or ""
         return not EXCLUDED_FOLDERS.isdisjoint(below.split("/")) or any(
-            patterns.verdict(path, is_folder) for patterns in self.exclusions_in(folder)
+            patterns.covers(path, is_folder) for patterns in self.exclusions_in(folder)
         )
 
     def skips_named(self, path: str, is_folder: bool = False) -> bool:

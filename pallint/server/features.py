@@ -46,7 +46,9 @@ def did_change(params: types.DidChangeTextDocumentParams) -> None:
 
 @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
 @server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
-def did_change_disk(_params: object) -> None:
+def did_change_disk(
+    _params: types.DidSaveTextDocumentParams | types.DidChangeWatchedFilesParams,
+) -> None:
     """Any open file may lean on the one that changed, or on the settings."""
     for filename in server.open_uris:
         server.refresh_soon(filename, force=True)

@@ -40,7 +40,8 @@ def blank_magics(text: str) -> str:
 
 
 def _line_ends(text: str) -> str:
-    return "".join(LINE_END.findall(text))
+    """Kept apart, so that a CR and an LF stay two."""
+    return " ".join(LINE_END.findall(text))
 
 
 def _stand_in(magic: re.Match[str]) -> str | None:
@@ -50,7 +51,7 @@ def _stand_in(magic: re.Match[str]) -> str | None:
         return "pass;".ljust(len(magic["timer"])) + magic["timed"]
     if magic["names"]:
         return magic["names"] + "eval('[]')"  # runs, but tells the checks nothing
-    return "pass" if magic["indent"] else ""
+    return "pass" if magic["indent"] else "#"
 
 
 def _is_simple_statement(text: str) -> bool:

@@ -42,7 +42,7 @@ class Notebook(Document):
 
     def rewritten(self, texts: Mapping[Cell, str]) -> bytes:
         sources = {number: text for number, text in texts.items() if number}
-        return replace_sources(self._json, sources).encode(self._encoding)
+        return replace_sources(self._json, sources).encode(self._encoding, "backslashreplace")
 
     def localize(self, finding: Finding) -> Finding:
         place = self._in_cell(finding.place)
@@ -80,6 +80,8 @@ class Notebook(Document):
 
     def _is_plain(self, place: Place, span: Span) -> bool:
         """Whether the text under an edit is what the checks saw, and no blanked magic."""
+        if span.start.row in self._header_rows:
+            return False
         written = self.cells[place.cell].slice(place.span)
         return written.rstrip("\r\n") == self.source.slice(span).rstrip("\r\n")
 
