@@ -4,17 +4,19 @@ import jax
 
 from pallint.trace.worker.proofs import prove
 from pallint.trace.worker.proofs.jax_private import inner_jaxprs, user_locations
-from pallint.trace.worker.records import CapturedLaunch, Location
+from pallint.trace.worker.records import CapturedLaunch
 from tests.judge.lowering import chip_for, pretend_device
 
 
-def launch_equations(jaxpr):
+def launch_equations(jaxpr, site=None):
+    """Each launch, with the innermost line of the test that leads to it."""
     for eqn in jaxpr.eqns:
+        here = next(iter(user_locations(eqn.source_info)), site)
         if eqn.primitive.name in ("pallas_call", "mpmd_map"):
-            yield eqn
+            yield eqn, here
         else:
             for inner in inner_jaxprs(eqn):
-                yield from launch_equations(inner)
+                yield from launch_equations(inner, here)
 
 
 def capture(function, *arguments, target="tpu", chip=None, values=()):
@@ -27,10 +29,10 @@ def capture(function, *arguments, target="tpu", chip=None, values=()):
             [atom.aval for atom in eqn.invars],
             target,
             chip_for(target, chip)._asdict(),
-            next(iter(user_locations(eqn.source_info)), Location("", 1)),
+            site,
             list(values),
         )
-        for eqn in launch_equations(jaxpr)
+        for eqn, site in launch_equations(jaxpr)
     ]
 
 

@@ -7,13 +7,14 @@ import numpy as np
 
 from .arithmetic import Array
 from .kernel import Operand
-from .steps import Evaluation, Steps, Table
+from .steps import Evaluation, Overrun, Steps, Table
 
 
 class Blocks:
     def __init__(self, operand: Operand, steps: Steps) -> None:
         self.operand, self.steps = operand, steps
         self.follows_data = False
+        self.overrun: Overrun | None = None
         self.indices: list[Array | None] = [np.zeros((), np.int64)] * len(operand.shape)
         if operand.mapping is not None:
             self._evaluate_map()
@@ -24,12 +25,16 @@ class Blocks:
         ]
 
     def _evaluate_map(self) -> None:
-        tables = [Table(operand.table) for operand in self.steps.kernel.with_role("prefetch")]
+        tables = [Table(each.name, each.table) for each in self.steps.kernel.with_role("prefetch")]
         evaluation = Evaluation(self.steps)
         results = evaluation.run(self.operand.mapping.index_map_jaxpr, [*self.steps.ids, *tables])
         if len(results) != len(self.indices):  # a `BoundedSlice` gives a start and a size
             results = [None] * len(self.indices)
-        self.indices = [None if result is None else result.astype(np.int64) for result in results]
+        self.indices = [
+            result.astype(np.int64) if isinstance(result, np.ndarray) else None
+            for result in results
+        ]
+        self.overrun = next((result for result in results if isinstance(result, Overrun)), None)
         self.follows_data = evaluation.used_tables
 
     def index(self, step: int) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 from ..records import CapturedLaunch
 from . import memory
 from .blocks import Blocks
+from .chart import Chart
 from .kernel import Kernel, read_kernel
 from .steps import Steps
 
@@ -55,6 +56,7 @@ def _operand(kernel: Kernel, blocks: Blocks) -> dict[str, Any]:
         "role": operand.role,
         "dtype": str(operand.aval.dtype),
         "shape": list(operand.shape),
+        "is_copied": kernel.is_copied(operand),
         "block_shape": [None if axis.squeezed else axis.size for axis in operand.block],
         "padded_shape": list(allocation.padded_shape),
         "space": allocation.space,
@@ -67,20 +69,27 @@ def _operand(kernel: Kernel, blocks: Blocks) -> dict[str, Any]:
 
 
 def _blocks(kernel: Kernel, blocks: Blocks) -> dict[str, Any]:
-    """Which block each listed step gets, and how often blocks are moved over the whole grid."""
+    """How often blocks are moved over the whole grid, and which one each listed step gets."""
     steps, operand = blocks.steps, blocks.operand
     # A pipeline keeps a block while the next step needs it too.
     moves = blocks.changes if kernel.is_copied(operand) else np.ones(steps.count, bool)
     fetches = np.bincount(steps.flat(blocks.numbers)[moves])
     listed = min(steps.count, _MOST_LISTED_STEPS)
     starts = [steps.flat(start)[:listed].tolist() for start in blocks.starts if start is not None]
+    revisit = blocks.revisit if kernel.is_copied(operand) else None
+    clash = (blocks.shared or revisit) if operand.role == "output" else None
+    chart = Chart(blocks, moves)
     return {
-        "counts": list(blocks.counts),
-        "is_tiled": operand.is_tiled,
-        "is_copied": kernel.is_copied(operand),
         "distinct": blocks.distinct,
         "fetches": int(fetches.sum()),
         "fewest_fetches": int(fetches[fetches > 0].min()),
         "most_fetches": int(fetches.max()),
-        "starts": [[axis[step] for axis in starts] for step in range(listed)],
+        "holes": chart.count_holes(),
+        "overlap": [list(steps.point(step)) for step in clash[:2]] if clash else None,
+        "outside": list(steps.point(blocks.outside[0])) if blocks.outside else None,
+        "step_starts": [[axis[step] for axis in starts] for step in range(listed)],
+        "step_cells": chart.cell_of_step[:listed].tolist(),
+        "rows": chart.rows.labels,
+        "columns": chart.columns.labels,
+        "cells": chart.cells(),
     }

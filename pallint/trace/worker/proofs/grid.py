@@ -6,18 +6,26 @@ from collections.abc import Iterator
 from ..records import Problem
 from . import places
 from .blocks import Blocks
-from .kernel import Kernel
+from .kernel import Kernel, Operand
 from .wording import region_text, span_text, step_text, unit
 
 
-def check_grid(kernel: Kernel, operands: list[Blocks]) -> Iterator[Problem]:
+def check_grid(
+    kernel: Kernel, operands: list[Blocks], workspaces: list[Operand]
+) -> Iterator[Problem]:
     outputs = [blocks for blocks in operands if blocks.operand.role == "output"]
     for blocks in operands:
-        if blocks.outside:
+        if blocks.overrun:
+            step, table, index, size = blocks.overrun
+            who = step_text(blocks.steps.point(step))
+            message = f"{who} reads entry {index} of `{table}`, which has {size}"
+            blamed = kernel.spec_places(blocks.operand) + kernel.grid_places()
+            yield places.problem("ref-index-out-of-range", message, blamed)
+        elif blocks.outside:
             # A block that is not copied is only an address, until the body uses it.
             if kernel.is_copied(blocks.operand):
                 yield out_of_range(kernel, blocks, *blocks.outside)
-        elif blocks.operand.role == "output":
+        elif blocks.operand.role == "output" and blocks.operand not in workspaces:
             yield from _shared_or_revisited(kernel, blocks)
     if not any(blocks.outside for blocks in operands):
         holes = [problem for blocks in outputs for problem in _holes(kernel, blocks)]

@@ -16,6 +16,7 @@ Role = Literal["prefetch", "input", "output", "scratch"]
 GLOBAL_SPACES = ("any", "hbm", "gmem", "host")
 _LOCKS = {"atomic_cas", "semaphore_signal", "semaphore_wait", "try_cluster_cancel"}
 _SPEC_KEYWORDS = {
+    "prefetch": ("num_scalar_prefetch",),
     "input": ("in_specs",),
     "output": ("out_specs",),
     "scratch": ("scratch_shapes", "scratch_types"),

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..records import Problem
+from ..sizes import size_text
 from . import jax_private, places
 from .blocks import Blocks
 from .kernel import Kernel, Operand
 from .places import Related
-from .wording import size_text
 
 _TPU_SMEM = 2**20
 _LANES, _SUBLANES = 128, 8

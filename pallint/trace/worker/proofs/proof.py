@@ -1,13 +1,11 @@
 """Runs the proofs of one launch, and says what they did not reach."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ..records import CapturedLaunch, Problem
 from .blocks import Blocks
 from .body.ops import Body
-from .body.walk import Walk
+from .body.walk import Outcome, Walk
 from .grid import check_grid
 from .kernel import Kernel, read_kernel
 from .memory import check_memory
@@ -24,38 +22,36 @@ def prove(launch: CapturedLaunch) -> list[Problem]:
     with np.errstate(all="ignore"):
         steps = Steps(kernel)
         operands = [Blocks(operand, steps) for operand in kernel.operands]
-        problems = [*check_memory(kernel, operands), *check_grid(kernel, operands)]
-        problems += _check_body(kernel, steps, operands)
+        body = _check_body(kernel, steps, operands)
+        problems = [*check_memory(kernel, operands), *check_grid(kernel, operands, body.workspaces)]
+    problems += [*body.problems, *_limits(kernel, steps, body)]
     distinct = {(problem.rule, problem.location): problem for problem in reversed(problems)}
     return list(reversed(distinct.values()))
 
 
-def _partial(message: str) -> Problem:
-    return Problem("partial-check", f"the check was partial: {message}", None)
-
-
-def _check_body(kernel: Kernel, steps: Steps, operands: list[Blocks]) -> Iterator[Problem]:
+def _check_body(kernel: Kernel, steps: Steps, operands: list[Blocks]) -> Outcome:
     if kernel.on_sparse_core:
-        yield _partial("the body of a SparseCore kernel is not followed")
-        return
+        return Outcome([], None, [])
     body = Body(kernel.jaxpr, None)
-    problems, stopped_at = Walk(kernel, steps, operands, body).run()
-    yield from problems
-    tables = {
-        var
-        for var, operand in zip(body.binders, kernel.operands, strict=True)
-        if operand.table is not None
-    }
-    if tables & body.used and not problems:
-        informed = Walk(kernel, steps, operands, body, uses_tables=True).run()
-        yield from (problem for problem in informed.problems if problem.rule in _RULES_WITH_DATA)
-        stopped_at = stopped_at or informed.stopped_at
-    if steps.total > MOST_STEPS:
-        yield _partial(
+    outcome = Walk(kernel, steps, operands, body).run()
+    pairs = zip(body.binders, kernel.operands, strict=True)
+    if outcome.problems or not any(var in body.used and o.table is not None for var, o in pairs):
+        return outcome
+    informed = Walk(kernel, steps, operands, body, uses_tables=True).run()
+    problems = [problem for problem in informed.problems if problem.rule in _RULES_WITH_DATA]
+    return outcome._replace(problems=problems, stopped_at=outcome.stopped_at or informed.stopped_at)
+
+
+def _limits(kernel: Kernel, steps: Steps, body: Outcome) -> list[Problem]:
+    if kernel.on_sparse_core:
+        reason = "the body of a SparseCore kernel is not followed"
+    elif steps.total > MOST_STEPS:
+        reason = (
             f"the grid has {steps.total:,} steps, and past {MOST_STEPS:,} only the first ones and "
             "the last of each axis are checked"
         )
-    elif stopped_at:
-        yield _partial(
-            f"the body was followed up to {stopped_at}; the index maps were checked in full"
-        )
+    elif body.stopped_at:
+        reason = f"the index maps were checked in full, but the body only up to {body.stopped_at}"
+    else:
+        return []
+    return [Problem("partial-check", f"the check was partial: {reason}", None)]

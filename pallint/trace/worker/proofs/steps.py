@@ -4,6 +4,7 @@ A result has one axis for each axis of the grid, of length 1 where it does not v
 """
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +20,17 @@ MOST_STEPS = 2**22
 class Table(NamedTuple):
     """A ref of prefetched scalars."""
 
+    name: str
     values: Array | None
+
+
+class Overrun(NamedTuple):
+    """Stands for an entry that was looked up beyond the end of a table."""
+
+    step: int
+    table: str
+    index: int
+    size: int
 
 
 class Steps:
@@ -40,6 +51,7 @@ class Steps:
             room //= max(kept, 1)
         self.shape = tuple(map(len, self.axes))
         self.count = math.prod(self.shape)
+        self._strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
         # An axis of unknown size stands for any one of its steps.
         self.ids: list[Array | None] = [
             None if size is None else ids
@@ -47,7 +59,9 @@ class Steps:
         ]
 
     def position(self, step: int) -> tuple[int, ...]:
-        return tuple(map(int, np.unravel_index(step, self.shape)))
+        return tuple(
+            step // stride % size for stride, size in zip(self._strides, self.shape, strict=True)
+        )
 
     def point(self, step: int) -> tuple[int, ...]:
         return tuple(int(ids[at]) for ids, at in zip(self.axes, self.position(step), strict=True))
@@ -56,7 +70,9 @@ class Steps:
         return np.broadcast_to(values, self.shape).reshape(-1)
 
     def at(self, values: Array, step: int) -> int:
-        return int(np.broadcast_to(values, self.shape)[self.position(step)])
+        if values.size == 1:
+            return int(values.item())
+        return int(values[tuple(map(operator.mod, self.position(step), values.shape))])
 
     def first(self, condition: Array) -> int | None:
         return int(self.flat(condition).argmax()) if condition.any() else None
@@ -109,8 +125,19 @@ class Evaluation:
             ]
         if name == "get" and isinstance(operands[0], Table):
             self.used_tables = True
-            return [_look_up(operands[0], eqn.params["tree"].unflatten(operands[1:]))]
+            return [self._look_up(operands[0], eqn.params["tree"].unflatten(operands[1:]))]
         return [_elementwise(name, operands, eqn.outvars[0])] if name in ELEMENTWISE else []
+
+    def _look_up(self, table: Table, transforms: Sequence[Any]) -> Array | Overrun | None:
+        indices = getattr(transforms[0], "indices", None) if len(transforms) == 1 else None
+        if indices is None or not all(isinstance(index, np.ndarray) for index in indices):
+            return None
+        for index, size in zip(indices, transforms[0].shape, strict=True):
+            if (step := self.steps.first(index >= size)) is not None:
+                return Overrun(step, table.name, self.steps.at(index, step), size)
+        if table.values is None or any((index < 0).any() for index in indices):
+            return None
+        return np.asarray(table.values[tuple(indices)])
 
 
 def _value(known: dict[Any, Any], atom: Any) -> Any:
@@ -121,13 +148,3 @@ def _elementwise(name: str, operands: list[Any], result: Any) -> Array | None:
     if all(isinstance(operand, np.ndarray) for operand in operands):
         return compute(name, operands, result.aval.dtype)
     return None
-
-
-def _look_up(table: Table, transforms: Sequence[Any]) -> Array | None:
-    indices = getattr(transforms[0], "indices", None) if len(transforms) == 1 else None
-    if table.values is None or indices is None:
-        return None
-    for index, size in zip(indices, table.values.shape, strict=True):
-        if not isinstance(index, np.ndarray) or ((index < 0) | (index >= size)).any():
-            return None
-    return np.asarray(table.values[tuple(indices)])

@@ -24,10 +24,3 @@ def region_text(name: str, box: Sequence[range], shape: Sequence[int]) -> str:
         for span, size in zip(box, shape, strict=True)
     ]
     return f"`{name}`" if set(parts) <= {":"} else f"`{name}[{', '.join(parts)}]`"
-
-
-def size_text(size: int) -> str:
-    for name, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
-        if size >= scale:
-            return f"{size / scale:.2f}".rstrip("0").rstrip(".") + f" {name}"
-    return f"{size} bytes"

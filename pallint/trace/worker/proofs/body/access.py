@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from .. import places
@@ -279,9 +278,9 @@ def _check_race(state: State, op: Op, buffer: Buffer, box: Box, value: Value, at
 def view_of(
     state: State, op: Op, buffer: Buffer, transforms: Sequence[Any], masked: bool = False
 ) -> View:
-    if transforms:
-        for index in jax.tree.leaves(transforms, lambda leaf: isinstance(leaf, Value)):
-            state.use(index, op, "an index")
+    for index in (index for each in transforms for index in getattr(each, "indices", ())):
+        for part in (index.start, index.size) if hasattr(index, "stride") else (index,):
+            state.use(part, op, "an index")
     return resolve(buffer, transforms, masked)
 
 

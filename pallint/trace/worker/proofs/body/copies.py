@@ -36,6 +36,7 @@ def _check_revisit(state: State, op: Op, slots: Buffer, target: View) -> None:
         )
         blamed = places.pipeline_arguments(op.location, "out_specs", "grid")
         state.problems[key] = places.problem("output-block-revisited", message, blamed)
+        state.lose(target.buffer)
 
 
 def clipped(source: View, target: View) -> tuple[View, View]:
@@ -103,7 +104,7 @@ def counter(state: State, op: Op, view: View, known: bool = True) -> Counter | N
 
 def report(state: State, rule: str, message: str, op: Op, buffer: Buffer) -> None:
     """Reports a semaphore or barrier once, and stops counting it."""
-    if not op.in_pipeline:
+    if not op.in_pipeline and not state.hangs:
         earlier = state.problems.pop(("copy", op), None)
         blamed = [
             *op.at("here"),

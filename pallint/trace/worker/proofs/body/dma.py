@@ -7,7 +7,8 @@ from typing import Any
 
 import jax
 
-from ..wording import size_text, span_text, unit
+from ...sizes import size_text
+from ..wording import span_text, unit
 from . import access, copies
 from .buffers import Buffer, Ref
 from .garbage import Origin
@@ -144,6 +145,7 @@ def _take(
         copies.report(
             state, "dma-unpaired", f"{state.moment.text} {message}, so it hangs", op, buffer
         )
+        state.hangs = True
         return
     count.balance -= amount
     if target is not None:

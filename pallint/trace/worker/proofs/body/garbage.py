@@ -8,6 +8,7 @@ import numpy as np
 from ...records import Problem
 from .. import places
 from ..arithmetic import Array
+from ..kernel import Kernel
 from .buffers import Ref
 from .ops import Op
 
@@ -44,12 +45,14 @@ class Origin(NamedTuple):
     def first(self, stage: Stage) -> Op | None:
         return next((op for passed, op in self.trail if passed == stage), None)
 
-    def problem(self, outcome: str) -> Problem:
+    def problem(self, kernel: Kernel, outcome: str) -> Problem:
         culprit: list[Stage] = ["reduce", "load"] if self.kind == "padding" else ["load"]
         blamed = [(_LABELS[stage], op.location) for stage in culprit if (op := self.first(stage))]
         trail = [(stage, op) for stage, op in self.trail if not op.in_pipeline]
         passed = [place for stage, op in trail for place in op.at(_LABELS[stage])]
         masks = [place for stage, op in trail if stage != "store" for place in op.definitions()]
+        if self.kind == "inherited":
+            blamed += kernel.semantics_places()
         if self.kind in ("unwritten", "inherited"):
             blamed += self.ref.history(f"`{self.ref.name}` is written here") + self.ref.places()
         elif self.kind == "range" and (load := self.first("load")):

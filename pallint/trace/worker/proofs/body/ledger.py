@@ -53,7 +53,8 @@ class Ledger:
         self.loads = 0
         self._count = 0
         self._load_tokens: dict[Hashable, int] = {}
-        self._delivered = 0
+        self._delivered = self._excused = 0
+        self._stores: dict[Ref, int] = {}
         self._open: dict[Total, Entry] = {}
         self._ended: list[tuple[Entry, Op, Moment]] = []
         self._results: list[tuple[Ref, Moment, Op, int]] = []
@@ -78,6 +79,13 @@ class Ledger:
     def excuse(self, sources: int) -> None:
         """Counts these as used: they went where the walk cannot follow."""
         self._delivered |= sources
+        self._excused |= sources
+
+    def may_feed_others(self, ref: Ref) -> bool:
+        """Whether what is stored in an output may go on into another one."""
+        stores = self._stores.get(ref, 0)
+        others = (sources for target, _, _, sources in self._results if target is not ref)
+        return not stores or bool(stores & self._excused) or any(stores & each for each in others)
 
     def close(self) -> None:
         """Counts the sums in progress as used: the steps that would use them are not walked."""
@@ -115,11 +123,12 @@ class Ledger:
             total.additions += [(moment, op, gained)] if gained else []
             self._open[total] = buffer.entries[box]
         if is_result:
+            self._stores[ref] = self._stores.get(ref, 0) | token
             self._results.append((ref, moment, op, sources))
 
     def deliver(self, sources: int, destination: Hashable) -> None:
         """Records what has reached one block of an output for good."""
-        self.excuse(sources)
+        self._delivered |= sources
         for total, entry in list(self._open.items()):
             if sources & entry.token and (total.ref.role == "output" or total.ref.in_pipeline):
                 del self._open[total]

@@ -66,12 +66,8 @@ class Supply:
                 )
         elif operand.role == "input" and buffer.valid != buffer.whole:
             self._pad(buffer)
-        if (
-            (operand.aliased
-            and operand.role == "input"
-            and not self.is_copied)
-            or (not self.blocks.is_known
-            and operand.role == "output")
+        if (operand.aliased and operand.role == "input" and not self.is_copied) or (
+            not self.blocks.is_known and operand.role == "output"
         ):
             buffer.cells.fill(0)
             buffer.tracked = False
@@ -121,6 +117,11 @@ class Supply:
                 self.state.ledger.release(buffer)
         self.held.clear()
 
+    def is_workspace(self) -> bool:
+        """An output that the kernel reads on its way to another is scratch by another name."""
+        has_company = len(self.state.kernel.with_role("output")) > 1
+        return has_company and self.ref.is_read and self.state.ledger.may_feed_others(self.ref)
+
     def _judge(self, buffer: Buffer) -> None:
         state = self.state
         for axis, (valid, whole) in enumerate(zip(buffer.valid, buffer.whole, strict=True)):
@@ -134,9 +135,10 @@ class Supply:
         origin, box = state.origins[found[0]], found[1]
         if origin.first("load"):
             if state.is_new(key := (origin.kind, origin.ref)):
-                state.problems[key] = origin.problem(f"that reaches {buffer.region(box)}")
-        # An array in HBM that the kernel reads back is working space.
-        elif not (self.ref.is_read and self.ref.is_global and self.ref.changes):
+                state.problems[key] = origin.problem(
+                    state.kernel, f"that reaches {buffer.region(box)}"
+                )
+        elif not self.is_workspace():
             self._report_unwritten(buffer, box, origin)
 
     def _report_unwritten(self, buffer: Buffer, box: Box, origin: Origin) -> None:

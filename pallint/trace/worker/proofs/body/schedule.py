@@ -8,7 +8,7 @@ from .. import jax_private
 from ..arithmetic import Array
 from ..blocks import Blocks
 from ..kernel import Kernel, equations
-from ..steps import Evaluation, Steps, Table, grid_axis
+from ..steps import Evaluation, Steps, grid_axis
 
 _FEW_STEPS = 256
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -69,7 +69,7 @@ def _edges(blocks: Blocks) -> list[Array]:
 
 def _steering(kernel: Kernel, steps: Steps) -> list[Array]:
     """The scalars that reach a condition, a loop, an index or the mask of an access."""
-    tables = [Table(None) for _ in kernel.operands]
+    tables = [None] * len(kernel.operands)
     known = Evaluation(steps).variables(kernel.jaxpr, tables)
     behind: dict[Any, set[Any]] = {}
     steering: set[Any] = set()

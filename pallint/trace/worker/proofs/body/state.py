@@ -55,6 +55,7 @@ class State:
         self.point: tuple[int, ...] = ()
         self.thread = 0
         self.certain = True  # whether the code runs whatever the data is
+        self.hangs = False  # what comes after a wait that never ends is of no interest
         self.moment = Moment(0, 0, "the kernel")
         self.problems: dict[tuple[str, Hashable], Problem] = {}
         self.origins, self.ledger = Origins(), Ledger()
@@ -100,7 +101,7 @@ class State:
 
     def is_new(self, key: tuple[str, Hashable]) -> bool:
         """Whether a mistake is sure to happen, and is not reported yet."""
-        return self.certain and key not in self.problems
+        return self.certain and not self.hangs and key not in self.problems
 
     def use(self, value: Any, op: Op, purpose: str) -> None:
         """An index, mask or condition steers the kernel, so it must not be garbage."""
@@ -110,7 +111,7 @@ class State:
                 origin = self.origins[value.garbage.item()]
                 if self.is_new(key := (origin.kind, origin.ref)):
                     self.problems[key] = origin.passing("store", op).problem(
-                        f"uses it as {purpose}"
+                        self.kernel, f"uses it as {purpose}"
                     )
 
     def misplaced_stores(self) -> list[Related]:

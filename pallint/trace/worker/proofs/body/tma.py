@@ -162,6 +162,7 @@ def _report_hang(state: State, op: Op, buffer: Buffer, count: Counter, who: str)
         "arrivals that it needs, so it hangs"
     )
     copies.report(state, "mgpu-barrier", message, op, buffer)
+    state.hangs = True
 
 
 def settle(state: State, buffer: Buffer) -> None:

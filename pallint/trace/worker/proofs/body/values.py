@@ -10,7 +10,44 @@ from .garbage import Origin, Origins, both, either, some
 from .ops import Op, Value
 
 _OPAQUE_ELEMENTWISE = frozenset(
-    ["acos", "acosh", "add_any", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "clz", "cos", "cosh", "erf", "erf_inv", "erfc", "exp", "exp2", "expm1", "integer_pow", "is_finite", "log", "log1p", "logistic", "nextafter", "population_count", "pow", "reciprocal", "reduce_precision", "round", "rsqrt", "sin", "sinh", "sqrt", "square", "tan", "tanh"]
+    [
+        "acos",
+        "acosh",
+        "add_any",
+        "asin",
+        "asinh",
+        "atan",
+        "atan2",
+        "atanh",
+        "cbrt",
+        "clz",
+        "cos",
+        "cosh",
+        "erf",
+        "erf_inv",
+        "erfc",
+        "exp",
+        "exp2",
+        "expm1",
+        "integer_pow",
+        "is_finite",
+        "log",
+        "log1p",
+        "logistic",
+        "nextafter",
+        "population_count",
+        "pow",
+        "reciprocal",
+        "reduce_precision",
+        "round",
+        "rsqrt",
+        "sin",
+        "sinh",
+        "sqrt",
+        "square",
+        "tan",
+        "tanh",
+    ]
 )
 _REDUCTIONS = ("reduce_", "mosaic_gpu_reduce_", "argmax", "argmin")
 _SCANS = ("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp")

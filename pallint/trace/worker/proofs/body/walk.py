@@ -4,15 +4,15 @@ import math
 from typing import NamedTuple
 
 from ...records import Problem
-from .. import places
+from .. import jax_private, places
 from ..blocks import Blocks
-from ..kernel import Kernel
+from ..kernel import Kernel, Operand
 from ..steps import Steps
 from . import interpreter, tma
 from .buffers import Buffer
 from .garbage import Origin
 from .operands import Supply
-from .ops import Body
+from .ops import UNKNOWN, Body
 from .schedule import steps_to_walk
 from .state import OutOfWork, State
 
@@ -22,6 +22,7 @@ MOST_WORK = 150_000  # about one unit for each equation that is run
 class Outcome(NamedTuple):
     problems: list[Problem]
     stopped_at: str | None  # where the work ran out
+    workspaces: list[Operand]  # outputs that serve as scratch
 
 
 class Walk:
@@ -56,7 +57,9 @@ class Walk:
             self._try_last_step()
         finished = stopped_at is None and self.steps.is_complete
         self._conclude(finished, skipped=len(chosen) < self.steps.count)
-        return Outcome(list(state.problems.values()), stopped_at)
+        outputs = [supply for supply in self.supplies if supply.ref.role == "output"]
+        workspaces = [supply.operand for supply in outputs if supply.is_workspace()]
+        return Outcome(list(state.problems.values()), stopped_at, workspaces)
 
     def _go_blind(self) -> None:
         """Forgets all that earlier steps did."""
@@ -89,8 +92,9 @@ class Walk:
         for supply, buffer in zip(self.supplies, buffers, strict=True):
             if self.uses_tables and supply.operand.table is not None and not supply.ref.changes:
                 buffer.hold(supply.operand.table)
+        arguments = [b if jax_private.is_ref(b.ref.aval) else UNKNOWN for b in buffers]
         for state.thread in range(math.prod(kernel.threads.values())):
-            interpreter.run(state, self.body, buffers)
+            interpreter.run(state, self.body, arguments)
             if kernel.backend == "mosaic-gpu" and (kernel.is_mesh or all(kernel.parallel)):
                 tma.finish_thread(state)
         for shared in state.shared.values():

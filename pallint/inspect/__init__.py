@@ -1,0 +1,1 @@
+"""Shows the launches that a worker has described, in a terminal or as a web page."""

@@ -1,0 +1,99 @@
+"""Launches as tables for a terminal."""
+
+import io
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from pallint.inspect import summary
+from pallint.inspect.summary import Description
+from pallint.report.terminal import printable
+
+_STYLES = {"used": "cyan", "unused": "dim", "hole": "bold red", "overlap": "bold yellow"}
+_BAR_WIDTH = 20
+_LEGEND = (
+    "Each cell is a block, and lists the steps that touch it, counted from 0 with the last grid "
+    "axis fastest."
+)
+
+
+def render_terminal(launches: Sequence[Description], width: int, color: bool) -> str:
+    output = io.StringIO()
+    console = Console(
+        file=output, width=width, force_terminal=color, color_system="standard" if color else None
+    )
+    for launch in launches:
+        _print_launch(console, launch)
+    if any(summary.is_drawn(operand) for launch in launches for operand in launch["operands"]):
+        console.print(_text(_LEGEND, "dim"))
+    return "".join(line.rstrip() + "\n" for line in output.getvalue().splitlines())
+
+
+def _text(content: str, style: str = "") -> Text:
+    """Never markup, and never a control sequence: most of it comes from the user's code."""
+    return Text(printable(content), style)
+
+
+def _print_launch(console: Console, launch: Description) -> None:
+    where = f"  {summary.place(launch)}  {launch['backend']}, {launch['chip']}"
+    console.print(_text(launch["kernel"], "bold") + _text(where), soft_wrap=True)
+    console.print(_text(summary.grid_text(launch)), soft_wrap=True)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 0, 0, 1))
+    for column in summary.COLUMNS:
+        table.add_column(column, overflow="fold")
+    for operand in launch["operands"]:
+        table.add_row(*map(_text, summary.operand_row(operand)))
+    console.print(table)
+    for budget in summary.budgets(launch):
+        console.print(_memory(budget), soft_wrap=True)
+        if budget["parts"]:
+            console.print(Padding(_text(summary.parts_text(budget), "dim"), (0, 0, 0, 2)))
+    console.print()
+    for operand in filter(summary.is_drawn, launch["operands"]):
+        console.print(_text(operand["name"], "bold") + _text(f" ({operand['role']})"))
+        _print_chart(console, operand["blocks"])
+        for remark in summary.remarks(operand):
+            console.print(_text(f"  {remark}", "red"), soft_wrap=True)
+        console.print()
+
+
+def _memory(budget: Description) -> Text:
+    filled = min(-(-_BAR_WIDTH * budget["bytes"] // budget["limit"]), _BAR_WIDTH)
+    fits = budget["bytes"] <= budget["limit"]
+    return Text.assemble(
+        (f"{budget['space']} [", "bold"),
+        ("#" * filled + "." * (_BAR_WIDTH - filled), "green" if fits else "red"),
+        ("] ", "bold"),
+        summary.memory_text(budget),
+        ("" if fits else ": does not fit", "bold red"),
+    )
+
+
+def _cell(cell: Description | None) -> Text:
+    mark = "!" if cell and cell["status"] == "overlap" else ""
+    return _text(summary.cell_text(cell) + mark, _STYLES[cell["status"]] if cell else "dim")
+
+
+def _print_chart(console: Console, blocks: Description) -> None:
+    """Columns that do not fit beside each other continue below."""
+    columns, rows = (
+        [_text("..." if label is None else label, "dim") for label in blocks[side]]
+        for side in ("columns", "rows")
+    )
+    cells = [_cell(cell) for cell in blocks["cells"]]
+    cell_width, label_width = max(map(len, [*cells, *columns])) + 2, max(map(len, rows)) + 2
+    across = max((console.width - label_width) // cell_width, 1)
+    lines = [(Text(), columns)]
+    lines += [(label, cells[at * len(columns) :][: len(columns)]) for at, label in enumerate(rows)]
+    for first in range(0, len(columns), across):
+        for label, line in lines:
+            padded = [_right(cell, cell_width) for cell in line[first : first + across]]
+            console.print(Text.assemble(_right(label, label_width), *padded), soft_wrap=True)
+
+
+def _right(text: Text, width: int) -> Text:
+    return Text(" " * (width - len(text))) + text

@@ -1,0 +1,77 @@
+"""Programs that hold a mistake if `bug` is true, and its correction otherwise.
+
+A comment `# blamed` marks each line that the finding must point at.
+"""
+
+import inspect
+
+import jax
+import jax.numpy as jnp
+import pytest
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
+from jax.experimental.pallas import triton as plt
+
+from tests.trace.proofs.launches import problems_of, rows_of
+
+ANY = pl.BlockSpec(memory_space=pl.ANY)
+TRITON = plt.CompilerParams()
+DMA = pltpu.SemaphoreType.DMA
+
+
+def f32(*shape):
+    return jax.ShapeDtypeStruct(shape, jnp.float32)
+
+
+def ones(*shape):
+    return jnp.ones(shape, jnp.float32)
+
+
+def rows(count=8):
+    return pl.BlockSpec((count, 128), lambda i, *_: (i, 0))
+
+
+def fixed(*shape):
+    return pl.BlockSpec(shape, lambda *_: (0,) * len(shape))
+
+
+def copy(x_ref, y_ref):
+    y_ref[...] = x_ref[...]
+
+
+def cores(count):
+    if jax.__version_info__ < (0, 11):
+        return pltpu.create_tensorcore_mesh("core", num_cores=count)
+    return pltpu.TensorCoreMesh(axis_name="core", num_cores=count)
+
+
+def finds(rule, witness="", **options):
+    """Makes a test of a pair."""
+
+    def decorate(program):
+        def test():
+            corrected = problems_of(lambda: program(False), **options)
+            assert not corrected, corrected
+            problems = problems_of(lambda: program(True), **options)
+            assert {problem.rule for problem in problems} == {rule}, problems
+            assert any(witness in problem.message for problem in problems), problems
+            lines, first = inspect.getsourcelines(program)
+            blamed = {row for row, line in enumerate(lines, first) if "# blamed" in line}
+            assert blamed and blamed <= set().union(*map(rows_of, problems)), problems
+
+        return test
+
+    return decorate
+
+
+def clean(*variants, **options):
+    """Makes a test of a correct program that looks like a mistake."""
+
+    def decorate(program):
+        def test(variant):
+            problems = problems_of(lambda: program(*variant), **options)
+            assert not problems, problems
+
+        return pytest.mark.parametrize("variant", [(v,) for v in variants] or [()], ids=str)(test)
+
+    return decorate
