@@ -10,6 +10,7 @@ from pallint.target import NEWEST_JAX
 from pallint.trace.worker.records import Failure
 
 _LONGEST_DETAIL = 400
+_IN_A_SLICE = re.compile(r"in (?:from_slice|canonicalize_slice)\b")
 _WARPGROUP = 128
 _COLOR = re.compile(r"\x1b\[[\d;]*m")
 _MODULES = {"": "pl", "tpu": "pltpu", "tpu_sc": "plsc", "mosaic_gpu": "plgpu", "triton": "pltriton"}
@@ -44,6 +45,8 @@ _NOISE = [
         (r"^[EF]\d{4} [\d:.]+ +\d+ \S+\] | Context: \n.*|, context: \[\]| :: launch_alone\S*", ""),
         (r"^Mosaic failed to compile TPU kernel[^:]*: |^.*?ptxas \S+, line \d+; error +: ", ""),
         (r"\nptxas .*|(?<=\'): %\d+ = .*|, and index_map \{.*|(?:To dump|This should only) .*", ""),
+        (r" while allocating on stack for .*?(?=Scoped allocation)", ". "),
+        (r"E\d{4}: \w+: | It should not be possible.*", ""),
         (r"\s*see current operation.*", ""),
         (r" (?:at|in) \S+\.py:\d+", ""),
         (r"\s+", " "),
@@ -90,7 +93,9 @@ def rule_for(failure: Failure) -> Rule | None:
 
 
 def _refined(found: Rule, failure: Failure) -> Rule:
-    """Mosaic GPU's search for layouts fails in the same words for several mistakes."""
+    """JAX has the same words for several mistakes, which only the circumstances tell apart."""
+    if found.name == "python-control-flow-on-tracer" and _IN_A_SLICE.search(failure.traceback):
+        return rule("traced-slice")
     if "Failed to infer" not in failure.text:
         return found
     if failure.operation.startswith("wgmma"):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pallint.findings import Finding, Place, Related
-from pallint.trace.verdicts import EVIDENCE_MARK
+from pallint.trace.verdicts import EVIDENCE
 
 _STRENGTH = ("static", "traced", "compiled", "simulated")
 _VAGUE = ("trace-failed", "kernel-rejected")
@@ -74,17 +74,16 @@ def _is_at_launch(deeper: Finding) -> bool:
 
 
 def _is_from_an_exception(deeper: Finding) -> bool:
-    return EVIDENCE_MARK in deeper.message or deeper.name in (*_VAGUE, *_API_RULES)
+    return EVIDENCE.search(deeper.message) is not None or deeper.name in (*_VAGUE, *_API_RULES)
 
 
 def _confirmed(static: Finding, deeper: Finding) -> Finding:
     if _STRENGTH.index(deeper.evidence) <= _STRENGTH.index(static.evidence):
         return static
-    _, mark, evidence = deeper.message.partition(EVIDENCE_MARK)
     if static.name in _API_RULES:
         message = static.message  # JAX's own words add nothing to the API's history
-    elif mark:
-        message = static.message.partition(EVIDENCE_MARK)[0] + mark + evidence
+    elif evidence := EVIDENCE.search(deeper.message):
+        message = EVIDENCE.sub("", static.message) + evidence[0]
     else:
         message = deeper.message if deeper.name == static.name else static.message
     known = [static.place, *(note.place for note in static.related)]

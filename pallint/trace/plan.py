@@ -1,6 +1,6 @@
 """Decides which modules `check --trace` imports, and which calls it traces in them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pallint.findings import Place
@@ -20,6 +20,10 @@ class Trial(NamedTuple):
     call: str
     guess: Guess | None = None  # None: the user wrote it
     place: Place | None = None  # of the comment, or of the launch that it was derived for
+
+    @property
+    def function(self) -> str:
+        return self.call.partition("(")[0]
 
 
 class Plan:
@@ -57,20 +61,20 @@ class Plan:
     def _add_guesses(self, module: Module, launches: Sequence[LaunchOutline]) -> None:
         if launches:
             self._attempts.setdefault(module, [])
-        for guess, reached in self._guesses(launches):
+        for guess, reached in self._guesses(launches).items():
             self._add(Trial(module, guess.call, guess, reached[0].place), reached)
 
-    def _guesses(
-        self, launches: Sequence[LaunchOutline]
-    ) -> Iterator[tuple[Guess, list[LaunchOutline]]]:
-        """For each function that reaches a launch: exact calls first, then the innermost."""
+    def _guesses(self, launches: Sequence[LaunchOutline]) -> dict[Guess, list[LaunchOutline]]:
+        """For each function that reaches a launch: the innermost first."""
         found: dict[Guess, list[LaunchOutline]] = {}
         for launch in launches:
             file = self._outlines.files[launch.place.filename]
-            for caller in launch.callers[:_MOST_CALLERS]:
+            # An outer function that takes no arrays is a program, which may do anything.
+            outer = [caller for caller in launch.callers[1:] if caller.arrays]
+            for caller in [*launch.callers[:1], *outer][:_MOST_CALLERS]:
                 for guess in guesses(file, caller):
                     found.setdefault(guess, []).append(launch)
-        yield from sorted(found.items(), key=lambda pair: not pair[0].is_exact)
+        return found
 
     def _job(self, module: Module, attempts: list[Attempt]) -> Job:
         launches = self._outlines[module.filename] if module.filename else []

@@ -8,14 +8,15 @@ from pallint.catalog.rules import rule
 from pallint.errors import PallintError
 from pallint.trace.inbox import Inbox
 from pallint.trace.interpreter import find_python
+from pallint.trace.log import Log
 from pallint.trace.options import Progress, TraceOptions, TraceResult
-from pallint.trace.outcome import Outcome
+from pallint.trace.outcome import result_of
 from pallint.trace.outlines import Outlines
 from pallint.trace.places import Files
 from pallint.trace.plan import Plan
 from pallint.trace.process import run_workers
 from pallint.trace.requests import requests_for
-from pallint.trace.worker.records import Checked, Event, Failure, Record
+from pallint.trace.worker.records import Record
 
 
 def run_program(
@@ -29,19 +30,20 @@ def run_program(
     for request in requests_for(options, scripts):
         program = replace(request, argv=tuple(argv))
         records += run_workers(program, python, progress, lambda: [outlines[s] for s in scripts])
-    status = next((r.value for r in records if isinstance(r, Event) and r.kind == "done"), 0)
-    if status and not any(isinstance(record, Checked | Failure) for record in records):
+    log = Log(records)
+    status = max((abs(each.value) for each in log.events if each.kind == "done"), default=0)
+    if status and not (log.checked or log.failures):
         raise PallintError(f"`{' '.join(argv)}` exited with status {status} before any launch")
-    return Outcome(records, outlines, options).result(scripts)
+    return result_of(log, outlines, options, sorted({*scripts, *log.files}))
 
 
 def read_records(folder: str, options: TraceOptions) -> TraceResult:
     """The result of workers that something else has started, as pytest does."""
-    records = Inbox(folder).take()
-    for record in records:
-        if isinstance(record, Event) and record.kind == "fatal":
-            raise PallintError(record.value)
-    return Outcome(records, Outlines(Files(), options.target), options).result([])
+    log = Log(Inbox(folder).take())
+    for event in log.events:
+        if event.kind == "fatal":
+            raise PallintError(event.value)
+    return result_of(log, Outlines(Files(), options.target), options, log.files)
 
 
 def trace_files(
@@ -54,9 +56,10 @@ def trace_files(
     plan = Plan(outlines, options.root)
     jobs = plan.jobs(filenames, entries)
     records: list[Record] = []
-    for request in requests_for(options, [*filenames, *filter(None, (j.filename for j in jobs))]):
+    user_files = [*filenames, *filter(None, (job.filename for job in jobs))]
+    for request in requests_for(options, user_files):
         records += run_workers(replace(request, jobs=jobs), python, progress)
-    result = Outcome(records, outlines, options, plan.trials).result(filenames)
+    result = result_of(Log(records, plan.trials), outlines, options, filenames)
     refused = [
         rule("trace-failed").finding(entry.place, f"this entry {entry.problem}", evidence="traced")
         for entry in plan.bad_entries

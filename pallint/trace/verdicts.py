@@ -1,5 +1,6 @@
 """Turns the worker's records into findings."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from pallint.catalog.rules import Rule, rule
@@ -10,12 +11,15 @@ from pallint.trace.diagnose import detail, is_about_absent_hardware, rule_for
 from pallint.trace.places import Files
 from pallint.trace.worker.records import Context, Failure, Found, Location
 
-# Starts the half of a message that only tracing knows; `merge` carries it over.
-EVIDENCE_MARK = "; with "
+# The half of a message that only tracing knows; `merge` carries it over.
+EVIDENCE = re.compile(r"; (?:traced|tracing|lowering|compiling) .*", re.S)
 _MOST_RELATED = 8
 _MOST_OPERANDS = 4
 _MOST_CALLERS = 2
 _STAGE_VERBS = {"trace": "tracing", "lower": "lowering", "compile": "compiling"}
+_PROPER_NAMES = ("JAX", "Python", "Pallas", "Mosaic", "Triton", "SMEM")
+# These fail where the ref is used, but what has to change is its declaration.
+_ABOUT_THE_SET_UP = ("tiling-rank", "tiling-divisibility", "swizzle-mismatch")
 _BACKEND_NAMES = {"tpu": "TPU", "triton": "Triton", "mosaic-gpu": "Mosaic GPU"}
 # Rules for which the sizes or the dtypes in the user's code are beside the point.
 _NOT_ABOUT_TYPES = ("index-map", "debug-print", "kernel-arity", "kernel-returns", "kernel-capt",
@@ -96,11 +100,14 @@ class Verdicts:
 
     def _in_launch(self, failure: Failure, known: Rule, context: Context) -> Finding:
         files = self._files
-        related = clues.clues(known.name, failure, context, files)
-        own = failure.trail[0] if failure.trail else None
-        place = files.place(own or context.site) if own or not related else related[0].place
-        place = clues.keyword_at_fault(failure, own or context.site, files) or place
-        related = [Related(text, files.place(at)) for text, at in failure.related] + related
+        found = clues.clues(known.name, failure, context, files)
+        given = [Related(text, files.place(at)) for text, at in failure.related]
+        own = [Related("it fails here", files.place(at)) for at in failure.trail[:1]]
+        launch = Related("the launch", files.place(context.site))
+        leads = [*found, *own] if known.name in _ABOUT_THE_SET_UP else [*own, *found]
+        call = failure.trail[0] if failure.trail else context.site
+        place = clues.keyword_at_fault(failure, call, files) or [*leads, *given, launch][0].place
+        related = [*own, *given, *found]
         related += self._callers(failure.trail[1:])
         if not known.name.startswith(_NOT_ABOUT_TYPES):
             types = f"{detail(failure.text)} {failure.operation}"
@@ -143,25 +150,24 @@ class Verdicts:
 
 
 def _cause(known: Rule) -> str:
+    """The rule's summary as the start of a message."""
     summary = known.summary.rstrip(".")
-    return (
-        summary[0].lower() + summary[1:] if summary[1] in " abcdefghijklmnopqrstuvwxyz" else summary
-    )
+    return summary if summary.startswith(_PROPER_NAMES) else summary[0].lower() + summary[1:]
 
 
 def _message(failure: Failure, known: Rule, context: Context) -> str:
-    shown = ", ".join(context.operands[:_MOST_OPERANDS])
-    operands = f"{shown}, ..." if len(context.operands) > _MOST_OPERANDS else shown
+    shown = [
+        *context.operands[:_MOST_OPERANDS],
+        *["..."] * (len(context.operands) > _MOST_OPERANDS),
+    ]
+    operands = f" with {', '.join(shown)}" if shown else ""
     if failure.rule:
-        return f"{failure.text}{EVIDENCE_MARK}{operands}" if operands else failure.text
+        return f"{failure.text}; traced{operands}" if operands else failure.text
     doing = _STAGE_VERBS[failure.stage]
     if failure.stage != "trace" and context.backend:
         doing += f" for {_BACKEND_NAMES[context.backend]} ({context.chip})"
-    if failure.operation:
-        doing += f" stops at {failure.operation}"
-    else:
-        doing += " fails"
+    result = f"stops at {failure.operation}" if failure.operation else "fails"
     text = detail(failure.text)
     if text.isidentifier() and failure.traceback:  # a bare assertion
         text += f" at `{failure.traceback.splitlines()[-1]}`"
-    return f"{_cause(known)}{EVIDENCE_MARK}{operands or 'no operands'}, {doing}: {text}"
+    return f"{_cause(known)}; {doing}{operands} {result}: {text}"

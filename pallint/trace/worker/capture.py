@@ -14,14 +14,12 @@ from . import failures, jax_private, locating
 from .checker import CHECKER, Pending
 from .frames import user_stack
 from .launchers import new_call, stand_in_returned
-from .records import Location
 from .state import STATE, Call
 
 _TAG = "pallint_call"
 _calls: list[Call] = []
 # Launches that were traced but may never be lowered: unused results, another platform's branch.
-_staged: dict[Location, tuple[Call, Any, dict[str, Any], list[Any], Any]] = {}
-_lowered: set[Location] = set()
+_staged: dict[str, tuple[Call, Any, dict[str, Any], list[Any], Any]] = {}
 
 
 def install() -> None:
@@ -56,13 +54,18 @@ def _tag_binds(primitive: Any, is_launch: bool) -> None:
         if not STATE.is_watching or call_of(params) or not (call := _current_call()):
             return original(*args, **params)
         _calls.append(call)
-        tagged = jax_private.frozen({**(params.get("metadata") or {}), _TAG: str(len(_calls) - 1)})
-        if is_launch and call.site not in _lowered:
-            avals = [jax.typeof(arg) for arg in args]
-            _staged[call.site] = call, primitive, params, avals, _enclosing_mesh()
+        tag = str(len(_calls) - 1)
+        tagged = jax_private.frozen({**(params.get("metadata") or {}), _TAG: tag})
+        avals = [jax.typeof(arg) for arg in args]
+        if is_launch and not call.expects_error and all(map(_has_fixed_shape, avals)):
+            _staged[tag] = call, primitive, params, avals, _enclosing_mesh()
         return original(*args, **{**params, "metadata": tagged})
 
     primitive.bind = bind
+
+
+def _has_fixed_shape(aval: Any) -> bool:
+    return hasattr(aval, "shape") and all(isinstance(size, int) for size in aval.shape)
 
 
 def _current_call() -> Call | None:
@@ -78,8 +81,7 @@ def _capturing(primitive: Any, original: Callable[..., Any]) -> Callable[..., An
         call = call_of(params)
         if call is None or not STATE.is_watching:
             return original(context, *nodes, **params)
-        _lowered.add(call.site)
-        _staged.pop(call.site, None)
+        _staged.pop(params["metadata"][_TAG], None)
         params = _untagged(params)
         is_split = jax_private.is_partitioned_automatically(context)
         avals = list(context.avals_in)
@@ -124,14 +126,7 @@ def _report_runs(
 
 def check_staged() -> None:
     while _staged:
-        site, staged = _staged.popitem()
-        if not staged[0].expects_error:
-            CHECKER.check(*staged, is_split=False)
-        _lowered.add(site)
-
-
-def forget_lowered() -> None:
-    _lowered.clear()
+        CHECKER.check(*_staged.popitem()[1], is_split=False)
 
 
 def finish() -> None:

@@ -91,7 +91,6 @@ def _guarded(action: Callable[[], Any], importing: Job | None = None) -> Any:
     finally:
         STATE.is_abstract = False
         capture.check_staged()
-        capture.forget_lowered()
 
 
 def _trace(module: ModuleType, attempt: Attempt) -> None:
@@ -104,15 +103,15 @@ def _trace(module: ModuleType, attempt: Attempt) -> None:
         return [leaf for leaf in leaves if isinstance(leaf, jax.Array)]
 
     has_arrays = any(isinstance(node, ast.Name) and node.id == ARRAY for node in ast.walk(tree))
-    if has_arrays or attempt.derived_for:
+    if has_arrays or attempt.is_guessed:
         try:
             STATE.is_abstract = True
             jax.jit(call).lower()
             return
         except _NEEDS_VALUES:
-            if attempt.is_guessed:
+            if attempt.derived_for:
                 raise
-            STATE.is_abstract, STATE.has_stand_in = False, True
+            STATE.is_abstract, STATE.has_stand_in = False, True  # the arrays hold zeros
     jax.block_until_ready(call())
 
 

@@ -1,5 +1,6 @@
 """Finds the user's code behind an error of a launch, which JAX mostly raises deep inside itself."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from types import FrameType
@@ -9,6 +10,7 @@ from . import equations, failures, frames, inline, jax_private, origins
 from .records import Failure, Location, Stage
 from .state import Call
 
+_ABOUT_RESULTS = re.compile(r"index[ _]map|has no attribute 'shape'", re.IGNORECASE)
 _NEAR = 5  # frames between a check of a block and its error
 
 
@@ -73,7 +75,7 @@ def _subject(stack: Sequence[FrameType], text: str) -> tuple[str, Any]:
             specs = (each.f_locals.get("self") for each in stack[depth:])
             return "index map", next((s for s in specs if origins.origin(s)), names["self"])
         if name in jax_private.SPEC_FUNCTIONS:
-            is_in_map = depth > 0 or "index_map" in text.lower().replace(" ", "_")
+            is_in_map = _ABOUT_RESULTS.search(text) is not None
             return "index map" if is_in_map else "block", names.get("self")
         if depth < _NEAR and "block" in text.lower() and failures.is_pallas(frame):
             mappings = (names.get(each) for each in jax_private.BLOCK_VARIABLES)

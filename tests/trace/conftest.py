@@ -1,0 +1,76 @@
+import importlib.metadata
+import importlib.util
+import os
+import textwrap
+
+import pytest
+
+from pallint.target import Target, parse_version
+from pallint.trace.options import TraceOptions
+
+JAX_VERSION = parse_version(importlib.metadata.version("jax"))
+IMPORTS = """\
+import jax
+import jax.numpy as jnp
+from jax.experimental import pallas as pl
+"""
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+
+    def write(self, name, text, imports=IMPORTS):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(imports + textwrap.dedent(text), encoding="utf-8")
+        return str(path)
+
+    def options(self, backend="tpu", chips=(), **others):
+        return TraceOptions(Target(backend, chips, JAX_VERSION), str(self.root), **others)
+
+    @staticmethod
+    def lines(result, *, notes=False):
+        """Each finding as its rule and the text that it marks."""
+        found = []
+        for each in result.findings:
+            if notes or each.severity != "note":
+                (row, column), (end_row, end_column) = each.place.span
+                with open(each.place.filename, encoding="utf-8") as file:
+                    line = file.read().split("\n")[row - 1]
+                found.append(
+                    (each.name, line[column - 1 : end_column - 1 if end_row == row else None])
+                )
+        return sorted(found)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Project(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def shared_project(tmp_path_factory):
+    """For the tests of one module that look at the same run, since each run imports jax."""
+    return Project(tmp_path_factory.mktemp("project"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_other_environment():
+    """An active environment would take the place of the one under test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("VIRTUAL_ENV", raising=False)
+        patch.delenv("CONDA_PREFIX", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def has_compiler():
+    def check(backend):
+        module = "libtpu" if backend == "tpu" else "jax_cuda12_plugin"
+        is_installed = importlib.util.find_spec(module) is not None
+        assert is_installed or not os.environ.get("CI"), f"CI needs {module}"
+        return is_installed
+
+    return check

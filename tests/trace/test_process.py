@@ -1,0 +1,96 @@
+"""The life of a worker. Most of these programs do without jax, which is slow to import."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+import venv
+
+import pytest
+
+from pallint.errors import PallintError
+from pallint.trace.interpreter import find_python
+from pallint.trace.session import run_program
+
+WITH_A_CHILD = """
+    import os, subprocess, sys, time
+    child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+    with open("starting", "w") as file:
+        file.write(f"{os.getpid()} {child.pid}")
+    os.rename("starting", "pids")
+    time.sleep(600)
+"""
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
+    return state.strip()[:1] not in ("", "Z")
+
+
+def test_the_programs_output_goes_to_standard_error(project, capfd):
+    script = project.write("main.py", "print('hello', __name__)", imports="")
+    result = run_program([script], project.options())
+    assert capfd.readouterr() == ("", "hello __main__\n")
+    assert (result.findings, result.summary) == ([], "traced 0 of 0 launches")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("raise RuntimeError('no data')", "RuntimeError: no data"),
+        ("sys.exit(3)", "SystemExit: 3"),
+        ("ctypes.string_at(0)", "crashed with SIGSEGV"),
+        ("time.sleep(600)", "did not finish in 2 s"),
+    ],
+)
+def test_a_program_that_fails_is_located_with_the_cause(project, line, cause):
+    script = project.write("main.py", line, imports="import ctypes, sys, time\n")
+    result = run_program([script], project.options(timeout=2 if "sleep" in line else None))
+    assert project.lines(result) == [("trace-failed", line)]
+    assert cause in result.findings[0].message
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_no_child_outlives_pallint(project, number):
+    script = project.write("main.py", WITH_A_CHILD, imports="")
+    with subprocess.Popen([sys.executable, "-m", "pallint", "run", script]) as pallint:
+        wait_until((project.root / "pids").exists)
+        pallint.send_signal(number)
+    pids = (project.root / "pids").read_text().split()
+    wait_until(lambda: not any(map(is_alive, pids)))
+
+
+def test_a_missing_module_stops_the_command(project):
+    with pytest.raises(PallintError, match="no module named absent"):
+        run_program(["-m", "absent"], project.options())
+
+
+def test_an_interpreter_without_jax_says_what_to_install(project):
+    venv.create(project.root / "bare", symlinks=True)
+    options = project.options(python=str(project.root / "bare"))
+    with pytest.raises(PallintError, match=r"needs jax.*pallint\[trace\]"):
+        run_program([project.write("main.py", "")], options)
+
+
+@pytest.mark.parametrize(
+    ("python", "complaint"),
+    [("absent", "is not an interpreter"), ("false", "cannot run the tracer")],
+)
+def test_something_that_is_no_interpreter_is_refused(project, python, complaint):
+    with pytest.raises(PallintError, match=complaint):
+        run_program([project.write("main.py", "")], project.options(python=python))
+
+
+def test_the_projects_environment_is_chosen_if_it_has_jax(project):
+    venv.create(project.root / ".venv", symlinks=True)
+    assert find_python(None, str(project.root)) == sys.executable
+    os.mkdir(next(project.root.glob(".venv/lib/*/site-packages")) / "jax")
+    assert find_python(None, str(project.root)) == str(project.root / ".venv/bin/python")

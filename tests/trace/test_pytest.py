@@ -1,0 +1,78 @@
+"""A test suite under `pytest --pallint` and under `pallint run -m pytest`."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from pallint.trace.session import run_program
+
+SUITE = """
+    import pytest
+
+    x = jnp.ones((8, 128))
+
+    def apply(function, x=x, **options):
+        def kernel(x_ref, o_ref):
+            o_ref[...] = function(x_ref[...])
+        return pl.pallas_call(kernel, jax.ShapeDtypeStruct(x.shape, x.dtype), **options)(x)
+
+    negate = jax.jit(lambda x: apply(jnp.negative, x))
+
+    def test_interpreted():
+        assert apply(lambda v: jnp.cumsum(v, 1), interpret=True)[0, -1] == 128
+
+    @pytest.mark.parametrize("repeat", range(2))
+    def test_on_the_chip(repeat):
+        assert negate(x)[0, 0] == -1
+
+    def test_an_error_that_is_expected():
+        with pytest.raises(ValueError, match="Invalid shape"):
+            apply(lambda v: v[:4])
+"""
+OWN_FAILURE = """
+    def test_that_is_wrong_by_itself():
+        assert apply(jnp.negative, interpret=True)[0, 0] == 1
+"""
+
+
+def run_pytest(*arguments):
+    """With this plugin alone, so that the test does not depend on how pallint was installed."""
+    environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = [sys.executable, "-m", "pytest", "-p", "pallint.pytest_plugin", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, env=environment)
+
+
+@pytest.mark.parametrize("workers", [(), ("-p", "xdist.plugin", "-n", "1")], ids=["alone", "xdist"])
+def test_the_plugin_fails_a_passing_suite_for_a_broken_kernel(project, workers):
+    project.write("test_kernels.py", SUITE)
+    done = run_pytest("--pallint", "--pallint-target", "tpu", *workers)
+    assert "2 passed, 2 xfailed" in done.stdout
+    assert "test_kernels.py:17:" in done.stdout
+    assert "Found 1 error." in done.stdout
+    assert done.returncode == 1
+
+
+def test_run_blames_only_the_test_that_got_true_results(project, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    project.write("test_kernels.py", SUITE + OWN_FAILURE)
+    result = run_program(["-m", "pytest", "-p", "xdist.plugin", "-n", "1"], project.options())
+    assert [(name, line[:16]) for name, line in project.lines(result)] == [
+        ("trace-failed", "assert apply(jnp"),
+        ("unsupported-primitive", "jnp.cumsum(v, 1)"),
+    ]
+
+
+def test_the_plugin_loads_nothing_when_it_is_off(project):
+    loaded = "[name for name in sys.modules if name.startswith(('jax', 'libcst', 'pallint.'))]"
+    test = f"def test_modules():\n    assert {loaded} == ['pallint.pytest_plugin']\n"
+    project.write("test_modules.py", test, imports="import sys\n")
+    done = run_pytest()
+    assert done.returncode == 0, done.stdout
+
+
+def test_an_unknown_chip_is_a_usage_error(project):
+    done = run_pytest("--pallint", "--pallint-chip", "v9")
+    assert done.returncode == pytest.ExitCode.USAGE_ERROR
+    assert "found 'v9'" in done.stderr
