@@ -43,7 +43,7 @@ def check_source(
     """
     project = _project(options, isolated=filename is None)
     data = encode_text(source) if isinstance(source, str) else source
-    inputs = [Input(os.path.abspath(filename or "<source>"), data=data)]
+    inputs = [Input(_path_of(filename), data=data)]
     return check_inputs(project, inputs, _worker_of(os.getpid()).run_all).findings
 
 
@@ -64,13 +64,17 @@ def render(
     findings: Sequence[Finding],
     output_format: Literal["full", "concise", "json", "sarif", "github"] = "full",
     source: str | None = None,
+    filename: StrPath | None = None,
 ) -> str:
-    """The findings as `pallint check` prints them. Pass the `source` that `check_source` got."""
+    """The findings as `pallint check` prints them. Pass on what `check_source` was given."""
     if output_format not in OUTPUT_FORMATS:
         raise PallintError(f"the output format must be one of {', '.join(OUTPUT_FORMATS)}")
-    names = {finding.place.filename for finding in findings}
-    unsaved = {} if source is None else dict.fromkeys(names, encode_text(source))
+    unsaved = {} if source is None else {_path_of(filename): encode_text(source)}
     return report.render(findings, output_format, Documents(unsaved))
+
+
+def _path_of(filename: StrPath | None) -> str:
+    return os.path.abspath(filename or "<source>")
 
 
 def _project(options: Mapping[str, object], isolated: bool) -> Project:

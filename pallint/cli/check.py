@@ -63,8 +63,8 @@ def check(
     if watch:
         from pallint.cli.watch import watch_paths
 
-        if "-" in paths or stdin_filename:
-            raise PallintError("--watch cannot read standard input")
+        if "-" in paths or stdin_filename or mode not in (None, "--fix", "--diff"):
+            raise PallintError(f"--watch cannot be used with {mode or 'standard input'}")
         watch_paths(project, paths or ["."], once)
     else:
         sys.exit(once(project))

@@ -1,5 +1,6 @@
 """The actions that change files, or show how they would."""
 
+import os
 import sys
 
 from pallint.cli.options import Output
@@ -8,7 +9,7 @@ from pallint.cli.request import Request
 from pallint.cli.streams import say, write, write_file
 from pallint.fix.fixer import Plan, plan_fixes
 from pallint.fix.ignores import plan_ignores
-from pallint.fix.patch import unified_diff
+from pallint.fix.patch import patch_folder, unified_diff
 from pallint.fix.write import write_changes
 from pallint.lint.outcome import Outcome, exit_code
 from pallint.report import FOR_PEOPLE
@@ -21,7 +22,10 @@ def print_patch(request: Request, output: Output, unsafe: bool) -> int:
     if (output.output_format or "full") not in FOR_PEOPLE:
         return report(request.project, output, outcome, request.documents())
     plan = plan_fixes(request.project, request.inputs, outcome, unsafe=unsafe)
-    patch = b"".join(map(unified_diff, plan.changes))
+    folder = patch_folder(request.project, plan.changes)
+    patch = b"".join(unified_diff(change, folder) for change in plan.changes)
+    if not os.path.samefile(folder, request.project.folder):
+        say(f"the patch applies in {folder}", "note")
     if output.output_file:
         write_file(output.output_file, patch)
     elif sys.stdout.isatty():

@@ -14,7 +14,7 @@ from pallint.project.selection import require_known, rules_matching
 from pallint.report.pages import rule_page, rule_table
 
 
-@click.command()
+@click.command(context_settings={"ignore_unknown_options": True})  # TEXT may start with a dash
 @click.argument("words", nargs=-1, metavar="[CODE | NAME | TEXT]", shell_complete=complete_rule)
 @click.option("--output-format", type=click.Choice(["text", "json"]), default="text")
 def explain(words: tuple[str, ...], output_format: str) -> None:

@@ -6,6 +6,7 @@ from typing import TextIO
 
 from pallint.cli.options import Output
 from pallint.cli.streams import say, wants_color, write, write_file
+from pallint.errors import PallintError
 from pallint.lint.baseline import baseline_file, without_baseline
 from pallint.lint.outcome import Outcome, exit_code
 from pallint.project.project import Project
@@ -35,6 +36,8 @@ def report(
         say(warning, "warning")
 
     output_format = output.output_format or project.settings.output_format
+    if output.statistics and output_format not in (*FOR_PEOPLE, "json"):
+        raise PallintError(f"--statistics has no {output_format} format")
     if output.statistics:
         text = render_statistics(findings, as_json=output_format == "json")
     else:

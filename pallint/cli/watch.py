@@ -1,6 +1,7 @@
 """`check --watch`."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 
@@ -9,11 +10,12 @@ import watchfiles
 
 from pallint.cli.streams import say
 from pallint.errors import PallintError
-from pallint.project.discovery import SUFFIXES
 from pallint.project.patterns import relative_to
 from pallint.project.project import EXCLUDED_FOLDERS, Project
 
-_WATCHED = (*SUFFIXES, ".toml", ".lock", ".txt", ".gitignore", "baseline.json")
+_WATCHED = re.compile(
+    r"\.(?:py|ipynb|toml|lock|gitignore)$|baseline\.json$|(?:requirements|constraints).*\.txt$"
+)
 
 
 def watch_paths(project: Project, paths: Sequence[str], check: Callable[[Project], int]) -> None:
@@ -24,7 +26,7 @@ def watch_paths(project: Project, paths: Sequence[str], check: Callable[[Project
     def matters(_change: watchfiles.Change, path: str) -> bool:
         parts = (relative_to(path, root) or "" for root in folders | roots)
         is_near = any(part and EXCLUDED_FOLDERS.isdisjoint(part.split("/")) for part in parts)
-        return is_near and (path.endswith(_WATCHED) or os.path.isdir(path))
+        return is_near and (bool(_WATCHED.search(path)) or os.path.isdir(path))
 
     # The first, empty batch comes once the watcher is running, so no change can slip by.
     batches = watchfiles.watch(

@@ -3,12 +3,25 @@
 import difflib
 import io
 import os
+from collections.abc import Sequence
 
 from pallint.fix.fixer import Change
+from pallint.project.project import Project
 
 
-def unified_diff(change: Change) -> bytes:
-    path = os.fsencode(_patch_path(change.filename).replace(os.sep, "/"))
+def patch_folder(project: Project, changes: Sequence[Change]) -> str:
+    """Where the patch applies: the working folder, unless a path would have to leave it."""
+    folders = [os.path.dirname(os.path.realpath(change.filename)) for change in changes]
+    here = os.path.realpath(project.folder)
+    if os.path.commonpath([here, *folders]) == here:
+        return here
+    return project.root_of(os.path.commonpath(folders))
+
+
+def unified_diff(change: Change, folder: str) -> bytes:
+    # git does not patch through a link.
+    name = os.path.relpath(os.path.realpath(change.filename), folder)
+    path = os.fsencode(name.replace(os.sep, "/"))
     # To git only LF ends a line: a CR is part of the line's text.
     before, after = io.BytesIO(change.before).readlines(), io.BytesIO(change.after).readlines()
     names = _quoted(b"a/" + path), _quoted(b"b/" + path)
@@ -16,14 +29,6 @@ def unified_diff(change: Change) -> bytes:
         line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
         for line in difflib.diff_bytes(difflib.unified_diff, before, after, *names)
     )
-
-
-def _patch_path(filename: str) -> str:
-    """From the working folder, and to the target of a link: git does not patch through links."""
-    try:
-        return os.path.relpath(os.path.realpath(filename))
-    except ValueError:  # on another drive
-        return filename
 
 
 def _quoted(name: bytes) -> bytes:

@@ -68,7 +68,7 @@ class Project:
             return Settings()
         if self.choices.config and folder == self.folder:
             chosen = os.path.abspath(os.path.join(folder, self.choices.config))
-            return read_settings(chosen, is_chosen=True) or Settings()
+            return read_settings(chosen, chosen_in=folder) or Settings()
         if self.choices.config:
             return self.settings
         filename, parent = os.path.join(folder, "pyproject.toml"), os.path.dirname(folder)
@@ -77,13 +77,17 @@ class Project:
         return Settings() if parent == folder else self.settings_in(parent)
 
     def _root_of(self, folder: str) -> str:
-        """The nearest folder that marks a project, else the working folder or `folder` itself."""
+        """The nearest folder that marks a project, else the working folder or the import root."""
         current, previous = folder, None
         while current != previous:
             if any(os.path.exists(os.path.join(current, m)) for m in ("pyproject.toml", ".git")):
                 return current
             current, previous = os.path.dirname(current), current
-        return self.folder if relative_to(folder, self.folder) else folder
+        if folder == self.folder or relative_to(folder, self.folder):
+            return self.folder
+        parent = os.path.dirname(folder)
+        is_package = parent != folder and os.path.exists(os.path.join(folder, "__init__.py"))
+        return self.root_of(parent) if is_package else folder
 
     def for_file(self, filename: str) -> FileSettings:
         folder = os.path.dirname(filename)

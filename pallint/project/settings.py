@@ -109,7 +109,7 @@ def parse_layer(table: Mapping[str, Any]) -> Layer:
 
 
 def settings_keys(folder: str) -> Parsers:
-    """Every key of the table, for a settings file that stands in `folder`."""
+    """Every key of the table, with paths that count from `folder`."""
 
     def patterns(value: Any) -> Patterns:
         return Patterns.from_user(folder, _texts(value))
@@ -139,11 +139,13 @@ def settings_keys(folder: str) -> Parsers:
     }
 
 
-def read_settings(filename: str, *, is_chosen: bool = False) -> Settings | None:
+def read_settings(filename: str, chosen_in: str | None = None) -> Settings | None:
     """The settings in a pyproject.toml, if it has any.
 
     A file that the user chose may have another name, and then the keys may stand at its top level.
+    As in ruff, its paths count from the folder that it was `chosen_in`.
     """
+    is_chosen = chosen_in is not None
     document = _read_toml(filename, is_chosen)
     tool = document.get("tool")
     table = tool.get("pallint") if isinstance(tool, dict) else None
@@ -152,7 +154,7 @@ def read_settings(filename: str, *, is_chosen: bool = False) -> Settings | None:
     if table is None:
         return None
     try:
-        values = _parse_table(table, settings_keys(os.path.dirname(filename)))
+        values = _parse_table(table, settings_keys(chosen_in or os.path.dirname(filename)))
     except PallintError as error:
         raise PallintError(f"{filename}: {error}") from None
     layer = Layer(**{name: values.pop(name) for name in Layer._fields if name in values})

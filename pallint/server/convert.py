@@ -32,6 +32,17 @@ class Converter:
         before = source.line(row)[: column - 1].encode(self._codec, "surrogatepass")
         return types.Position(row - 1, len(before) // self._unit)
 
+    def _offset(self, source: Source, position: types.Position) -> int:
+        line = source.line(position.line + 1).encode(self._codec, "replace")
+        before = line[: position.character * self._unit].decode(self._codec, "ignore")
+        return source.offset(Position(position.line + 1, len(before) + 1))
+
+    def changed(self, source: Source, change: types.TextDocumentContentChangeEvent) -> Source:
+        if not isinstance(change, types.TextDocumentContentChangePartial):
+            return Source(source.filename, change.text)
+        start, end = (self._offset(source, at) for at in (change.range.start, change.range.end))
+        return Source(source.filename, source.text[:start] + change.text + source.text[end:])
+
     def range(self, place: Place) -> types.Range:
         source = self._source_of(place.filename)
         return types.Range(*(self._position(source, position) for position in place.span))

@@ -33,15 +33,9 @@ def initialize(params: types.InitializeParams) -> None:
 
 @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
 def did_open(params: types.DidOpenTextDocumentParams) -> None:
-    uri = params.text_document.uri
-    if not uri.endswith(".ipynb"):  # its JSON has no place to show a cell's finding
-        server.open_uris[server.filename_of(uri)] = uri
-        server.refresh_soon(server.filename_of(uri))
-
-
-@server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
-def did_change(params: types.DidChangeTextDocumentParams) -> None:
-    server.refresh_soon(server.filename_of(params.text_document.uri))
+    document = params.text_document
+    if document.uri.endswith(".py") or "python" in document.language_id.lower():
+        server.open(document)
 
 
 @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
@@ -50,7 +44,7 @@ def did_change_disk(
     _params: types.DidSaveTextDocumentParams | types.DidChangeWatchedFilesParams,
 ) -> None:
     """Any open file may lean on the one that changed, or on the settings."""
-    for filename in server.open_uris:
+    for filename in server.buffers:
         server.refresh_soon(filename, force=True)
 
 

@@ -2,10 +2,12 @@
 
 import asyncio
 import os
-from functools import cache
+from functools import cache, reduce
+from typing import NamedTuple, cast
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
+from pygls.protocol import LanguageServerProtocol, lsp_method
 from pygls.uris import from_fs_path, to_fs_path
 
 from pallint import __version__
@@ -19,13 +21,26 @@ from pallint.source.text import Source
 TRACED = "<traced>"  # the origin of the latest deeper check
 
 
+class Buffer(NamedTuple):
+    uri: str
+    version: int
+    source: Source
+
+
+class _Protocol(LanguageServerProtocol):
+    @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
+    def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> None:  # type: ignore[override]
+        """In place of pygls's handler, which also ends a line at a form feed or U+2028."""
+        cast(Server, self._server).change(params)
+
+
 class Server(LanguageServer):
     def __init__(self) -> None:
-        # Whole texts: pygls applies partial changes with the wrong idea of where lines end.
-        super().__init__("pallint", __version__, types.TextDocumentSyncKind.Full)
+        super().__init__("pallint", __version__, protocol_cls=_Protocol)
         self.analyzer = Analyzer()
-        self.open_uris: dict[str, str] = {}  # by file name
+        self.buffers: dict[str, Buffer] = {}  # the open files, by name
         self._analyses: dict[str, Analysis] = {}  # by the file that was checked
+        self._versions_shown: dict[str, int | None] = {}
         self._checking = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
         self._last_complaint = ""
@@ -38,11 +53,12 @@ class Server(LanguageServer):
         return os.path.join(self.workspace.root_path or os.getcwd(), name)
 
     def uri_of(self, filename: str) -> str:
-        return self.open_uris.get(filename) or from_fs_path(filename) or filename
+        buffer = self.buffers.get(filename)
+        return buffer.uri if buffer else from_fs_path(filename) or filename
 
     def source_of(self, filename: str) -> Source:
-        if uri := self.open_uris.get(filename):
-            return Source(filename, self.workspace.get_text_document(uri).source)
+        if buffer := self.buffers.get(filename):
+            return buffer.source
         return Documents().cell(filename, None) or Source(filename, "")
 
     def converter(self) -> Converter:
@@ -60,10 +76,12 @@ class Server(LanguageServer):
     async def refresh(self, filename: str, *, force: bool = False) -> None:
         """Check the latest text. Edits that pile up meanwhile cost one more check in all."""
         async with self._checking:
-            if filename not in self.open_uris:
+            if filename not in self.buffers:
                 return
             source, known = self.source_of(filename), self._analyses.get(filename)
             if known and known.texts[filename] == source.text and not force:
+                if self._versions_shown.get(filename) != self._version_of(filename):
+                    self.publish(filename)  # an edit was undone, or changed nothing
                 return
             try:
                 analysis = await asyncio.to_thread(self.analyzer.read, source)
@@ -73,12 +91,25 @@ class Server(LanguageServer):
                 if str(error) != self._last_complaint:
                     self._last_complaint = str(error)
                     self.tell(str(error), types.MessageType.Error)
-            if filename in self.open_uris and self.source_of(filename).text == source.text:
+            if filename in self.buffers and self.source_of(filename).text == source.text:
                 self.record(filename, analysis)
+
+    def open(self, document: types.TextDocumentItem) -> None:
+        filename = self.filename_of(document.uri)
+        source = Source(filename, document.text)
+        self.buffers[filename] = Buffer(document.uri, document.version, source)
+        self.refresh_soon(filename, force=True)
+
+    def change(self, params: types.DidChangeTextDocumentParams) -> None:
+        filename = self.filename_of(params.text_document.uri)
+        if buffer := self.buffers.get(filename):
+            source = reduce(self.converter().changed, params.content_changes, buffer.source)
+            self.buffers[filename] = Buffer(buffer.uri, params.text_document.version, source)
+            self.refresh_soon(filename)
 
     def close(self, uri: str) -> None:
         filename = self.filename_of(uri)
-        self.open_uris.pop(filename, None)
+        self.buffers.pop(filename, None)
         if analysis := self._analyses.pop(filename, None):
             for other in analysis.texts.keys() - {filename}:
                 self.publish(other)
@@ -93,11 +124,15 @@ class Server(LanguageServer):
 
     def publish(self, filename: str) -> None:
         uri, converter = self.uri_of(filename), self.converter()
-        document = self.workspace.text_documents.get(uri)
+        version = self._versions_shown[filename] = self._version_of(filename)
         diagnostics = [converter.diagnostic(finding) for finding in self.findings_in(filename)]
         self.text_document_publish_diagnostics(
-            types.PublishDiagnosticsParams(uri, diagnostics, document.version if document else None)
+            types.PublishDiagnosticsParams(uri, diagnostics, version)
         )
+
+    def _version_of(self, filename: str) -> int | None:
+        buffer = self.buffers.get(filename)
+        return buffer.version if buffer else None
 
     def findings_in(self, filename: str) -> list[Finding]:
         """Those true of its present text. A traced one replaces the static one on its line."""

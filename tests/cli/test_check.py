@@ -50,6 +50,8 @@ def test_notes_and_exit_zero_do_not_fail_the_check(tmp_path):
         (["check", "--config", "none.toml"], "none.toml"),
         (["check", "--config", "a.toml", "--isolated"], "cannot be used together"),
         (["check", "--fix", "--add-ignore"], "cannot be used together"),
+        (["check", "--watch", "--write-baseline"], "--watch cannot be used with"),
+        (["check", "--statistics", "--output-format", "sarif"], "no sarif format"),
         (["check", "--chip", "v9"], "v9"),
         (["check", "-", "k.py"], "cannot be mixed"),
         (["check", "--trace", "-"], "cannot read standard input"),

@@ -117,3 +117,11 @@ def test_a_kill_in_the_middle_of_writing_loses_nothing(tmp_path):
     assert done.returncode == -9
     assert folder.read("k.py") == BAD
     assert folder.found() == ["k.py:2:PAL101"]
+
+
+def test_a_patch_for_files_outside_the_working_folder_counts_from_the_top(tmp_path):
+    folder = Folder(tmp_path, {"src/k.py": BAD, "docs/k.py": BAD})
+    assert folder.run("fix", cwd="docs").stdout.startswith("--- a/k.py\n")
+    result = folder.run("fix", "../src", cwd="docs")
+    assert result.stdout.startswith("--- a/src/k.py\n")
+    assert f"the patch applies in {tmp_path}" in result.stderr

@@ -60,11 +60,11 @@ def test_the_nearest_pyproject_with_a_table_counts(tmp_path):
     files = {"pyproject.toml": '[tool.pallint]\nignore = ["PAL101"]\n', "k.py": BAD}
     files |= {"a/pyproject.toml": "[project]\n", "b/pyproject.toml": "[tool.pallint]\n"}
     files |= {"a/k.py": BAD, "b/k.py": BAD, "c/pyproject.toml": "{{ template }}", "c/k.py": BAD}
-    folder = Folder(tmp_path, files | {"own.toml": 'exclude = ["b", "c"]\n'})
+    folder = Folder(tmp_path, files | {"ci/own.toml": 'exclude = ["b/k.py", "c"]\n'})
     assert folder.found() == ["b/k.py:2:PAL101"]
     assert folder.found(cwd="a") == []
     assert len(folder.found("--isolated")) == len(folder.found("--select", "PAL101")) == 4
-    assert folder.found("--config", "own.toml") == ["a/k.py:2:PAL101", "k.py:2:PAL101"]
+    assert folder.found("--config", "ci/own.toml") == ["a/k.py:2:PAL101", "k.py:2:PAL101"]
 
 
 def test_settings_may_have_a_bom_and_crlf(tmp_path):

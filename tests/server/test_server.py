@@ -21,7 +21,7 @@ class Editor:
         self.document = types.TextDocumentIdentifier(self.uri)
         self.text, self.version = "", 0
 
-    async def type(self, text):
+    async def type(self, text, changes=None):
         """Open the file or change it, and give the diagnostics that follow."""
         self.text, self.version = text, self.version + 1
         if self.version == 1:
@@ -29,7 +29,7 @@ class Editor:
             self.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
         else:
             document = types.VersionedTextDocumentIdentifier(self.version, self.uri)
-            changes = [types.TextDocumentContentChangeWholeDocument(text)]
+            changes = changes or [types.TextDocumentContentChangeWholeDocument(text)]
             self.client.text_document_did_change(
                 types.DidChangeTextDocumentParams(document, changes)
             )
@@ -85,7 +85,11 @@ async def test_open_edit_diagnose_fix_and_be_clean(tmp_path, encoding, column):
         fix, ignore, fix_all = map(editor.after, await editor.actions(diagnostic.range))
         assert fix == fix_all == EMOJI.replace("/", "//")
         assert ignore == EMOJI.rstrip() + "  # pallint: ignore[index-map-non-integer]\n"
-        assert await editor.type(fix) == await editor.type(ignore) == []
+        assert await editor.type(ignore) == await editor.type(ignore) == []
+
+        assert await editor.type(EMOJI) == [diagnostic]
+        typed = types.TextDocumentContentChangePartial(diagnostic.range, "i // 2")
+        assert await editor.type(fix, [typed]) == []
 
 
 async def test_half_typed_code_and_bad_settings_do_not_stop_it(tmp_path):
