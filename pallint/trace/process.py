@@ -20,6 +20,7 @@ from pallint.trace.worker.records import Event, Failure, Location, Record, Reque
 
 _STARTUP = Path(__file__).parent / "worker" / "startup"
 _JOB_SECONDS = 120.0
+_DERIVED_SECONDS = 30.0  # nobody asked for this call, so nobody should wait long for it
 _POLL_SECONDS = 0.02
 _MOST_CRASHES = 20  # of one program, which is run again after each
 _STACK_LINE = re.compile(r'File "(.+)", line (\d+)')
@@ -53,7 +54,7 @@ class _Worker:
         self._job: int | None = None
         self._attempt: int | None = None
         self._step: Step | None = None
-        self._limit = request.timeout or (_JOB_SECONDS if request.jobs else None)
+        self._limit = request.timeout
         self._since = time.monotonic() if request.argv else None
         self._status: int | None = None  # None if it had to be stopped
 
@@ -131,8 +132,14 @@ class _Worker:
             self.is_done, self._since = True, time.monotonic()
         elif event.kind == "attempt":
             self._attempt, self._since = event.value, time.monotonic()
+            attempts = jobs[self._job or 0].attempts
+            is_derived = any(each.id == event.value and each.derived_for for each in attempts)
+            self._limit = self._request.timeout or (
+                _DERIVED_SECONDS if is_derived else _JOB_SECONDS
+            )
         elif event.kind == "job":
             self._job, self._attempt, self._since = event.value, None, time.monotonic()
+            self._limit = self._request.timeout or _JOB_SECONDS
             self._say(f"tracing {jobs[event.value].module} ({event.value + 1} of {len(jobs)})")
 
     def _say(self, text: str) -> None:
@@ -174,10 +181,10 @@ class _Worker:
             return None
         job, *later = request.jobs[self._job :]
         if self._attempt is not None:
-            attempts = [each for each in job.attempts if each.id > self._attempt]
+            failed, *others = (each for each in job.attempts if each.id >= self._attempt)
             # What hangs on one guess would hang on the next.
-            if named := tuple(each for each in attempts if not each.derived_for):
-                later.insert(0, replace(job, attempts=named))
+            rest = [e for e in others if not e.derived_for or e.derived_for != failed.derived_for]
+            later[:0] = [replace(job, attempts=tuple(rest))] if rest else []
         return replace(request, jobs=tuple(later)) if later else None
 
     def _last_output(self) -> str:

@@ -51,7 +51,8 @@ def _tag_binds(primitive: Any, is_launch: bool) -> None:
     original = primitive.bind
 
     def bind(*args: Any, **params: Any) -> Any:
-        if not STATE.is_watching or call_of(params) or not (call := _current_call()):
+        is_new = STATE.is_watching and not call_of(params) and not jax_private.is_inside_kernel()
+        if not is_new or (call := _current_call()) is None:
             return original(*args, **params)
         _calls.append(call)
         tag = str(len(_calls) - 1)

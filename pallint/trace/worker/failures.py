@@ -75,6 +75,12 @@ def is_pallas(frame: FrameType) -> bool:
     return is_wrapper or (name.startswith("jax.") and ("pallas" in name or "mosaic" in name))
 
 
+def own_fault(error: BaseException) -> str | None:
+    """The rule for an error that comes from a change in JAX's private API, if it does."""
+    modules = [frame.f_globals.get("__name__") for frame, _ in frames.raised_through(error)]
+    return "internal-error" if modules[:1] == [f"{__package__}.jax_private"] else None
+
+
 def of_program(error: BaseException, after_stand_in: bool) -> Failure:
     """An exception that no launch caught."""
     raised = frames.raised_through(error)
@@ -93,6 +99,7 @@ def of_program(error: BaseException, after_stand_in: bool) -> Failure:
         subject=subject,
         traceback=traceback_tail(error),
         attempt=STATE.attempt.id if STATE.attempt else None,
+        rule=own_fault(error),
         is_excused=after_stand_in and _may_depend_on_values(error, trail),
     )
 

@@ -17,6 +17,7 @@ from .state import STATE
 WORKER_FOLDER = os.path.dirname(os.path.abspath(__file__))
 _INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]")
 _EXPECTS_ERROR = re.compile(r"raises|assertRaises", re.IGNORECASE)
+_adopted: set[str] = set()
 
 
 @functools.cache
@@ -37,11 +38,18 @@ def is_jax_file(filename: str) -> bool:
 @functools.cache
 def is_user_file(filename: str) -> bool:
     path = os.path.abspath(filename)
-    if path in STATE.request.user_files:
+    if path in STATE.request.user_files or path in _adopted:
         return True
     if _INSTALLED.search(path) or path.startswith(_foreign_folders()) or is_jax_file(path):
         return False
     return os.path.isfile(path)
+
+
+def adopt(filename: str) -> None:
+    """Treat an installed file as the user's: no code of theirs stands above it."""
+    if os.path.isfile(filename):
+        _adopted.add(os.path.abspath(filename))
+        is_user_file.cache_clear()
 
 
 def location_of(code: CodeType, instruction: int) -> Location:

@@ -1,7 +1,10 @@
 """Every use that tracing makes of JAX's private API. It covers jax 0.10.2 to 0.12.1."""
 
 import functools
+import itertools
 import re
+import sys
+import traceback
 from collections.abc import Callable, Sequence
 from types import CodeType, ModuleType
 from typing import Any
@@ -17,6 +20,7 @@ Rule = Callable[..., Any]
 
 PALLAS_CORE = "jax._src.pallas.core"
 PALLAS_CALL = "jax._src.pallas.pallas_call"
+_MPMD = "jax._src.pallas.mpmd"
 _PRIMITIVES = "jax._src.pallas.primitives"
 _TPU_CORE = "jax._src.pallas.mosaic.core"
 _GPU_CORE = "jax._src.pallas.mosaic_gpu.core"
@@ -61,13 +65,14 @@ INDEX_MAP_CLASS = "_IndexMapFunc"
 LINEARIZERS = frozenset({"linearize_from_jvp", "fallback_linearize_rule"})
 INLINE_RULES = frozenset({"_inline_mgpu_lowering_rule", "_populate_custom_primitive_op_block"})
 
+_KERNEL_TRACERS = (PALLAS_CALL, PALLAS_CORE, _MPMD)
 _LOWERING_OPTIONS = re.compile(r"x64|matmul|pallas|mosaic|prng|numpy")
 
 
 def on_launch_primitives(patch: Callable[[Any], None]) -> None:
     """Call `patch` with each primitive that launches a kernel, once it is defined."""
     after_import(PALLAS_CALL, lambda module: patch(module.pallas_call_p))
-    after_import("jax._src.pallas.mpmd", lambda module: patch(module.mpmd_map_p))
+    after_import(_MPMD, lambda module: patch(module.mpmd_map_p))
 
 
 def on_core_map_primitive(patch: Callable[[Any], None]) -> None:
@@ -78,6 +83,16 @@ def on_core_map_primitive(patch: Callable[[Any], None]) -> None:
             patch(module.core_map_p)
 
     after_import(PALLAS_CORE, if_present)
+
+
+def is_inside_kernel() -> bool:
+    """A `core_map` there, over warps for example, is a part of the kernel and no launch."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(
+        callee.f_code.co_name.startswith("trace_to_jaxpr")
+        and caller.f_globals.get("__name__") in _KERNEL_TRACERS
+        for callee, caller in itertools.pairwise(frames)
+    )
 
 
 def frozen(mapping: dict[str, str]) -> Any:
@@ -176,8 +191,8 @@ def hide_from_tracebacks(folder: str) -> None:
 
 def equation_frames(equation: Any) -> list[tuple[CodeType, int]]:
     """The Python frames that made an equation, innermost first."""
-    traceback = equation.source_info.traceback
-    return list(zip(*traceback.raw_frames(), strict=True)) if traceback else []
+    made_in = equation.source_info.traceback
+    return list(zip(*made_in.raw_frames(), strict=True)) if made_in else []
 
 
 def is_equation(value: object) -> bool:

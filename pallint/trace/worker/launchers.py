@@ -13,7 +13,7 @@ import jax.numpy as jnp
 
 from . import backends, failures, jax_private, locating, origins, patching
 from .entry_syntax import type_of
-from .frames import definition_of, expects_error, is_jax_file, user_stack
+from .frames import adopt, definition_of, expects_error, is_jax_file, user_stack
 from .records import Checked, Event
 from .state import STATE, Call
 
@@ -34,7 +34,9 @@ def _watched(launcher: Callable[..., Any]) -> Callable[..., Any]:
         caller = sys._getframe(1)
         if not STATE.is_watching or is_jax_file(caller.f_code.co_filename):
             return launcher(*args, **kwargs)
-        if not (callers := user_stack(caller)):
+        if not user_stack(caller):
+            adopt(caller.f_code.co_filename)
+        if jax_private.is_inside_kernel() or not (callers := user_stack(caller)):
             return launcher(*args, **kwargs)
         arguments = {**dict(zip(positional, args, strict=False)), **kwargs}
         shown = backends.from_arguments(launcher, arguments)

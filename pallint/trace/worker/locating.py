@@ -36,6 +36,7 @@ def failure_of(
         subject,
         tail,
         attempt=call.attempt.id if call.attempt else None,
+        rule=failures.own_fault(error),
     )
     if spec is not None:
         return _in_spec(failure, spec, stack, call)
