@@ -1,5 +1,7 @@
 """The command line: arguments in, exit code out."""
 
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -56,4 +58,7 @@ def main() -> None:
     prepare_streams()
     # As an exception, it lets child processes and temporary files be cleaned up.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    pallint(sys.argv[1:], prog_name="pallint")
+    # Imports make many objects and no garbage, and there is no need to look for any on exit.
+    gc.set_threshold(400_000)
+    atexit.register(gc.freeze)
+    pallint(prog_name="pallint")

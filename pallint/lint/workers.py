@@ -125,13 +125,7 @@ def _can_fork() -> bool:
 
 
 def _fork() -> _Child:
-    was_collecting = gc.isenabled()
-    gc.disable()  # imports make many objects and no garbage
-    try:
-        load_checks()
-    finally:
-        if was_collecting:
-            gc.enable()
+    load_checks()  # once, for all the children
     (take_request, send_request), (take_reply, send_reply) = os.pipe(), os.pipe()
     if (pid := os.fork()) == 0:
         try:

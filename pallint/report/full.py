@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.color import ColorSystem
 from rich.style import Style
 
-from pallint.findings import Finding, Fix, Place
+from pallint.findings import Finding, Fix, Place, Position
 from pallint.fix.edits import splice
 from pallint.report.frames import GUTTER_STYLE, Line, Mark, clipped, frame, gutter
 from pallint.report.terminal import SEVERITY_COLORS, location, one_line, printable_lines
@@ -77,14 +77,15 @@ def _footnote(title: str, lines: Sequence[str], width: int) -> Iterator[Line]:
 
 
 def _preview(source: Source, fix: Fix, width: int) -> Iterator[Line]:
-    old, new = LINE_END.split(source.text), LINE_END.split(splice(source, fix.edits))
-    # Only the rows that the edits touch are compared, or a long file would be slow.
-    first = min((edit.span.start.row for edit in fix.edits), default=1) - 1
-    after = max(len(old) - max((edit.span.end.row for edit in fix.edits), default=1), 0)
-    old, new = old[first : len(old) - after], new[first : len(new) - after]
+    """Only the rows that the edits touch are compared."""
+    first = min((edit.span.start.row for edit in fix.edits), default=1)
+    last = max((edit.span.end.row for edit in fix.edits), default=1)
+    start, end = source.offset(Position(first, 1)), source.offset(Position(last + 1, 1))
+    old = LINE_END.split(source.text[start:end])
+    new = LINE_END.split(splice(source, fix.edits, start, end))
     for tag, *bounds in difflib.SequenceMatcher(None, old, new).get_opcodes():
         if tag != "equal":
             for row in range(*bounds[:2]):
-                yield [gutter(width, first + row + 1, "-"), (clipped(old[row]), "red")]
+                yield [gutter(width, first + row, "-"), (clipped(old[row]), "red")]
             for row in range(*bounds[2:]):
-                yield [gutter(width, first + row + 1, "+"), (clipped(new[row]), "green")]
+                yield [gutter(width, first + row, "+"), (clipped(new[row]), "green")]

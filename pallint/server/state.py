@@ -29,7 +29,7 @@ class Buffer(NamedTuple):
 
 class _Protocol(LanguageServerProtocol):
     @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
-    def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> None:  # type: ignore[override]
+    def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> None:
         """In place of pygls's handler, which also ends a line at a form feed or U+2028."""
         cast(Server, self._server).change(params)
 

@@ -12,7 +12,7 @@ def launch(x):
     scale = json.loads("1.0")
     spec = pl.BlockSpec((8, 128), lambda i: (i * scale, 0))
     out = jax.ShapeDtypeStruct(x.shape, x.dtype)
-    return pl.pallas_call(copy, out, grid=(2,), in_specs=[spec])(x)
+    return pl.pallas_call(copy, out, grid=(2,), in_specs=[spec], out_specs=spec)(x)
 """
 MODULE = f"import json, sys\n{IMPORTS}{LAUNCH}"
 

@@ -1,4 +1,6 @@
 import json
+import os
+import signal
 import sys
 
 import pytest
@@ -60,3 +62,24 @@ def test_an_exception_becomes_a_finding_that_is_not_cached(monkeypatch, error, c
     monkeypatch.setattr(runner, "check_source", fail)
     result = run_job(Job("k.py", BAD.encode(), Target(), frozenset()))
     assert ([finding.code for finding in result.findings], result.is_repeatable) == ([code], False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the fault reaches the worker through a fork")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_ends_the_run_quietly_and_leaves_no_worker(tmp_path, number):
+    interrupting = f"""
+import os, signal, time, libcst
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def parse(text, parse=libcst.parse_module):
+    if "spec" in text:
+        open("worker", "w").write(str(os.getpid()))
+        os.kill(os.getppid(), {int(number)})
+        time.sleep(600)
+    return parse(text)
+libcst.parse_module = parse
+"""
+    folder = Folder(tmp_path, {"k.py": BAD})
+    done = folder.spawn_with(interrupting, "check")
+    assert (done.returncode, done.stdout, done.stderr) == (128 + number, "", "")
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(folder.read("worker")), 0)
