@@ -55,11 +55,6 @@ _NOISE = [
 _WRONG_COUNT = re.compile(
     r"TypeError: (?P<function>\S+)\(\) (?:takes .*positional arg|missing \d+ req|got multiple values)"
 )
-# Python's own errors say little: these rules need to know what JAX was working on.
-_SUBJECTS = {
-    "index-map-arity": "index map",
-    "index-map-non-scalar": "index map",
-}
 
 
 def rules_for_text(text: str) -> list[Rule]:
@@ -81,12 +76,16 @@ def rule_for(failure: Failure) -> Rule | None:
         return api_rule
     if failure.subject is None:
         return None  # it did not pass through Pallas
+    if _has_part(failure, "long tiling"):
+        return rule("tiling-rank")  # JAX trips over it in a dozen ways
     if _WRONG_COUNT.match(failure.text) and failure.context:
         return _arity_rule(failure)
     backend = failure.context.backend if failure.context else None
-    for found in _matching(f"{failure.traceback}\n{failure.text}"):
+    for found in _matching(f"{failure.traceback}\n{failure.operation}\n{failure.text}"):
         runs_there = backend is None or not found.backends or backend in found.backends
-        is_about_it = _SUBJECTS.get(found.name, failure.subject) == failure.subject
+        # Python's own errors say too little to be an index map's, unless they came from one.
+        is_vague = found.name.startswith("index-map") and failure.text.startswith("AttributeError")
+        is_about_it = failure.subject == "index map" or not is_vague
         if runs_there and is_about_it and not found.name.endswith(("-api", "-keyword")):
             return _refined(found, failure)
     return None
@@ -100,9 +99,15 @@ def _refined(found: Rule, failure: Failure) -> Rule:
         return found
     if failure.operation.startswith("wgmma"):
         return rule("wgmma-operands")
+    if failure.operation.startswith("copy_") and _has_part(failure, "tiling"):
+        return rule("tile-offset")
     shapes = re.findall(r"\[([\d,]+)\]", failure.operation)
     is_small = any(math.prod(map(int, shape.split(","))) % _WARPGROUP for shape in shapes)
     return rule("mgpu-array-size" if is_small else "mgpu-layout-conflict")
+
+
+def _has_part(failure: Failure, kind: str) -> bool:
+    return failure.context is not None and any(p.kind == kind for p in failure.context.parts)
 
 
 def miscalled_function(failure: Failure) -> str | None:
@@ -146,6 +151,8 @@ def _arity_rule(failure: Failure) -> Rule | None:
         return rule("index-map-arity")
     if "inline_mgpu" in failure.traceback:
         return rule("inline-mgpu-signature")
+    if "pipeline" in failure.traceback:
+        return rule("kernel-arity")
     if re.search(r"in (?:when|loop|_wrapped|_cond|cond|fori_loop)\b", failure.traceback):
         return rule("when-loop-misuse")
     return rule("kernel-arity") if not failure.trail or "body" in failure.traceback else None

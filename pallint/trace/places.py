@@ -107,3 +107,6 @@ class Files(dict[str, File]):
 
     def place(self, location: Location) -> Place:
         return self[location.filename].place(location)
+
+    def node_at(self, location: Location) -> Node | None:
+        return self[location.filename].node_at(location)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from pallint.catalog.rules import Rule, rule
 from pallint.findings import Evidence, Finding, Place, Related
-from pallint.trace import clues
+from pallint.trace.clues import functions, names, set_up
 from pallint.trace.corrections import correction
 from pallint.trace.diagnose import detail, is_about_absent_hardware, rule_for
 from pallint.trace.places import Files
@@ -17,6 +17,15 @@ _MOST_RELATED = 8
 _MOST_OPERANDS = 4
 _MOST_CALLERS = 2
 _STAGE_VERBS = {"trace": "tracing", "lower": "lowering", "compile": "compiling"}
+# The likeliest first: if an error has no line of its own, the first clue is its place.
+_CLUES = (
+    functions.in_index_map,
+    functions.in_kernel,
+    functions.near_error,
+    set_up.in_parts,
+    set_up.in_arguments,
+    set_up.in_calls,
+)
 _PROPER_NAMES = ("JAX", "Python", "Pallas", "Mosaic", "Triton", "SMEM")
 # These fail where the ref is used, but what has to change is its declaration.
 _ABOUT_THE_SET_UP = ("tiling-rank", "tiling-divisibility", "swizzle-mismatch")
@@ -85,7 +94,7 @@ class Verdicts:
     def _outside_launch(self, failure: Failure, known: Rule | None, otherwise: Place) -> Finding:
         place = self._files.place(failure.trail[0]) if failure.trail else otherwise
         if failure.trail and known:
-            place = clues.keyword_at_fault(failure, failure.trail[0], self._files) or place
+            place = set_up.keyword_at_fault(failure, failure.trail[0], self._files) or place
         message = failure.text if failure.rule else detail(failure.text)
         if known is None:
             message = f"the code stopped with {message}"
@@ -93,27 +102,29 @@ class Verdicts:
             message = f"{_cause(known)}: {message}"
         related = self._callers(failure.trail[1:])
         if known and not known.name.startswith(("trace-failed", *_NOT_ABOUT_TYPES)):
-            related += clues.constants_behind(place, self._files)
+            related += names.constants_behind(place, self._files)
         return (known or rule("trace-failed")).finding(
             place, message, evidence="traced", related=self._tidy(related, place, None)
         )
 
     def _in_launch(self, failure: Failure, known: Rule, context: Context) -> Finding:
         files = self._files
-        found = clues.clues(known.name, failure, context, files)
+        if functions.misuses_a_body(known.name, failure, context, files):
+            known = rule("when-loop-misuse")
+        found = [clue for find in _CLUES for clue in find(known.name, failure, context, files)]
         given = [Related(text, files.place(at)) for text, at in failure.related]
         own = [Related("it fails here", files.place(at)) for at in failure.trail[:1]]
         launch = Related("the launch", files.place(context.site))
         leads = [*found, *own] if known.name in _ABOUT_THE_SET_UP else [*own, *found]
         call = failure.trail[0] if failure.trail else context.site
-        place = clues.keyword_at_fault(failure, call, files) or [*leads, *given, launch][0].place
+        place = set_up.keyword_at_fault(failure, call, files) or [*leads, *given, launch][0].place
         related = [*own, *given, *found]
         related += self._callers(failure.trail[1:])
         if not known.name.startswith(_NOT_ABOUT_TYPES):
             types = f"{detail(failure.text)} {failure.operation}"
-            related += clues.dtype_mentions(types, place, context, files)
+            related += names.dtype_mentions(types, place, context, files)
             for each in [place, *(note.place for note in related[:3])]:
-                related += clues.constants_behind(each, files)
+                related += names.constants_behind(each, files)
             outer = [at for at in context.callers if at.row != context.site.row]
             related += [Related("with these arguments", files.place(at)) for at in outer[:1]]
         evidence: Evidence = "compiled" if failure.stage == "compile" else "traced"

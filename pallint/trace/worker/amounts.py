@@ -1,6 +1,7 @@
 """Looks at each semaphore amount before JAX silently casts it to int32."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -24,26 +25,34 @@ def install() -> None:
 
 
 def _watched(function: Callable[..., Any]) -> Callable[..., Any]:
+    signature = inspect.signature(function)
+    name = list(signature.parameters)[1]
+
     @functools.wraps(function)
     def watch(*args: Any, **kwargs: Any) -> Any:
         call, caller = STATE.thread.call, sys._getframe(1)
-        amount = args[1] if len(args) > 1 else kwargs.get("value", kwargs.get("inc"))
-        is_checked = (
-            call
-            and not (call.is_guessed or call.expects_error)
-            and is_user_file(caller.f_code.co_filename)
-        )
-        if call and is_checked and (mistake := _mistake(amount)):
-            rule, what = mistake
-            message = f"the amount of `{function.__name__}` is {what}"
-            STATE.emit(Found(Problem(rule, message, user_stack(caller)[0]), call.context()))
-        return function(*args, **kwargs)
+        amount = args[1] if len(args) > 1 else kwargs.get(name, 1)
+        if call is None or call.is_guessed or call.expects_error:
+            return function(*args, **kwargs)
+        if not is_user_file(caller.f_code.co_filename) or (mistake := _mistake(amount)) is None:
+            return function(*args, **kwargs)
+        rule, what = mistake
+        message = f"the amount of `{function.__name__}` is {what}"
+        STATE.emit(Found(Problem(rule, message, user_stack(caller)[0]), call.context()))
+        bound = signature.bind(*args, **kwargs)
+        if amount is None or isinstance(amount, list | tuple):
+            bound.arguments[name] = 1  # JAX would stop here, with an error about something else
+        return function(*bound.args, **bound.kwargs)
 
     return watch
 
 
 def _mistake(amount: Any) -> tuple[str, str] | None:
     """A whole float such as `4 / 2` is cast without loss, so it is left alone."""
+    if amount is None:
+        return _NON_INTEGER, "None"
+    if isinstance(amount, list | tuple):
+        return "semaphore-value-non-scalar", f"a {type(amount).__name__}, not a scalar"
     if isinstance(amount, jax.core.Tracer):
         if jnp.issubdtype(amount.dtype, jnp.floating):
             return _NON_INTEGER, f"a traced {type_of(amount)}, which JAX silently truncates"

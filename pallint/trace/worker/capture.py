@@ -127,7 +127,9 @@ def _report_runs(
 
 def check_staged() -> None:
     while _staged:
-        CHECKER.check(*_staged.popitem()[1], is_split=False)
+        staged = _staged.popitem()[1]
+        if not staged[0].has_failed:
+            CHECKER.check(*staged, is_split=False)
 
 
 def finish() -> None:

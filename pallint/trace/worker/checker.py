@@ -151,7 +151,9 @@ class Checker:
         self._unproved = [each for each in self._unproved if all(each is not r for r in ready)]
         for pending in ready:
             self._prove_one(pending)
-            if STATE.request.simulate:
+            if STATE.request.simulate and (
+                pending.stage != "trace" or pending.context.is_backend_assumed
+            ):
                 self._unsimulated.append(pending)
 
     def _prove_one(self, pending: Pending) -> None:
@@ -163,7 +165,8 @@ class Checker:
                 STATE.emit(Checked(pending.context, pending.stage, description))
             return proofs.prove(pending.launch)
 
-        self._collect(pending, prove)
+        # A kernel that JAX rejects may be too malformed to reason about, and has its finding.
+        self._collect(pending, prove, is_quiet=pending.stage == "trace")
 
     def _simulate(self, pending: Pending) -> None:
         seconds = STATE.request.timeout or _SIMULATION_SECONDS
@@ -178,9 +181,13 @@ class Checker:
                 self._collect(pending, simulate, seconds + _GRACE_SECONDS)
 
     def _collect(
-        self, pending: Pending, find: Callable[[], list[Problem]], seconds: float | None = None
+        self,
+        pending: Pending,
+        find: Callable[[], list[Problem]],
+        seconds: float | None = None,
+        is_quiet: bool = False,
     ) -> None:
-        with self._guard(pending.context):
+        with self._guard(pending.context, is_quiet):
             try:
                 problems = apart(pending.call, pending.launch.backend, find, seconds)
             except TimeoutError:
@@ -189,13 +196,14 @@ class Checker:
                 STATE.emit(Found(problem, pending.context))
 
     @contextmanager
-    def _guard(self, context: Context) -> Iterator[None]:
+    def _guard(self, context: Context, is_quiet: bool = False) -> Iterator[None]:
         """A bug in pallint costs one finding, and never reaches the user's program."""
         try:
             yield
         except Exception as error:
             message = f"pallint failed on this launch: {failures.text_of(error)}"
-            STATE.emit(Found(Problem("internal-error", message, None), context))
+            if not is_quiet:
+                STATE.emit(Found(Problem("internal-error", message, None), context))
 
 
 @contextmanager

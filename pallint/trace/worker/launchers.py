@@ -115,6 +115,7 @@ class _Launch:
         except Exception as error:
             if call.expects_error or failures.is_from_running(error):
                 raise
+            call.has_failed = True
             STATE.emit(locating.failure_of(error, "trace", call))
             STATE.emit(Checked(call.context(), None))
         return otherwise()

@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -112,7 +113,14 @@ def held_by(value: Any) -> Iterator[Any]:
 
 
 def parts_of(value: object) -> list[Part]:
-    return [_part(*stamp, held) for held in held_by(value) if (stamp := _stamp(held))]
+    parts = []
+    for held in held_by(value):
+        if (stamp := _stamp(held)) is not None:
+            parts.append(owner := _part(*stamp, held))
+            inside = parts_of(getattr(held, "transforms", ()))
+            long = [p for p in inside if p.kind == "tiling" and len(p.shape) > len(owner.shape) > 0]
+            parts += [replace(part, kind="long tiling") for part in long]
+    return parts
 
 
 def _part(kind: str, location: Location, value: Any) -> Part:

@@ -88,7 +88,9 @@ class Request:
 class Part:
     """A piece of a launch's set-up, and where the user wrote it."""
 
-    kind: str  # "block", "scratch", "tiling", "swizzle", "params", "return type" or "float map"
+    # "block", "scratch", "tiling", "swizzle", "params" or "return type"; and for two mistakes that
+    # JAX meets much later, "float map" and "long tiling"
+    kind: str
     location: Location
     shape: tuple[int, ...] = ()
     dtype: str = ""

@@ -24,6 +24,7 @@ class Call:
     settings: dict[Any, Any] = field(default_factory=dict)  # JAX's thread-local options
     expects_error: bool = False  # it stands in a block such as `with pytest.raises(...)`
     attempt: Attempt | None = None
+    has_failed: bool = False
 
     @property
     def is_guessed(self) -> bool:

@@ -1,0 +1,113 @@
+"""Follows names back to where their values were written."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from pallint.findings import Place, Related
+from pallint.trace.places import File, Files, Function
+from pallint.trace.worker.entry_syntax import dtype_named
+from pallint.trace.worker.records import Context
+
+MOST_OF_A_KIND = 3
+_ORDINARY_DTYPES = ("float32", "int32", "bool", "key")
+_ARITHMETIC = ("ds", "dslice", "min", "max", "cdiv", "program_id", "axis_index")
+
+
+def callee(node: ast.AST | None) -> str | None:
+    function = node.func if isinstance(node, ast.Call) else None
+    return getattr(function, "attr", None) or getattr(function, "id", None)
+
+
+def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    """The nodes of a function or module, without those of the functions inside it."""
+    for child in ast.iter_child_nodes(scope):
+        yield child
+        if not isinstance(child, Function | ast.Lambda | ast.ClassDef):
+            yield from own_nodes(child)
+
+
+def names_in(node: ast.AST) -> list[ast.Name]:
+    return [each for each in ast.walk(node) if isinstance(each, ast.Name)]
+
+
+def binding(file: File, name: ast.Name) -> ast.Assign | ast.arg | None:
+    """The parameter, or the last assignment before it, that a name refers to."""
+    for scope in file.scopes(name):
+        sources = [
+            node
+            for node in own_nodes(scope)
+            if isinstance(node, ast.arg | ast.Assign) and name.id in _bound_by(node)
+        ]
+        if sources:
+            earlier = [node for node in sources if (node.end_lineno or 0) < name.lineno]
+            return (earlier or sources)[-1]
+    return None
+
+
+def _bound_by(node: ast.Assign | ast.arg) -> set[str]:
+    if isinstance(node, ast.arg):
+        return {node.arg}
+    names = (name for target in node.targets for name in names_in(target))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+
+
+def assignments(file: File, node: ast.AST) -> list[Related]:
+    """Where the variables in a piece of code got their values."""
+    sources = {name.id: binding(file, name) for name in names_in(node)}
+    return [
+        Related(f"`{name}` is set here", file.place_of(source))
+        for name, source in sources.items()
+        if isinstance(source, ast.Assign) and source is not node
+    ][:MOST_OF_A_KIND]
+
+
+def constants_behind(place: Place, files: Files) -> list[Related]:
+    """Where the sizes that some lines use are written down."""
+    file = files[place.filename]
+    rows = range(place.span.start.row, place.span.end.row + 1)
+    names = [name for name in names_in(file.tree) if name.lineno in rows]
+    found, seen = [], set()
+    for name in names:
+        source = binding(file, name) if isinstance(name.ctx, ast.Load) else None
+        value = source.value if isinstance(source, ast.Assign) else _default(file, source)
+        if source is None or value is None or source in seen or not _is_arithmetic(value):
+            continue
+        seen.add(source)
+        numbers = (each.value for each in ast.walk(value) if isinstance(each, ast.Constant))
+        if any(type(number) is int and number > 1 for number in numbers):
+            found.append(Related(f"`{name.id}` is set here", file.place_of(source)))
+        names += names_in(value)
+    return found[:MOST_OF_A_KIND]
+
+
+def _is_arithmetic(value: ast.expr) -> bool:
+    calls = (node for node in ast.walk(value) if isinstance(node, ast.Call))
+    return all(callee(call) in _ARITHMETIC for call in calls)
+
+
+def _default(file: File, parameter: ast.AST | None) -> ast.expr | None:
+    arguments = file.parents.get(parameter) if parameter else None
+    if not isinstance(arguments, ast.arguments):
+        return None
+    positional = [*arguments.posonlyargs, *arguments.args]
+    pairs = zip(positional[::-1], arguments.defaults[::-1], strict=False)
+    keywords = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+    return next((default for each, default in [*pairs, *keywords] if each is parameter), None)
+
+
+def dtype_mentions(text: str, near: Place, context: Context, files: Files) -> list[Related]:
+    """Where the user names an unusual dtype that the error is about, the nearest first."""
+    words = re.findall(r"(?:\b|(?<=\dx))[a-z]+\d\w*", text.lower())
+    dtypes = set(map(dtype_named, words)) - {None, *_ORDINARY_DTYPES}
+    anchors = [(at.filename, at.row) for at in (context.site, *context.callers)]
+    anchors.append((near.filename, near.span.start.row))
+    found = []
+    for filename in {name for name, _ in anchors} if dtypes else ():
+        file, rows = files[filename], [row for name, row in anchors if name == filename]
+        for node in file.parents:
+            name = getattr(node, "attr", None) or getattr(node, "value", None)
+            if isinstance(node, ast.expr) and isinstance(name, str) and name in dtypes:
+                distance = min(abs(node.lineno - row) for row in rows)
+                found.append((distance, Related(f"{name} is chosen here", file.place_of(node))))
+    return [note for _, note in sorted(found)[:MOST_OF_A_KIND]]
