@@ -12,7 +12,7 @@ from pallint.model.evaluate.modules import load_module
 from pallint.model.events import Context
 from pallint.model.model import Model
 from pallint.model.project import module_of
-from pallint.model.roots import functions_in, relevant_chunks, run_root
+from pallint.model.roots import functions_in, run_root
 from pallint.source.syntax import SyntaxTree, parse
 from pallint.source.text import Source, SourceError
 from pallint.target import Target
@@ -44,7 +44,7 @@ def _evaluate(tree: SyntaxTree, target: Target) -> Model:
         load_module(machine, main)
         finish(machine)
     assert main.frame is not None
-    for chunk in relevant_chunks(main.frame, tree.chunks):
+    for chunk in machine.relevant:
         with machine.inside(main.frame, chunk, Context()), suppress(RecursionError):
             for function, bound in functions_in(machine, chunk):
                 run_root(machine, function, bound)

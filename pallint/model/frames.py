@@ -8,24 +8,39 @@ from dataclasses import dataclass, field
 import libcst as cst
 
 from pallint.model.events import Context, Guard
-from pallint.model.values import Function, Item, Value
+from pallint.model.values import Function, Item, Unknown, Value
 from pallint.source.site import Site
-from pallint.source.syntax import SyntaxTree
+from pallint.source.syntax import Chunk, SyntaxTree
 from pallint.source.walk import children, walk
+
+_LONGEST_IMPORT_CHAIN = 8
 
 
 class Lazy(Value):
     """A definition or an import that is evaluated when its name is first read."""
 
-    def __init__(self, compute: Callable[[], Value], fallback: Value) -> None:
+    def __init__(self, compute: Callable[[], Value], chunk: Chunk | None = None) -> None:
+        self.chunk = chunk
         self._compute: Callable[[], Value] | None = compute
-        self._value = fallback  # what a cycle sees
+        self._value: Value = Unknown()  # what a cycle sees
 
     def force(self) -> Value:
+        """For an import, this may give the Lazy of the definition."""
         if compute := self._compute:
             self._compute = None
             self._value = compute()
         return self._value
+
+
+def forced(value: Value, *, unless: Callable[[Chunk], bool] | None = None) -> Value:
+    """What a Lazy stands for. Unknown for a definition that `unless` turns down unparsed."""
+    for _ in range(_LONGEST_IMPORT_CHAIN):
+        if type(value) is not Lazy:
+            return value
+        if unless and value.chunk and unless(value.chunk):
+            break
+        value = value.force()
+    return Unknown()
 
 
 @dataclass(eq=False)

@@ -1,6 +1,5 @@
 """Chooses the functions to evaluate without a caller, and what to assume of their arguments."""
 
-import re
 from collections.abc import Iterator
 
 import libcst as cst
@@ -8,9 +7,8 @@ import libcst as cst
 from pallint.model.evaluate.classes import methods_of
 from pallint.model.evaluate.functions import define, finish, run
 from pallint.model.evaluate.machine import Machine
-from pallint.model.frames import Frame, positional_parameters
+from pallint.model.frames import positional_parameters
 from pallint.model.library.transforms import Transformed, as_tracer, static_parameters
-from pallint.model.names import PALLAS_MODULES, is_pallas
 from pallint.model.values import (
     Array,
     Class,
@@ -28,50 +26,15 @@ from pallint.model.values import (
 from pallint.source.syntax import Chunk
 from pallint.source.walk import dotted_name
 
-_PALLAS_WORDS = frozenset({"pallas", "pallas_call", "BlockSpec", "mosaic", *PALLAS_MODULES})
-_LAUNCHES = re.compile(r"pallas_call|core_map|emit_pipeline|\bkernel\s*[(,]")
 _ARRAY_TYPES = ("jax.Array", "jnp.ndarray", "jnp.array")
-
-
-def relevant_chunks(frame: Frame, chunks: list[Chunk]) -> list[Chunk]:
-    """The definitions that use Pallas or lead to a launch. Callers come before their callees."""
-    aliases = {
-        name
-        for name, value in frame.variables.items()
-        if type(value) is Symbol and is_pallas(value.name)
-    }
-    words = _PALLAS_WORDS | aliases
-    named = [chunk for chunk in chunks if chunk.name]
-    everything = any(is_pallas(name_of(value)) for value in frame.module.star_imports)
-    users = [chunk for chunk in named if everything or not words.isdisjoint(chunk.words)]
-    launching = [chunk for chunk in users if _LAUNCHES.search(chunk.text)]
-    for callee in launching:  # grows as callers are found
-        launching += [one for one in named if callee.name in one.words and one not in launching]
-    return _callers_first(list(dict.fromkeys(launching + users)))
-
-
-def _callers_first(chunks: list[Chunk]) -> list[Chunk]:
-    by_name = {chunk.name: chunk for chunk in chunks}
-    callers = dict.fromkeys(chunks, 0)
-    callees = {
-        one: [by_name[name] for name in sorted(one.words & by_name.keys())] for one in chunks
-    }
-    for chunk in chunks:
-        for callee in callees[chunk]:
-            callers[callee] += callee is not chunk
-    ordered = [chunk for chunk in chunks if not callers[chunk]]
-    for chunk in ordered:
-        for callee in callees[chunk]:
-            callers[callee] -= callee is not chunk
-            if not callers[callee] and callee is not chunk:
-                ordered.append(callee)
-    return list(dict.fromkeys(ordered + chunks))
 
 
 def functions_in(machine: Machine, chunk: Chunk) -> Iterator[tuple[Function, Value | None]]:
     """The top-level functions and methods of a chunk, each with what its name is bound to."""
     for statement in chunk.module.body:
         if isinstance(statement, cst.FunctionDef | cst.ClassDef):
+            if machine.budget.has_covered(statement):
+                continue
             bound = machine.evaluate(statement.name)
             if isinstance(statement, cst.FunctionDef):
                 yield define(machine, statement), bound

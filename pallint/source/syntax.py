@@ -1,14 +1,13 @@
 """The libcst parse of a module, one top-level definition at a time and only on demand."""
 
 import re
-from collections.abc import Mapping
 from functools import cached_property, lru_cache
 
 import libcst as cst
-from libcst.metadata import CodePosition, CodeRange, MetadataWrapper, PositionProvider
 
 from pallint.findings import Position, Span
 from pallint.source.chunks import Cut, cut
+from pallint.source.positions import Positions
 from pallint.source.text import LINE_END, Source
 from pallint.source.validity import python_accepts, require_parsable, syntax_error
 from pallint.source.walk import children
@@ -23,12 +22,8 @@ class _Parsed:
         self.module = cst.parse_module(text)
 
     @cached_property
-    def ranges(self) -> Mapping[cst.CSTNode, CodeRange]:
-        return MetadataWrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider)
-
-    @cached_property
-    def printed_lines(self) -> list[str]:
-        return self.module.code.split("\n")
+    def positions(self) -> Positions:
+        return Positions(self.module)
 
     @cached_property
     def parents(self) -> dict[cst.CSTNode, cst.CSTNode]:
@@ -41,8 +36,8 @@ class _Parsed:
         return parents
 
 
-# An edit, or a pass of fixes, leaves most definitions as they were.
-_parse = lru_cache(maxsize=128)(_Parsed)
+# An edit leaves most definitions as they were, and many files import the same few modules.
+_parse = lru_cache(maxsize=600)(_Parsed)
 
 
 class Chunk:
@@ -78,19 +73,17 @@ class Chunk:
         return self._parsed.parents.get(node)
 
     def span(self, node: cst.CSTNode) -> Span:
-        found = self._parsed.ranges[node]
-        return Span(self._position(found.start, True), self._position(found.end, False))
+        start, end = self._parsed.positions.of(node)
+        return Span(self._position(*start, is_start=True), self._position(*end, is_start=False))
 
-    def _position(self, at: CodePosition, is_start: bool) -> Position:
-        row = at.line + self.first_row - 1
-        lines = self._parsed.printed_lines
-        printed = lines[at.line - 1] if at.line <= len(lines) else ""
+    def _position(self, line: int, column: int, *, is_start: bool) -> Position:
+        row, printed = line + self.first_row, self._parsed.positions.lines[line]
         actual = self.tree.source.line(row)
         if printed == actual:
-            return Position(row, at.column + 1)
+            return Position(row, column + 1)
         # libcst drops some white space, so count the other characters instead.
         marks = [index for index, char in enumerate(actual) if not char.isspace()]
-        before = sum(not char.isspace() for char in printed[: at.column])
+        before = sum(not char.isspace() for char in printed[:column])
         if is_start and before < len(marks):
             return Position(row, marks[before] + 1)
         return Position(row, marks[min(before, len(marks)) - 1] + 2 if before and marks else 1)

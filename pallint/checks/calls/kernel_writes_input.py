@@ -16,6 +16,8 @@ def check(model: Model) -> Iterator[Report]:
         launch, operand = buffer.launch, buffer.declared
         if not (access.writes and launch and operand) or buffer.role != "input":
             continue
+        if access.via and access.via.name == "plgpu.copy_gmem_to_smem":
+            continue  # its operands are swapped, which has its own rule
         is_array = (
             type(operand.value) is Array
             and operand.value.certain

@@ -26,19 +26,21 @@ def check(model: Model) -> Iterator[Report]:
             value.kind or type(value) is Array
         ):
             continue
-        target, shape = f"`{access.site.brief}`", shape_of(value)
-        notes = [("the target", access.site), declaration_note(access.ref.buffer)]
-        if shape == () and access.bulk and (access.shape or _is_block(access)):
-            message = f"a store does not broadcast: {target} is an array, and this is a scalar"
-            yield Report(site, message, notes, _fill(access, site))
-        elif shape is not None and access.shape is not None and differ(shape, access.shape):
-            message = f"{target} has shape {show(access.shape)}, but the value has {show(shape)}"
-            yield Report(site, message, notes)
-        elif (actual := _other_type(value, access.ref.dtype)) is not None:
-            message = (
-                f"a store does not convert: {target} holds {access.ref.dtype}, and this is {actual}"
-            )
-            yield Report(site, message, notes, _cast(access, site, value))
+        if problem := _problem(access, value, site):
+            notes = [("the target", access.site), declaration_note(access.ref.buffer)]
+            yield Report(site, f"`{access.site.brief}` {problem[0]}", notes, problem[1])
+
+
+def _problem(access: Access, value: Value, site: Site) -> tuple[str, Fix | None] | None:
+    shape = shape_of(value)
+    if shape == () and access.bulk and (access.shape or _is_block(access)):
+        return "is an array, and a store does not broadcast a scalar", _fill(access, site)
+    if shape is not None and access.shape is not None and differ(shape, access.shape):
+        return f"has shape {show(access.shape)}, but the stored value has {show(shape)}", None
+    if (actual := _other_type(value, access.ref.dtype)) is not None:
+        problem = f"holds {access.ref.dtype}, and a store does not convert {actual}"
+        return problem, _cast(access, site, value)
+    return None
 
 
 def _may_broadcast(access: Access) -> bool:

@@ -57,6 +57,7 @@ def _reset(
         accumulates(access) for access in output.accesses
     )
     axis = first_step_axis(guards)
+    only_sums = all(accumulates(one) for one in buffer.accesses[1:] if one.writes)
     if (
         not guards
         and not is_summed_later
@@ -66,10 +67,9 @@ def _reset(
             f"`{buffer.name}` starts afresh on every step of {along}, so only the last one counts"
         )
         yield Report(first.site, message, notes)
-    elif sums and axis in selecting_axes(output) and guards[0].site and len(buffer.accesses) > 1:
-        if all(accumulates(one) for one in buffer.accesses[1:] if one.writes):
-            message = f"`{buffer.name}` is reset by grid axis {axis}, but sums along {along}"
-            yield Report(guards[0].site, message, notes)
+    elif sums and axis in selecting_axes(output) and guards[0].site and only_sums:
+        message = f"`{buffer.name}` is reset by grid axis {axis}, but sums along {along}"
+        yield Report(guards[0].site, message, notes)
 
 
 def _depends_on_step(store: Access, axes: set[int]) -> bool:

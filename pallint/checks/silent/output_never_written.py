@@ -45,7 +45,7 @@ def check(model: Model) -> Iterator[Report]:
         stores = [access for access in buffer.accesses if access.writes]
         if stores:
             yield from _some_steps(launch, buffer, stores)
-        elif launch.returns and launch.context.certain and not buffer.name.startswith("_"):
+        elif launch.returns and launch.context.certain and not _is_handed_on(launch, buffer):
             yield _never(launch, buffer, buffer.parameter)
 
 
@@ -80,6 +80,15 @@ def _rebindings(launch: Launch) -> Iterator[tuple[Site, Site]]:
         uses = [use for use in every_use if use.value == name and use not in harmless]
         if uses and all(use in targets for use in uses) and name.strip("_"):
             yield site.at(names[name].name), site.at(uses[0])
+
+
+def _is_handed_on(launch: Launch, buffer: Buffer) -> bool:
+    """Whether the output is unused by name, or some branch or copy means to write it."""
+    assert launch.kernel is not None
+    name = buffer.name
+    meant = re.compile(rf"\b{name}(?:\.at\b|\[[^\n]*\]\s*[-+*]?=[^=]|\s*[,)])")
+    body = launch.kernel.site.at(launch.kernel.node.body).text
+    return name.startswith("_") or bool(meant.search(re.sub(rf"_like\({name}\b", "", body)))
 
 
 def _never(launch: Launch, buffer: Buffer, parameter: Site) -> Report:

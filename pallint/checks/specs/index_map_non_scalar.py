@@ -22,7 +22,8 @@ from pallint.model.values import (
 
 def check(model: Model) -> Iterator[Report]:
     for index in indices(model):
-        if not may_be_read_by_hand(model, index.run) and (problem := _problem(model, index)):
+        problem = _problem(model, index) if index.is_only_option else None
+        if problem and not may_be_read_by_hand(model, index.run):
             yield Report(index.site, f"`{index.site.brief}` {problem}", map_notes(index.run))
 
 

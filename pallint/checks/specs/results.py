@@ -15,6 +15,7 @@ class Index(NamedTuple):
     value: Value
     site: Site
     dimension: Value | None  # of the block shape, where the two can be paired
+    is_only_option: bool  # no Python condition chooses between this value and another
 
 
 def returned_items(result: Item) -> list[Item] | None:
@@ -40,7 +41,9 @@ def indices(model: Model) -> Iterator[Index]:
                 site = item.site or result.site or run.spec.site_of("index_map")
                 dimension = block[at].value if block and is_paired else None
                 for option, _ in alternatives(item.value, run.context.guards):
-                    yield Index(run, option, site, dimension)
+                    yield Index(
+                        run, option, site, dimension, option is item.value and len(run.results) == 1
+                    )
 
 
 def may_feed_pipeline(model: Model, run: IndexMap) -> bool:

@@ -36,6 +36,8 @@ def _copies(launch: Launch, semaphore: Buffer) -> Iterator[Report]:
     starts: list[tuple[Call, Call]] = []
     waits: list[Call] = []
     for event in launch.events:
+        if type(event) is Call and event.name in WAITS and buffer_of(event.value(0)) is semaphore:
+            return  # the wrong kind of wait, which has its own rule
         copy = _descriptor(event)
         if (
             copy is None
@@ -54,11 +56,13 @@ def _copies(launch: Launch, semaphore: Buffer) -> Iterator[Report]:
             waits[0].site, "this waits for a copy that is never started, so it never returns"
         )
     for start, copy in starts:
-        if early := read_before_wait(launch, start, copy.value(1), waits):
+        early = read_before_wait(launch, start, copy.value(1), waits)
+        if not waits:
+            notes = [("its destination is read here", early.site if early else None)]
+            yield Report(start.site, "this copy is never awaited", [*notes, launch_note(launch)])
+        elif early:
             message = f"`{early.site.brief}` is read before the copy into it is awaited"
             yield Report(early.site, message, [("the copy starts here", start.site)])
-        elif not waits:
-            yield Report(start.site, "this copy is never awaited", [launch_note(launch)])
 
 
 def _counts(launch: Launch, semaphore: Buffer) -> Iterator[Report]:

@@ -18,9 +18,12 @@ def check(model: Model) -> Iterator[Report]:
         yield from _semaphore(
             call, call.arguments.positional[0] if call.arguments.positional else None, ()
         )
+    awaited = {wait.value(0) for wait in model.calls("copy().wait")}
     for call in model.calls(*LOCAL_COPIES, *REMOTE_COPIES):
+        # A copy may signal a regular semaphore; it is the wait that needs a DMA one.
+        kinds = ("DMA",) if call.result in awaited else ()
         for position in (2, 3) if call.name in REMOTE_COPIES else (2,):
-            yield from _semaphore(call, call.item(position), ("DMA",))
+            yield from _semaphore(call, call.item(position), kinds)
 
 
 def _semaphore(call: Call, item: Item | None, kinds: tuple[str, ...]) -> Iterator[Report]:

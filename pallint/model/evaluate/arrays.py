@@ -68,7 +68,13 @@ def consume(machine: Machine, site: Site, operands: Iterable[Item]) -> None:
             consume(machine, site, [item for item in value.items if type(item.value) is not Seq])
 
 
+def _is_type_tested(machine: Machine) -> bool:
+    """Whether an `isinstance` that is not understood may have kept tracers away from here."""
+    keys = [guard.key for guard in machine.context.guards if guard.kind in ("if", "exit")]
+    return any(isinstance(key, tuple) and key[0] == "isinstance" for key in keys)
+
+
 def concretize(machine: Machine, how: str, value: Value, site: Site) -> None:
     """Python needs the actual value of `value`, for the construct `how`."""
-    if type(value) is Array and value.traced and value.certain:
+    if type(value) is Array and value.traced and value.certain and not _is_type_tested(machine):
         machine.note(f"concretize.{how}", site, Item(value, site))

@@ -9,7 +9,7 @@ from pallint.model.evaluate.arrays import consume, derived
 from pallint.model.evaluate.classes import class_attribute, instance_attribute
 from pallint.model.evaluate.machine import Machine
 from pallint.model.evaluate.modules import module_attribute
-from pallint.model.frames import Module
+from pallint.model.frames import Module, forced
 from pallint.model.names import member
 from pallint.model.shapes import element_count
 from pallint.model.signatures import PARAMETERS
@@ -103,7 +103,7 @@ def get_attribute(machine: Machine, owner: Item, name: str, site: Site) -> Value
     if type(value) is Class:
         return class_attribute(value, name)
     if type(value) is Module:
-        return module_attribute(machine, value, name)
+        return forced(module_attribute(machine, value, name))
     if type(value) is Indexer and value.is_indexed:
         return method("op.gather" if name == "get" else "op.scatter", value.target)
     if isinstance(value, Seq | Dict):

@@ -11,7 +11,7 @@ from pallint.model.evaluate.arrays import concretize
 from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.machine import STATEMENTS, Flow, Machine
 from pallint.model.events import Guard
-from pallint.model.frames import Lazy
+from pallint.model.frames import forced
 from pallint.model.values import Unknown, Value
 from pallint.source.walk import walk
 
@@ -46,8 +46,7 @@ def _merge(
     for name, value in if_false.items():
         other = merged[name]
         if other is not value:
-            sides = (side.force() if type(side) is Lazy else side for side in (other, value))
-            merged[name] = choose(key, *sides)
+            merged[name] = choose(key, forced(other), forced(value))
     return merged
 
 

@@ -4,12 +4,15 @@ from collections import Counter
 
 import libcst as cst
 
+from pallint.model.reach import uses_checked_api
+
 FILE_STEPS = 150_000  # expressions; after them, only code that has never run is followed
 DEEPEST_CALL = 20
 LONGEST_SEQUENCE = 64
 LONGEST_UNROLL = 16
 UNROLL_STEPS = 500  # for each loop
-_REPEATS = 3  # a function is followed this often, whatever it costs
+LONGEST_BYSTANDER = 2500  # characters, of a host function without Pallas
+_REPEATS = 2  # a function is followed this often, whatever it costs
 _FUNCTION_STEPS = 3_000  # and more often while its calls have cost less than this
 
 
@@ -49,4 +52,6 @@ class Budget:
         return function in self._reached
 
     def has_covered(self, function: cst.CSTNode) -> bool:
-        return self._reached.issuperset([function, *self._skipped.get(function, ())])
+        """Whether `function` has run, and so has all of it that a rule could object to."""
+        unseen = set(self._skipped.get(function, ())) - self._reached
+        return function in self._reached and not any(map(uses_checked_api, unseen))

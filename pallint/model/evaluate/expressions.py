@@ -13,9 +13,10 @@ from pallint.model.evaluate.assignment import bind_name, subscript_operands
 from pallint.model.evaluate.attributes import get_attribute
 from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.machine import EXPRESSIONS, Machine
-from pallint.model.evaluate.modules import lookup
+from pallint.model.evaluate.modules import lookup, module_attribute
 from pallint.model.evaluate.operators import binary, contains, extend, identical, negate, unary
 from pallint.model.evaluate.subscripts import elements, get_item
+from pallint.model.frames import Lazy, Module, forced
 from pallint.model.values import (
     Arguments,
     Choice,
@@ -71,6 +72,8 @@ def _name(machine: Machine, node: cst.Name) -> Value:
     if node.value in _KEYWORDS:
         return _literal(machine, node, _KEYWORDS[node.value])
     value = lookup(machine, node.value)
+    if type(value) is Lazy:
+        value = forced(value)
     return resolve(value, machine.context.guards) if type(value) is Choice else value
 
 
@@ -274,10 +277,26 @@ def _suspension(machine: Machine, node: cst.Yield | cst.Await) -> Value:
 
 @EXPRESSIONS.on(cst.Call)
 def _call(machine: Machine, node: cst.Call) -> Value:
-    callee, site = machine.evaluate(node.func), machine.site(node)
+    callee, site = _callee(machine, node.func), machine.site(node)
     result = machine.call(callee, _arguments(machine, node.args), site)
     result.origin = result.origin or site
     return result
+
+
+def _callee(machine: Machine, node: cst.BaseExpression) -> Value:
+    """What is called. A definition that the call would not follow is not even parsed."""
+    if machine.context.home:
+        return machine.evaluate(node)
+    if type(node) is cst.Name:
+        found = lookup(machine, node.value)
+    elif type(node) is cst.Attribute:
+        owner, name = machine.item(node.value), node.attr.value
+        if type(owner.value) is not Module:
+            return get_attribute(machine, owner, name, machine.site(node))
+        found = module_attribute(machine, owner.value, name)
+    else:
+        return machine.evaluate(node)
+    return forced(found, unless=machine.is_bystander)
 
 
 def _arguments(machine: Machine, nodes: Sequence[cst.Arg]) -> Arguments:

@@ -12,9 +12,6 @@ from pallint.model.parameters import bind, prepend
 from pallint.model.values import Arguments, Choice, Const, Function, Item, Partial, Unknown, Value
 from pallint.source.site import Site
 
-LAUNCHER_WORDS = frozenset({"pallas_call", "core_map"})
-_LONGEST_BYSTANDER = 2500  # characters
-
 
 def define(machine: Machine, node: cst.FunctionDef | cst.Lambda) -> Function:
     declared = node.params
@@ -61,11 +58,8 @@ def _worth_following(machine: Machine, function: Function) -> bool:
         > 1
     ):
         return False
-    chunk = function.site.chunk
-    if machine.context.home or function.closure.parent or chunk in machine.relevant:
-        return True
-    # Host code that has nothing to do with Pallas, or a launch that its own file's check covers.
-    return len(chunk.text) <= _LONGEST_BYSTANDER and chunk.words.isdisjoint(LAUNCHER_WORDS)
+    is_nested = function.closure.parent is not None
+    return bool(machine.context.home) or is_nested or not machine.is_bystander(function.site.chunk)
 
 
 @CALLABLES.on(Function)

@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 import libcst as cst
 
 from pallint.model.choices import choose, collapse, resolve
-from pallint.model.evaluate.budget import Budget
+from pallint.model.evaluate.budget import LONGEST_BYSTANDER, Budget
 from pallint.model.events import Call, Context, Event, Guard, GuardKind
 from pallint.model.frames import Frame, Module
 from pallint.model.model import Model
 from pallint.model.project import Project
+from pallint.model.reach import LAUNCHES, relevant_chunks
 from pallint.model.values import Arguments, Choice, Function, Item, Unknown, Value
 from pallint.source.site import Site
 from pallint.source.syntax import Chunk
@@ -57,7 +58,7 @@ class Machine:
         self.stack: list[Frame] = []
         self.closures: list[Function] = []  # made but perhaps not called
         self.deferred: list[Callable[[], None]] = []  # for when the current root ends
-        self.relevant: set[Chunk] = set()
+        self.relevant = dict.fromkeys(relevant_chunks(model.tree))
         self.launched_specs: set[Call] = set()
 
     def evaluate(self, node: cst.CSTNode) -> Value:
@@ -168,6 +169,17 @@ class Machine:
         call = Call(f"op.{name}", Arguments(list(operands)), site, self.context)
         self.record(call)
         return call
+
+    def is_bystander(self, chunk: Chunk) -> bool:
+        """Whether a call from host code is not worth following into a definition.
+
+        Long code that has nothing to do with Pallas is not, and neither is another file's
+        launch, which that file's own check covers.
+        """
+        if chunk in self.relevant or chunk.name is None:
+            return False
+        is_long = len(chunk.text) > LONGEST_BYSTANDER and "BlockSpec" not in chunk.text
+        return is_long or LAUNCHES.search(chunk.text) is not None
 
     def lose_track(self) -> None:
         """Code that may touch any ref of the kernel is not being followed."""

@@ -7,7 +7,7 @@ import libcst as cst
 
 from pallint.model.evaluate.machine import STATEMENTS, Flow, Machine
 from pallint.model.events import Context
-from pallint.model.frames import Frame, Lazy, Module
+from pallint.model.frames import Frame, Lazy, Module, forced
 from pallint.model.names import BACKEND_MODULES, LIBRARIES, canonical, is_pallas, member
 from pallint.model.values import Const, Dict, Seq, Symbol, Unknown, Value
 from pallint.source.syntax import Chunk
@@ -18,14 +18,13 @@ _BUILTINS = frozenset(dir(builtins))
 
 
 def lookup(machine: Machine, name: str) -> Value:
+    """The value of a name, which may still be Lazy."""
     frame = machine.frame
     while name not in frame.variables:
         if frame.parent is None:
             return _star_or_builtin(machine, frame.module, name)
         frame = frame.parent
     value = frame.variables[name]
-    if type(value) is Lazy:
-        return value.force()
     if frame.parent is None and frame is not machine.frame:
         return _global(frame.module, name, value)
     return value
@@ -44,7 +43,7 @@ def _star_or_builtin(machine: Machine, module: Module, name: str) -> Value:
         return Const(...) if name == "Ellipsis" else Symbol(f"builtins.{name}")
     if name == "__name__":
         return Const("__main__" if module.is_main else "imported")
-    sources = [lazy.force() if type(lazy) is Lazy else lazy for lazy in module.star_imports]
+    sources = list(map(forced, module.star_imports))
     for source in reversed(sources):
         if type(source) is Module and name in load_module(machine, source).variables:
             return module_attribute(machine, source, name)
@@ -60,7 +59,7 @@ def load_module(machine: Machine, module: Module) -> Frame:
         for chunk in module.tree.chunks if module.tree else ():
             if chunk.name:
                 definition = partial(_define, machine, frame, chunk, context)
-                frame.variables[chunk.name] = Lazy(definition, Unknown())
+                frame.variables[chunk.name] = Lazy(definition, chunk)
             else:
                 _run_chunk(machine, frame, chunk, context)
     return module.frame
@@ -89,14 +88,14 @@ def _define(machine: Machine, frame: Frame, chunk: Chunk, context: Context) -> V
 
 
 def module_attribute(machine: Machine, module: Module, name: str) -> Value:
-    # A submodule first, so that a package's own imports are read only when they matter.
+    """A module's name, which may still be Lazy. A submodule spares reading the package."""
     submodule = machine.project.submodule(module, name)
+    if submodule and not (module.tree and f"{name} import" in module.tree.source.text):
+        return submodule
+    if module.tree is None or name not in module.tree.source.text:
+        return Unknown()
     value = load_module(machine, module).variables.get(name)
-    if type(value) is Lazy:
-        value = value.force()
-    if value is None or (type(value) is Unknown and submodule):
-        return submodule or Unknown()
-    return _global(module, name, value)
+    return submodule or Unknown() if value is None else _global(module, name, value)
 
 
 def _attribute(machine: Machine, owner: Value, name: str) -> Value:
@@ -119,7 +118,7 @@ def _resolve(machine: Machine, importer: Module, level: int, path: list[str], na
 def _imported(machine: Machine, level: int, path: list[str], name: str = "") -> Value:
     module = machine.frame.module
     if level or path[0] not in LIBRARIES:
-        return Lazy(partial(_resolve, machine, module, level, path, name), Unknown())
+        return Lazy(partial(_resolve, machine, module, level, path, name))
     symbol = Symbol(canonical(".".join(filter(None, [*path, name]))))
     if module.is_main and is_pallas(symbol.name):
         backend = BACKEND_MODULES.get(symbol.name.partition(".")[0])

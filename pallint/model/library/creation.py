@@ -119,7 +119,7 @@ def _array(machine: Machine, call: Call) -> Value | None:
     kind: Kind | None = "float" if "float" in kinds else kinds.pop() if len(kinds) == 1 else None
     result = _made(machine, call, _literal_shape(given.value), kind)
     result.bulk = type(given.value) is Seq
-    if all(isinstance(leaf, Const | Number) for leaf in leaves):
+    if result.shape is not None and all(isinstance(leaf, Const | Number) for leaf in leaves):
         result.home = None  # a constant, wherever it is written
     elif call.lacks("dtype"):
         result.dtype, result.kind = None, kind

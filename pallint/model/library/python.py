@@ -54,6 +54,7 @@ _NUMERIC: dict[str, tuple[Callable[..., float], Kind]] = {
 }
 _PLAIN_TYPES = {"int": int, "float": float, "bool": bool, "str": str, "tuple": tuple, "list": list}
 _PLAIN_TYPES |= {"dict": dict}
+_ARRAY_TYPES = {"jax.Array", "jnp.ndarray"}
 
 
 def _first(call: Call) -> Value:
@@ -164,6 +165,8 @@ def _isinstance(machine: Machine, call: Call) -> Value:
     names = [name_of(item.value) for item in items_of(classes) or [Item(classes)]]
     wanted = [_PLAIN_TYPES.get(name.removeprefix("builtins.")) for name in names]
     actual = _python_type(value)
+    if type(value) is Array and value.certain and not value.numpy and {*names} & _ARRAY_TYPES:
+        return Const(True)
     if actual and any(one and issubclass(actual, one) for one in wanted):
         return Const(True)
     if actual and None not in wanted:
