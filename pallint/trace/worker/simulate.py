@@ -174,7 +174,7 @@ def _run(kernel: Kernel, filler: str, deadline: float) -> Run:
             outputs = [
                 np.asarray(output) for output in _program(launch, params)(*_operands(launch))
             ]
-            jax.effects_barrier()
+            jax.effects_barrier()  # type: ignore[no-untyped-call]
         except Exception as error:
             watch.failure = watch.failure or Reading(error, None)
     if report := _PRINTED.search(printed.getvalue()):
@@ -215,7 +215,8 @@ def _program(launch: CapturedLaunch, params: dict[str, Any]) -> Callable[..., An
     if launch.mesh is None:
         return jax.jit(alone)
     devices = np.array(jax.devices()[: launch.mesh.size]).reshape(launch.mesh.axis_sizes)
-    mesh, whole = Mesh(devices, launch.mesh.axis_names), PartitionSpec()
+    mesh = Mesh(devices, launch.mesh.axis_names)
+    whole = PartitionSpec()  # type: ignore[no-untyped-call]
     return jax.jit(
         jax.shard_map(alone, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
     )

@@ -1,4 +1,4 @@
-"""Seeded random launches: the proofs against a plain walk of the grid, and against JAX's interpreter."""
+"""Seeded random launches: the proofs against a plain walk, and against JAX's interpreter."""
 
 import itertools
 import random

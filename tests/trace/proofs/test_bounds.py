@@ -216,3 +216,26 @@ def test_a_masked_load_without_other_is_summed(bug):
         y_ref[0] = x.sum()
 
     return pl.pallas_call(kernel, f32(1), in_specs=[fixed(128)], compiler_params=TRITON)(ones(100))
+
+
+@finds("grid-coverage", "never reads its columns 96:100", target="triton")
+def test_a_reducing_loop_drops_the_remainder(bug):
+    def kernel(x_ref, y_ref):
+        chunks = x_ref.shape[1] // 32  # blamed
+
+        def add(k, total):
+            return total + x_ref[:, pl.ds(32 * k, 32)].sum(axis=1)
+
+        y_ref[...] = lax.fori_loop(0, chunks, add, jnp.zeros(8))  # blamed
+
+    return pl.pallas_call(kernel, f32(8), compiler_params=TRITON)(ones(8, 100 if bug else 96))
+
+
+@clean()
+def test_pooling_may_drop_the_remainder():
+    def kernel(x_ref, y_ref):
+        @pl.loop(0, 3)
+        def _(i):
+            y_ref[i] = x_ref[pl.ds(8 * i, 8)].max(axis=0)
+
+    return pl.pallas_call(kernel, f32(3, 128))(ones(28, 128))

@@ -320,3 +320,19 @@ def test_a_larger_grid_is_checked_in_part_and_says_so():
     stray, note = reduce_large((100_000, 1000), 100_000)
     assert stray.message.startswith("grid step (99999, 0) reads")
     assert note.rule == "partial-check" and f"{MOST_STEPS:,}" in note.message
+
+
+@finds("output-block-revisited", "`total_ref`")
+def test_a_shared_output_may_serve_as_scratch_but_not_as_a_result(bug):
+    def kernel(x_ref, y_ref, total_ref):
+        add_up(x_ref, total_ref, axis=1)
+        y_ref[...] = (x_ref if bug else total_ref)[...]
+
+    return pl.pallas_call(
+        kernel,
+        [f32(16, 128), f32(8, 128)],
+        grid=(2, 2),
+        in_specs=[pl.BlockSpec((8, 128), lambda i, k: (i, k))],
+        out_specs=[rows(), fixed(8, 128)],  # blamed
+        compiler_params=pltpu.CompilerParams(dimension_semantics=["parallel", "arbitrary"]),
+    )(ones(16, 256))

@@ -280,3 +280,19 @@ def test_wgmma_reads_an_uncommitted_store(bug):
     return plgpu.kernel(kernel, out_type=f32(64, 64), scratch_types=scratch)(
         jnp.ones((64, 64), jnp.float16)
     )
+
+
+@clean(**GPU)
+def test_a_thread_reads_what_a_later_one_stores_to_gmem():
+    def kernel(x_ref, y_ref, _, ready):
+        @pl.when(lax.axis_index("thread") == 0)
+        def _():
+            plgpu.barrier_wait(ready)
+            y_ref[0] = y_ref[1]
+
+        @pl.when(lax.axis_index("thread") == 1)
+        def _():
+            y_ref[1] = x_ref[1]
+            plgpu.barrier_arrive(ready)
+
+    return staged(kernel, num_threads=2, thread_name="thread")

@@ -1,6 +1,5 @@
 """A launch as plain data, for `pallint inspect`."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -64,7 +63,7 @@ def _operand(kernel: Kernel, blocks: Blocks) -> dict[str, Any]:
         "buffers": allocation.buffers,
         "aliased": operand.aliased,
         "depends_on_data": operand.mapping is not None and not has_blocks,
-        "blocks": _blocks(kernel, blocks) if has_blocks and math.prod(operand.shape) else None,
+        "blocks": _blocks(kernel, blocks) if has_blocks and all(operand.shape) else None,
     }
 
 

@@ -96,9 +96,9 @@ def _holes(kernel: Kernel, blocks: Blocks) -> Iterator[Problem]:
             range(index * axis.size, min((index + 1) * axis.size, size))
             for index, axis, size in zip(hole, operand.block, operand.shape, strict=True)
         ]
-        total = math.prod(blocks.counts)
+        total, region = math.prod(blocks.counts), region_text(operand.name, box, operand.shape)
         message = (
-            f"no step of grid {kernel.grid} writes {region_text(operand.name, box, operand.shape)}: "
+            f"no step of grid {kernel.grid} writes {region}: "
             f"the index map reaches {blocks.distinct} of {total} blocks"
         )
         yield places.problem(
@@ -124,8 +124,8 @@ def _dropped_tail(kernel: Kernel, blocks: Blocks, outputs: list[Blocks]) -> Iter
         if reduced and not cropped:
             message = (
                 f"no step of grid {kernel.grid} reads "
-                f"{span_text(gap.start, gap.stop, axis, operand.shape)} of `{operand.name}`, so the "
-                f"reduction over grid axis {along[0]} leaves them out"
+                f"{span_text(gap.start, gap.stop, axis, operand.shape)} of `{operand.name}`, so "
+                f"the reduction over grid axis {along[0]} leaves them out"
             )
             yield places.problem(
                 "grid-coverage", message, kernel.grid_places() + kernel.spec_places(operand)

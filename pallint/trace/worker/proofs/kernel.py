@@ -223,7 +223,7 @@ def _grid_kernel(launch: CapturedLaunch) -> Kernel:
 
 
 def _wrapper(jaxpr: Any) -> Any:
-    """The `run_scoped` in which `plgpu.kernel` allocates the scratch and calls the user's kernel."""
+    """The `run_scoped` in which `plgpu.kernel` allocates scratch and calls the user's kernel."""
     only_scope = len(jaxpr.eqns) == 1 and jaxpr.eqns[0].primitive.name == "run_scoped"
     return jaxpr.eqns[0] if only_scope and jax_private.function_of(jaxpr)[1] is None else None
 

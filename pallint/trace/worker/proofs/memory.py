@@ -74,6 +74,24 @@ def operand_allocation(kernel: Kernel, blocks: Blocks) -> Allocation:
     return allocation._replace(buffers=buffers, operand=operand)
 
 
+def _is_kept(allocation: Allocation, jaxpr: Any, var: Any) -> bool:
+    """The TPU compiler drops VMEM scratch that nothing reads."""
+    is_scratch = allocation.operand is None or allocation.operand.role == "scratch"
+    return not is_scratch or allocation.space != "vmem" or _is_read(jaxpr, var)
+
+
+def _is_read(jaxpr: Any, var: Any) -> bool:
+    for eqn in jaxpr.eqns:
+        for position in (at for at, atom in enumerate(eqn.invars) if atom is var):
+            if eqn.primitive.name in ("cond", "scan"):
+                bodies, from_end = jax_private.inner_jaxprs(eqn), position - len(eqn.invars)
+                if any(_is_read(body, jax_private.binders(body)[from_end]) for body in bodies):
+                    return True
+            elif eqn.primitive.name != "swap":
+                return True
+    return False
+
+
 def _scoped(kernel: Kernel, jaxpr: Any, space: str) -> list[Allocation]:
     """The nest of `run_scoped` allocations that takes the most at one time."""
     largest: list[Allocation] = []
@@ -90,11 +108,8 @@ def _scoped(kernel: Kernel, jaxpr: Any, space: str) -> list[Allocation]:
                         else name
                     )
                     allocation = _allocation(kernel, name or "scratch", ref.aval, ref.aval.shape)
-                    nest += (
-                        [allocation._replace(eqn=eqn, position=position)]
-                        if allocation.space == space
-                        else []
-                    )
+                    if allocation.space == space and _is_kept(allocation, inner, ref):
+                        nest.append(allocation._replace(eqn=eqn, position=position))
             nest += _scoped(kernel, inner, space)
             largest = max(largest, nest, key=lambda found: sum(each.total for each in found))
     return largest
@@ -117,7 +132,11 @@ def budgets(kernel: Kernel, operands: list[Blocks]) -> list[Budget]:
     chip = kernel.launch.chip
     if kernel.on_sparse_core:
         return []
-    held = [operand_allocation(kernel, blocks) for blocks in operands]
+    held = [
+        allocation
+        for blocks, var in zip(operands, jax_private.binders(kernel.jaxpr), strict=False)
+        if _is_kept(allocation := operand_allocation(kernel, blocks), kernel.jaxpr, var)
+    ]
 
     def within(space: str) -> list[Allocation]:
         found = [each for each in held if each.space == space] + _scoped(
@@ -130,13 +149,7 @@ def budgets(kernel: Kernel, operands: list[Blocks]) -> list[Budget]:
         return [Budget("smem", "shared memory", shared, chip["shared_memory"], chip["name"])]
     found = [Budget("vmem", "VMEM", within("vmem"), chip["vmem"], chip["name"])]
     if stated := kernel.setting("vmem_limit_bytes"):
-        # XLA can place a whole array in VMEM itself, outside the kernel's own limit.
-        own = [
-            each
-            for each in within("vmem")
-            if each.operand is None or each.operand.role == "scratch" or not each.operand.is_whole
-        ]
-        found.insert(0, Budget("vmem", "VMEM", own, int(stated), "vmem_limit_bytes"))
+        found.insert(0, Budget("vmem", "VMEM", within("vmem"), int(stated), "vmem_limit_bytes"))
     return [*found, Budget("smem", "SMEM", within("smem"), _TPU_SMEM, chip["name"])]
 
 

@@ -139,6 +139,16 @@ def pipeline_arguments(call: Location | None, *names: str) -> list[Related]:
     return [*found, ("the pipeline runs here", call)]
 
 
+def call_arguments(label: str, call: Location | None) -> list[Related]:
+    """The call at this place, and the assignments that its first two arguments come from."""
+    found: list[Related] = [(label, call)]
+    for node in ast.walk(_module(call.filename)) if call else ():
+        if call and isinstance(node, ast.Call) and node.lineno == call.row:
+            for value in node.args[:2]:
+                found += _with_definitions(label, call.filename, value, 1)
+    return found
+
+
 def function(label: str, start: Location | None) -> list[Related]:
     """What the function that starts on this line returns, and the call that it is written in."""
     if start is None:

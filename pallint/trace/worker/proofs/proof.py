@@ -32,6 +32,15 @@ def prove(launch: CapturedLaunch) -> list[Problem]:
 def _check_body(kernel: Kernel, steps: Steps, operands: list[Blocks]) -> Outcome:
     if kernel.on_sparse_core:
         return Outcome([], None, [])
+    try:
+        return _walk(kernel, steps, operands)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        # JAX changes its primitives' parameters freely, and that is no fault of the user's.
+        stopped_at = f"an operation that pallint does not know ({error!r})"
+        return Outcome([], stopped_at, kernel.with_role("output"))
+
+
+def _walk(kernel: Kernel, steps: Steps, operands: list[Blocks]) -> Outcome:
     body = Body(kernel.jaxpr, None)
     outcome = Walk(kernel, steps, operands, body).run()
     pairs = zip(body.binders, kernel.operands, strict=True)

@@ -121,7 +121,7 @@ def _race(kernel: Kernel, text: str, here: list[Related]) -> Problem:
 def _wrong_block(kernel: Kernel, text: str) -> Problem | None:
     if revisit := re.match(r"Revisited block .* of output (\d+) in iteration (\S.*?[)\]])", text):
         operand = kernel.with_role("output")[int(revisit[1])]
-        message = f"with this run's data, grid step {revisit[2]} comes back to a block of `{operand.name}`"
+        message = f"grid step {revisit[2]} comes back to a block of `{operand.name}`"
         problem = places.problem("output-block-revisited", message, kernel.spec_places(operand))
         return None if operand.is_restored else problem
     named = [

@@ -29,7 +29,7 @@ class Overrun(NamedTuple):
 
     step: int
     table: str
-    index: int
+    entry: int
     size: int
 
 

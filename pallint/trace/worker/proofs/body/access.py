@@ -45,7 +45,8 @@ def overrun(view: View, box: Box) -> str | None:
             own = [a for a, squeezed in enumerate(buffer.squeezed) if not squeezed]
             shape = [buffer.shape[a] for a in own]
             named = span_text(span[0], span[-1] + 1, own.index(axis), shape)
-            return f"{named} of `{buffer.ref.name}`, which has {size} {unit(own.index(axis), len(shape))}"
+            units = unit(own.index(axis), len(shape))
+            return f"{named} of `{buffer.ref.name}`, which has {size} {units}"
     return None
 
 
@@ -110,6 +111,8 @@ def load(
 ) -> Value:
     buffer, reach = view.buffer, _reach(view, mask)
     buffer.ref.is_read = True
+    is_plain = reach.is_sure and view.is_exact and state.certain and buffer.valid == buffer.whole
+    buffer.ref.loads.setdefault(op, set()).add(reach.box if is_plain else None)
     buffer.ref.is_read_back |= buffer.is_changed
     if view.foreign:
         state.lose(buffer)
@@ -140,7 +143,10 @@ def load(
 
 
 def _loaded(state: State, op: Op, view: View, box: Box) -> Array | None:
-    buffer = view.buffer
+    buffer, kernel = view.buffer, state.kernel
+    cooperates = kernel.takes_turns or kernel.clustered or state.is_threaded
+    if cooperates and buffer.in_place and buffer.ref.role == "output":
+        return None  # a thread or program that is walked later may have written it by now
 
     def witnessed(origin: Origin) -> Origin:
         if origin.first("load") or op.in_pipeline:
@@ -172,7 +178,7 @@ def _masked(
     filler: Array | int = 0 if other is None or other.garbage is None else other.garbage
     if other is None and not mask.data.all():
         ref = view.buffer.ref
-        witness = f"{state.moment.text} loads `{ref.name}` with a mask and no `other`, which leaves the rest undefined"
+        witness = f"{state.moment.text} loads `{ref.name}` with no `other` for what its mask skips"
         finite = getattr(ref.aval.dtype, "kind", "") in ("b", "i", "u")
         filler = state.origins.mark(
             Origin("masked", ref, witness, finite=finite).passing("load", op)

@@ -1,5 +1,6 @@
 """The memory behind refs."""
 
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -36,6 +37,8 @@ class Ref:
     is_lost: bool = False  # some of its buffers were handed to code that cannot be followed
     changes: dict[Op, None] = field(default_factory=dict)  # stores, signals and waits, in order
     skipped: dict[Op, None] = field(default_factory=dict)  # conditions that held such ops back
+    loads: dict[Op, set[Box | None]] = field(default_factory=dict)  # None: an unknown part
+    block_shape: tuple[int, ...] = ()
     unread_stores: dict[Op, None] = field(default_factory=dict)
 
     @property
@@ -107,9 +110,9 @@ class Buffer:
         """Small integer buffers keep their values: kernels count slots and steps in them."""
         dtype = self.ref.aval.dtype
         is_table = getattr(dtype, "kind", "") in ("b", "i", "u")
-        if self._numbers is None and values is not None and is_table:
-            if np.prod(self.shape) <= _LARGEST_TABLE:
-                self._numbers = np.zeros(self.shape, dtype), np.zeros(self.shape, bool)
+        is_small = self._numbers is None and is_table and math.prod(self.shape) <= _LARGEST_TABLE
+        if is_small and values is not None:
+            self._numbers = np.zeros(self.shape, dtype), np.zeros(self.shape, bool)
         if self._numbers is not None:
             self._numbers[1][self._index(box)] = values is not None
             if values is not None:

@@ -1,6 +1,7 @@
 """A mark for each element of a buffer, stored no finer than the writes have made necessary."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +51,8 @@ def cut(array: Array, slices: tuple[slice, ...]) -> Array:
     kept = (
         part if size > 1 else slice(None) for part, size in zip(slices, array.shape, strict=True)
     )
-    return array[(*kept, ...)]
+    index: Any = (*kept, ...)
+    return np.asarray(array[index])
 
 
 def compact(array: Array) -> Array:
@@ -90,7 +92,7 @@ class Cells:
         if self._marks is None or not all(box):
             return None
         covering = self._covering(box)
-        marks = self._marks[(*covering, ...)]
+        marks = cut(self._marks, tuple(covering))
         if not marks.any():
             return None
         marks = compact(marks)
@@ -112,7 +114,7 @@ class Cells:
         )
 
     def write(self, box: Box, marks: Array | None, mask: Array | None, certain: bool) -> None:
-        """Where the write is not `certain`, an element stays garbage only if it is so either way."""
+        """After a write that is not `certain`, only what is garbage either way stays so."""
         if not all(box) or (self._marks is None and (marks is None or not certain)):
             return
         new = np.zeros((1,) * len(box), np.int32) if marks is None else compact(marks)
@@ -125,7 +127,7 @@ class Cells:
             self.fill(0)
             return
         assert self._marks is not None
-        cells = (
+        cells: Any = (
             *(
                 slice(c.start, c.stop, s.step)
                 for c, s in zip(self._covering(box), box, strict=True)

@@ -4,7 +4,7 @@ from .. import places
 from ..wording import region_text
 from . import access
 from .buffers import Buffer
-from .cells import clip, contains
+from .cells import clip, contains, within
 from .garbage import Origin
 from .ops import Op, Value
 from .state import Counter, Flight, State
@@ -45,15 +45,14 @@ def clipped(source: View, target: View) -> tuple[View, View]:
         return _inside(source), _inside(target)
     boxes = [list(source.box), list(target.box)]
     shape = list(source.shape)
-    for own, axes in enumerate(zip(source.axes, target.axes, strict=True)):
-        for side, view in enumerate((source, target)):
-            if axes[0] is not None and axes[1] is not None:
-                span = boxes[side][axes[side]]
-                (kept,) = clip((span,), (view.buffer.whole[axes[side]],))
-                first = (kept.start - span.start) // span.step
-                for box, axis in zip(boxes, axes, strict=True):
-                    box[axis] = box[axis][first : first + len(kept)]
-                shape[own] = len(kept)
+    for own, (left, right) in enumerate(zip(source.axes, target.axes, strict=True)):
+        if left is None or right is None:
+            continue
+        for box, axis, view in ((boxes[0], left, source), (boxes[1], right, target)):
+            kept = clip((box[axis],), (view.buffer.whole[axis],))
+            (part,) = within(kept, (box[axis],))
+            boxes[0][left], boxes[1][right] = boxes[0][left][part], boxes[1][right][part]
+            shape[own] = len(kept[0])
     return (
         _inside(source._replace(box=tuple(boxes[0]), shape=tuple(shape))),
         _inside(target._replace(box=tuple(boxes[1]), shape=tuple(shape))),

@@ -147,10 +147,11 @@ class Ledger:
         seen = set()
         for entry, reset, moment in ended:
             total = entry.total
-            if total and total.gained & ~self._delivered and total.ref not in seen:
-                if problem := self._lost(total, entry, reset, moment, entry.op in useful):
-                    seen.add(total.ref)
-                    yield problem
+            if total is None or total.ref in seen or not total.gained & ~self._delivered:
+                continue
+            if problem := self._lost(total, entry, reset, moment, entry.op in useful):
+                seen.add(total.ref)
+                yield problem
         for total in self._carried:
             if total.ref not in seen and (problem := self._never_reset(total)):
                 seen.add(total.ref)

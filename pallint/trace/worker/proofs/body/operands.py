@@ -24,6 +24,7 @@ class Supply:
         operand, kernel = blocks.operand, state.kernel
         declared = partial(kernel.spec_places, operand)
         self.ref = Ref(operand.name, operand.role, operand.aval, declared, operand.aliased)
+        self.ref.block_shape = tuple(axis.size for axis in operand.block)
         self.is_copied = kernel.is_copied(operand)
         self.held: dict[tuple[int, ...], Buffer] = {}
         self.last_step = ""
@@ -46,9 +47,10 @@ class Supply:
             if self.blind:
                 state.lose(buffer)
             return buffer
-        shape = tuple(axis.size for axis in operand.block)
         unwritten = Origin("unwritten", self.ref, "") if self._starts_unwritten() else None
-        buffer = Buffer(self.ref, shape, state.origins.mark(unwritten) if unwritten else 0)
+        buffer = Buffer(
+            self.ref, self.ref.block_shape, state.origins.mark(unwritten) if unwritten else 0
+        )
         buffer.squeezed = tuple(axis.squeezed for axis in operand.block)
         buffer.array_shape, buffer.in_place = operand.shape, not self.is_copied
         window = self.blocks.window(step)
@@ -66,9 +68,8 @@ class Supply:
                 )
         elif operand.role == "input" and buffer.valid != buffer.whole:
             self._pad(buffer)
-        if (operand.aliased and operand.role == "input" and not self.is_copied) or (
-            not self.blocks.is_known and operand.role == "output"
-        ):
+        is_also_an_output = operand.aliased and operand.role == "input" and not self.is_copied
+        if is_also_an_output or (operand.role == "output" and not self.blocks.is_known):
             buffer.cells.fill(0)
             buffer.tracked = False
         return buffer
@@ -106,7 +107,7 @@ class Supply:
                     )
 
     def flush(self, finished: bool) -> None:
-        """Lets go of the held blocks. Those of an output are judged if no store is still to come."""
+        """Lets go of the held blocks. An output's are judged if no store is still to come."""
         for buffer in self.held.values():
             if self.operand.role == "output":
                 ledger = self.state.ledger

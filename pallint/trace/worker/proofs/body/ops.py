@@ -14,7 +14,7 @@ _MOST_DEFINITIONS = 3
 
 
 class Value(NamedTuple):
-    """What is known of an array. Both arrays have its rank, with length 1 where they are uniform."""
+    """What is known of an array. Both arrays have length 1 where they are uniform."""
 
     data: Array | None = None
     garbage: Array | None = None  # for each element: 0, or the number of its origin
@@ -111,6 +111,12 @@ class Op:
     @property
     def location(self) -> Location | None:
         return self.frames[0] if self.frames else None
+
+    @cached_property
+    def loop(self) -> "Op | None":
+        """The innermost loop around it."""
+        parent = self.body.parent
+        return parent if parent is None or parent.name in ("scan", "while") else parent.loop
 
     def at(self, label: str) -> list[Related]:
         """The op's line, and the line that calls the function that it is in."""

@@ -44,7 +44,7 @@ def steps_to_walk(kernel: Kernel, steps: Steps, operands: list[Blocks]) -> Array
 
 def _mixed(hashes: Array) -> Array:
     hashes = (hashes + np.uint64(1)) * _MIX
-    return hashes ^ (hashes >> np.uint64(29))
+    return np.asarray(hashes ^ (hashes >> np.uint64(29)))
 
 
 def _first_and_next(runs: Array) -> Array:

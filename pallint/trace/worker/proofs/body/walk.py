@@ -1,6 +1,7 @@
 """Walks a launch's grid through the interpreter, and draws the conclusions at its end."""
 
 import math
+from itertools import islice
 from typing import NamedTuple
 
 from ...records import Problem
@@ -15,6 +16,7 @@ from .operands import Supply
 from .ops import UNKNOWN, Body
 from .schedule import steps_to_walk
 from .state import OutOfWork, State
+from .tails import dropped_tails
 
 MOST_WORK = 150_000  # about one unit for each equation that is run
 
@@ -121,8 +123,10 @@ class Walk:
 
     def _orphan(self, buffer: Buffer, axis: int) -> None:
         if buffer.tracked:
-            name = buffer.ref.name
-            witness = f"`{name}` as an earlier step left it, which ran on another core if parallel grid axis {axis} is split"
+            witness = (
+                f"`{buffer.ref.name}` as an earlier step left it, which ran on another core if "
+                f"parallel grid axis {axis} is split"
+            )
             buffer.cells.fill(self.state.origins.mark(Origin("inherited", buffer.ref, witness)))
 
     def _conclude(self, finished: bool, skipped: bool) -> None:
@@ -139,6 +143,9 @@ class Walk:
                 supply.judge_untouched()
         if finished and not any(key[0] == "never written" for key in state.problems):
             self._check_inputs()
+        if finished and not state.problems:
+            for problem in islice(dropped_tails(state.inputs, [s.ref for s in outputs]), 1):
+                state.problems["tail", None] = problem
         follows_data = any(
             s.blocks.follows_data or s.blocks.revisit or s.blocks.shared for s in outputs
         )
