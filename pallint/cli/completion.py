@@ -12,7 +12,7 @@ from pallint.cli.streams import write
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
-    """Print the script that completes commands, options and rule names in SHELL."""
+    """Print the completion script for a shell."""
     completer = get_completion_class(shell)
     assert completer
     script = completer(context.find_root().command, {}, "pallint", "_PALLINT_COMPLETE").source()

@@ -18,7 +18,7 @@ from pallint.report.pages import rule_page, rule_table
 @click.argument("words", nargs=-1, metavar="[CODE | NAME | TEXT]", shell_complete=complete_rule)
 @click.option("--output-format", type=click.Choice(["text", "json"]), default="text")
 def explain(words: tuple[str, ...], output_format: str) -> None:
-    """Show a rule's page, or name the rule behind an error from JAX.
+    """Show a rule's page, or the rule behind a JAX error.
 
     TEXT is a pasted error or traceback, and `-` reads one from standard input. With no argument,
     or with a code prefix, it lists the rules.

@@ -30,7 +30,7 @@ def run(
     depth: Depth,
     output: Output,
 ) -> None:
-    """Run a script or a notebook, and check each launch that it makes.
+    """Run a script or a notebook, and check each of its launches.
 
     Options for pallint come before SCRIPT. The program's own output goes to standard error.
     """

@@ -13,5 +13,5 @@ SCHEMAS = Path(__file__).parent.parent / "schemas"
 @click.command()
 @click.argument("name", type=click.Choice(["output", "settings"]))
 def schema(name: str) -> None:
-    """Print the JSON schema of `--output-format json`, or of the [tool.pallint] table."""
+    """Print the JSON schema of the output or of the settings."""
     write(sys.stdout, (SCHEMAS / f"{name}.json").read_bytes())

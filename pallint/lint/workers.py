@@ -29,7 +29,7 @@ class Worker:
 
     def __init__(self) -> None:
         self._child: _Child | None = None
-        self._busy = threading.Lock()
+        self._busy = threading.RLock()
 
     def start(self) -> _Child:
         if self._child is None:
@@ -62,14 +62,16 @@ class Worker:
                 os.kill(child.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
 
     def stop(self) -> int:
+        """From any thread: the kill ends a job in progress, which frees the lock."""
         self.kill()
-        child, self._child = self._child, None
-        if child is None:
-            return 0
-        for stream in (child.requests, child.replies):
-            with contextlib.suppress(OSError):
-                stream.close()
-        return child.wait()
+        with self._busy:
+            child, self._child = self._child, None
+            if child is None:
+                return 0
+            for stream in (child.requests, child.replies):
+                with contextlib.suppress(OSError):
+                    stream.close()
+            return child.wait()
 
 
 def run_jobs(jobs: Sequence[Job]) -> list[FileResult]:
@@ -93,10 +95,6 @@ def run_jobs(jobs: Sequence[Job]) -> list[FileResult]:
             thread.join()
     finally:
         queue.clear()
-        for worker in workers:
-            worker.kill()
-        for thread in filter(threading.Thread.is_alive, threads):
-            thread.join()
         for worker in workers:
             worker.stop()
     return [results[job.filename] for job in jobs]

@@ -1,11 +1,14 @@
 """Whether text is Python that libcst can take, and what to say when it is not."""
 
 import ast
+import re
 import warnings
 
 from pallint.findings import Position, Span
 from pallint.source.limits import require_shallow
 from pallint.source.text import Source, SourceError
+
+_UNPARSABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def _python_error(text: str) -> Exception | None:
@@ -25,9 +28,10 @@ def python_accepts(text: str) -> bool:
 
 def require_parsable(text: str, first_row: int) -> None:
     """Refuse text that libcst's native parser would crash on."""
-    if "\0" in text:
-        at = Position(first_row + text.count("\n", 0, text.index("\0")), 1)
-        raise SourceError("the file holds a NUL byte", Span(at, at))
+    if match := _UNPARSABLE.search(text):
+        at = Position(first_row + text.count("\n", 0, match.start()), 1)
+        what = "a NUL byte" if match[0] == "\0" else "half of a surrogate pair"
+        raise SourceError(f"the file holds {what}", Span(at, at))
     require_shallow(text, first_row)
 
 

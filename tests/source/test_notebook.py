@@ -82,6 +82,12 @@ def test_a_corrupt_notebook_is_a_finding_with_the_cause(tmp_path, content, cause
     assert "not a valid notebook" in finding["message"] and cause in finding["message"]
 
 
+def test_an_emoji_cut_in_half_is_a_syntax_error(tmp_path):
+    text = notebook(HEADER, "x = '\ud83d'", ensure_ascii=True)
+    [finding] = Folder(tmp_path, {"k.ipynb": text}).findings()
+    assert (finding["code"], finding["cell"]) == ("PAL001", 2)
+
+
 def test_a_notebook_in_another_language_is_left_alone(tmp_path):
     document = json.loads(notebook("x <- c(1"))
     document["metadata"] = {"kernelspec": {"language": "R"}}
