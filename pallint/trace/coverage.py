@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pallint.catalog.rules import rule
 from pallint.findings import Finding, Place
 from pallint.model.outline import LaunchOutline
-from pallint.trace.diagnose import detail
 from pallint.trace.log import Log
 from pallint.trace.outlines import Outlines
+from pallint.trace.wording import detail
 from pallint.trace.worker.records import Checked, Failure
 
 _STAGES = ("program", "trace", "lower")  # the later that an attempt failed, the nearer it came

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
+from pallint.trace.api_errors import API_RULES
 from pallint.trace.diagnose import is_about_absent_hardware, rule_for
 from pallint.trace.plan import Trial
 from pallint.trace.worker.records import Checked, Event, Failure, Found, Record
 
-_API_RULES = ("removed-api", "unknown-api", "unknown-keyword")
 # Any call that reaches the line fails in this way, whatever the shapes and dtypes of its arrays.
 _ABOUT_THE_CODE = (
     "blockspec-swapped-arguments",
@@ -24,7 +24,8 @@ _ABOUT_THE_CODE = (
     "semaphore-wrong-ref",
 )
 _MISSING_EVERYWHERE = re.compile(
-    r"Unimplemented primitive[^.]*: (?:cum\w+|sort|erf\w*|reduce_prod)\b|only allowed on VMEM and SMEM"
+    r"Unimplemented primitive[^.]*: (?:cum\w+|sort|erf\w*|reduce_prod)\b"
+    r"|only allowed on VMEM and SMEM"
 )
 _FLOAT_ARRAY = re.compile(r"\bb?f\d+\w*\[")
 
@@ -56,7 +57,7 @@ class Log:
     def is_mistake(self, failure: Failure) -> bool:
         known, trial = rule_for(failure), self.trial(failure.attempt)
         name = known.name if known else ""
-        if name in _API_RULES:
+        if name in API_RULES:
             return True
         if failure.context is None:
             is_derived = trial is not None and trial.guess is not None

@@ -7,11 +7,11 @@ from pallint.errors import PallintError
 from pallint.findings import FILE_START, Place
 from pallint.target import NEWEST_JAX, format_version, parse_version
 from pallint.trace.coverage import Coverage
-from pallint.trace.diagnose import detail
 from pallint.trace.log import Log
 from pallint.trace.options import TraceOptions, TraceResult
 from pallint.trace.outlines import Outlines
 from pallint.trace.verdicts import Verdicts
+from pallint.trace.wording import detail
 from pallint.trace.worker.records import Failure
 
 OLDEST_TRACED_JAX = (0, 10, 2)

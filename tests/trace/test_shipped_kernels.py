@@ -1,4 +1,4 @@
-"""The kernels that ship with jax compile without a finding, and a bug planted in each is located."""
+"""The kernels that ship with jax compile cleanly, and a bug planted in each is located."""
 
 import importlib.util
 from pathlib import Path

@@ -158,5 +158,5 @@ def test_a_bad_entry_is_refused_before_anything_runs(project, entry, complaint):
 
 def test_an_entry_for_a_missing_function_stops_the_command(project):
     project.write("kernels.py", "")
-    with pytest.raises(PallintError, match="cannot call the entry 'kernels:matmul.*not defined"):
+    with pytest.raises(PallintError, match=r"cannot call the entry 'kernels:matmul.*not defined"):
         trace_files([], ["kernels:matmul(f32[8])"], project.options())

@@ -116,11 +116,12 @@ def _writes(kernel: Node, text: str) -> Iterator[ast.expr]:
         return
     written = parameters[int(match[2]) :][:1] if match[2] else [match[1]]
     for node in ast.walk(kernel):
-        is_store = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
-        is_copy = isinstance(node, ast.Call) and "copy" in (callee(node) or "")
-        for target in [node] if is_store else getattr(node, "args", [])[1:2] if is_copy else ():
-            if re.split(r"\W", ast.unparse(target))[0] in written:
-                yield target
+        targets: list[ast.expr] = []
+        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+            targets = [node]
+        elif isinstance(node, ast.Call) and "copy" in (callee(node) or ""):
+            targets = node.args[1:2]
+        yield from (each for each in targets if re.split(r"\W", ast.unparse(each))[0] in written)
 
 
 def _captures(file: File, kernel: Node) -> Iterator[Related]:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 
 from pallint.findings import Place, Related
+from pallint.trace.api_errors import unexpected_keyword
 from pallint.trace.clues.names import MOST_OF_A_KIND, assignments, callee, own_nodes
-from pallint.trace.diagnose import unexpected_keyword
 from pallint.trace.places import Files
 from pallint.trace.worker.records import Context, Failure, Location, Part
 
@@ -59,7 +59,7 @@ _SMALL_SHARE = 1 / 8  # of the largest buffer; a smaller one is not worth shrink
 
 
 def keyword_at_fault(failure: Failure, call: Location, files: Files) -> Place | None:
-    name = unexpected_keyword(failure)
+    name = unexpected_keyword(failure.text)
     keywords = getattr(files.node_at(call), "keywords", ()) if name else ()
     return next((files[call.filename].place_of(k) for k in keywords if k.arg == name), None)
 

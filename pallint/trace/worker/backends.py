@@ -16,6 +16,7 @@ _PUBLIC_MODULES = {
     "mosaic_gpu": "mosaic-gpu",
     "triton": "triton",
 }
+_BARE_CALLS_ARE_TRITONS = (0, 11, 2)
 _NOT_EVIDENCE = ("interpret",)
 
 
@@ -60,10 +61,17 @@ def kernel_jaxprs(params: Mapping[str, Any]) -> Iterator[Any]:
     yield from params.get("jaxprs") or [params["jaxpr"]]
 
 
+def runnable(backend: str, primitive: Any, params: Mapping[str, Any]) -> str:
+    """Newer releases give a bare `pallas_call` to Triton, whatever it was written for."""
+    is_bare = primitive.name == "pallas_call" and params["compiler_params"] is None
+    is_triton_only = is_bare and jax.__version_info__ >= _BARE_CALLS_ARE_TRITONS
+    return "triton" if backend == "mosaic-gpu" and is_triton_only else backend
+
+
 def default_on_gpu() -> str:
     """What JAX makes of a `pallas_call` without compiler parameters."""
-    version = jax.__version_info__
-    uses_mosaic = version < (0, 11, 2) and jax.config.values.get("jax_pallas_use_mosaic_gpu")
+    has_choice = jax.__version_info__ < _BARE_CALLS_ARE_TRITONS
+    uses_mosaic = has_choice and jax.config.values.get("jax_pallas_use_mosaic_gpu")
     return "mosaic-gpu" if uses_mosaic else "triton"
 
 

@@ -73,6 +73,7 @@ class Checker:
         """Check a launch unless it has been seen. Returns it if its operands are wanted."""
         shown = backends.from_equation(params) or call.backend or backends.requested()
         backend = shown or ("tpu" if STATE.family == "tpu" else backends.default_on_gpu())
+        backend = backends.runnable(backend, primitive, params)
         if family_of(backend) in STATE.request.skipped_families:
             return None
         chip = STATE.request.chips[family_of(backend)]
@@ -106,7 +107,7 @@ class Checker:
 
     def finish(self) -> None:
         if self._unproved:
-            jax.effects_barrier()
+            jax.effects_barrier()  # type: ignore[no-untyped-call]
         self._prove(only_with_values=False)
         STATE.is_recording = False
         while self._unsimulated:

@@ -15,7 +15,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from . import capture, failures
+from . import capture, failures, jax_private
 from .entry_syntax import ARRAY, parse_call
 from .frames import is_user_file
 from .records import Attempt, Event, Job, Location
@@ -51,7 +51,7 @@ def _is_settled(launch: Location) -> bool:
 def _start_afresh(job: Job, options: dict[str, Any], path: list[str]) -> None:
     """Unrelated scripts must not see each other's JAX options, or modules of the same name."""
     for name in ("jax_enable_x64", "jax_default_matmul_precision", "jax_disable_jit"):
-        jax.config.update(name, options[name])
+        jax_private.set_option(name, options[name])
     sys.path[:] = [job.import_root, *path]
     for name, module in list(sys.modules.items()):
         filename = vars(module).get("__file__") if isinstance(module, ModuleType) else None
@@ -112,11 +112,11 @@ def _trace(module: ModuleType, attempt: Attempt) -> None:
             if attempt.derived_for:
                 raise
             STATE.is_abstract, STATE.has_stand_in = False, True  # the arrays hold zeros
-    jax.block_until_ready(call())
+    jax.block_until_ready(call())  # type: ignore[no-untyped-call]
 
 
 def _array(dtype: str, shape: tuple[int, ...]) -> Any:
     if dtype == "key":
         return jax.random.split(jax.random.key(0), shape) if shape else jax.random.key(0)
     # Under `jit` the barrier makes even a scalar a traced value, as an argument would be.
-    return jax.lax.optimization_barrier(jnp.zeros(shape, dtype))
+    return jax.lax.optimization_barrier(jnp.zeros(shape, dtype))  # type: ignore[no-untyped-call]

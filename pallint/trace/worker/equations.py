@@ -40,7 +40,9 @@ def described(failure: Failure, equation: Any, params: dict[str, Any], call: Cal
         equation = max(
             reversed(there), key=lambda e: e.primitive.name not in _ARRANGING, default=None
         )
-    if equation is None or jax_private.inner_jaxprs(equation) and equation.primitive.name != "jit":
+    if equation is None or (
+        jax_private.inner_jaxprs(equation) and equation.primitive.name != "jit"
+    ):
         return failure
     makers = {id(var): each for each in kernel for var in each.outvars}
     origins = tuple(_operand_origins(equation, makers, call))

@@ -21,7 +21,7 @@ _CUDA_VERSION = 12090
 def install() -> None:
     jax_private.hide_from_tracebacks(WORKER_FOLDER)
     # JAX's frames stay in a traceback, where they tell what was being traced; pytest hides them.
-    jax.config.update("jax_traceback_filtering", "tracebackhide")
+    jax_private.set_option("jax_traceback_filtering", "tracebackhide")
     jax_private.before_backends_start(_choose_cpu_devices)
     jax_private.assume_current_runtime(when=lambda: STATE.thread.is_checking)
     jax_private.supply_cuda_versions(
@@ -36,11 +36,11 @@ def install() -> None:
 
 def _choose_cpu_devices() -> None:
     """Overrides a program that asks for an accelerator, but not one that asks for more CPUs."""
-    jax.config.update("jax_platforms", "cpu")
-    jax.config.update("jax_platform_name", "cpu")
+    jax_private.set_option("jax_platforms", "cpu")
+    jax_private.set_option("jax_platform_name", "cpu")
     is_chosen = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
     if not is_chosen and jax.config.values["jax_num_cpu_devices"] < 0:
-        jax.config.update("jax_num_cpu_devices", STATE.request.devices)
+        jax_private.set_option("jax_num_cpu_devices", STATE.request.devices)
 
 
 def _disguise_devices() -> None:

@@ -28,7 +28,7 @@ def explain(failure: Failure, stack: Sequence[FrameType]) -> Failure:
     if not rules or not (names := {"ret", "inner_ret"} & set(rules[0])):
         return failure
     equations = (frame.f_locals.get("eqn") for frame in stack)
-    equation = next(each for each in equations if jax_private.is_equation(each))
+    equation: Any = next(each for each in equations if jax_private.is_equation(each))
     declared = equation.params["flat_ret_ty"]
     returned = jax.tree.leaves(rules[0][names.pop()], lambda value: hasattr(value, "registers"))
     called = tuple(("it is called here", at) for at in failure.trail[:1])

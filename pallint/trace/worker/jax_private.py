@@ -10,9 +10,21 @@ from types import CodeType, ModuleType
 from typing import Any
 
 import jax
-from jax._src import config, core, source_info_util, traceback_util, xla_bridge
+import numpy as np
+from jax._src import (
+    ad_util,
+    compiler,
+    config,
+    core,
+    lib,
+    source_info_util,
+    traceback_util,
+    xla_bridge,
+)
 from jax._src.frozen_dict import FrozenDict
 from jax._src.interpreters import ad, mlir
+from jaxlib import xla_client
+from jaxlib.mlir import ir
 
 from .patching import after_import
 
@@ -109,7 +121,7 @@ def wrap_jvp(primitive: Any, wrap: Callable[[Rule | None], Rule]) -> None:
 
 
 def zero_tangent(value: Any) -> Any:
-    return ad.Zero(jax.typeof(value).to_tangent_aval())
+    return ad_util.Zero(jax.typeof(value).to_tangent_aval())
 
 
 def lower_function(function: Callable[..., Sequence[Any]], context: Any, *nodes: Any) -> Any:
@@ -147,6 +159,10 @@ def set_local_options(options: dict[Any, Any]) -> None:
         option.set_local(value)
 
 
+def set_option(name: str, value: object) -> None:
+    config.config.update(name, value)  # type: ignore[no-untyped-call]
+
+
 def before_backends_start(prepare: Callable[[], None]) -> None:
     original = xla_bridge.backends
 
@@ -173,15 +189,13 @@ def assume_current_runtime(when: Callable[[], bool]) -> None:
 
 def supply_cuda_versions(stand_in: object) -> None:
     """JAX's GPU kernels ask the CUDA plugin for its version as they are traced."""
-    from jax._src import lib
-
     if lib.cuda_versions is None:
         lib.cuda_versions = stand_in  # type: ignore[assignment]
 
 
 def device_classes() -> tuple[type, type]:
     """The classes of a device and of its client."""
-    return jax.Device, xla_bridge.xla_client.Client
+    return jax.Device, xla_client.Client
 
 
 def hide_from_tracebacks(folder: str) -> None:
@@ -237,7 +251,7 @@ def is_ref(aval: object) -> bool:
     return hasattr(aval, "inner_aval")
 
 
-_retype_p = core.Primitive("pallint_retype")
+_retype_p: Any = core.Primitive("pallint_retype")
 _retype_p.def_abstract_eval(lambda _, *, aval: aval)
 mlir.register_lowering(_retype_p, lambda _, node, *, aval: [node])
 
@@ -253,11 +267,6 @@ def module_bytes(lowered: Any) -> bytes:
 
 def compile_module(bytecode: bytes, devices: Sequence[Any]) -> None:
     """Compile for devices that are only described. Raises the compiler's own error."""
-    import numpy as np
-    from jax._src import compiler
-    from jax._src.lib import xla_client
-    from jax._src.lib.mlir import ir
-
     assignment = np.array([devices], dtype=object)
     options = compiler.get_compile_options(1, len(devices), device_assignment=assignment)
     with mlir.make_ir_context():

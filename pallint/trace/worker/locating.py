@@ -63,7 +63,7 @@ def _compiler_locations(error: Exception, stack: Sequence[FrameType]) -> tuple[L
         for cause in failures.causes(error)
         for diagnostic in getattr(cause, "error_diagnostics", ())
     ]
-    operations = (frame.f_locals.get("op") for frame in stack if failures.is_pallas(frame))
+    operations = (frame.f_locals.get("op", ()) for frame in stack if failures.is_pallas(frame))
     texts += [str(op.location) for op in operations if hasattr(op, "operands")][:1]
     return next(filter(None, map(failures.locations_in_text, [*texts, str(error)])), ())
 

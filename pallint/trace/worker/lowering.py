@@ -64,7 +64,7 @@ def lower(launch: CapturedLaunch) -> Any:
         return [jax_private.retype(each, _plain(jax.typeof(each))) for each in results]
 
     program = launch_alone if launch.mesh is None else _on_mesh(launch_alone, launch.mesh)
-    specs = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in arrays]
+    specs = [jax.ShapeDtypeStruct(a.shape, a.dtype) for a in arrays]  # type: ignore[no-untyped-call]
     platform = "tpu" if launch.backend == "tpu" else "cuda"
     return jax.jit(program, keep_unused=True).trace(*specs).lower(lowering_platforms=(platform,))
 
@@ -95,5 +95,5 @@ def _on_mesh(function: Callable[..., Sequence[Any]], manual: Any) -> Any:
     mesh = AbstractMesh(
         manual.axis_sizes, manual.axis_names, automatic, abstract_device=manual.abstract_device
     )
-    whole = PartitionSpec()
+    whole = PartitionSpec()  # type: ignore[no-untyped-call]
     return jax.shard_map(function, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)

@@ -77,7 +77,7 @@ def _missing_package(backend: str) -> str | None:
     import jax
 
     if backend == "tpu":
-        is_there = importlib.util.find_spec("libtpu") or os.environ.get("TPU_LIBRARY_PATH")
+        is_there = bool(importlib.util.find_spec("libtpu") or os.environ.get("TPU_LIBRARY_PATH"))
         what, extra, packages = "libtpu", "compile-tpu", f"'jax[tpu]=={jax.__version__}'"
     else:
         is_there = any(importlib.util.find_spec(f"jax_cuda{major}_plugin") for major in (12, 13))
