@@ -2,6 +2,7 @@
 
 from pallint.model.dtypes import bits
 from pallint.model.launch import Buffer, IndexMap, Launch
+from pallint.model.model import Model
 from pallint.model.shapes import element_count
 from pallint.model.values import Item, Seq, Value, int_of, items_of
 
@@ -58,3 +59,12 @@ def block_bytes(buffer: Buffer) -> int:
     """The size of one copy of the buffer, without padding; 0 if it is not known."""
     count = element_count(buffer.shape)
     return count * bits(buffer.dtype) // 8 if count and buffer.dtype else 0
+
+
+def may_feed_pipeline(model: Model, run: IndexMap) -> bool:
+    return run.launch.is_pipeline if run.launch else model.mentions("emit_pipeline", "BufferedRef")
+
+
+def may_be_read_by_hand(model: Model, run: IndexMap) -> bool:
+    """A custom buffered ref takes whatever indices it likes from its spec."""
+    return may_feed_pipeline(model, run) and model.mentions("BufferedRef", "allocations=")

@@ -33,7 +33,7 @@ def check(model: Model) -> Iterator[Report]:
             ("the call", use.site),
         ]
         if len(wanted) != len(given):
-            message = f"`return_type` declares {counted(len(wanted), 'result')}, but the body returns {len(given)}"
+            message = f"the body returns {counted(len(given), 'result')}, not {len(wanted)}"
             yield Report(declared.site or use.site, message, notes)
             continue
         for struct, result in zip(wanted, given, strict=True):

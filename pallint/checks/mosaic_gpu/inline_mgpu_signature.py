@@ -43,7 +43,8 @@ def _call(use: Call, declaration: Call) -> Iterator[Report]:
         isinstance(item.value, Array | Ref) and item.value.certain for item in given
     ):
         if len(types) != len(given) and all(name_of(item.value) for item in types):
-            message = f"`arg_types` has {counted(len(types), 'entry', 'entries')} for {counted(len(given), 'argument')}"
+            entries = counted(len(types), "entry", "entries")
+            message = f"`arg_types` has {entries} for {counted(len(given), 'argument')}"
             yield Report(site, message, [("the call", use.site)])
             return
         for (declared, _), (value, where) in zip(types, given, strict=False):

@@ -43,7 +43,7 @@ def check(model: Model) -> Iterator[Report]:
                 ):
                     yield Report(
                         load.site,
-                        f"`{load.site.brief}` has {count} elements, not a multiple of a warpgroup's 128 threads",
+                        f"`{load.site.brief}` has {count} elements, not a multiple of 128",
                         [
                             ("the size comes from here", load.shape[-1].origin),
                             *ref_notes(load.ref, load.context),

@@ -73,7 +73,7 @@ def _arrivals(launch: Launch, barrier: Buffer) -> Iterator[Report]:
         elif call.name != "plgpu.barrier_wait":
             return
         elif arrived != wanted:
-            message = f"the barrier expects {counted(wanted, 'arrival')}, and gets {arrived} before its wait"
+            message = f"the barrier expects {counted(wanted, 'arrival')} and gets {arrived}"
             yield Report(declaration.site, message, [("the wait", call.site)])
             return
         else:

@@ -32,7 +32,8 @@ def check(model: Model) -> Iterator[Report]:
             ]
             yield Report(
                 sites[0] or launch.site,
-                f"the kernel needs at least {byte_size(total)} of shared memory, and the {name} has {byte_size(room)}",
+                f"the kernel needs at least {byte_size(total)} of shared memory, "
+                f"and the {name} has {byte_size(room)}",
                 [
                     *(("this takes shared memory too", site) for site in sites[1:]),
                     launch_note(launch),

@@ -31,7 +31,8 @@ def check(model: Model) -> Iterator[Report]:
                 and dtype
                 and width * bits(dtype) != 8 * (swizzle or 0)
             ):
-                message = f"a swizzle of {swizzle} bytes meets a last dimension of {width * bits(dtype) // 8} bytes"
+                row = width * bits(dtype) // 8
+                message = f"a swizzle of {swizzle} bytes meets a last dimension of {row} bytes"
                 notes = [
                     ("the ref", owner.site),
                     *(("the tiling", one.site) for one in transforms if one.name == TILING),

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.blocks import block_indices, grid_axis, has_steps
+from pallint.checks.blocks import block_indices, grid_axis, has_steps, may_be_read_by_hand
 from pallint.checks.edits import PL
 from pallint.checks.report import Report, unsafe
 from pallint.checks.silent.accumulation import may_be_aliased
-from pallint.checks.wording import counted, map_notes, spec_note
+from pallint.checks.wording import map_notes, spec_note
 from pallint.findings import Fix
 from pallint.model.imports import spell
 from pallint.model.launch import Buffer, IndexMap, Launch
@@ -20,45 +20,44 @@ from pallint.source.site import Site
 
 def check(model: Model) -> Iterator[Report]:
     for run in model.index_maps:
-        yield from _element_offsets(run)
+        if run.launch and not may_be_read_by_hand(model, run):
+            yield from _element_offsets(run.launch, run)
     for launch in model.launches:
         if launch.launcher == "pl.pallas_call" and launch.grid and launch.context.certain:
             for buffer in launch.with_role("input", "output"):
                 yield from _extents(launch, buffer)
 
 
-def _element_offsets(run: IndexMap) -> Iterator[Report]:
-    block, launch = items_of(run.block), run.launch
-    if (
-        block is None
-        or "indexing_mode" in run.spec.arguments.keywords
-        or not run.spec.arguments.exact
-    ):
+def _element_offsets(launch: Launch, run: IndexMap) -> Iterator[Report]:
+    block, options = items_of(run.block) or [], run.spec.arguments
+    if "indexing_mode" in options.keywords or not options.exact:
         return
     for result in run.results:
         items = items_of(result.value) or [result]
-        for (value, site), (size, _) in (
+        for (value, _), (size, _) in (
             zip(items, block, strict=True) if len(items) == len(block) else ()
         ):
-            term = value.term
-            if term is None or term.op != "*" or type(size) is Record or int_of(size) == 1:
-                continue
-            for at, (index, factor) in enumerate((term.operands, term.operands[::-1])):
-                axis = grid_axis(run, index)
-                if (
-                    axis is not None
-                    and same(factor, size)
-                    and (launch is None or launch.grid is None or has_steps(launch, axis))
-                ):
-                    where = value.origin or site or run.spec.site
-                    message = f"`{where.brief}` is an element offset, but Pallas multiplies by the block size itself"
-                    yield Report(
-                        where,
-                        message,
-                        map_notes(run),
-                        _keep_operand(where, at),
-                        severity="warning" if int_of(size) is None else None,
-                    )
+            at = _scaled_index(launch, run, value, size)
+            if at is not None and (site := value.origin):
+                yield Report(
+                    site,
+                    f"`{site.brief}` counts elements, but an index map counts blocks",
+                    map_notes(run),
+                    _keep_operand(site, at),
+                    severity="warning" if int_of(size) is None else None,
+                )
+
+
+def _scaled_index(launch: Launch, run: IndexMap, value: Value, size: Value) -> int | None:
+    """Which operand is the grid index, if `value` is that index times the block size."""
+    term = value.term
+    if term is None or term.op != "*" or type(size) is Record or int_of(size) == 1:
+        return None
+    for at, (index, factor) in enumerate((term.operands, term.operands[::-1])):
+        axis = grid_axis(run, index)
+        if axis is not None and same(factor, size) and (not launch.grid or has_steps(launch, axis)):
+            return at
+    return None
 
 
 def _keep_operand(site: Site, at: int) -> Fix | None:
@@ -89,7 +88,7 @@ def _extents(launch: Launch, buffer: Buffer) -> Iterator[Report]:
         grid = (items_of(launch.value("grid")) or [launch.settings["grid"]])[axis]
         grid_site, last = grid.site or launch.site, steps - 1 + offset
         if last * step >= extent and buffer.space == "VMEM":
-            message = f"grid step {steps - 1} selects block {last}, which starts past a dimension of {extent}"
+            message = f"grid step {steps - 1} selects block {last}, past a dimension of {extent}"
             yield Report(
                 (site if offset else None) or grid_site,
                 message,
@@ -101,7 +100,7 @@ def _extents(launch: Launch, buffer: Buffer) -> Iterator[Report]:
             and buffer.role == "output"
             and not may_be_aliased(launch)
         ):
-            message = f"{counted(steps, 'block')} of {step} leave elements {steps * step}:{extent} of an output unwritten"
+            message = f"the grid never reaches elements {steps * step}:{extent} of an output"
             notes = [("the size comes from here", grid.value.origin), spec_note(run.spec)]
             yield Report(grid_site, message, notes, _round_up(grid.value))
 

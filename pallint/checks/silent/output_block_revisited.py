@@ -51,5 +51,5 @@ def _problem(launch: Launch, buffer: Buffer, ignored: list[int]) -> str | None:
             one for one in sorted(selecting_axes(buffer)) if one > axis and has_steps(launch, one)
         ]
         if later:
-            return f"the sum runs along grid axis {axis}, but the later axis {later[0]} evicts the block"
+            return f"the sum runs along grid axis {axis}, but axis {later[0]} evicts the block"
     return None

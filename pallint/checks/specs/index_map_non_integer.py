@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.checks.blocks import may_feed_pipeline
 from pallint.checks.edits import JNP, lies_in, wrap_in_call
 from pallint.checks.floats import FloatTrail, as_integer, integer_arithmetic, trail_of, whole_number
 from pallint.checks.report import Note, Report, safe, unsafe
-from pallint.checks.specs.results import indices, may_feed_pipeline
+from pallint.checks.specs.results import indices
 from pallint.checks.wording import declaration_note, map_notes
 from pallint.findings import Fix
 from pallint.model.dtypes import dtype_of

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from pallint.checks.blocks import may_be_read_by_hand, may_feed_pipeline
 from pallint.checks.report import Report
-from pallint.checks.specs.results import Index, indices, may_be_read_by_hand, may_feed_pipeline
+from pallint.checks.specs.results import Index, indices
 from pallint.checks.wording import map_notes
 from pallint.model.model import Model
 from pallint.model.shapes import is_window, shape_of, show

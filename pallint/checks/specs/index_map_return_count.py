@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from pallint.checks.blocks import may_be_read_by_hand
 from pallint.checks.report import Report
-from pallint.checks.specs.results import may_be_read_by_hand, returned_items
+from pallint.checks.specs.results import returned_items
 from pallint.checks.wording import counted, launch_note
 from pallint.model.model import Model
 from pallint.model.values import items_of

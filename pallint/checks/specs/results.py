@@ -44,12 +44,3 @@ def indices(model: Model) -> Iterator[Index]:
                     yield Index(
                         run, option, site, dimension, option is item.value and len(run.results) == 1
                     )
-
-
-def may_feed_pipeline(model: Model, run: IndexMap) -> bool:
-    return run.launch.is_pipeline if run.launch else model.mentions("emit_pipeline", "BufferedRef")
-
-
-def may_be_read_by_hand(model: Model, run: IndexMap) -> bool:
-    """A custom buffered ref takes whatever indices it likes from its spec."""
-    return may_feed_pipeline(model, run) and model.mentions("BufferedRef", "allocations=")

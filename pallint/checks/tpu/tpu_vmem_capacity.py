@@ -37,7 +37,8 @@ def check(model: Model) -> Iterator[Report]:
             ]
             yield Report(
                 sites[0] or launch.site,
-                f"the launch needs at least {byte_size(sum(needs.values()))} of VMEM, and {what} {byte_size(room)}",
+                f"the launch needs at least {byte_size(sum(needs.values()))} of VMEM, "
+                f"and {what} {byte_size(room)}",
                 [
                     *(("this takes VMEM too", site) for site in sites[1:]),
                     ("the limit", limit.site if limit else None),
