@@ -56,7 +56,9 @@ function drawChart(chart, goTo) {
     if (cell.visits) node.addEventListener("click", () => goTo(cell.first_steps[0]));
     return node;
   });
-  const heading = (scope) => (label) => element("th", { scope }, label ?? "...");
+  const isWide = chart.columns.length > 8;
+  const heading = (scope) => (label) =>
+    element("th", { scope }, (label ?? "...").replace(":", isWide && scope === "col" ? ":\u200b" : ":"));
   const width = chart.columns.length;
   const rows = chart.rows.map((label, row) =>
     element("tr", {}, heading("row")(label), ...cells.slice(row * width, (row + 1) * width)),

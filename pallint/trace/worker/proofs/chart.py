@@ -8,7 +8,7 @@ import numpy as np
 from .arithmetic import Array
 from .blocks import Blocks
 
-_FIRST, _LAST = 12, 4  # of a longer side, only these blocks are drawn
+_FIRST, _LAST = 10, 4  # of a longer side, only these blocks are drawn
 
 
 class Side:

@@ -15,7 +15,7 @@ from .buffers import Buffer, Ref
 from .cells import Box, contains, overlap
 from .ops import Op
 
-_MOST_ENTRIES = 64
+_MOST_ENTRIES = 24
 
 
 class Moment(NamedTuple):
