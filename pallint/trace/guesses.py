@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pallint.model.outline import ArrayHint, Caller
 from pallint.trace.places import File, Function
+from pallint.trace.signatures import alternatives, hint_in_text, static_names
 from pallint.trace.worker.entry_syntax import dtype_named, short_dtype
 
 
@@ -32,6 +33,7 @@ _STYLES = (
     _Style(1, 1024, "f32"),
     _Style(3, 128, "f32"),
     _Style(4, 128, "bf16"),
+    _Style(2, 1024, "bf16"),
     _Style(2, 2048, "i32"),
 )
 _LEADING = 2  # the size of a dimension before the last two
@@ -40,10 +42,13 @@ _JAXTYPING = {"Float": None, "Inexact": None, "Real": None, "Num": None, "Shaped
 _INDICES = re.compile(
     r"(?:^|_)(?:ids?|idx|ind(?:ex|ices)|lens?|lengths?|order|offsets?|sizes)(?:_|$)"
 )
-_SIZE = re.compile(r"^(?:[bt][a-z]|[kmn])$|block|tile|chunk|size|dim|width|rows|cols|len")
 _COUNT = re.compile(r"^(?:num|n)_|count|stages|steps|axis")
-_REAL = re.compile(r"scale|eps|alpha|beta|rate|slope|temperature|threshold|^lr$")
-_FLAG = re.compile(r"^(?:is|use|has|with)_|causal|interpret|debug|transpose")
+_BY_ANNOTATION = {"bool": "False", "float": "1.0", "int": "128", "str": "'name'"}
+_BY_NAME = (
+    (r"^(?:is|use|has|with)_|causal|interpret|debug", "False"),
+    (r"scale|eps|alpha|beta|rate|slope|temperature|threshold|^lr$", "1.0"),
+    (r"^(?:[bt][a-z]|[mn])$|block|tile|chunk|size$|dim$|width|^rows$|^cols$", "128"),
+)
 
 
 class _Value(NamedTuple):
@@ -61,10 +66,18 @@ def guesses(file: File, caller: Caller) -> list[Guess]:
 
 
 def _guess(file: File, function: Function, caller: Caller, style: _Style) -> Guess:
-    values, arguments = [], []
+    values, arguments, static = [], [], static_names(function)
     for parameter, is_keyword in _required(function.args):
-        values.append(_value(file, parameter, caller.arrays.get(parameter.arg), style))
-        arguments.append(f"{parameter.arg}={values[-1].text}" if is_keyword else values[-1].text)
+        hint = caller.arrays.get(parameter.arg)
+        if not (hint and (hint.shape or hint.block)) and parameter.arg not in static:
+            found = hint_in_text(file, function, parameter)
+            hint = (
+                hint._replace(shape=found.shape, dtype=found.dtype)
+                if hint and found
+                else hint or found
+            )
+        values.append(value := _value(file, parameter, hint, style, parameter.arg in static))
+        arguments.append(f"{parameter.arg}={value.text}" if is_keyword else value.text)
     is_open = function.args.vararg is not None or function.args.kwarg is not None
     return Guess(
         f"{function.name}({', '.join(arguments)})",
@@ -80,52 +93,45 @@ def _required(arguments: ast.arguments) -> Iterator[tuple[ast.arg, bool]]:
     yield from ((each, True) for each, default in keywords if default is None)
 
 
-def _value(file: File, parameter: ast.arg, hint: ArrayHint | None, style: _Style) -> _Value:
-    annotation = _resolved(file, parameter.annotation)
-    if annotated := _from_jaxtyping(annotation, hint or ArrayHint(), style):
-        return annotated
-    if hint is not None:
-        return _from_hint(parameter.arg, hint, style)
-    kind = ast.unparse(annotation) if annotation else ""
-    if "None" in kind or kind.startswith("Optional"):
+def _value(
+    file: File, parameter: ast.arg, hint: ArrayHint | None, style: _Style, is_static: bool
+) -> _Value:
+    name, kinds = parameter.arg, alternatives(file, parameter.annotation)
+    for kind in kinds:
+        if annotated := _from_jaxtyping(kind, hint or ArrayHint(), style):
+            return annotated._replace(is_exact=annotated.is_exact and len(kinds) == 1)
+    texts = [ast.unparse(kind) for kind in kinds]
+    if hint is not None and "None" not in texts:
+        return _from_hint(name, hint, style)
+    if "None" in texts:
         return _Value("None", is_array=False)
-    if static := _static(parameter.arg.lower(), kind, style):
+    if static := _static(name.lower(), texts[0] if texts else "", style):
         return _Value(static, is_array=False)
-    return _from_hint(parameter.arg, ArrayHint(), style)._replace(is_array="Array" in kind)
-
-
-def _resolved(file: File, annotation: ast.expr | None) -> ast.expr | None:
-    """An annotation, seen through quotes and through an alias in the same file."""
-    if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
-        try:
-            return ast.parse(annotation.value.strip(), mode="eval").body
-        except SyntaxError:
-            return None
-    for node in file.tree.body if isinstance(annotation, ast.Name) else ():
-        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == annotation.id:  # type: ignore[union-attr]
-            return node.value
-    return annotation
+    if is_static:
+        return _Value("128", is_array=False)
+    return _from_hint(name, ArrayHint(), style)._replace(is_array="Array" in "".join(texts))
 
 
 def _static(name: str, kind: str, style: _Style) -> str | None:
-    if "Array" in kind:
+    """A value for what is no array: by its annotation if it has one, else by its name."""
+    if re.search("[Aa]rray", kind) and "Callable" not in kind:
         return None
-    if kind == "bool" or (not kind and _FLAG.search(name)):
-        return "False"
-    if kind == "float" or (not kind and _REAL.search(name)):
-        return "1.0"
-    if "dtype" in name or "DType" in kind:
-        return f"jnp.{dtype_named(style.dtype)}"
+    if re.search("d?type$", name) or "dtype" in kind.lower():
+        return f"jnp.dtype({dtype_named(style.dtype)!r})"
     if kind in ("int", "") and _COUNT.search(name):
         return "0" if "axis" in name else "2"
-    if kind == "int" or (
-        not kind and _SIZE.search(name) and not _INDICES.search(name) and name != "k"
-    ):
-        return "128"
-    return None
+    if not kind:
+        return next((text for pattern, text in _BY_NAME if re.search(pattern, name)), None)
+    if choices := re.fullmatch(r"(?:\w+\.)?Literal\[([^,\]]+).*", kind):
+        return choices[1]
+    if "Callable" in kind:
+        return "lambda x: x"
+    return _BY_ANNOTATION.get(kind) or (
+        f"{kind}()" if re.fullmatch(r"[\w.]*Config", kind) else None
+    )
 
 
-def _from_jaxtyping(annotation: ast.expr | None, hint: ArrayHint, style: _Style) -> _Value | None:
+def _from_jaxtyping(annotation: ast.expr, hint: ArrayHint, style: _Style) -> _Value | None:
     """For `Float[Array, "batch 128"]`. Every named dimension of one place gets the same size."""
     match annotation:
         case ast.Subscript(owner, ast.Tuple([_, ast.Constant(str(dimensions))])):

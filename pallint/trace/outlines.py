@@ -15,12 +15,15 @@ class Outlines(dict[str, list[LaunchOutline]]):
     def __missing__(self, filename: str) -> list[LaunchOutline]:
         source, self[filename] = self.files[filename].source, []
         try:
-            if mentions_pallas(source.text.encode(errors="replace")):
+            if self.mentions_pallas(filename):
                 found = outline_launches(source, self._target)
                 self[filename] = [each for each in found if each.place.filename == filename]
         except SourceError:
             pass  # reading reports it
         return self[filename]
+
+    def mentions_pallas(self, filename: str) -> bool:
+        return mentions_pallas(self.files[filename].source.text.encode(errors="replace"))
 
     def launch_at(self, site: Location) -> LaunchOutline | None:
         around = (each for each in self[site.filename] if site.row in rows_of(each))

@@ -1,5 +1,6 @@
 """Decides which modules `check --trace` imports, and which calls it traces in them."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -8,9 +9,11 @@ from pallint.model.outline import LaunchOutline
 from pallint.trace.entries import Entry, Module, commented_entries, module_at, parse_entry
 from pallint.trace.guesses import Guess, guesses
 from pallint.trace.outlines import Outlines, rows_of
-from pallint.trace.worker.records import Attempt, Job, Location
+from pallint.trace.worker.records import Attempt, Failure, Job, Location, Record
 
 _MOST_CALLERS = 4
+# These are for pytest to run: they need its fixtures, and often packages that a library does not.
+_TEST_FILE = re.compile(r"(?:[/\\]test_\w*|_test|[/\\]conftest)\.py$")
 
 
 class Trial(NamedTuple):
@@ -46,8 +49,18 @@ class Plan:
                 modules[entry.module.filename or ""] = entry.module
                 self._add(Trial(entry.module, entry.call, place=entry.place))
         for name in filenames:
-            self._add_guesses(modules[name], self._outlines[name])
+            if self._outlines.mentions_pallas(name) and not _TEST_FILE.search(name):
+                self._attempts.setdefault(modules[name], [])
+                self._add_guesses(modules[name], self._outlines[name])
         return tuple(self._job(module, attempts) for module, attempts in self._attempts.items())
+
+    def is_beside_the_point(self, record: Record) -> bool:
+        """A module that has nothing to trace may well need a package that is optional."""
+        if not isinstance(record, Failure) or not record.text.startswith("ModuleNotFoundError"):
+            return False
+        idle = (module.filename for module, attempts in self._attempts.items() if not attempts)
+        importer = record.trail[-1].filename if record.trail else ""
+        return importer in idle and not self._outlines[importer] and "jax" not in record.text
 
     def _add(self, trial: Trial, launches: Iterable[LaunchOutline] = ()) -> None:
         places = tuple(
@@ -59,8 +72,6 @@ class Plan:
         self.trials.append(trial)
 
     def _add_guesses(self, module: Module, launches: Sequence[LaunchOutline]) -> None:
-        if launches:
-            self._attempts.setdefault(module, [])
         for guess, reached in self._guesses(launches).items():
             self._add(Trial(module, guess.call, guess, reached[0].place), reached)
 

@@ -59,6 +59,7 @@ def trace_files(
     user_files = [*filenames, *filter(None, (job.filename for job in jobs))]
     for request in requests_for(options, user_files):
         records += run_workers(replace(request, jobs=jobs), python, progress)
+    records = [record for record in records if not plan.is_beside_the_point(record)]
     result = result_of(Log(records, plan.trials), outlines, options, filenames)
     refused = [
         rule("trace-failed").finding(entry.place, f"this entry {entry.problem}", evidence="traced")

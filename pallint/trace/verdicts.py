@@ -71,7 +71,7 @@ class Verdicts:
         if context is None:
             self._add(self._outside_launch(failure, known, otherwise), None)
         elif is_about_absent_hardware(failure):
-            message = f"not checked without the real hardware: {wording.detail(failure.text)}"
+            message = f"not checked, for want of the right hardware: {wording.detail(failure.text)}"
             place = self._files.place(context.site)
             self._add(rule("partial-check").finding(place, message, evidence="traced"), context)
         else:

@@ -69,6 +69,8 @@ MODULES = {
         def main():
             raise SystemExit(wants_integers(jnp.ones((8, 128), int)))
     """,
+    "test_needs_more.py": "import absent",
+    "torch_bridge.py": "import absent",
     "crashes.py": COMMON + "    pl.pallas_call(copy, ())\n    import os\n    os.abort()\n",
     "exits.py": COMMON + "    pl.pallas_call(copy, ())\n    raise SystemExit(3)\n",
     "raises.py": COMMON + "    pl.pallas_call(copy, ())\n    print('noise')\n    import absent\n",
@@ -135,6 +137,11 @@ def test_a_module_that_fails_costs_one_finding(shared_project, result, name, lin
 def test_removed_api_outside_a_launch_is_located(shared_project, result):
     expected = [("removed-api", "from jax.experimental.pallas import load")]
     assert in_file(shared_project, result, "old.py") == expected
+
+
+@pytest.mark.parametrize("name", ["test_needs_more.py", "torch_bridge.py"])
+def test_tests_and_modules_without_a_launch_may_lack_a_package(shared_project, result, name):
+    assert in_file(shared_project, result, name) == []
 
 
 def test_the_summary_counts_the_launches_in_the_text(result):
