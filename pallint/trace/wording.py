@@ -6,7 +6,7 @@ from pallint.catalog.rules import Rule
 from pallint.trace.worker.records import Context, Failure
 
 # The half of a message that only tracing knows; `merge` carries it over to a static finding.
-EVIDENCE = re.compile(r"; (?:traced|tracing|lowering|compiling) .*", re.S)
+EVIDENCE = re.compile(r"; (?:running|traced|tracing|lowering|compiling) .*", re.S)
 _LONGEST_DETAIL = 400
 _MOST_OPERANDS = 4
 _STAGE_VERBS = {"trace": "tracing", "lower": "lowering", "compile": "compiling"}
@@ -49,7 +49,7 @@ def detail(text: str) -> str:
 def outside_launch(failure: Failure, known: Rule | None) -> str:
     if failure.rule:
         return failure.text
-    lead = f"{_cause(known)}:" if known else "the code stopped with"
+    lead = f"{_cause(known)}; running it fails:" if known else "the code stopped with"
     return f"{lead} {detail(failure.text)}"
 
 

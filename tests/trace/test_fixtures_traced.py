@@ -29,7 +29,7 @@ def test_tracing_agrees_with_the_fixture(fixture):
     everything = findings_for(fixture.target, fixture.chip)
     findings = [each for each in everything if each.place.filename == str(fixture.path)]
     if not fixture.is_bad:
-        assert [each for each in findings if each.severity != "note"] == []
+        assert [each.message for each in findings if each.severity != "note"] == []
         return
     pointed_at = {(row, each.name) for each in findings for row in rows_of(each)}
     assert pointed_at & (fixture.expected | fixture.traced), findings

@@ -36,6 +36,9 @@ def lowering_error(launch: CapturedLaunch, call: Call) -> str:
 
 def compiled(program: Any, launch: CapturedLaunch, call: Call) -> Failure | Problem | None:
     """None if the compiler accepts it; a Problem if the compiler could not be asked."""
+    if any("sem" in str(aval.dtype) for aval in (*launch.in_avals, *launch.params["out_avals"])):
+        message = "not compiled, because it shares a semaphore with another launch"
+        return Problem("partial-check", message, None)
     answer = COMPILER.compile(jax_private.module_bytes(program), launch)
     if answer.skipped:
         return Problem("partial-check", answer.skipped, None)
