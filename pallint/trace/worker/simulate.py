@@ -113,6 +113,8 @@ def _confirmed(launch: CapturedLaunch, seen: Problem) -> list[Problem]:
     rules = _GARBAGE_RULES if seen.rule in _GARBAGE_RULES else (seen.rule,)
     lines = places.lines(seen)
     proved = [p for p in prove(launch) if p.rule != "partial-check"]
+    if seen.rule == "output-block-revisited" and not proved:
+        return []  # the proof saw the same blocks, and knows an output that serves as scratch
     same = [p for p in proved if p.rule in rules] or [p for p in proved if places.lines(p) & lines]
     return [dataclasses.replace(problem, evidence="simulated") for problem in same[:1] or [seen]]
 
@@ -133,7 +135,10 @@ def _obstacle(kernel: Kernel) -> str | None:
     for aval, value in zip(launch.in_avals, _values(launch), strict=True):
         # Invented indices and lengths would give invented mistakes.
         if not jax.numpy.issubdtype(aval.dtype, np.floating) and (value is None or devices > 1):
-            return "the values of its integer operands are not known; call it under `pallint run`"
+            return (
+                "the values of its integer operands are not known: it is only traced, runs on "
+                "several devices, or follows a launch whose result was a stand-in"
+            )
     return None
 
 

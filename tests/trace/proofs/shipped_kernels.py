@@ -1,6 +1,6 @@
-"""Launches the kernels that ship in JAX, for `pallint run`. Arguments name the ones to launch."""
+"""Launches the kernels that ship in JAX, for the chip that the argument names."""
 
-import importlib
+import importlib.util
 import sys
 
 import jax
@@ -88,21 +88,9 @@ def hopper_attention():
     trace_with_gradient(lambda *qkv: module.attention(*qkv, config), q, q, q)
 
 
-def hopper_ragged_dot():
-    ops("gpu.ragged_dot_mgpu").ragged_dot(
-        ones(256, 128, dtype=jnp.float16),
-        ones(2, 128, 128, dtype=jnp.float16),
-        group_sizes=integers(100, 156),
-        **dict.fromkeys(["block_m", "block_n", "block_k"], 64),
-        max_concurrent_steps=2,
-        grid_block_n=1,
-    )
-
-
 def blackwell_matmul():
     module, x = ops("gpu.blackwell_matmul_mgpu"), ones(256, 256, dtype=jnp.float16)
-    for collective in (False, True):
-        module.matmul_kernel(x, x, module.TuningConfig(128, 128, 64, 2, collective))
+    module.matmul_kernel(x, x, module.TuningConfig(128, 128, 64, 2, collective=True))
 
 
 def triton():
@@ -114,5 +102,10 @@ def triton():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        globals()[name]()
+    # Only the first launch gets the values that it prefetches: zeros stand in for each result.
+    on_tpu = [ragged, paged, megablox, flash, splash, all_gather]
+    on_gpu = [hopper_matmul, hopper_attention, blackwell_matmul]
+    if importlib.util.find_spec("jax.experimental.pallas.ops.gpu.softmax"):
+        on_gpu.append(triton)
+    for launch in on_tpu if sys.argv[1] == "v5e" else on_gpu:
+        launch()

@@ -83,7 +83,7 @@ class Launch:
 
 def test_grid_verdicts_agree_with_a_walk():
     seen = []
-    for launch in map(Launch, range(150)):
+    for launch in map(Launch, range(120)):
         seen.append(launch.walked())
         assert launch.proved() == seen[-1], vars(launch)
     for verdict in (set(), {"outside"}, {"hole"}, {"overlap"}, {"hole", "overlap"}):

@@ -336,3 +336,22 @@ def test_a_shared_output_may_serve_as_scratch_but_not_as_a_result(bug):
         out_specs=[rows(), fixed(8, 128)],  # blamed
         compiler_params=pltpu.CompilerParams(dimension_semantics=["parallel", "arbitrary"]),
     )(ones(16, 256))
+
+
+@finds("output-block-revisited", "only one of them atomically", target="triton")
+def test_one_triton_program_zeroes_what_the_others_add_to(bug):
+    def kernel(x_ref, _, y_ref):
+        if bug:
+            pl.when(pl.program_id(0) == 0)(lambda: y_ref.set(jnp.zeros((8, 128))))  # blamed
+        plt.atomic_add(y_ref, ..., x_ref[...])
+
+    specs = [rows(), fixed(8, 128)]
+    call = pl.pallas_call(
+        kernel,
+        f32(8, 128),
+        grid=(3,),
+        in_specs=specs,
+        input_output_aliases={1: 0},
+        compiler_params=TRITON,
+    )
+    return call(ones(24, 128), ones(8, 128))

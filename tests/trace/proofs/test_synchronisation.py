@@ -296,3 +296,15 @@ def test_a_thread_reads_what_a_later_one_stores_to_gmem():
             plgpu.barrier_arrive(ready)
 
     return staged(kernel, num_threads=2, thread_name="thread")
+
+
+@finds("dma-unpaired", "waits for 2 on `barrier`, which is signalled only up to 1")
+def test_a_device_waits_for_two_neighbours_and_greets_one(bug):
+    def kernel(x_ref, y_ref):
+        barrier = pltpu.get_barrier_semaphore()
+        for offset in (1,) if bug else (1, 3):
+            pl.semaphore_signal(barrier, device_id=((lax.axis_index("x") + offset) % 4,))  # blamed
+        pl.semaphore_wait(barrier, 2)  # blamed
+        copy(x_ref, y_ref)
+
+    return around_a_ring(kernel)

@@ -44,7 +44,12 @@ def explain(kernel: Kernel, reading: Reading, signals: list[Any]) -> Problem | N
     ):
         is_tma = not on_tpu and _primitives_at(kernel, here) & _COPYING
         message = "with this run's data, an access leaves its ref: " + match[1].rstrip(". ")
-        return None if is_tma else places.problem("ref-index-out-of-range", message, here)
+        counts_from_end = re.search(r"[(\s]-\d+[,)]", match[1])
+        return (
+            None
+            if is_tma or counts_from_end
+            else places.problem("ref-index-out-of-range", message, here)
+        )
     if text == "Deadlock":
         message = "with this run's data, nothing ever satisfies this wait"
         started = [place for each in signals for place in _at("signalled here", each)]

@@ -257,7 +257,8 @@ def _check_race(state: State, op: Op, buffer: Buffer, box: Box, value: Value, at
     builds_on_it = box in buffer.entries and value.sources & buffer.entries[box].token
     numbers = None if value.data is None else value.data.tobytes()
     write = Write(program, op, (value.sources & state.ledger.loads, numbers), atomic)
-    buffer.writes[box] = write
+    if earlier is None or not atomic:  # a plain store goes on racing with later atomics
+        buffer.writes[box] = write
     if earlier is None or earlier.program == program or (atomic and earlier.atomic):
         return
     differs = builds_on_it or atomic != earlier.atomic or earlier.content != write.content

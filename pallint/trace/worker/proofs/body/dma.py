@@ -3,6 +3,7 @@
 All devices run the same code, so a copy or signal to a peer is counted as one from a peer.
 """
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -190,9 +191,12 @@ def settle(state: State, buffer: Buffer) -> None:
 
 
 def _barrier_semaphore(state: State, op: Op, _: list[Any]) -> list[Any]:
-    """Other kernels may share it, so its count at the start is unknown."""
-    ref = Ref("the barrier semaphore", "input", op.eqn.outvars[0].aval, list)
-    return [Buffer(ref, ())]
+    if state.barrier is None:
+        declared = partial(op.at, "the barrier semaphore")
+        state.barrier = Buffer(Ref("barrier", "scratch", op.eqn.outvars[0].aval, declared), ())
+    if state.is_blind:
+        state.lose(state.barrier)
+    return [state.barrier]
 
 
 HANDLERS: dict[str, Handler] = {

@@ -28,7 +28,6 @@ class Supply:
         self.is_copied = kernel.is_copied(operand)
         self.held: dict[tuple[int, ...], Buffer] = {}
         self.last_step = ""
-        self.blind = False  # steps were left out, so any block may have been written
 
     def buffer(self, step: int) -> Buffer:
         index = self.blocks.index(step) if self.operand.mapping is not None else ()
@@ -44,7 +43,7 @@ class Supply:
         state, operand = self.state, self.operand
         if operand.role == "scratch":
             buffer = scratch_buffer(state, self.ref, operand.shape)
-            if self.blind:
+            if state.is_blind:
                 state.lose(buffer)
             return buffer
         unwritten = Origin("unwritten", self.ref, "") if self._starts_unwritten() else None
@@ -77,7 +76,7 @@ class Supply:
     def _starts_unwritten(self) -> bool:
         kernel, operand, blocks = self.state.kernel, self.operand, self.blocks
         is_memory = isinstance(operand.aval.dtype, np.dtype)
-        if operand.role != "output" or not is_memory or self.blind or kernel.sized_by_data:
+        if operand.role != "output" or not is_memory or self.state.is_blind or kernel.sized_by_data:
             return False
         if not self.is_copied:
             return not operand.aliased and operand.is_tiled

@@ -55,12 +55,14 @@ class State:
         self.point: tuple[int, ...] = ()
         self.thread = 0
         self.certain = True  # whether the code runs whatever the data is
+        self.is_blind = False  # steps were left out, and may have written or signalled anything
         self.hangs = False  # what comes after a wait that never ends is of no interest
         self.moment = Moment(0, 0, "the kernel")
         self.problems: dict[tuple[str, Hashable], Problem] = {}
         self.origins, self.ledger = Origins(), Ledger()
         self.flights: list[Flight] = []
         self.counters: dict[Buffer, dict[Box, Counter]] = {}
+        self.barrier: Buffer | None = None  # of `get_barrier_semaphore`
         self.uncommitted: dict[tuple[Buffer, Box], Op] = {}  # SMEM stores since `commit_smem`
         self.groups: list[list[Flight]] | None = [[]]  # copies to GMEM; the last group is open
         self.last_gpu_wait: Op | None = None

@@ -68,8 +68,8 @@ class Walk:
         state = self.state
         for supply in self.supplies:
             supply.flush(finished=False)
-            supply.blind = True
         state.counters.clear()
+        state.is_blind = True
         state.flights.clear()
         state.lose_gpu_order()
         state.ledger.close()
@@ -131,12 +131,14 @@ class Walk:
 
     def _conclude(self, finished: bool, skipped: bool) -> None:
         state = self.state
+        if finished and state.barrier:
+            interpreter.settle(state, state.barrier)
         for supply in self.supplies:
             for buffer in list(supply.held.values()) if finished else ():
                 interpreter.settle(state, buffer)
             # Steps that were left out may hold the only stores to a block that several runs share.
             shared = not supply.is_copied and skipped and supply.blocks.revisit is not None
-            supply.flush(finished=(finished or supply.blind) and not shared)
+            supply.flush(finished=(finished or state.is_blind) and not shared)
         outputs = [supply for supply in self.supplies if supply.ref.role == "output"]
         if finished or None in self.kernel.grid:
             for supply in outputs:
