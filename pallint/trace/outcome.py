@@ -58,6 +58,8 @@ def _warnings(log: Log) -> Iterator[str]:
         if not OLDEST_TRACED_JAX <= parse_version(version) <= NEWEST_JAX:
             supported = f"{format_version(OLDEST_TRACED_JAX)} to {format_version(NEWEST_JAX)}"
             yield f"tracing supports jax {supported}; with {version}, some checks may not work"
+    for lack in (each.value for each in log.events if each.kind == "unhooked"):
+        yield f"a part of tracing does not work with this jax ({lack})"
     if sites := {each.value for each in log.events if each.kind == "stand-in"}:
         launches = f"{len(sites)} launch{'es' * (len(sites) > 1)}"
         yield f"zeros were a stand-in for the results of {launches} without interpret=True"

@@ -16,7 +16,7 @@ ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "",
     "TPU_SKIP_MDS_QUERY": "1",
 }
-_PARTS = ("hardware", "launchers", "origins", "capture", "gradients", "amounts")
+_PARTS = ("hardware", "launchers", "origins", "capture", "gradients", "amounts", "inline")
 
 
 def install(request_path: str) -> None:

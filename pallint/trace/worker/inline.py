@@ -1,55 +1,77 @@
 """Explains a failed `inline_mgpu`: what its body returned, against what it declared.
 
-JAX words this in eight ways, and some of them swap "expected" and "got". The two values are still
-in the frame that compared them.
+JAX words this in eight ways, some with "expected" and "got" swapped, and finds a wrong dtype only
+in a later pass. So the two are compared here, as the body returns.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable
 from dataclasses import replace
-from types import FrameType
 from typing import Any
 
 import jax
 import numpy as np
 
-from . import jax_private
-from .entry_syntax import short_dtype
+from . import jax_private, patching
 from .origins import origin
 from .records import Failure
+from .state import STATE, Call, Mismatch
 
-_RULE = "inline-mgpu-return-mismatch"
 _FLOATS = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
 _LAYOUTS = ("WGMMA", "WGMMA_TRANSPOSED", "TCGEN05", "TCGEN05_TRANSPOSED")
 
 
-def explain(failure: Failure, stack: Sequence[FrameType]) -> Failure:
-    """The failure in plain words if it is such a mismatch, else as it was."""
-    rules = [frame.f_locals for frame in stack if frame.f_code.co_name in jax_private.INLINE_RULES]
-    if not rules or not (names := {"ret", "inner_ret"} & set(rules[0])):
+def install() -> None:
+    patching.replace(*jax_private.INLINE_MGPU, _watched)
+
+
+def explain(failure: Failure, call: Call) -> Failure:
+    """The failure in plain words if a body returned the wrong thing, else as it was."""
+    if call.mismatch is None:
         return failure
-    equations = (frame.f_locals.get("eqn") for frame in stack)
-    equation: Any = next(each for each in equations if jax_private.is_equation(each))
-    declared = equation.params["flat_ret_ty"]
-    returned = jax.tree.leaves(rules[0][names.pop()], lambda value: hasattr(value, "registers"))
-    called = tuple(("it is called here", at) for at in failure.trail[:1])
-    failure = replace(failure, rule=_RULE, operation="", related=called)
+    text, declared, correction = call.mismatch
+    return replace(
+        failure,
+        rule="inline-mgpu-return-mismatch",
+        text=text,
+        trail=(declared,) if declared else failure.trail,
+        related=tuple(("it is called here", at) for at in failure.trail[:1]),
+        correction=correction if declared else None,
+    )
+
+
+def _watched(inline_mgpu: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(inline_mgpu)
+    def declare(**options: Any) -> Callable[..., Any]:
+        decorate = inline_mgpu(**options)
+        declared = jax.tree.leaves(options.get("return_type"))
+        return lambda body: decorate(_comparing(body, declared))
+
+    return declare
+
+
+def _comparing(body: Callable[..., Any], declared: list[Any]) -> Callable[..., Any]:
+    def compared(*args: Any) -> Any:
+        result = body(*args)
+        if (call := STATE.thread.call) is not None and call.mismatch is None:
+            returned = jax.tree.leaves(result, lambda value: hasattr(value, "registers"))
+            call.mismatch = _mismatch(declared, returned)
+        return result
+
+    return compared
+
+
+def _mismatch(declared: list[Any], returned: list[Any]) -> Mismatch | None:
     if len(declared) != len(returned):
-        text = (
-            f"the body returns {len(returned)} values, but `return_type` declares {len(declared)}"
-        )
-        return _at(failure, declared[:1], text)
+        count = f"{len(returned)} value{'s' * (len(returned) != 1)}"
+        text = f"the body returns {count}, but `return_type` declares {len(declared)}"
+        return Mismatch(text, origin(declared[0]) if declared else None)
     for wanted, value in zip(declared, returned, strict=True):
         if difference := _difference(wanted, value):
             argument, actual, stated, source = difference
             text = f"the body returns {argument} {actual}, but `return_type` declares {stated}"
-            correction = (argument, source) if source else None
-            return replace(_at(failure, [wanted], text), correction=correction)
-    return _at(failure, declared[:1], failure.text)
-
-
-def _at(failure: Failure, declared: Sequence[Any], text: str) -> Failure:
-    places = tuple(filter(None, map(origin, declared)))
-    return replace(failure, text=text, trail=places or failure.trail)
+            return Mismatch(text, origin(wanted), (argument, source) if source else None)
+    return None
 
 
 def _difference(wanted: Any, value: Any) -> tuple[str, str, str, str | None] | None:
@@ -59,10 +81,10 @@ def _difference(wanted: Any, value: Any) -> tuple[str, str, str, str | None] | N
     if (shape := tuple(value.shape)) != tuple(wanted.shape):
         return "shape", str(shape), str(tuple(wanted.shape)), str(shape)
     stated = np.dtype(wanted.dtype).name
-    if str(value.mlir_dtype) != short_dtype(stated).replace("u", "i").replace("bool", "i1"):
+    if value.mlir_dtype != jax_private.mlir_dtype(wanted.dtype):
         dtype = _dtype_name(value)
         return "dtype", dtype or str(value.mlir_dtype), stated, dtype
-    if value.layout != wanted.layout.to_mgpu():
+    if shape and value.layout != wanted.layout.to_mgpu():
         layout = _layout_name(value.layout)
         declared = _layout_name(wanted.layout.to_mgpu()) or str(wanted.layout)
         return "layout", layout or str(value.layout), declared, layout

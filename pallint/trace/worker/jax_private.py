@@ -65,6 +65,7 @@ SEMAPHORE_FUNCTIONS = (
     (_GPU_PRIMITIVES, "semaphore_signal"),
     (_GPU_PRIMITIVES, "semaphore_signal_multicast"),
 )
+INLINE_MGPU = (_GPU_PRIMITIVES, "inline_mgpu")
 BACKEND_PACKAGES = {
     "jax._src.pallas.mosaic.": "tpu",
     "jax._src.pallas.mosaic_gpu.": "mosaic-gpu",
@@ -75,7 +76,6 @@ SPEC_FUNCTIONS = frozenset({"to_block_mapping"})
 BLOCK_VARIABLES = ("bm", "block_mapping", "spec", "block_spec")
 INDEX_MAP_CLASS = "_IndexMapFunc"
 LINEARIZERS = frozenset({"linearize_from_jvp", "fallback_linearize_rule"})
-INLINE_RULES = frozenset({"_inline_mgpu_lowering_rule", "_populate_custom_primitive_op_block"})
 
 _KERNEL_TRACERS = (PALLAS_CALL, PALLAS_CORE, _MPMD)
 _LOWERING_OPTIONS = re.compile(r"x64|matmul|pallas|mosaic|prng|numpy")
@@ -259,6 +259,13 @@ mlir.register_lowering(_retype_p, lambda _, node, *, aval: [node])
 def retype(value: Any, aval: Any) -> Any:
     """The same buffer with exactly this type: memory space, varying axes and all."""
     return _retype_p.bind(value, aval=aval)
+
+
+def mlir_dtype(dtype: Any) -> Any:
+    """As Mosaic GPU has it, where integers carry no sign."""
+    from jax.experimental.mosaic.gpu.utils import dtype_to_ir_type
+
+    return dtype_to_ir_type(dtype)
 
 
 def module_bytes(lowered: Any) -> bytes:

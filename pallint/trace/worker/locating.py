@@ -40,7 +40,7 @@ def failure_of(
     )
     if spec is not None:
         return _in_spec(failure, spec, stack, call)
-    return inline.explain(equations.described(failure, equation, params or {}, call), stack)
+    return inline.explain(equations.described(failure, equation, params or {}, call), call)
 
 
 def _in_spec(failure: Failure, spec: Any, stack: Sequence[FrameType], call: Call) -> Failure:

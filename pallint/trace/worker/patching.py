@@ -6,6 +6,9 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
+from .records import Event
+from .state import STATE
+
 Patch = Callable[[ModuleType], None]
 
 
@@ -35,7 +38,15 @@ class _PatchingLoader:
     def exec_module(self, module: ModuleType) -> None:
         self._loader.exec_module(module)
         for patch in _FINDER.waiting.pop(module.__name__, ()):
-            patch(module)
+            _apply(patch, module)
+
+
+def _apply(patch: Patch, module: ModuleType) -> None:
+    """A JAX that lacks something costs the check that needs it, and not the user's import."""
+    try:
+        patch(module)
+    except (AttributeError, KeyError) as error:
+        STATE.emit(Event("unhooked", f"{module.__name__}: {error}"))
 
 
 _FINDER = _PatchingFinder()
@@ -44,7 +55,7 @@ _FINDER = _PatchingFinder()
 def after_import(name: str, patch: Patch) -> None:
     """Call `patch` with the module once it is imported, which may be now."""
     if name in sys.modules:
-        patch(sys.modules[name])
+        _apply(patch, sys.modules[name])
         return
     _FINDER.waiting.setdefault(name, []).append(patch)
     if _FINDER not in sys.meta_path:

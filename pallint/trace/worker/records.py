@@ -159,9 +159,10 @@ class Step:
 @dataclass(frozen=True)
 class Event:
     """`value` is, by `kind`: JAX's version, an index into the jobs, the id of an attempt, where
-    a stand-in was returned, why the worker cannot go on, and the program's exit status."""
+    a stand-in was returned, what this JAX lacks, why the worker cannot go on, and the program's
+    exit status."""
 
-    kind: Literal["jax", "job", "attempt", "stand-in", "fatal", "done"]
+    kind: Literal["jax", "job", "attempt", "stand-in", "unhooked", "fatal", "done"]
     value: Any = None
 
 

@@ -6,9 +6,17 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from .records import Attempt, Checked, Context, Location, Part, Record, Request, encode
+
+
+class Mismatch(NamedTuple):
+    """The body of an `inline_mgpu` returned something other than it declared."""
+
+    text: str
+    declared: Location | None
+    correction: tuple[str, str] | None = None
 
 
 @dataclass
@@ -25,6 +33,7 @@ class Call:
     expects_error: bool = False  # it stands in a block such as `with pytest.raises(...)`
     attempt: Attempt | None = None
     has_failed: bool = False
+    mismatch: Mismatch | None = None
 
     @property
     def is_guessed(self) -> bool:
