@@ -1,14 +1,12 @@
 """The programs in `fixtures/`, and what their comments say about them."""
 
-import operator
 import re
 from pathlib import Path
 
-from pallint.target import parse_version
+from pallint.target import in_range
 
 ROOT = Path(__file__).parent.parent
 HEADER = re.compile(r"^# (target|chip|jax|judge|error): (.+)$", re.M)
-COMPARISONS = {">=": operator.ge, "<": operator.lt}
 
 
 class Fixture:
@@ -40,8 +38,7 @@ class Fixture:
         return {(row, name) for row, line in rows for name in re.findall(rf"# {mark}: (\S+)", line)}
 
     def applies_to(self, version):
-        bounds = re.findall(r"(>=|<)\s*([\d.]+)", self.header.get("jax", ""))
-        return all(COMPARISONS[sign](version, parse_version(bound)) for sign, bound in bounds)
+        return in_range(version, self.header.get("jax", ""))
 
 
 def fixtures(pattern="*.py"):

@@ -47,6 +47,8 @@ def check_source(source: Source, target: Target, skip: Container[str] = ()) -> S
             continue
         try:
             findings += _findings(name, check(model))
+        except RecursionError:
+            raise  # a limit of the file's, not a fault of the rule's
         except Exception as error:
             message = f"the rule {name} failed on this file: {type(error).__name__}: {error}"
             findings.append(rule("internal-error").finding(source.place(FILE_START), message))

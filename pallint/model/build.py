@@ -2,7 +2,6 @@
 
 import importlib
 import pkgutil
-from contextlib import suppress
 from functools import cache
 
 from pallint.model import evaluate, library
@@ -39,13 +38,10 @@ def build_model(source: Source, target: Target) -> Model:
 def _evaluate(tree: SyntaxTree, target: Target) -> Model:
     model, main = Model(tree, target), module_of(tree, is_main=True)
     machine = Machine(model, main)
-    # Past Python's own stack, as past any other budget, the rest is unknown.
-    with suppress(RecursionError):
-        load_module(machine, main)
-        finish(machine)
-    assert main.frame is not None
+    frame = load_module(machine, main)
+    finish(machine)
     for chunk in machine.relevant:
-        with machine.inside(main.frame, chunk, Context()), suppress(RecursionError):
+        with machine.inside(frame, chunk, Context()):
             for function, bound in functions_in(machine, chunk):
                 run_root(machine, function, bound)
             finish(machine)

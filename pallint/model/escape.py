@@ -2,6 +2,7 @@
 
 from pallint.model.values import Choice, Dict, Instance, Partial, Record, Ref, Seq, Value
 
+_MOST_PARTS = 2000
 _FLAT = frozenset({"Unknown", "Const", "Number", "Array", "Symbol"})
 
 
@@ -40,3 +41,13 @@ def forget_contents(value: Value) -> None:
         value.items, value.exact = [], False
     elif type(value) is Dict:
         value.entries, value.exact = {}, False
+
+
+def is_oversized(container: Value) -> bool:
+    """Whether walking it would take long: it is huge, shares parts many times, or holds itself."""
+    todo = [container]
+    for value in todo:
+        if len(todo) > _MOST_PARTS:
+            return True
+        todo += contents(value) if isinstance(value, Seq | Dict | Choice) else ()
+    return False

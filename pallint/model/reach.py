@@ -15,7 +15,8 @@ _CHECKED_API = frozenset(
     axis_index debug debug_print inline_mgpu loop make_async_copy make_async_remote_copy
     multiple_of program_id semaphore_signal semaphore_wait tile_offset when load""".split()
 )
-_RENAMED = re.compile(r"\b(\w+)[ \t]+as[ \t]+(\w+)|^(\w+)[ \t]*=[ \t]*[\w.]+\.(\w+)[ \t]*$", re.M)
+_RENAMED = re.compile(r"\b(\w+)[ \t]+as[ \t]+(\w+)|^[ \t]*(\w+)[ \t]*=[ \t]*([\w.(]+)", re.M)
+_WORD = re.compile(r"\w+")
 
 
 def uses_checked_api(code: cst.CSTNode) -> bool:
@@ -25,10 +26,13 @@ def uses_checked_api(code: cst.CSTNode) -> bool:
 def relevant_chunks(tree: SyntaxTree) -> list[Chunk]:
     """The definitions that use Pallas or lead to a launch. Callers come before their callees."""
     top_level = "".join(chunk.text for chunk in tree.chunks if not chunk.name)
-    renamed = {alias or name: old or last for old, alias, name, last in _RENAMED.findall(top_level)}
-    checked = _CHECKED_API | {alias for alias, old in renamed.items() if old in _CHECKED_API}
-    launchers = {alias for alias, old in renamed.items() if LAUNCHES.match(f"{old}(")}
-    named = [chunk for chunk in tree.chunks if chunk.name]
+    renamed = [
+        (alias or name, old or value) for old, alias, name, value in _RENAMED.findall(top_level)
+    ]
+    checked = _CHECKED_API | {new for new, old in renamed if _CHECKED_API & {*_WORD.findall(old)}}
+    launchers = {new for new, old in renamed if LAUNCHES.search(f"{old}(")}
+    # A definition under `if` or `try` lies in a chunk without a name.
+    named = [chunk for chunk in tree.chunks if chunk.name or "def " in chunk.text]
     launching = [one for one in named if LAUNCHES.search(one.text) or launchers & one.words]
     for callee in launching:  # grows as callers are found
         launching += [one for one in named if callee.name in one.words and one not in launching]

@@ -24,22 +24,27 @@ from pallint.model.values import (
     name_of,
 )
 from pallint.source.syntax import Chunk
-from pallint.source.walk import dotted_name
+from pallint.source.walk import children, dotted_name
 
 _ARRAY_TYPES = ("jax.Array", "jnp.ndarray", "jnp.array")
 
 
 def functions_in(machine: Machine, chunk: Chunk) -> Iterator[tuple[Function, Value | None]]:
     """The top-level functions and methods of a chunk, each with what its name is bound to."""
-    for statement in chunk.module.body:
-        if isinstance(statement, cst.FunctionDef | cst.ClassDef):
-            if machine.budget.has_covered(statement):
-                continue
-            bound = machine.evaluate(statement.name)
-            if isinstance(statement, cst.FunctionDef):
-                yield define(machine, statement), bound
-            else:
-                yield from ((method, bound) for method in methods_of(machine, statement))
+    for definition in _definitions(chunk.module):
+        if isinstance(definition, cst.ClassDef):
+            bound = machine.evaluate(definition.name)
+            yield from ((method, bound) for method in methods_of(machine, definition))
+        elif not machine.budget.has_covered(definition):
+            yield define(machine, definition), machine.evaluate(definition.name)
+
+
+def _definitions(block: cst.CSTNode) -> Iterator[cst.FunctionDef | cst.ClassDef]:
+    for child in children(block):
+        if isinstance(child, cst.FunctionDef | cst.ClassDef):
+            yield child
+        elif not isinstance(child, cst.SimpleStatementLine | cst.BaseExpression):
+            yield from _definitions(child)
 
 
 def run_root(machine: Machine, function: Function, bound: Value | None) -> None:

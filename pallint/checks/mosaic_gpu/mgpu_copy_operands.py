@@ -29,7 +29,11 @@ def check(model: Model) -> Iterator[Report]:
             "commit_group",
         }:
             is_lane_load = is_load and semantics(model, call.context.launch) == "Lane"
-            problem = unequal_ends(call) or _limits(outer, inner, is_lane_load)
+            problem = (
+                unequal_ends(call)
+                or _limits(outer, inner, is_lane_load)
+                or _too_long(inner, is_load)
+            )
         else:
             continue  # options such as `collective_axes` and `oob_mode` change the limits
         if problem:
@@ -64,6 +68,14 @@ def _limits(outer: Ref, inner: Ref, is_lane_load: bool) -> str | None:
         if max(part) > 256
         else None
     )
+
+
+def _too_long(inner: Ref, is_load: bool) -> str | None:
+    """A contiguous copy to GMEM is exempt from the limit, but one from GMEM is not."""
+    longest = max(sizes(inner.shape) or (0,))
+    if is_load and longest > 256 and inner.index is not None and is_untransformed(inner.buffer):
+        return f"a copy moves at most 256 elements along a dimension, not {longest}"
+    return None
 
 
 def _keeps_last_axis(ref: Ref) -> bool:

@@ -14,7 +14,7 @@ from pallint.model.shapes import shape_of
 from pallint.model.values import Item
 from pallint.source.site import Site
 
-_SEPARATORS = " ,;|"
+_SEPARATORS = " ,;:|"
 
 
 def check(model: Model) -> Iterator[Report]:

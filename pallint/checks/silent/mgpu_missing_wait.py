@@ -23,7 +23,9 @@ def check(model: Model) -> Iterator[Report]:
         for copy in loads:
             if early := read_before_wait(launch, copy, copy.value("dst"), waits):
                 barrier = written_in(copy, copy.item("barrier"))
-                is_nearby = barrier is not None and early.site.chunk is copy.site.chunk
+                # A wait that comes too late has to be moved: a second one would never return.
+                is_awaited = any(wait.name == "plgpu.barrier_wait" for wait in waits)
+                is_nearby = not is_awaited and early.site.chunk is copy.site.chunk
                 fix = (
                     _insert(early.site, "barrier_wait", barrier.text, line_before)
                     if barrier and is_nearby

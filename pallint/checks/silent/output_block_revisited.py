@@ -4,7 +4,13 @@ from collections.abc import Iterator
 
 from pallint.checks.blocks import has_steps, ignored_axes, selecting_axes
 from pallint.checks.report import Report
-from pallint.checks.silent.accumulation import accumulates, covers_block, tracked_buffers
+from pallint.checks.silent.accumulation import (
+    accumulates,
+    covers_block,
+    first_step_axis,
+    kernel_guards,
+    tracked_buffers,
+)
 from pallint.checks.wording import setting_note
 from pallint.model.launch import Buffer, Launch
 from pallint.model.model import Model
@@ -18,6 +24,10 @@ def check(model: Model) -> Iterator[Report]:
             access for access in buffer.accesses if accumulates(access) and covers_block(access)
         ]
         ignored = [axis for axis in sorted(ignored_axes(buffer) or ()) if has_steps(launch, axis)]
+        # A block that starts afresh within each step of an axis is only scratch along that axis.
+        resets = [one for one in buffer.accesses if one.writes and not accumulates(one)]
+        starts = {first_step_axis(kernel_guards(launch, reset)) for reset in resets}
+        ignored = [axis for axis in ignored if starts <= {axis}]
         if not (sums and ignored and buffer.spec and launch.context.certain):
             continue
         if problem := _problem(launch, buffer, ignored):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import libcst as cst
 
 from pallint.model.choices import choose, condition_of, resolve, truth_under
-from pallint.model.escape import escape
+from pallint.model.escape import escape, is_oversized
 from pallint.model.evaluate.arrays import concretize
 from pallint.model.evaluate.assignment import bind_name, subscript_operands
 from pallint.model.evaluate.attributes import get_attribute
@@ -129,6 +129,9 @@ def _sequence(machine: Machine, node: cst.Tuple | cst.List) -> Value:
             result.items.append(machine.item(element.value))
         else:
             result.later.append((machine.item(element.value), ()))
+    if any(type(item.value) in (Seq, Choice) for item in result.items) and is_oversized(result):
+        escape(result, mutable=False)
+        return Unknown()
     return result
 
 

@@ -1,7 +1,7 @@
 """Tuples, lists and dicts: the builtins that make them, and their methods."""
 
 from pallint.model.choices import truth_under
-from pallint.model.escape import escape
+from pallint.model.escape import escape, is_oversized
 from pallint.model.evaluate.arrays import concretize
 from pallint.model.evaluate.budget import LONGEST_UNROLL
 from pallint.model.evaluate.machine import LIBRARY, Machine
@@ -114,6 +114,9 @@ def _grow(machine: Machine, call: Call) -> Value | None:
     doubts = machine.doubts_since(receiver.made_in)
     if not doubts and receiver.exact:
         extend(receiver, more)
+        if is_oversized(receiver):
+            escape(receiver)
+            receiver.later = []
         return Const(None)
     added = Seq([], exact=False)
     extend(added, more)

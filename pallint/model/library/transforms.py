@@ -82,6 +82,15 @@ def _reshaped(machine: Machine, value: Value) -> Value:
     return Unknown()
 
 
+def _differentiated(machine: Machine, item: Item) -> Item:
+    value = machine.plain(item.value)
+    if type(value) is Unknown:
+        value = Array(certain=False, unknown_parts=value)
+    return (
+        Item(replace(value).computed("differentiated"), item.site) if type(value) is Array else item
+    )
+
+
 @CALLABLES.on(Transformed)
 def _call(machine: Machine, transformed: Transformed, arguments: Arguments, site: Site) -> Value:
     name, static = transformed.call.name, static_parameters(transformed)
@@ -98,6 +107,8 @@ def _call(machine: Machine, transformed: Transformed, arguments: Arguments, site
         positional=[seen(at, item) for at, item in enumerate(arguments.positional)],
         keywords={key: seen(key, item) for key, item in arguments.keywords.items()},
     )
+    if name in _DIFFERENTIATING and inner.positional and transformed.call.lacks("argnums"):
+        inner.positional[0] = _differentiated(machine, inner.positional[0])
     context = machine.context
     with machine.within(context._replace(transforms=(*context.transforms, transformed.call))):
         result = machine.call(transformed.function, inner, site)

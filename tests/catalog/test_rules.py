@@ -1,0 +1,74 @@
+"""The pages in rules/ are complete, and agree with the checks, the fixtures and the docs."""
+
+import ast
+import re
+
+import pytest
+
+from pallint.catalog.rules import all_rules, rule
+from pallint.checks.runner import static_checks
+from pallint.target import NEWEST_JAX, Target
+from tests.fixture_files import ROOT, fixtures
+from tests.reading import findings, program
+from tests.refresh import RULE_LIST, rule_list
+
+KERNEL_RULES = [rule for rule in all_rules() if not rule.code.startswith("PAL0")]
+STATIC_RULES = [rule for rule in KERNEL_RULES if "static" in rule.evidence]
+# What JAX gets wrong stays wrong after such a fix, so tests/checks/test_founding_rules.py has them.
+FIXES_THAT_CHANGE_NOTHING = {"semaphore-value-non-integer"}
+
+
+def by_name(rule):
+    return rule.name
+
+
+def example(rule, heading):
+    return re.search(rf"## {heading}\n.*?```python\n(.*?)```", rule.page, re.S)[1]
+
+
+def test_codes_are_unique_and_well_formed():
+    codes = [rule.code for rule in all_rules()]
+    assert len(set(codes)) == len(codes)
+    assert all(re.fullmatch(r"PAL\d{3}", code) for code in codes)
+
+
+def test_the_docs_list_every_rule():
+    assert RULE_LIST.read_text(encoding="utf-8") == rule_list(), "run: python -m tests.refresh"
+
+
+def test_a_rule_has_a_check_exactly_if_its_page_says_so():
+    checked = {rule.name for rule in KERNEL_RULES} & static_checks().keys()
+    assert checked == set(map(by_name, STATIC_RULES))
+    assert static_checks().keys() <= set(map(by_name, all_rules()))
+
+
+@pytest.mark.parametrize("rule", KERNEL_RULES, ids=by_name)
+def test_a_page_is_complete(rule):
+    headings = re.findall(r"^## (.+)$", rule.page, re.M)
+    assert headings == ["Cause", "Remedy", "Bad", "Good", *["Fix"] * (rule.fix != "none")]
+    for heading in ("Bad", "Good"):
+        ast.parse(example(rule, heading))
+    for pattern in rule.messages:
+        re.compile(pattern)
+
+
+@pytest.mark.parametrize("rule", KERNEL_RULES, ids=by_name)
+def test_a_rule_has_a_bad_fixture_a_near_miss_and_the_fix_that_it_promises(rule):
+    kinds = {
+        re.match("[a-z]+", path.stem)[0] for path in (ROOT / "fixtures" / rule.name).glob("*.py")
+    }
+    has_fixed_form = rule.fix != "none" and rule.name not in FIXES_THAT_CHANGE_NOTHING
+    assert kinds == {"bad", "good", *["fixed"] * has_fixed_form}
+
+
+def test_each_bad_fixture_marks_its_own_rule():
+    for fixture in fixtures("bad*.py"):
+        if rule(fixture.rule).evidence != ("simulated",):
+            assert fixture.rule in {name for _, name in fixture.expected | fixture.traced}, fixture
+
+
+@pytest.mark.parametrize("rule", STATIC_RULES, ids=by_name)
+def test_the_bad_example_is_found_and_the_good_one_is_quiet(rule):
+    target = Target(rule.backends[0], (), NEWEST_JAX)
+    assert rule.name in {found.name for found in findings(program(example(rule, "Bad")), target)}
+    assert findings(program(example(rule, "Good")), target) == []
