@@ -80,7 +80,7 @@ def _hints(launch: Launch, arguments: dict[str, Value]) -> dict[str, ArrayHint]:
         operand = buffer.declared.value if buffer.declared else None
         block = as_shape(buffer.spec.value("block_shape")) if buffer.spec else None
         block = block and tuple(map(block_size, block))
-        shape = _sizes(buffer.array_shape) or (block and (None,) * len(block))
+        shape = _sizes(buffer.array_shape) or (None if block is None else (None,) * len(block))
         for name, value in arguments.items():
             if value is operand or value is getattr(operand, "unknown_parts", None):
                 hints[name] = ArrayHint(

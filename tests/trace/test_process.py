@@ -21,6 +21,21 @@ WITH_A_CHILD = """
     os.rename("starting", "pids")
     time.sleep(600)
 """
+CRASHING_KERNEL = """
+    import os
+    from jax.experimental.pallas import mosaic_gpu as plgpu
+
+    def crashing(x_ref, o_ref):
+        plgpu.inline_mgpu()(lambda context: os.abort())()
+        o_ref[...] = x_ref[...]
+
+    def summing(x_ref, o_ref):
+        o_ref[...] = jnp.cumsum(x_ref[...])
+
+    x = jnp.ones(128)
+    plgpu.kernel(crashing, out_type=x)(x)
+    plgpu.kernel(summing, out_type=x)(x)
+"""
 
 
 def wait_until(condition):
@@ -94,3 +109,13 @@ def test_the_projects_environment_is_chosen_if_it_has_jax(project):
     assert find_python(None, str(project.root)) == sys.executable
     os.mkdir(next(project.root.glob(".venv/lib/*/site-packages")) / "jax")
     assert find_python(None, str(project.root)) == str(project.root / ".venv/bin/python")
+
+
+def test_a_crash_in_lowering_costs_one_finding_and_the_rest_is_still_checked(project):
+    script = project.write("main.py", CRASHING_KERNEL)
+    result = run_program([script], project.options("mosaic-gpu"))
+    assert project.lines(result) == [
+        ("kernel-rejected", "plgpu.kernel(crashing, out_type=x)"),
+        ("unsupported-primitive", "jnp.cumsum(x_ref[...])"),
+    ]
+    assert "SIGABRT" in result.findings[0].message

@@ -32,7 +32,7 @@ def _fix(call: Call, grid_spec: Call, name: str) -> Fix | None:
     node, site = call.site.node, written_in(call, call.item(name))
     if site is None or not isinstance(node, cst.Call) or not grid_spec.lacks(name):
         return None
-    at = [argument.value for argument in node.args].index(site.node)
+    at = [argument.value is site.node for argument in node.args].index(True)
     if at == 0 or not lies_in(grid_spec.site, call.site):
         return None
     removed = Span(site.at(node.args[at - 1].value).outer_span.end, site.outer_span.end)

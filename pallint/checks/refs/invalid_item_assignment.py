@@ -16,8 +16,8 @@ def check(model: Model) -> Iterator[Report]:
     for use in model.calls("op.set-at"):
         owner = use.site_of(0)
         if type(use.value(0)) is Ref and isinstance(owner.node, cst.Attribute):
-            fix = safe("Store to the ref", _drop_tail(owner, owner.node.value))
-            yield Report(owner, "`.at[...]` makes a view and cannot be assigned to", fix=fix)
+            store = safe("Store to the ref", _drop_tail(owner, owner.node.value))
+            yield Report(owner, "`.at[...]` makes a view and cannot be assigned to", fix=store)
     for use in model.calls("op.setitem"):
         array, owner = use.value(0), use.site_of(0)
         if type(array) is not Array or array.numpy or array.fragment or not array.certain:
