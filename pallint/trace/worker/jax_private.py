@@ -1,21 +1,26 @@
 """Every use that tracing makes of JAX's private API. It covers jax 0.10.2 to 0.12.1."""
 
 import functools
+import importlib
 import itertools
 import re
 import sys
+import threading
 import traceback
-from collections.abc import Callable, Sequence
-from types import CodeType, ModuleType
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
 import jax
 import numpy as np
 from jax._src import (
     ad_util,
+    callback,
     compiler,
     config,
     core,
+    dispatch,
     lib,
     source_info_util,
     traceback_util,
@@ -77,6 +82,11 @@ BLOCK_VARIABLES = ("bm", "block_mapping", "spec", "block_spec")
 INDEX_MAP_CLASS = "_IndexMapFunc"
 LINEARIZERS = frozenset({"linearize_from_jvp", "fallback_linearize_rule"})
 
+# Per backend: its package, its settings' class, and the function that resets it.
+_INTERPRETERS = {
+    "tpu": ("mosaic", "InterpretParams", "reset_tpu_interpret_mode_state"),
+    "mosaic-gpu": ("mosaic_gpu", "InterpretGPUParams", "reset_gpu_interpret_mode_state"),
+}
 _KERNEL_TRACERS = (PALLAS_CALL, PALLAS_CORE, _MPMD)
 _LOWERING_OPTIONS = re.compile(r"x64|matmul|pallas|mosaic|prng|numpy")
 
@@ -279,3 +289,51 @@ def compile_module(bytecode: bytes, devices: Sequence[Any]) -> None:
     with mlir.make_ir_context():
         module = ir.Module.parse(bytecode)
         devices[0].client.compile(module, xla_client.DeviceList(tuple(devices)), options)
+
+
+def _interpreter_module(backend: str, name: str) -> Any:
+    return importlib.import_module(f"jax._src.pallas.{_INTERPRETERS[backend][0]}.interpret.{name}")
+
+
+def interpreter_settings(backend: str, **settings: Any) -> Any:
+    return getattr(_interpreter_module(backend, "params"), _INTERPRETERS[backend][1])(**settings)
+
+
+@contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+@contextmanager
+def watched_interpreter(
+    backend: str,
+    wrap: Callable[[Callable[..., Any], Any], Callable[..., Any]],
+    condition: type[threading.Condition],
+) -> Iterator[None]:
+    """Has an interpreter wait on `condition`, and pass each of its callbacks through `wrap`.
+
+    `wrap` also gets the source info of the equation that the callback carries out.
+    """
+    stage = callback.io_callback
+
+    def io_callback(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        given = getattr(function, "keywords", {}).get("source_info")
+        source_info = given or source_info_util._source_info_context.context
+        return stage(wrap(function, source_info), *arguments, **options)
+
+    shim = SimpleNamespace(**{**vars(threading), "Condition": condition})
+    with ExitStack() as stack:
+        stack.enter_context(_replaced(callback, "io_callback", io_callback))
+        for each in {"tpu", backend}:
+            memory = _interpreter_module(each, "shared_memory")
+            stack.enter_context(_replaced(memory, "threading", shim))
+        # The token of a callback that raised would fail every later computation.
+        stack.callback(dispatch.runtime_tokens.clear)
+        interpreter = _interpreter_module(backend, "interpret_pallas_call")
+        stack.callback(getattr(interpreter, _INTERPRETERS[backend][2]))
+        yield

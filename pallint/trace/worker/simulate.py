@@ -15,7 +15,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
-from .proofs import jax_private, places, prove
+from . import jax_private
+from .proofs import places, prove
 from .proofs.kernel import Kernel, read_kernel
 from .proofs.readings import Reading, explain, spoiled_output
 from .records import CapturedLaunch, Problem

@@ -3,7 +3,7 @@
 import jax
 
 from pallint.trace.worker.proofs import prove
-from pallint.trace.worker.proofs.jax_private import inner_jaxprs, user_locations
+from pallint.trace.worker.proofs.jaxprs import inner_jaxprs, user_locations
 from pallint.trace.worker.records import CapturedLaunch
 from tests.judge.lowering import chip_for, pretend_device
 

@@ -8,8 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from ..jax_private import is_ref
 from ..records import CapturedLaunch, Location
-from . import jax_private, places
+from . import jaxprs, places
 from .places import Related
 
 Role = Literal["prefetch", "input", "output", "scratch"]
@@ -43,7 +44,7 @@ class Operand:
 
     @property
     def space(self) -> str:
-        return jax_private.space_name(self.aval)
+        return jaxprs.space_name(self.aval)
 
     @cached_property
     def block(self) -> tuple[BlockAxis, ...]:
@@ -133,7 +134,7 @@ class Kernel:
 
     @cached_property
     def function(self) -> tuple[str, Location | None]:
-        return jax_private.function_of(self.wrapper.params["jaxpr"] if self.wrapper else self.jaxpr)
+        return jaxprs.function_of(self.wrapper.params["jaxpr"] if self.wrapper else self.jaxpr)
 
     def scratch_places(self, label: str, position: int) -> list[Related]:
         keywords = _SPEC_KEYWORDS["scratch"]
@@ -143,7 +144,7 @@ class Kernel:
         """Where an operand's index map, spec or scratch entry is written."""
         found = []
         if operand.mapping is not None:
-            _, start = jax_private.function_of(operand.mapping.index_map_jaxpr)
+            _, start = jaxprs.function_of(operand.mapping.index_map_jaxpr)
             found = places.function(f"the index map of `{operand.name}`", start)
         keywords = _SPEC_KEYWORDS.get(operand.role, ())
         label = f"the spec of `{operand.name}`"
@@ -162,7 +163,7 @@ class Kernel:
 def equations(jaxpr: Any) -> Iterator[Any]:
     for eqn in jaxpr.eqns:
         yield eqn
-        for inner in jax_private.inner_jaxprs(eqn):
+        for inner in jaxprs.inner_jaxprs(eqn):
             yield from equations(inner)
 
 
@@ -179,21 +180,19 @@ def _operands(jaxpr: Any, counts: dict[Role, int], names: list[str]) -> list[Ope
     roles = [(role, position) for role, count in counts.items() for position in range(count)]
     return [
         Operand(name or f"{role} {position}", role, position, var.aval, tuple(var.aval.shape))
-        for (role, position), var, name in zip(
-            roles, jax_private.binders(jaxpr), names, strict=True
-        )
+        for (role, position), var, name in zip(roles, jaxprs.binders(jaxpr), names, strict=True)
     ]
 
 
 def _grid_kernel(launch: CapturedLaunch) -> Kernel:
-    jaxpr, mapping = jax_private.opened(launch.params["jaxpr"]), launch.params["grid_mapping"]
+    jaxpr, mapping = jaxprs.opened(launch.params["jaxpr"]), launch.params["grid_mapping"]
     counts: dict[Role, int] = {
         "prefetch": mapping.num_index_operands,
         "input": mapping.num_inputs,
         "output": mapping.num_outputs,
         "scratch": mapping.num_scratch_operands,
     }
-    operands = _operands(jaxpr, counts, jax_private.argument_names(jaxpr, sum(counts.values())))
+    operands = _operands(jaxpr, counts, jaxprs.argument_names(jaxpr, sum(counts.values())))
     tables, bounds = mapping.num_index_operands, mapping.num_dynamic_grid_bounds
     for operand in operands[:tables]:
         operand.table = _concrete(launch, bounds + operand.position)
@@ -225,28 +224,28 @@ def _grid_kernel(launch: CapturedLaunch) -> Kernel:
 def _wrapper(jaxpr: Any) -> Any:
     """The `run_scoped` in which `plgpu.kernel` allocates scratch and calls the user's kernel."""
     only_scope = len(jaxpr.eqns) == 1 and jaxpr.eqns[0].primitive.name == "run_scoped"
-    return jaxpr.eqns[0] if only_scope and jax_private.function_of(jaxpr)[1] is None else None
+    return jaxpr.eqns[0] if only_scope and jaxprs.function_of(jaxpr)[1] is None else None
 
 
 def _mesh_kernel(launch: CapturedLaunch) -> Kernel:
     params = launch.params
-    jaxpr, mesh = jax_private.opened(params["jaxprs"][0]), params["meshes"][0]
+    jaxpr, mesh = jaxprs.opened(params["jaxprs"][0]), params["meshes"][0]
     inputs, outputs = len(launch.in_avals), len(params["out_avals"])
-    total = len(jax_private.binders(jaxpr))
+    total = len(jaxprs.binders(jaxpr))
     counts: dict[Role, int] = {
         "input": inputs,
         "output": outputs,
         "scratch": total - inputs - outputs,
     }
-    names = jax_private.argument_names(jaxpr, total)
+    names = jaxprs.argument_names(jaxpr, total)
     if wrapper := _wrapper(jaxpr):
         body = wrapper.params["jaxpr"]
-        written = places.parameter_names(jax_private.function_of(body)[1])
-        scratch = len(jax_private.binders(body)) - len(wrapper.invars)
+        written = places.parameter_names(jaxprs.function_of(body)[1])
+        scratch = len(jaxprs.binders(body)) - len(wrapper.invars)
         names = written[:total] if len(written) == total + scratch else [""] * total
     operands = _operands(jaxpr, counts, names)
     for operand, aval in zip(operands, launch.in_avals, strict=False):
-        operand.aliased = jax_private.is_ref(aval)
+        operand.aliased = is_ref(aval)
     for source, target in params["input_output_aliases"].items():
         operands[source].aliased = operands[inputs + target].aliased = True
     axes = {name: int(size) for name, size in mesh.shape.items()}

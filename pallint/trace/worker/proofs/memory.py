@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..records import Problem
 from ..sizes import size_text
-from . import jax_private, places
+from . import jaxprs, places
 from .blocks import Blocks
 from .kernel import Kernel, Operand
 from .places import Related
@@ -49,7 +49,7 @@ class Budget(NamedTuple):
 
 
 def _allocation(kernel: Kernel, name: str, aval: Any, shape: tuple[int, ...]) -> Allocation:
-    space = jax_private.space_name(aval)
+    space = jaxprs.space_name(aval)
     if space == "default":
         space = {"tpu": "vmem", "mosaic-gpu": "smem"}.get(kernel.backend, "gmem")
     if space == "vmem" and shape:
@@ -59,7 +59,7 @@ def _allocation(kernel: Kernel, name: str, aval: Any, shape: tuple[int, ...]) ->
             tile = min(1 << max(shape[-2] - 1, 0).bit_length(), _SUBLANES)
             padded[-2] = -(-shape[-2] // tile) * tile
         shape = tuple(padded)
-    return Allocation(name, space, shape, math.prod(shape) * jax_private.item_bits(aval.dtype) // 8)
+    return Allocation(name, space, shape, math.prod(shape) * jaxprs.item_bits(aval.dtype) // 8)
 
 
 def operand_allocation(kernel: Kernel, blocks: Blocks) -> Allocation:
@@ -84,8 +84,8 @@ def _is_read(jaxpr: Any, var: Any) -> bool:
     for eqn in jaxpr.eqns:
         for position in (at for at, atom in enumerate(eqn.invars) if atom is var):
             if eqn.primitive.name in ("cond", "scan"):
-                bodies, from_end = jax_private.inner_jaxprs(eqn), position - len(eqn.invars)
-                if any(_is_read(body, jax_private.binders(body)[from_end]) for body in bodies):
+                bodies, from_end = jaxprs.inner_jaxprs(eqn), position - len(eqn.invars)
+                if any(_is_read(body, jaxprs.binders(body)[from_end]) for body in bodies):
                     return True
             elif eqn.primitive.name != "swap":
                 return True
@@ -96,16 +96,14 @@ def _scoped(kernel: Kernel, jaxpr: Any, space: str) -> list[Allocation]:
     """The nest of `run_scoped` allocations that takes the most at one time."""
     largest: list[Allocation] = []
     for eqn in jaxpr.eqns:
-        for inner in jax_private.inner_jaxprs(eqn):
+        for inner in jaxprs.inner_jaxprs(eqn):
             nest = []
             if eqn.primitive.name == "run_scoped":
-                refs = jax_private.binders(inner)[len(eqn.invars) :]
-                names = jax_private.argument_names(inner, len(refs))
+                refs = jaxprs.binders(inner)[len(eqn.invars) :]
+                names = jaxprs.argument_names(inner, len(refs))
                 for position, (name, ref) in enumerate(zip(names, refs, strict=True)):
                     name = (
-                        "emit_pipeline buffer"
-                        if jax_private.made_by_pipeline(eqn.source_info)
-                        else name
+                        "emit_pipeline buffer" if jaxprs.made_by_pipeline(eqn.source_info) else name
                     )
                     allocation = _allocation(kernel, name or "scratch", ref.aval, ref.aval.shape)
                     if allocation.space == space and _is_kept(allocation, inner, ref):
@@ -122,8 +120,8 @@ def _dot_operand(kernel: Kernel) -> list[Allocation]:
         if eqn.primitive.name == "dot_general":
             right = eqn.invars[1].aval
             # The operand may be staged before it is widened, so only its narrowest form is sure.
-            bits = min(jax_private.item_bits(o.aval.dtype) for o in kernel.operands)
-            size = math.prod(right.shape) * min(bits, jax_private.item_bits(right.dtype)) // 8
+            bits = min(jaxprs.item_bits(o.aval.dtype) for o in kernel.operands)
+            size = math.prod(right.shape) * min(bits, jaxprs.item_bits(right.dtype)) // 8
             found.append(Allocation("right operand of a dot", "smem", right.shape, size, eqn=eqn))
     return sorted(found, key=lambda allocation: allocation.size)[-1:]
 
@@ -134,7 +132,7 @@ def budgets(kernel: Kernel, operands: list[Blocks]) -> list[Budget]:
         return []
     held = [
         allocation
-        for blocks, var in zip(operands, jax_private.binders(kernel.jaxpr), strict=False)
+        for blocks, var in zip(operands, jaxprs.binders(kernel.jaxpr), strict=False)
         if _is_kept(allocation := operand_allocation(kernel, blocks), kernel.jaxpr, var)
     ]
 
@@ -181,7 +179,7 @@ def _places(kernel: Kernel, allocation: Allocation) -> list[Related]:
     label = f"{allocation.name} is allocated here"
     if allocation.eqn is kernel.wrapper:
         return kernel.scratch_places(label, allocation.position)
-    call = next(iter(jax_private.user_locations(allocation.eqn.source_info)), None)
-    if jax_private.made_by_pipeline(allocation.eqn.source_info):
+    call = next(iter(jaxprs.user_locations(allocation.eqn.source_info)), None)
+    if jaxprs.made_by_pipeline(allocation.eqn.source_info):
         return places.pipeline_arguments(call, "in_specs", "out_specs", "max_concurrent_steps")
     return [(label, call)]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..records import Location, Problem
-from . import jax_private, places
+from . import jaxprs, places
 from .body.cells import bounding_box
 from .kernel import Kernel
 from .places import Related
@@ -24,7 +24,7 @@ class Reading(NamedTuple):
 
 
 def _at(label: str, source_info: Any) -> list[Related]:
-    frames = jax_private.user_locations(source_info) if source_info else []
+    frames = jaxprs.user_locations(source_info) if source_info else []
     return [(label, frame) for frame in frames[:1]]
 
 
@@ -35,7 +35,7 @@ def explain(kernel: Kernel, reading: Reading, signals: list[Any]) -> Problem | N
     first_line = _SLICE.sub(r"\1:\2", re.sub(r"np\.int\d+\((-?\d+)\)", r"\1", text.split("\n")[0]))
     if "RACE DETECTED" in text:
         return _race(kernel, text, here)
-    if reading.source_info and jax_private.made_by_pipeline(reading.source_info):
+    if reading.source_info and jaxprs.made_by_pipeline(reading.source_info):
         return None
     if text.startswith(("Out-of-bounds block index", "Revisited block")):
         return _wrong_block(kernel, first_line)
@@ -96,7 +96,7 @@ def _race(kernel: Kernel, text: str, here: list[Related]) -> Problem:
     accesses: list[Related] = [
         ("one of the two accesses", place)
         for place in found
-        if jax_private.is_kernel_file(place.filename)
+        if jaxprs.is_kernel_file(place.filename)
     ]
     rows = {place.row for place in found}
     blamed = [each for each in here if each[1] and each[1].row in rows] + accesses
@@ -153,7 +153,7 @@ def spoiled_output(
             read = [
                 p
                 for each in loads
-                if not jax_private.made_by_pipeline(each)
+                if not jaxprs.made_by_pipeline(each)
                 for p in _at("this reads unwritten memory", each)
             ]
             if "get" in _primitives_at(kernel, read):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import jax_private
+from . import jaxprs
 from .arithmetic import CALLS, ELEMENTWISE, Array, compute, constant
 from .kernel import Kernel
 
@@ -95,12 +95,12 @@ class Evaluation:
         self.used_tables = False
 
     def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
-        jaxpr = jax_private.opened(jaxpr)
+        jaxpr = jaxprs.opened(jaxpr)
         known = self.variables(jaxpr, arguments)
         return [_value(known, atom) for atom in jaxpr.outvars]
 
     def variables(self, jaxpr: Any, arguments: Sequence[Any]) -> dict[Any, Any]:
-        known = dict(zip(reversed(jax_private.binders(jaxpr)), reversed(arguments), strict=False))
+        known = dict(zip(reversed(jaxprs.binders(jaxpr)), reversed(arguments), strict=False))
         for eqn in jaxpr.eqns:
             if eqn.outvars and all(getattr(v.aval, "shape", None) == () for v in eqn.outvars):
                 results = self._apply(eqn, [_value(known, atom) for atom in eqn.invars])
@@ -110,7 +110,7 @@ class Evaluation:
     def _apply(self, eqn: Any, operands: list[Any]) -> list[Any]:
         name = eqn.primitive.name
         if name in CALLS:
-            return self.run(jax_private.inner_jaxprs(eqn)[0], operands)
+            return self.run(jaxprs.inner_jaxprs(eqn)[0], operands)
         if name in ("program_id", "axis_index", "num_programs"):
             axis = grid_axis(self.steps.kernel, eqn)
             if axis is None or self.steps.ids[axis] is None:
@@ -141,7 +141,7 @@ class Evaluation:
 
 
 def _value(known: dict[Any, Any], atom: Any) -> Any:
-    return constant(atom.val, atom.aval) if jax_private.is_literal(atom) else known.get(atom)
+    return constant(atom.val, atom.aval) if jaxprs.is_literal(atom) else known.get(atom)
 
 
 def _elementwise(name: str, operands: list[Any], result: Any) -> Array | None:

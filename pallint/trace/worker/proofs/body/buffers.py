@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ...records import Problem
-from .. import jax_private
+from .. import jaxprs
 from ..arithmetic import Array
 from ..kernel import GLOBAL_SPACES, Role
 from ..places import Related
@@ -43,7 +43,7 @@ class Ref:
 
     @property
     def space(self) -> str:
-        return jax_private.space_name(self.aval)
+        return jaxprs.space_name(self.aval)
 
     @property
     def is_global(self) -> bool:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import jax_private, places
+from ...jax_private import is_ref
+from .. import jaxprs, places
 from ..arithmetic import CALLS
 from ..steps import grid_axis
 from . import access, dma, refs, tma, values
@@ -50,7 +51,7 @@ def _unknown(state: State, op: Op, operands: list[Any]) -> list[Any]:
     results: list[Any] = []
     for var in op.eqn.outvars:
         results.append(Value(None, None, sources))
-        if jax_private.is_ref(var.aval):
+        if is_ref(var.aval):
             results[-1] = Buffer(Ref("a ref", "scratch", var.aval, list), tuple(var.aval.shape))
             state.lose(results[-1])
     return results
@@ -92,7 +93,7 @@ def _cond(state: State, op: Op, operands: list[Any]) -> list[Any]:
 
 
 def _scan(state: State, op: Op, operands: list[Any]) -> list[Any]:
-    constants, carried = jax_private.scan_split(op.params)
+    constants, carried = jaxprs.scan_split(op.params)
     fixed, carry = operands[:constants], operands[constants : constants + carried]
     items = [Value(None, None, each.sources) for each in operands[constants + carried :]]
     length, before = op.params["length"], state.moment
@@ -167,7 +168,7 @@ def settle(state: State, buffer: Buffer) -> None:
 def _allocate(state: State, op: Op, count: int) -> list[Buffer]:
     body = op.bodies[0]
     if op not in state.scoped_refs:
-        names = jax_private.argument_names(body.jaxpr, count)
+        names = jaxprs.argument_names(body.jaxpr, count)
         state.scoped_refs[op] = [
             Ref(
                 "the pipeline's block" if op.in_pipeline else name or "scratch",
@@ -182,7 +183,7 @@ def _allocate(state: State, op: Op, count: int) -> list[Buffer]:
         ]
     transforms = op.params.get("ref_transforms") or [()] * count
     return [
-        scratch_buffer(state, ref, jax_private.logical_shape(ref.aval.shape, own))
+        scratch_buffer(state, ref, jaxprs.logical_shape(ref.aval.shape, own))
         for ref, own in zip(state.scoped_refs[op], transforms, strict=True)
     ]
 
@@ -197,7 +198,7 @@ def _declared(state: State, op: Op, position: int) -> list[places.Related]:
 
 def scratch_buffer(state: State, ref: Ref, shape: tuple[int, ...]) -> Buffer:
     kernel = state.kernel
-    is_memory = jax_private.item_bits(ref.aval.dtype) > 0 and ref.space != "regs"
+    is_memory = jaxprs.item_bits(ref.aval.dtype) > 0 and ref.space != "regs"
     buffer = Buffer(
         ref, shape, state.origins.mark(Origin("unwritten", ref, "")) if is_memory else 0
     )

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ...jax_private import is_ref
 from ...records import Location
-from .. import jax_private
+from .. import jaxprs
 from ..arithmetic import Array, constant
 from ..places import Related
 
@@ -27,7 +28,7 @@ UNKNOWN = Value()
 class Body:
     def __init__(self, jaxpr: Any, parent: "Op | None") -> None:
         self.jaxpr, self.parent = jaxpr, parent
-        self.binders = jax_private.binders(jaxpr)
+        self.binders = jaxprs.binders(jaxpr)
         self.ops = [Op(eqn, self) for eqn in jaxpr.eqns]
         self.results = [_operand(atom) for atom in jaxpr.outvars]
 
@@ -42,7 +43,7 @@ class Body:
 
     def maker(self, atom: Any) -> "Op | None":
         """The equation that computes a variable, here or in a body around this one."""
-        if jax_private.is_literal(atom):
+        if jaxprs.is_literal(atom):
             return None
         if atom in self._makers or self.parent is None:
             return self._makers.get(atom)
@@ -57,12 +58,12 @@ class Body:
         return [
             position - len(self.binders)
             for position, var in enumerate(self.binders)
-            if id(var) in touched and jax_private.is_ref(var.aval)
+            if id(var) in touched and is_ref(var.aval)
         ]
 
 
 def _operand(atom: Any) -> Any:
-    return Value(constant(atom.val, atom.aval)) if jax_private.is_literal(atom) else atom
+    return Value(constant(atom.val, atom.aval)) if jaxprs.is_literal(atom) else atom
 
 
 def _is_negative(operand: Any) -> bool:
@@ -76,17 +77,17 @@ class Op:
         self.name: str = eqn.primitive.name.removesuffix("_p")
         self.params: dict[str, Any] = eqn.params
         self.operands = [_operand(atom) for atom in eqn.invars]
-        self.has_refs = any(jax_private.is_ref(v.aval) for v in (*eqn.invars, *eqn.outvars))
-        if self.has_refs and not jax_private.inner_jaxprs(eqn):
+        self.has_refs = any(is_ref(v.aval) for v in (*eqn.invars, *eqn.outvars))
+        if self.has_refs and not jaxprs.inner_jaxprs(eqn):
             # `ref[-1]` counts from the end in some of JAX's interpreters and not in others.
             self.operands = [UNKNOWN if _is_negative(each) else each for each in self.operands]
 
     @cached_property
     def bodies(self) -> list[Body]:
-        return [Body(jaxpr, self) for jaxpr in jax_private.inner_jaxprs(self.eqn)]
+        return [Body(jaxpr, self) for jaxpr in jaxprs.inner_jaxprs(self.eqn)]
 
     def inner(self, parameter: str) -> Body:
-        jaxpr = jax_private.opened(self.params[parameter])
+        jaxpr = jaxprs.opened(self.params[parameter])
         return next(body for body in self.bodies if body.jaxpr is jaxpr)
 
     @property
@@ -101,11 +102,11 @@ class Op:
 
     @cached_property
     def in_pipeline(self) -> bool:
-        return jax_private.made_by_pipeline(self.eqn.source_info)
+        return jaxprs.made_by_pipeline(self.eqn.source_info)
 
     @cached_property
     def frames(self) -> list[Location]:
-        own = jax_private.user_locations(self.eqn.source_info)
+        own = jaxprs.user_locations(self.eqn.source_info)
         return own or (self.body.parent.frames if self.body.parent else [])
 
     @property

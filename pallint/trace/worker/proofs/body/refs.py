@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from .. import jax_private, places
+from ...jax_private import is_ref
+from .. import places
 from . import access
 from .buffers import Buffer
 from .cells import overlap
@@ -102,7 +103,7 @@ def _wgmma(state: State, op: Op, operands: list[Any]) -> list[Any]:
 
 
 def _accumulator(state: State, op: Op, operands: list[Any]) -> list[Any]:
-    if not jax_private.is_ref(op.eqn.invars[0].aval):
+    if not is_ref(op.eqn.invars[0].aval):
         return operands[:1]
     if op.name == "wgmma_accumulator_store":
         access.store(state, op, whole_view(operands[0]), operands[1])

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import jax_private
+from ...jax_private import is_ref
+from .. import jaxprs
 from ..arithmetic import Array
 from ..blocks import Blocks
 from ..kernel import Kernel, equations
@@ -75,18 +76,18 @@ def _steering(kernel: Kernel, steps: Steps) -> list[Array]:
     steering: set[Any] = set()
     features = []
     for eqn in kernel.jaxpr.eqns:
-        operands = [atom for atom in eqn.invars if not jax_private.is_literal(atom)]
+        operands = [atom for atom in eqn.invars if not jaxprs.is_literal(atom)]
         if eqn.primitive.name == "swap":
             operands = [atom for atom in operands if atom is not eqn.invars[1]]
         scalars = set().union(*(behind.get(atom, ()) for atom in operands))
-        if any(jax_private.is_ref(atom.aval) for atom in operands):
+        if any(is_ref(atom.aval) for atom in operands):
             steering |= scalars
         for var in eqn.outvars:
             if isinstance(known.get(var), np.ndarray):
                 behind[var] = {var}
             elif getattr(var.aval.dtype, "kind", "") in ("b", "i", "u"):
                 behind[var] = scalars
-        for inner in (e for jaxpr in jax_private.inner_jaxprs(eqn) for e in equations(jaxpr)):
+        for inner in (e for jaxpr in jaxprs.inner_jaxprs(eqn) for e in equations(jaxpr)):
             if inner.primitive.name in ("program_id", "axis_index"):
                 axis = grid_axis(kernel, inner)
                 features.append(None if axis is None else steps.ids[axis])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import jax_private
+from .. import jaxprs
 from ..arithmetic import Array
 from .buffers import Buffer
 from .cells import Box, compact
@@ -66,7 +66,7 @@ class View(NamedTuple):
 def whole_view(buffer: Buffer) -> View:
     axes = tuple(axis for axis, squeezed in enumerate(buffer.squeezed) if not squeezed)
     shape = tuple(buffer.shape[axis] for axis in axes)
-    bits = jax_private.item_bits(buffer.ref.aval.dtype)
+    bits = jaxprs.item_bits(buffer.ref.aval.dtype)
     return View(buffer, buffer.whole, (True,) * len(buffer.shape), axes, shape, bits)
 
 
@@ -92,7 +92,7 @@ def _rearrange(view: View, transform: Any) -> View:
         )
     if hasattr(transform, "shape"):
         return view._replace(shape=tuple(transform.shape)).unplaced()
-    bits = jax_private.item_bits(getattr(transform, "dtype", None))
+    bits = jaxprs.item_bits(getattr(transform, "dtype", None))
     shape = (view.size // bits if view.size is not None and bits else None,)
     return view._replace(shape=shape, bits=bits).unplaced()
 

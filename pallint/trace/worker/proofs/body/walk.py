@@ -4,8 +4,9 @@ import math
 from itertools import islice
 from typing import NamedTuple
 
+from ...jax_private import is_ref
 from ...records import Problem
-from .. import jax_private, places
+from .. import places
 from ..blocks import Blocks
 from ..kernel import Kernel, Operand
 from ..steps import Steps
@@ -94,7 +95,7 @@ class Walk:
         for supply, buffer in zip(self.supplies, buffers, strict=True):
             if self.uses_tables and supply.operand.table is not None and not supply.ref.changes:
                 buffer.hold(supply.operand.table)
-        arguments = [b if jax_private.is_ref(b.ref.aval) else UNKNOWN for b in buffers]
+        arguments = [b if is_ref(b.ref.aval) else UNKNOWN for b in buffers]
         for state.thread in range(math.prod(kernel.threads.values())):
             interpreter.run(state, self.body, arguments)
             if kernel.backend == "mosaic-gpu" and (kernel.is_mesh or all(kernel.parallel)):

@@ -1,36 +1,24 @@
-"""Everything that the proofs need from JAX beyond primitive names and their parameters."""
+"""Reads a jaxpr and its types in the same way on every supported JAX."""
 
-import importlib
 import os
 import re
 import sysconfig
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from types import CodeType, SimpleNamespace
+from collections.abc import Sequence
+from types import CodeType
 from typing import Any
 
 import jax
 import numpy as np
-from jax._src import callback, dispatch, source_info_util
 from jax.extend.core import Literal
 
 from ..frames import WORKER_FOLDER, is_jax_file, location_of
 from ..records import Location
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-_INTERPRETERS = {
-    "tpu": ("mosaic", "InterpretParams", "reset_tpu_interpret_mode_state"),
-    "mosaic-gpu": ("mosaic_gpu", "InterpretGPUParams", "reset_gpu_interpret_mode_state"),
-}
 
 
 def is_literal(atom: Any) -> bool:
     return isinstance(atom, Literal)
-
-
-def is_ref(aval: Any) -> bool:
-    return hasattr(aval, "inner_aval")
 
 
 def opened(jaxpr: Any) -> Any:
@@ -116,63 +104,11 @@ def function_of(jaxpr: Any) -> tuple[str, Location | None]:
     match = re.fullmatch(r"(.*?) at (.+):(\d+)", info)
     if not match:
         return info, None
-    return match[1], Location(os.path.abspath(match[2]), int(match[3])) if is_kernel_file(
-        match[2]
-    ) else None
+    name, path, line = match.groups()
+    return name, Location(os.path.abspath(path), int(line)) if is_kernel_file(path) else None
 
 
 def argument_names(jaxpr: Any, count: int) -> list[str]:
     """The names of the last `count` parameters, empty where JAX has lost them."""
     names = [name or "" for name in opened(jaxpr).debug_info.arg_names or ()]
     return ([""] * count + names)[len(names) :]
-
-
-def _interpreter_module(backend: str, name: str) -> Any:
-    return importlib.import_module(f"jax._src.pallas.{_INTERPRETERS[backend][0]}.interpret.{name}")
-
-
-def interpreter_settings(backend: str, **settings: Any) -> Any:
-    return getattr(_interpreter_module(backend, "params"), _INTERPRETERS[backend][1])(**settings)
-
-
-@contextmanager
-def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    original = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)
-
-
-@contextmanager
-def watched_interpreter(
-    backend: str,
-    wrap: Callable[[Callable[..., Any], Any], Callable[..., Any]],
-    condition: type[threading.Condition],
-) -> Iterator[None]:
-    """Has an interpreter wait on `condition`, and pass each of its callbacks through `wrap`.
-
-    `wrap` also gets the source info of the equation that the callback carries out.
-    """
-    stage = callback.io_callback
-
-    def io_callback(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        given = getattr(function, "keywords", {}).get("source_info")
-        source_info = given or source_info_util._source_info_context.context
-        return stage(wrap(function, source_info), *arguments, **options)
-
-    shim = SimpleNamespace(**{**vars(threading), "Condition": condition})
-    with ExitStack() as stack:
-        stack.enter_context(_replaced(callback, "io_callback", io_callback))
-        for each in {"tpu", backend}:
-            memory = _interpreter_module(each, "shared_memory")
-            stack.enter_context(_replaced(memory, "threading", shim))
-        # The token of a callback that raised would fail every later computation.
-        stack.callback(dispatch.runtime_tokens.clear)
-        stack.callback(
-            getattr(
-                _interpreter_module(backend, "interpret_pallas_call"), _INTERPRETERS[backend][2]
-            )
-        )
-        yield
