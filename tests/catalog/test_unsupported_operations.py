@@ -15,8 +15,7 @@ from jax.experimental.pallas import triton as plt
 
 from pallint.catalog import RULES_FOLDER
 from pallint.catalog.rules import rule
-from pallint.target import BACKENDS, parse_version
-from tests.fixture_files import COMPARISONS
+from pallint.target import BACKENDS, in_range, parse_version
 from tests.judge.lowering import lower
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -34,9 +33,7 @@ LAUNCHERS = {
 def is_lacking(operation, backend):
     if backend not in operation["lacking"]:
         return False
-    bounds = re.findall(r"(>=|<)([\d.]+)", operation["lacking"][backend])
-    installed = parse_version(jax.__version__)
-    return all(COMPARISONS[sign](installed, parse_version(bound)) for sign, bound in bounds)
+    return in_range(parse_version(jax.__version__), operation["lacking"][backend])
 
 
 def as_method(name):
