@@ -24,6 +24,28 @@ SPLIT_COPY = """
     jax.jit(pl.pallas_call(start, outputs, in_specs=[hbm], out_specs=(hbm, flag))).lower(x)
 """
 
+BOTH_FAMILIES = """
+    from jax.experimental.pallas import tpu as pltpu
+    import on_gpu
+
+    assert not hasattr(jax.devices()[0], "core_count")
+    assert on_gpu.multiprocessors() == 132
+    x = jnp.ones((8, 128))
+    pl.pallas_call(lambda x_ref, o_ref: pltpu.sync_copy(x_ref, o_ref), x)(x)
+"""
+ON_GPU = """
+    from jax.experimental.pallas import mosaic_gpu as plgpu
+
+    def multiprocessors():
+        return jax.devices()[0].core_count
+"""
+
+
+def test_each_file_of_a_program_can_ask_about_its_own_kind_of_chip(project):
+    project.write("on_gpu.py", ON_GPU)
+    result = run_program([project.write("main.py", BOTH_FAMILIES)], project.options(None))
+    assert (result.findings, result.summary) == ([], "traced 1 of 1 launch")
+
 
 def test_a_launch_that_cannot_be_compiled_alone_gets_a_note(project):
     result = run_program([project.write("main.py", SPLIT_COPY)], project.options(compile=True))

@@ -8,7 +8,7 @@ import jax
 
 from . import jax_private
 from .origins import held_by
-from .state import STATE, family_of
+from .state import PALLAS_PACKAGES, STATE, family_of
 
 _PUBLIC_MODULES = {
     "tpu": "tpu",
@@ -37,14 +37,20 @@ def from_arguments(launcher: Any, arguments: Mapping[str, Any]) -> str | None:
     return _owner(getattr(launcher, "__module__", "")) or _first_owner([*held, *spaces])
 
 
+def imported_by(namespace: Mapping[str, object]) -> set[str]:
+    """The backends whose modules a file imports."""
+    names = (value.__name__ for value in list(namespace.values()) if type(value) is ModuleType)
+    parts = (name.rpartition(".") for name in names)
+    return {
+        _PUBLIC_MODULES[module]
+        for package, _, module in parts
+        if package in PALLAS_PACKAGES and module in _PUBLIC_MODULES
+    }
+
+
 def from_imports(namespace: Mapping[str, object]) -> str | None:
     """The backend whose module the launching file imports, if there is just one."""
-    names = (value.__name__ for value in list(namespace.values()) if type(value) is ModuleType)
-    found = {
-        _PUBLIC_MODULES.get(name.rpartition(".")[2])
-        for name in names
-        if name.startswith(("jax.pallas.", "jax.experimental.pallas."))
-    } - {None}
+    found = imported_by(namespace)
     return found.pop() if len(found) == 1 else None
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import jax
 
-from . import jax_private
+from . import backends, jax_private
 from .frames import WORKER_FOLDER, is_jax_file
-from .state import STATE
+from .state import STATE, family_of
 
 COMPUTE_CAPABILITIES = {"a100": "8.0", "h100": "9.0", "b200": "10.0"}
 _ACCELERATORS = ("tpu", "gpu", "cuda")
@@ -60,11 +60,17 @@ def _disguise_devices() -> None:
 
 def _only_on(family: str, read: Callable[[dict[str, Any]], object]) -> property:
     def get(_: object) -> object:
-        if STATE.family != family:
+        if STATE.family != family and not _is_written_for(family, sys._getframe(1).f_globals):
             raise AttributeError(f"only a {family.upper()} has this attribute")
-        return read(STATE.chip)
+        return read(STATE.request.chips[family])
 
     return property(get)
+
+
+def _is_written_for(family: str, namespace: dict[str, Any]) -> bool:
+    """One program may hold kernels for both kinds of chip, and each file asks about its own."""
+    imported = set(map(family_of, backends.imported_by(namespace)))
+    return imported == {family} or (family in imported and STATE.request.family is None)
 
 
 def _platform(original: Any) -> property:

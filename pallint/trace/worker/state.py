@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from .records import Attempt, Checked, Context, Location, Part, Record, Request, encode
 
+PALLAS_PACKAGES = ("jax.pallas", "jax.experimental.pallas")
+
 
 class Mismatch(NamedTuple):
     """The body of an `inline_mgpu` returned something other than it declared."""
@@ -123,8 +125,7 @@ class State:
 
 
 def _is_imported(backend_module: str) -> bool:
-    packages = ("jax.pallas", "jax.experimental.pallas")
-    return any(f"{package}.{backend_module}" in sys.modules for package in packages)
+    return any(f"{package}.{backend_module}" in sys.modules for package in PALLAS_PACKAGES)
 
 
 STATE = State()
