@@ -10,6 +10,7 @@ from pallint.trace.api_errors import unexpected_keyword
 from pallint.trace.clues.names import MOST_OF_A_KIND, assignments, callee, own_nodes
 from pallint.trace.places import Files
 from pallint.trace.worker.records import Context, Failure, Location, Part
+from pallint.trace.worker.sizes import size_text
 
 _OUTPUTS, _SCRATCH = ("out_shape", "out_type"), ("scratch_shapes", "scratch_types")
 # The arguments of the launch that each rule is about.
@@ -90,8 +91,7 @@ def _weight(part: Part) -> int:
 def _label(part: Part) -> str:
     if not part.size:
         return "the compiler's parameters" if part.kind == "params" else f"the {part.kind}"
-    amount = f"{part.size / 2**20:.4g} MiB" if part.size >= 2**20 else f"{part.size / 1024:.4g} KiB"
-    return f"this {part.kind} of {part.dtype}{list(part.shape)} takes {amount}"
+    return f"this {part.kind} of {part.dtype}{list(part.shape)} takes {size_text(part.size)}"
 
 
 def in_arguments(

@@ -19,7 +19,7 @@ _ARRANGING = frozenset({"broadcast_in_dim", "convert_element_type", "jit", "resh
 
 
 def trail(equation: Any) -> tuple[Location, ...]:
-    return user_locations(jax_private.equation_frames(equation))
+    return user_locations(jax_private.source_frames(equation.source_info))
 
 
 def being_lowered(stack: Sequence[FrameType], call: Call) -> Any:

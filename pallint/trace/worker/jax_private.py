@@ -213,9 +213,9 @@ def hide_from_tracebacks(folder: str) -> None:
     traceback_util.register_exclusion(folder)
 
 
-def equation_frames(equation: Any) -> list[tuple[CodeType, int]]:
+def source_frames(source_info: Any) -> list[tuple[CodeType, int]]:
     """The Python frames that made an equation, innermost first."""
-    made_in = equation.source_info.traceback
+    made_in = source_info.traceback
     return list(zip(*made_in.raw_frames(), strict=True)) if made_in else []
 
 

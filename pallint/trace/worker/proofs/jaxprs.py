@@ -4,7 +4,6 @@ import os
 import re
 import sysconfig
 from collections.abc import Sequence
-from types import CodeType
 from typing import Any
 
 import jax
@@ -12,6 +11,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 from ..frames import WORKER_FOLDER, is_jax_file, location_of
+from ..jax_private import source_frames
 from ..records import Location
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -28,11 +28,6 @@ def opened(jaxpr: Any) -> Any:
 
 def binders(jaxpr: Any) -> list[Any]:
     return [*opened(jaxpr).constvars, *opened(jaxpr).invars]
-
-
-def inner_jaxprs(eqn: Any) -> list[Any]:
-    values = [v if isinstance(v, tuple) else (v,) for v in eqn.params.values()]
-    return [opened(item) for items in values for item in items if hasattr(item, "eqns")]
 
 
 def scan_split(params: dict[str, Any]) -> tuple[int, int]:
@@ -74,23 +69,18 @@ def is_kernel_file(filename: str) -> bool:
     return not filename.startswith(_STANDARD_LIBRARY) or "-packages" in filename
 
 
-def _frames(source_info: Any) -> list[tuple[CodeType, int]]:
-    traceback = source_info.traceback
-    return list(zip(*traceback.raw_frames(), strict=True)) if traceback else []
-
-
 def user_locations(source_info: Any) -> list[Location]:
     """The user's frames that made an equation, innermost first."""
     return [
         location_of(*frame)
-        for frame in _frames(source_info)
+        for frame in source_frames(source_info)
         if is_kernel_file(frame[0].co_filename)
     ]
 
 
 def made_by_pipeline(source_info: Any) -> bool:
     """Whether an `emit_pipeline` made an equation, as opposed to the body that it runs."""
-    for code, _ in _frames(source_info):
+    for code, _ in source_frames(source_info):
         if is_kernel_file(code.co_filename):
             return False
         if code.co_filename.endswith("pipeline.py"):

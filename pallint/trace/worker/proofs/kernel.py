@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..jax_private import is_ref
+from ..jax_private import inner_jaxprs, is_ref
 from ..records import CapturedLaunch, Location
 from . import jaxprs, places
 from .places import Related
@@ -163,7 +163,7 @@ class Kernel:
 def equations(jaxpr: Any) -> Iterator[Any]:
     for eqn in jaxpr.eqns:
         yield eqn
-        for inner in jaxprs.inner_jaxprs(eqn):
+        for inner in inner_jaxprs(eqn):
             yield from equations(inner)
 
 

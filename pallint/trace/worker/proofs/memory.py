@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ..jax_private import inner_jaxprs
 from ..records import Problem
 from ..sizes import size_text
 from . import jaxprs, places
@@ -84,7 +85,7 @@ def _is_read(jaxpr: Any, var: Any) -> bool:
     for eqn in jaxpr.eqns:
         for position in (at for at, atom in enumerate(eqn.invars) if atom is var):
             if eqn.primitive.name in ("cond", "scan"):
-                bodies, from_end = jaxprs.inner_jaxprs(eqn), position - len(eqn.invars)
+                bodies, from_end = inner_jaxprs(eqn), position - len(eqn.invars)
                 if any(_is_read(body, jaxprs.binders(body)[from_end]) for body in bodies):
                     return True
             elif eqn.primitive.name != "swap":
@@ -96,7 +97,7 @@ def _scoped(kernel: Kernel, jaxpr: Any, space: str) -> list[Allocation]:
     """The nest of `run_scoped` allocations that takes the most at one time."""
     largest: list[Allocation] = []
     for eqn in jaxpr.eqns:
-        for inner in jaxprs.inner_jaxprs(eqn):
+        for inner in inner_jaxprs(eqn):
             nest = []
             if eqn.primitive.name == "run_scoped":
                 refs = jaxprs.binders(inner)[len(eqn.invars) :]

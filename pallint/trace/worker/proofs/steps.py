@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..jax_private import inner_jaxprs
 from . import jaxprs
 from .arithmetic import CALLS, ELEMENTWISE, Array, compute, constant
 from .kernel import Kernel
@@ -110,7 +111,7 @@ class Evaluation:
     def _apply(self, eqn: Any, operands: list[Any]) -> list[Any]:
         name = eqn.primitive.name
         if name in CALLS:
-            return self.run(jaxprs.inner_jaxprs(eqn)[0], operands)
+            return self.run(inner_jaxprs(eqn)[0], operands)
         if name in ("program_id", "axis_index", "num_programs"):
             axis = grid_axis(self.steps.kernel, eqn)
             if axis is None or self.steps.ids[axis] is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ...jax_private import is_ref
+from ...jax_private import inner_jaxprs, is_ref
 from ...records import Location
 from .. import jaxprs
 from ..arithmetic import Array, constant
@@ -78,13 +78,13 @@ class Op:
         self.params: dict[str, Any] = eqn.params
         self.operands = [_operand(atom) for atom in eqn.invars]
         self.has_refs = any(is_ref(v.aval) for v in (*eqn.invars, *eqn.outvars))
-        if self.has_refs and not jaxprs.inner_jaxprs(eqn):
+        if self.has_refs and not inner_jaxprs(eqn):
             # `ref[-1]` counts from the end in some of JAX's interpreters and not in others.
             self.operands = [UNKNOWN if _is_negative(each) else each for each in self.operands]
 
     @cached_property
     def bodies(self) -> list[Body]:
-        return [Body(jaxpr, self) for jaxpr in jaxprs.inner_jaxprs(self.eqn)]
+        return [Body(jaxpr, self) for jaxpr in inner_jaxprs(self.eqn)]
 
     def inner(self, parameter: str) -> Body:
         jaxpr = jaxprs.opened(self.params[parameter])

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...jax_private import is_ref
+from ...jax_private import inner_jaxprs, is_ref
 from .. import jaxprs
 from ..arithmetic import Array
 from ..blocks import Blocks
@@ -87,7 +87,7 @@ def _steering(kernel: Kernel, steps: Steps) -> list[Array]:
                 behind[var] = {var}
             elif getattr(var.aval.dtype, "kind", "") in ("b", "i", "u"):
                 behind[var] = scalars
-        for inner in (e for jaxpr in jaxprs.inner_jaxprs(eqn) for e in equations(jaxpr)):
+        for inner in (e for jaxpr in inner_jaxprs(eqn) for e in equations(jaxpr)):
             if inner.primitive.name in ("program_id", "axis_index"):
                 axis = grid_axis(kernel, inner)
                 features.append(None if axis is None else steps.ids[axis])
