@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pallint.findings import Finding, Place, Related
 from pallint.trace.api_errors import API_RULES
+from pallint.trace.places import Files
 from pallint.trace.verdicts import LAUNCH_LABEL
 from pallint.trace.wording import EVIDENCE
 
@@ -12,6 +13,13 @@ _VAGUE = ("trace-failed", "kernel-rejected")
 _ABOUT_THE_RUN = ("internal-error", "partial-check", "launch-not-reached")
 # Reading explains these fully; JAX's own words add nothing.
 _SELF_EVIDENT = (*API_RULES, "syntax-error")
+# For each rule that tracing proves, the mistakes that lead to it.
+_CAUSES = {
+    "dma-unpaired": ("semaphore-value-non-integer", "semaphore-value-range"),
+    "output-never-written": ("discarded-result", "dma-unpaired", "kernel-returns-value"),
+    "read-before-init": ("accumulator-reset", "discarded-result", "dma-unpaired"),
+    "result-stored-in-input": ("output-never-written",),
+}
 
 
 def merge(static: Sequence[Finding], deeper: Sequence[Finding]) -> list[Finding]:
@@ -24,7 +32,35 @@ def merge(static: Sequence[Finding], deeper: Sequence[Finding]) -> list[Finding]
             merged[index] = _confirmed(merged[index], found)
         else:
             rest.append(found)
-    return merged + rest
+    return _without_consequences(merged, rest)
+
+
+def _without_consequences(read: list[Finding], traced: list[Finding]) -> list[Finding]:
+    """What a mistake leads to, in the same kernel, is told as a part of that mistake."""
+    kept, files = [*read, *traced], Files()
+    for found in traced:
+        causes = (each for each in kept if each.name in _CAUSES.get(found.name, ()))
+        cause = next((each for each in causes if _in_one_function(each, found, files)), None)
+        if cause is not None and found in kept:
+            kept[kept.index(cause)] = cause._replace(
+                severity=found.severity if found.severity == "error" else cause.severity,
+                evidence=max(cause.evidence, found.evidence, key=_STRENGTH.index),
+                message=f"{cause.message}; as a result, {found.message}",
+                related=_joined(cause, found),
+            )
+            kept.remove(found)
+    return kept
+
+
+def _in_one_function(cause: Finding, found: Finding, files: Files) -> bool:
+    rows = files[cause.place.filename].rows_of_function_at(cause.place.span.start.row)
+    here = (place for place in _places(found) if place.filename == cause.place.filename)
+    return any(place.span.start.row in rows for place in here)
+
+
+def _joined(kept: Finding, other: Finding) -> tuple[Related, ...]:
+    notes = [Related("it goes wrong here", other.place), *other.related]
+    return (*kept.related, *(n for n in notes if not _shares_row(n.place, _places(kept))))
 
 
 def _likeness(static: Finding, deeper: Finding) -> int:
@@ -73,14 +109,12 @@ def _confirmed(static: Finding, deeper: Finding) -> Finding:
     if _STRENGTH.index(deeper.evidence) <= _STRENGTH.index(static.evidence):
         return static
     is_same_rule = deeper.name == static.name
-    notes = [Related("it goes wrong here", deeper.place), *deeper.related]
-    new = [note for note in notes if not _shares_row(note.place, _places(static))]
     is_same_file = deeper.place.filename == static.place.filename
     return static._replace(
         severity="error" if is_same_rule and deeper.severity == "error" else static.severity,
         evidence=deeper.evidence,
         message=_message(static, deeper),
-        related=(*static.related, *new),
+        related=_joined(static, deeper),
         fix=static.fix or (deeper.fix if is_same_rule and is_same_file else None),
     )
 

@@ -44,6 +44,15 @@ class File:
         """The functions around a node, innermost first, then the module."""
         return [each for each in self.ancestors(node) if isinstance(each, Function | ast.Module)]
 
+    def rows_of_function_at(self, row: int) -> range:
+        """The innermost function around a line that is not the body of `pl.when` or the like."""
+        spans = [
+            range(node.lineno, (node.end_lineno or node.lineno) + 1)
+            for node in self.parents
+            if isinstance(node, Function) and node.args.args
+        ]
+        return min((span for span in spans if row in span), key=len, default=range(row, row + 1))
+
     def node_at(self, location: Location) -> Node | None:
         """The node with just that span, else the largest that starts there."""
         nodes = [n for n in self.parents if isinstance(n, ast.expr | ast.stmt)]

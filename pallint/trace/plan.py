@@ -58,9 +58,12 @@ class Plan:
         """A module that has nothing to trace may well need a package that is optional."""
         if not isinstance(record, Failure) or not record.text.startswith("ModuleNotFoundError"):
             return False
-        idle = (module.filename for module, attempts in self._attempts.items() if not attempts)
         importer = record.trail[-1].filename if record.trail else ""
-        return importer in idle and not self._outlines[importer] and "jax" not in record.text
+        # The `__init__.py` of a package is imported on the way to each module inside it.
+        prefix = importer.removesuffix("__init__.py")
+        wanted = [m for m in self._attempts if m.filename and m.filename.startswith(prefix)]
+        is_idle = not any(self._attempts[m] or self._outlines[m.filename or ""] for m in wanted)
+        return bool(importer and wanted) and is_idle and "jax" not in record.text
 
     def _add(self, trial: Trial, launches: Iterable[LaunchOutline] = ()) -> None:
         places = tuple(

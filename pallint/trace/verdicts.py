@@ -16,6 +16,7 @@ LAUNCH_LABEL = "the launch"
 _Key = tuple[str, Place]
 _MOST_RELATED = 8
 _MOST_CALLERS = 2
+_MOST_FOLLOWED = 4  # related places whose names are followed to their values
 # The likeliest first: if an error has no line of its own, the first clue is its place.
 _CLUES = (
     functions.in_index_map,
@@ -24,6 +25,8 @@ _CLUES = (
     set_up.in_parts,
     set_up.in_arguments,
     set_up.in_calls,
+    set_up.in_operands,
+    functions.under_jit,
 )
 # These fail where the ref is used, but what has to change is its declaration.
 _ABOUT_THE_SET_UP = ("tiling-rank", "tiling-divisibility", "swizzle-mismatch")
@@ -42,6 +45,7 @@ _NOT_ABOUT_TYPES = (
     "unknown-",
     "when-loop",
 )
+_NOT_ABOUT_SIZES = ("missing-commit-smem", "result-stored-in-input")
 _CHOOSE_A_TARGET = (
     "This is wrong on a TPU only, and the launch does not show its backend: "
     "choose one with `--target`."
@@ -84,6 +88,9 @@ class Verdicts:
         problem, context = found.problem, found.context
         place = self._files.place(problem.location or context.site)
         related = self._related(problem.related)
+        if problem.location and problem.rule not in _NOT_ABOUT_SIZES:
+            for each in [place, *(note.place for note in related[:_MOST_FOLLOWED])]:
+                related += names.constants_behind(each, self._files)
         if key := self._rejections.get((problem.rule, context.site, context.chip)):
             known = self._found[key]
             notes = [Related(problem.message, place), *known.related, *related]
@@ -91,6 +98,8 @@ class Verdicts:
             return
         evidence = cast(Evidence, problem.evidence)
         finding = rule(problem.rule).finding(place, problem.message, evidence=evidence)
+        if not problem.is_certain:
+            finding = finding._replace(severity="warning")
         self._add(finding._replace(related=self._tidy(related, place, context)), context)
 
     def _add(self, finding: Finding, context: Context | None) -> None:
@@ -149,7 +158,7 @@ class Verdicts:
     ) -> list[Related]:
         text = f"{wording.detail(failure.text)} {failure.operation}"
         found = names.dtype_mentions(text, place, context, self._files)
-        for each in [place, *(note.place for note in related[:4])]:
+        for each in [place, *(note.place for note in related[:_MOST_FOLLOWED])]:
             found += names.constants_behind(each, self._files)
         outer = [at for at in context.callers if at.row != context.site.row]
         return found + self._related(("with these arguments", at) for at in outer[:1])
@@ -165,11 +174,12 @@ class Verdicts:
     def _tidy(
         self, related: Iterable[Related], place: Place, context: Context | None = None
     ) -> tuple[Related, ...]:
-        """Each place once, and the launch last."""
+        """Each line once, and the launch last."""
         launch = self._files.place(context.site) if context else place
-        distinct: dict[Place, Related] = {}
+        distinct: dict[tuple[str, int, int], Related] = {}
         for note in related:
             if note.place not in (place, launch) and len(distinct) < _MOST_RELATED:
-                distinct.setdefault(note.place, note)
+                start, end = note.place.span
+                distinct.setdefault((note.place.filename, start.row, end.row), note)
         last = [Related(LAUNCH_LABEL, launch)] if launch != place else []
         return (*distinct.values(), *last)

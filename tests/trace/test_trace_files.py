@@ -71,6 +71,8 @@ MODULES = {
     """,
     "test_needs_more.py": "import absent",
     "torch_bridge.py": "import absent",
+    "bridge/__init__.py": "import absent",
+    "bridge/ops.py": "",
     "crashes.py": COMMON + "    pl.pallas_call(copy, ())\n    import os\n    os.abort()\n",
     "exits.py": COMMON + "    pl.pallas_call(copy, ())\n    raise SystemExit(3)\n",
     "raises.py": COMMON + "    pl.pallas_call(copy, ())\n    print('noise')\n    import absent\n",
@@ -139,7 +141,7 @@ def test_removed_api_outside_a_launch_is_located(shared_project, result):
     assert in_file(shared_project, result, "old.py") == expected
 
 
-@pytest.mark.parametrize("name", ["test_needs_more.py", "torch_bridge.py"])
+@pytest.mark.parametrize("name", ["test_needs_more.py", "torch_bridge.py", "bridge/__init__.py"])
 def test_tests_and_modules_without_a_launch_may_lack_a_package(shared_project, result, name):
     assert in_file(shared_project, result, name) == []
 

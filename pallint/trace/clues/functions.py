@@ -18,8 +18,11 @@ _ABOUT_VALUES = (
     "ref-index-out-of-range",
     "semaphore-wrong-ref",
     "store-mismatch",
+    "tpu-unaligned-access",
     "wgmma-operands",
 )
+_TRACED_ARGUMENT = re.compile(r"JitTracer|DynamicJaxprTracer|for jit\b|captures constants")
+_MOST_CALLERS = 3
 _CONSTANT_ARRAY = re.compile(r"\w+\.(?:as)?array\(|n(?:p|umpy)\.")
 
 
@@ -87,9 +90,23 @@ def near_error(rule_name: str, failure: Failure, _: Context, files: Files) -> It
         named = [each for each in file.parents if isinstance(each, Function) and each.name == name]
         for nearest in sorted(named, key=lambda each: abs(each.lineno - node.lineno))[:1]:
             yield Related(f"`{name}` is defined here", file.place_of(nearest))
-    if rule_name in _ABOUT_VALUES and not failure.operation:
+    if rule_name in _ABOUT_VALUES and (failure.operation or "dma_").startswith("dma_"):
         is_store = isinstance(parent, ast.Assign | ast.AugAssign)
         yield from assignments(file, parent if parent and is_store else node)
+
+
+def under_jit(_: str, failure: Failure, context: Context, files: Files) -> Iterator[Related]:
+    """The `jit` that makes a tracer of an argument which the launch needs as a Python value."""
+    if failure.stage != "trace" or not _TRACED_ARGUMENT.search(failure.text):
+        return
+    for at in context.callers[:_MOST_CALLERS]:
+        file, node = files[at.filename], files.node_at(at)
+        for scope in file.scopes(node) if node else ():
+            for decorator in getattr(scope, "decorator_list", ()):
+                if re.search(r"\bjit\b", ast.unparse(decorator)):
+                    yield Related(
+                        "this traces all but the static arguments", file.place_of(decorator)
+                    )
 
 
 def _results(function: ast.AST) -> list[ast.expr]:

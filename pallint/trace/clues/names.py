@@ -11,7 +11,10 @@ from pallint.trace.worker.records import Context
 
 MOST_OF_A_KIND = 3
 _ORDINARY_DTYPES = ("float32", "int32", "bool", "key")
-_ARITHMETIC = ("ds", "dslice", "min", "max", "cdiv", "program_id", "axis_index")
+_ARITHMETIC = (
+    *("arange", "axis_index", "broadcasted_iota", "cdiv", "ds", "dslice", "len", "max", "min"),
+    *("multiple_of", "num_programs", "program_id", "range", "rem", "slice"),
+)
 
 
 def callee(node: ast.AST | None) -> str | None:
@@ -63,22 +66,48 @@ def assignments(file: File, node: ast.AST) -> list[Related]:
 
 
 def constants_behind(place: Place, files: Files) -> list[Related]:
-    """Where the sizes that some lines use are written down."""
+    """Where the sizes, offsets and Python loops that some lines use are written down."""
     file = files[place.filename]
     rows = range(place.span.start.row, place.span.end.row + 1)
     names = [name for name in names_in(file.tree) if name.lineno in rows]
-    found, seen = [], set()
+    literal: list[Related] = []
+    derived: list[Related] = []
+    seen = set()
     for name in names:
-        source = binding(file, name) if isinstance(name.ctx, ast.Load) else None
-        value = source.value if isinstance(source, ast.Assign) else _default(file, source)
+        source = _loop_over(file, name) or binding(file, name)
+        value = _value_of(file, source) if isinstance(name.ctx, ast.Load) else None
         if source is None or value is None or source in seen or not _is_arithmetic(value):
             continue
         seen.add(source)
+        note = Related(f"`{name.id}` is set here", file.place_of(source))
         numbers = (each.value for each in ast.walk(value) if isinstance(each, ast.Constant))
         if any(type(number) is int and number > 1 for number in numbers):
-            found.append(Related(f"`{name.id}` is set here", file.place_of(source)))
+            literal.append(note)
+        elif _is_size(source, value):
+            derived.append(note)
         names += names_in(value)
-    return found[:MOST_OF_A_KIND]
+    return [*literal, *derived][:MOST_OF_A_KIND]
+
+
+def _loop_over(file: File, name: ast.Name) -> ast.expr | None:
+    loops = (node for node in file.ancestors(name) if isinstance(node, ast.For))
+    return next((n.iter for n in loops if name.id in [t.id for t in names_in(n.target)]), None)
+
+
+def _value_of(file: File, source: ast.AST | None) -> ast.expr | None:
+    if isinstance(source, ast.expr):
+        return source
+    return source.value if isinstance(source, ast.Assign) else _default(file, source)
+
+
+def _is_size(source: ast.AST, value: ast.expr) -> bool:
+    """Unpacking a shape, naming a program id and loading from a ref leave little to get wrong."""
+    if isinstance(source, ast.Assign) and not isinstance(source.targets[0], ast.Name):
+        return False
+    subscripts = (node.value for node in ast.walk(value) if isinstance(node, ast.Subscript))
+    is_load = any(not isinstance(each, ast.Attribute) for each in subscripts)
+    is_plain = isinstance(value, ast.Attribute | ast.Lambda | ast.Constant)
+    return not (is_load or is_plain) and callee(value) not in ("program_id", "axis_index")
 
 
 def _is_arithmetic(value: ast.expr) -> bool:

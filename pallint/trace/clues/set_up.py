@@ -15,7 +15,7 @@ from pallint.trace.worker.sizes import size_text
 _OUTPUTS, _SCRATCH = ("out_shape", "out_type"), ("scratch_shapes", "scratch_types")
 # The arguments of the launch that each rule is about.
 _ARGUMENTS = {
-    "collective-id-mismatch": ("collective_id",),
+    "collective-id-mismatch": ("collective_id", "compiler_params"),
     "dimension-semantics": ("dimension_semantics",),
     "grid-spec-conflict": ("grid", "in_specs", "out_specs", "scratch_shapes"),
     "index-map-arity": ("grid", "num_scalar_prefetch"),
@@ -56,6 +56,19 @@ _CALLS = {
     "sharded-operand": "shard_map",
     "wgmma-operands": "wgmma",
 }
+# The rules in which the shape of a block or of scratch may be at fault, or that of an operand.
+_ABOUT_SHAPES = (
+    "dma-invalid-operands",
+    "kernel-rejected",
+    "mgpu-array-size",
+    "mgpu-copy-operands",
+    "store-mismatch",
+    "tpu-unaligned-access",
+    "tpu-unsupported-layout",
+    "triton-dot",
+    "triton-power-of-two",
+)
+_ABOUT_OPERANDS = ("tpu-block-alignment", "tpu-smem-capacity", "tpu-vmem-capacity")
 _SMALL_SHARE = 1 / 8  # of the largest buffer; a smaller one is not worth shrinking
 
 
@@ -73,6 +86,8 @@ def in_parts(rule_name: str, failure: Failure, context: Context, files: Files) -
         chosen = [part for part in there if _weight(part) >= _weight(there[0]) * _SMALL_SHARE]
     elif rule_name == "kernel-rejected" and not failure.trail:
         chosen = [part for part in context.parts if part.kind == "params"]
+    elif rule_name in _ABOUT_SHAPES and failure.trail:
+        chosen = [part for part in context.parts if _is_named(part, failure)]
     else:
         kinds = _PARTS.get(rule_name, ())
         chosen = [part for kind in kinds for part in context.parts if part.kind == kind]
@@ -81,6 +96,14 @@ def in_parts(rule_name: str, failure: Failure, context: Context, files: Files) -
     for part in chosen:
         notes.setdefault(part.location, Related(_label(part), files.place(part.location)))
     return list(notes.values())[:MOST_OF_A_KIND]
+
+
+def _is_named(part: Part, failure: Failure) -> bool:
+    """Whether the error quotes the shape of a buffer, as `(8, 128)` or as `[8,128]`."""
+    quoted = re.findall(
+        r"[(\[](\d[\d,]*?),?[)\]]", (failure.text + failure.operation).replace(" ", "")
+    )
+    return part.kind in ("block", "scratch") and ",".join(map(str, part.shape)) in quoted
 
 
 def _weight(part: Part) -> int:
@@ -122,3 +145,18 @@ def in_calls(rule_name: str, failure: Failure, context: Context, files: Files) -
     calls = [node for node in file.parents if isinstance(node, ast.Call) and callee(node) == name]
     for nearest in sorted(calls, key=lambda call: abs(call.lineno - at.row))[:1]:
         yield Related(f"`{name}` is called here", file.place_of(nearest))
+
+
+def in_operands(
+    rule_name: str, failure: Failure, context: Context, files: Files
+) -> Iterator[Related]:
+    """An operand without a spec is its own block, so the array itself may have to change."""
+    has_specs = any(part.kind == "block" for part in context.parts)
+    if rule_name in _ABOUT_OPERANDS and (rule_name == "tpu-smem-capacity" or not has_specs):
+        for at in dict.fromkeys(context.callers[:2]):
+            file, call = files[at.filename], files.node_at(at)
+            outer = file.parents.get(call) if call else None
+            call = outer if isinstance(outer, ast.Call) and outer.func is call else call
+            if isinstance(call, ast.Call) and call.args:
+                yield Related("the operands", file.place_of(call.args[0]))
+                yield from (note for each in call.args for note in assignments(file, each))

@@ -78,7 +78,9 @@ class Checker:
             return None
         chip = STATE.request.chips[family_of(backend)]
         values = [None] * len(avals)
-        launch = CapturedLaunch(primitive, params, avals, backend, chip, call.site, values, mesh)
+        launch = CapturedLaunch(
+            primitive, params, avals, backend, chip, call.site, values, mesh, call.surroundings
+        )
         if call.expects_error:
             if not params["interpret"]:
                 apart(call, backend, lambda: lower(launch))
@@ -164,7 +166,8 @@ class Checker:
             if STATE.request.inspect:
                 description = proofs.describe(pending.launch)
                 STATE.emit(Checked(pending.context, pending.stage, description))
-            return proofs.prove(pending.launch)
+            # A compiler that has accepted the launch knows best what fits.
+            return proofs.prove(pending.launch, is_known_to_fit=pending.stage == "compile")
 
         # A kernel that JAX rejects may be too malformed to reason about, and has its finding.
         self._collect(pending, prove, is_quiet=pending.stage == "trace")
@@ -226,6 +229,7 @@ def _fingerprint(launch: CapturedLaunch, call: Call, is_split: bool) -> str:
         call.site,
         call.attempt and call.attempt.id,
         is_split,
+        call.surroundings,
         launch.in_avals,
         getattr(params.get("grid_mapping"), "grid", None),
         [(each.block_shape, each.pipeline_mode, str(each.index_map_jaxpr)) for each in mappings],

@@ -213,6 +213,18 @@ def hide_from_tracebacks(folder: str) -> None:
     traceback_util.register_exclusion(folder)
 
 
+@contextmanager
+def own_source_positions() -> Iterator[None]:
+    """In a backward pass, JAX gives each new equation the position of the forward one."""
+    holder = source_info_util._source_info_context
+    outer = holder.context
+    holder.context = source_info_util.SourceInfo(None, outer.name_stack)
+    try:
+        yield
+    finally:
+        holder.context = outer
+
+
 def source_frames(source_info: Any) -> list[tuple[CodeType, int]]:
     """The Python frames that made an equation, innermost first."""
     made_in = source_info.traceback

@@ -16,6 +16,7 @@ from .entry_syntax import type_of
 from .frames import adopt, definition_of, expects_error, is_jax_file, user_stack
 from .records import Checked, Event
 from .state import STATE, Call
+from .surroundings import surroundings_of
 
 _BODY_NAMES = ("kernel", "body")
 _OUTPUT_NAMES = ("out_shape", "out_type")
@@ -101,6 +102,8 @@ class _Launch:
             call.kernel = definition_of(args[0])
         else:
             call.operands = tuple(map(type_of, jax.tree.leaves(args)))
+            has_one_result = hasattr(self._outputs, "shape")
+            call.surroundings = surroundings_of(sys._getframe(1), has_one_result)
         if self._function is None:
             return self._stand_in(call)
         return self._guarded(
@@ -110,7 +113,7 @@ class _Launch:
     @staticmethod
     def _guarded(call: Call, action: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         try:
-            with STATE.calling(call):
+            with STATE.calling(call), jax_private.own_source_positions():
                 return action()
         except Exception as error:
             if call.expects_error or failures.is_from_running(error):

@@ -27,6 +27,16 @@ class Problem:
     location: Location | None  # None: at the launch
     related: tuple[tuple[str, Location], ...] = ()
     evidence: str = "traced"
+    is_certain: bool = True  # a warning otherwise
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the function around a launch shows of its arrays."""
+
+    # For each output of which only parts are used: the subscripts that select them.
+    kept: dict[int, tuple[tuple[Any, ...], ...]] = field(default_factory=dict)
+    handles_tail: bool = False  # it deals with the end of an operand itself
 
 
 @dataclass
@@ -41,6 +51,7 @@ class CapturedLaunch:
     location: Location
     values: list[Any] = field(default_factory=list)  # per operand: a NumPy array, or None
     mesh: Any = None  # of the enclosing shard_map
+    surroundings: Surroundings = field(default_factory=Surroundings)
 
 
 @dataclass(frozen=True)

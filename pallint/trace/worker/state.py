@@ -8,7 +8,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .records import Attempt, Checked, Context, Location, Part, Record, Request, encode
+from .records import (
+    Attempt,
+    Checked,
+    Context,
+    Location,
+    Part,
+    Record,
+    Request,
+    Surroundings,
+    encode,
+)
 
 PALLAS_PACKAGES = ("jax.pallas", "jax.experimental.pallas")
 
@@ -34,6 +44,7 @@ class Call:
     settings: dict[Any, Any] = field(default_factory=dict)  # JAX's thread-local options
     expects_error: bool = False  # it stands in a block such as `with pytest.raises(...)`
     attempt: Attempt | None = None
+    surroundings: Surroundings = field(default_factory=Surroundings)
     has_failed: bool = False
     mismatch: Mismatch | None = None
 

@@ -17,16 +17,16 @@ def limited(size):
 @finds("tpu-vmem-capacity", "x_ref (8192, 128) takes 2 x 4 MiB")
 def test_a_narrow_block_is_padded_to_128_lanes(bug):
     spec = pl.BlockSpec((8192 if bug else 4096, 1), lambda i: (i, 0))  # blamed
-    grid = (2 if bug else 4,)
+    grid = (2**13 if bug else 2**14,)
     call = pl.pallas_call(
         copy,
-        f32(16384, 1),
+        f32(2**26, 1),
         grid=grid,
         in_specs=[spec],
         out_specs=spec,
         compiler_params=limited(10 * MIB),
     )
-    return call(ones(16384, 1))
+    return call(ones(2**26, 1))
 
 
 @finds("tpu-vmem-capacity", "`vmem_limit_bytes` allows 6 MiB")
@@ -106,3 +106,25 @@ def test_a_block_that_never_moves_has_one_buffer():
         compiler_params=limited(5 * MIB),
     )
     assert problems_of(call, f32(16384, 128), f32(16, 128)) == []
+
+
+@pytest.mark.parametrize(
+    ("shape", "verdicts"),
+    [((2**20, 128), [True]), ((16384, 128), [False]), ((16384, 1), [])],
+    ids=["too large for VMEM", "may stay in VMEM", "laid out anew in VMEM"],
+)
+def test_blocks_surely_count_against_the_limit_only_if_their_array_is_in_hbm(shape, verdicts):
+    spec = pl.BlockSpec((8192, shape[1]), lambda i: (i, 0))
+    options = {"in_specs": [spec], "out_specs": spec, "compiler_params": limited(10 * MIB)}
+    call = pl.pallas_call(copy, f32(*shape), grid=(shape[0] // 8192,), **options)
+    assert [problem.is_certain for problem in problems_of(call, f32(*shape))] == verdicts
+
+
+def test_scratch_that_only_hands_a_value_on_takes_no_room():
+    def kernel(x_ref, y_ref, between):
+        copy(x_ref, between)
+        copy(between, y_ref)
+
+    scratch, x = [pltpu.VMEM((2048, 1024), jnp.float32)], f32(2048, 1024)
+    call = pl.pallas_call(kernel, x, scratch_shapes=scratch, compiler_params=limited(20 * MIB))
+    assert problems_of(call, x) == []

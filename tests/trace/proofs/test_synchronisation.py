@@ -308,3 +308,21 @@ def test_a_device_waits_for_two_neighbours_and_greets_one(bug):
         copy(x_ref, y_ref)
 
     return around_a_ring(kernel)
+
+
+@finds("mgpu-missing-wait", "while `wgmma` may still be reading it", **GPU)
+def test_a_pipeline_refills_what_wgmma_reads(bug):
+    tiled = plgpu.TilingTransform((8, 64)), plgpu.SwizzleTransform(128)
+
+    def kernel(x_gmem, y_gmem, total):
+        def step(_, block):
+            plgpu.wgmma(total, block, block)  # blamed
+            plgpu.wgmma_wait(1)  # blamed
+
+        delay = 0 if bug else 1
+        spec = plgpu.BlockSpec((64, 64), lambda k: (k, 0), transforms=tiled, delay_release=delay)
+        plgpu.emit_pipeline(step, grid=(4,), in_specs=[spec], max_concurrent_steps=2)(x_gmem)
+        y_gmem[...] = total[...]
+
+    call = plgpu.kernel(kernel, out_type=f32(64, 64), scratch_types=[plgpu.ACC((64, 64))])
+    return call(jnp.ones((256, 64), jnp.float16))

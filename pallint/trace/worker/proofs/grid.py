@@ -30,6 +30,7 @@ def check_grid(
     if not any(blocks.outside for blocks in operands):
         holes = [problem for blocks in outputs for problem in _holes(kernel, blocks)]
         inputs = [blocks for blocks in operands if blocks.operand.role == "input"]
+        inputs = [] if kernel.launch.surroundings.handles_tail else inputs
         yield from holes or [p for b in inputs for p in _dropped_tail(kernel, b, outputs)][:1]
 
 
@@ -78,10 +79,18 @@ def _sees_everything(kernel: Kernel, blocks: Blocks) -> bool:
 
 def _holes(kernel: Kernel, blocks: Blocks) -> Iterator[Problem]:
     operand = blocks.operand
-    if operand.aliased or not _sees_everything(kernel, blocks):
+    if operand.aliased or not _sees_everything(kernel, blocks) or not all(operand.wanted):
         return
-    for axis, size in enumerate(operand.shape):
-        if gap := blocks.gap(axis):
+    has_excused_gap = False
+    for axis, (size, wanted) in enumerate(zip(operand.shape, operand.wanted, strict=True)):
+        if not (gap := blocks.gap(axis)):
+            continue
+        is_handled = (
+            kernel.launch.surroundings.handles_tail and size - gap.start < operand.block[axis].size
+        )
+        if gap.start >= wanted.stop or is_handled:
+            has_excused_gap = True
+        else:
             message = (
                 f"no step of grid {kernel.grid} writes "
                 f"{span_text(gap.start, gap.stop, axis, operand.shape)} of `{operand.name}`, "
@@ -91,7 +100,8 @@ def _holes(kernel: Kernel, blocks: Blocks) -> Iterator[Problem]:
             is_tail = (gap.stop == size and blocks.distinct > 1) or blocks.steps.count == 1
             yield places.problem("grid-coverage", message, grid + spec if is_tail else spec + grid)
             return
-    if blocks.is_known and operand.is_tiled and (hole := blocks.first_hole()):
+    is_judged = blocks.is_known and operand.is_tiled and not has_excused_gap
+    if is_judged and (hole := blocks.first_hole()):
         box = [
             range(index * axis.size, min((index + 1) * axis.size, size))
             for index, axis, size in zip(hole, operand.block, operand.shape, strict=True)

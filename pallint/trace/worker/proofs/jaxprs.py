@@ -11,7 +11,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 from ..frames import WORKER_FOLDER, is_jax_file, location_of
-from ..jax_private import source_frames
+from ..jax_private import inner_jaxprs, source_frames
 from ..records import Location
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -28,6 +28,19 @@ def opened(jaxpr: Any) -> Any:
 
 def binders(jaxpr: Any) -> list[Any]:
     return [*opened(jaxpr).constvars, *opened(jaxpr).invars]
+
+
+def is_read(jaxpr: Any, var: Any) -> bool:
+    """Whether any equation does more with a ref than store to it."""
+    for eqn in jaxpr.eqns:
+        for position in (at for at, atom in enumerate(eqn.invars) if atom is var):
+            if eqn.primitive.name in ("cond", "scan"):
+                bodies, from_end = inner_jaxprs(eqn), position - len(eqn.invars)
+                if any(is_read(body, binders(body)[from_end]) for body in bodies):
+                    return True
+            elif eqn.primitive.name != "swap":
+                return True
+    return False
 
 
 def scan_split(params: dict[str, Any]) -> tuple[int, int]:

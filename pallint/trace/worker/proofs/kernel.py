@@ -1,7 +1,7 @@
 """One view of `pallas_call` and `mpmd_map` launches: a grid, operands and a body."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -41,6 +41,11 @@ class Operand:
     mapping: Any = None
     aliased: bool = False  # its contents outlive the launch, or come from before it
     table: Any = None  # a prefetched operand's values
+    kept: tuple[range, ...] | None = None  # of an output: the part that the caller uses, if known
+
+    @property
+    def wanted(self) -> tuple[range, ...]:
+        return tuple(map(range, self.shape)) if self.kept is None else self.kept
 
     @property
     def space(self) -> str:
@@ -168,7 +173,33 @@ def equations(jaxpr: Any) -> Iterator[Any]:
 
 
 def read_kernel(launch: CapturedLaunch) -> Kernel:
-    return _mesh_kernel(launch) if "meshes" in launch.params else _grid_kernel(launch)
+    kernel = _mesh_kernel(launch) if "meshes" in launch.params else _grid_kernel(launch)
+    batched = len(kernel.grid) - len(kernel.user_axes)
+    outputs = kernel.with_role("output")
+    for position, subscripts in launch.surroundings.kept.items():
+        # `vmap` adds leading axes, in a mesh kernel without a sign of how many.
+        if position < len(outputs) and not kernel.is_mesh:
+            outputs[position].kept = _hull(subscripts, outputs[position].shape, batched)
+    return kernel
+
+
+def _hull(
+    subscripts: Sequence[tuple[Any, ...]], shape: tuple[int, ...], batched: int
+) -> tuple[range, ...]:
+    """The smallest box around what the subscripts select."""
+    ends: list[list[int]] = [[] for _ in shape]
+    for subscript in subscripts:
+        parts: list[Any] = [
+            *[slice(None)] * batched,
+            *subscript,
+            *([] if ... in subscript else [...]),
+        ]
+        at = parts.index(...)
+        parts[at : at + 1] = [slice(None)] * (len(shape) - len(parts) + 1)
+        for axis, (part, size) in enumerate(zip(parts, shape, strict=False)):
+            chosen = range(size)[part if isinstance(part, slice) else slice(part, part + 1 or None)]
+            ends[axis] += [*chosen[:1], *chosen[-1:]]
+    return tuple(range(min(each, default=0), max(each, default=-1) + 1) for each in ends)
 
 
 def _concrete(launch: CapturedLaunch, position: int) -> Any:

@@ -1,7 +1,8 @@
 """A lower bound on the fast memory that a launch needs, and the limits that it must fit."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..jax_private import inner_jaxprs
@@ -13,6 +14,7 @@ from .kernel import Kernel, Operand
 from .places import Related
 
 _TPU_SMEM = 2**20
+_STATED = "vmem_limit_bytes"
 _LANES, _SUBLANES = 128, 8
 _RULES = {
     ("tpu", "vmem"): "tpu-vmem-capacity",
@@ -76,21 +78,16 @@ def operand_allocation(kernel: Kernel, blocks: Blocks) -> Allocation:
 
 
 def _is_kept(allocation: Allocation, jaxpr: Any, var: Any) -> bool:
-    """The TPU compiler drops VMEM scratch that nothing reads."""
+    """The TPU compiler drops VMEM scratch that nothing reads, or that only hands a value on."""
     is_scratch = allocation.operand is None or allocation.operand.role == "scratch"
-    return not is_scratch or allocation.space != "vmem" or _is_read(jaxpr, var)
+    if not is_scratch or allocation.space != "vmem":
+        return True
+    uses = (eqn for eqn in jaxpr.eqns if any(atom is var for atom in eqn.invars))
+    return jaxprs.is_read(jaxpr, var) and not all(_is_whole_access(eqn, var) for eqn in uses)
 
 
-def _is_read(jaxpr: Any, var: Any) -> bool:
-    for eqn in jaxpr.eqns:
-        for position in (at for at, atom in enumerate(eqn.invars) if atom is var):
-            if eqn.primitive.name in ("cond", "scan"):
-                bodies, from_end = inner_jaxprs(eqn), position - len(eqn.invars)
-                if any(_is_read(body, jaxprs.binders(body)[from_end]) for body in bodies):
-                    return True
-            elif eqn.primitive.name != "swap":
-                return True
-    return False
+def _is_whole_access(eqn: Any, var: Any) -> bool:
+    return eqn.primitive.name in ("get", "swap") and eqn.outvars[0].aval.shape == var.aval.shape
 
 
 def _scoped(kernel: Kernel, jaxpr: Any, space: str) -> list[Allocation]:
@@ -147,31 +144,67 @@ def budgets(kernel: Kernel, operands: list[Blocks]) -> list[Budget]:
         shared = _dot_operand(kernel) if kernel.backend == "triton" else within("smem")
         return [Budget("smem", "shared memory", shared, chip["shared_memory"], chip["name"])]
     found = [Budget("vmem", "VMEM", within("vmem"), chip["vmem"], chip["name"])]
-    if stated := kernel.setting("vmem_limit_bytes"):
-        found.insert(0, Budget("vmem", "VMEM", within("vmem"), int(stated), "vmem_limit_bytes"))
+    if stated := kernel.setting(_STATED):
+        found.insert(0, Budget("vmem", "VMEM", within("vmem"), int(stated), _STATED))
     return [*found, Budget("smem", "SMEM", within("smem"), _TPU_SMEM, chip["name"])]
 
 
 def check_memory(kernel: Kernel, operands: list[Blocks]) -> Iterator[Problem]:
-    exceeded = {b.space: b for b in reversed(budgets(kernel, operands)) if b.used > b.limit}
-    for budget in exceeded.values():
-        largest = sorted(budget.allocations, key=lambda allocation: -allocation.total)[:4]
-        parts = ", ".join(
-            f"{each.name} {each.padded_shape} takes "
-            + (f"{each.buffers} x " if each.buffers > 1 else "")
-            + size_text(each.size)
-            for each in largest
-        )
-        is_stated = budget.limit_name == "vmem_limit_bytes"
-        limit = "`vmem_limit_bytes` allows" if is_stated else f"{budget.limit_name} has"
-        message = (
-            f"the kernel needs at least {size_text(budget.used)} of {budget.label}, and {limit} "
-            f"{size_text(budget.limit)}: {parts}"
-        )
-        blamed = [place for each in largest for place in _places(kernel, each)]
-        if is_stated:
-            blamed += places.argument("the limit", kernel.launch.location, "vmem_limit_bytes")
-        yield places.problem(_RULES[kernel.backend, budget.space], message, blamed)
+    problems: dict[str, Problem] = {}
+    for budget in budgets(kernel, operands):
+        likely = sure = budget
+        if budget.limit_name == _STATED:
+            # XLA may hold a whole operand in VMEM, outside the limit, and then copies no blocks.
+            # It does so for arrays that it has to lay out anew, and for results of earlier ops.
+            sure = _without(budget, lambda operand: _fits_in_vmem(kernel, operand))
+            likely = _without(budget, lambda o: _fits_in_vmem(kernel, o) and not _is_aligned(o))
+        known = problems.get(budget.space)
+        if sure.used > sure.limit and not (known and known.is_certain):
+            problems[budget.space] = _exceeded(kernel, sure)
+        elif likely.used > likely.limit and not known:
+            problem = _exceeded(kernel, likely)
+            message = f"{problem.message}; it fits only if XLA keeps the whole arrays in VMEM"
+            problems[budget.space] = replace(problem, message=message, is_certain=False)
+    yield from problems.values()
+
+
+def _without(budget: Budget, is_exempt: Callable[[Operand], bool]) -> Budget:
+    kept = [
+        each
+        for each in budget.allocations
+        if each.operand is None or each.operand.role == "scratch" or not is_exempt(each.operand)
+    ]
+    return budget._replace(allocations=kept)
+
+
+def _fits_in_vmem(kernel: Kernel, operand: Operand) -> bool:
+    size = math.prod(operand.shape) * jaxprs.item_bits(operand.aval.dtype) // 8
+    return bool(size < kernel.launch.chip["vmem"])
+
+
+def _is_aligned(operand: Operand) -> bool:
+    tiles = zip(reversed(operand.shape), (_LANES, _SUBLANES), strict=False)
+    return all(size % tile == 0 for size, tile in tiles)
+
+
+def _exceeded(kernel: Kernel, budget: Budget) -> Problem:
+    largest = sorted(budget.allocations, key=lambda allocation: -allocation.total)[:4]
+    parts = ", ".join(
+        f"{each.name} {each.padded_shape} takes "
+        + (f"{each.buffers} x " if each.buffers > 1 else "")
+        + size_text(each.size)
+        for each in largest
+    )
+    is_stated = budget.limit_name == _STATED
+    limit = f"`{_STATED}` allows" if is_stated else f"{budget.limit_name} has"
+    message = (
+        f"the kernel needs at least {size_text(budget.used)} of {budget.label}, and {limit} "
+        f"{size_text(budget.limit)}: {parts}"
+    )
+    blamed = [place for each in largest for place in _places(kernel, each)]
+    if is_stated:
+        blamed += places.argument("the limit", kernel.launch.location, _STATED)
+    return places.problem(_RULES[kernel.backend, budget.space], message, blamed)
 
 
 def _places(kernel: Kernel, allocation: Allocation) -> list[Related]:

@@ -15,7 +15,7 @@ from .steps import MOST_STEPS, Steps
 _RULES_WITH_DATA = ("ref-index-out-of-range", "dma-unpaired")
 
 
-def prove(launch: CapturedLaunch) -> list[Problem]:
+def prove(launch: CapturedLaunch, is_known_to_fit: bool = False) -> list[Problem]:
     kernel = read_kernel(launch)
     if 0 in kernel.grid:
         return []
@@ -23,8 +23,11 @@ def prove(launch: CapturedLaunch) -> list[Problem]:
         steps = Steps(kernel)
         operands = [Blocks(operand, steps) for operand in kernel.operands]
         body = _check_body(kernel, steps, operands)
-        problems = [*check_memory(kernel, operands), *check_grid(kernel, operands, body.workspaces)]
-    problems += [*body.problems, *_limits(kernel, steps, body)]
+        problems = [] if is_known_to_fit else [*check_memory(kernel, operands)]
+        in_grid = [*check_grid(kernel, operands, body.workspaces)]
+    # An index map that sends steps to the wrong block also makes them overwrite one another.
+    in_body = [each for each in body.problems if not in_grid or each.rule != "accumulator-reset"]
+    problems += [*in_grid, *in_body, *_limits(kernel, steps, body)]
     distinct = {(problem.rule, problem.location): problem for problem in reversed(problems)}
     return list(reversed(distinct.values()))
 

@@ -102,6 +102,24 @@ def _check_flights(state: State, op: Op, view: View, box: Box, writes: bool) -> 
             state.problems[key] = places.problem(rule, message, blamed)
 
 
+def _check_tensor_cores(state: State, op: Op, buffer: Buffer, box: Box) -> None:
+    for flight in state.multiplying:
+        is_read = flight.buffer is buffer and flight.box is not None and overlap(flight.box, box)
+        if is_read and state.is_new(key := ("wgmma", flight.op)):
+            wait = state.last_wgmma_wait
+            blamed = flight.op.at("this reads it until `wgmma_wait(0)`")
+            blamed += wait.at("this leaves it running") if wait else []
+            if op.in_pipeline:
+                what = "refills a block, which has no `delay_release`,"
+                keywords = "delay_release", "in_specs", "max_concurrent_steps"
+                blamed += places.pipeline_arguments(op.location, *keywords)
+            else:
+                what = f"overwrites {buffer.region(box)}"
+                blamed += op.at("overwritten here")
+            message = f"{state.moment.text} {what} while `wgmma` may still be reading it"
+            state.problems[key] = places.problem("mgpu-missing-wait", message, blamed)
+
+
 def _completes(counters: dict[Box, Any], flight: Any) -> bool:
     return any(flight in credit.flights for each in counters.values() for credit in each.credits)
 
@@ -205,6 +223,7 @@ def store(
     replaces = exact and state.certain and reach.mask is None
     if replaces:
         _check_flights(state, op, view, box, writes=True)
+        _check_tensor_cores(state, op, buffer, box)
         _check_race(state, op, buffer, box, value, atomic)
     if replaces and buffer.tracked and not atomic:
         state.ledger.write(buffer, box, value.sources, op, state.moment)

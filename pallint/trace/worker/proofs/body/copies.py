@@ -103,7 +103,8 @@ def counter(state: State, op: Op, view: View, known: bool = True) -> Counter | N
 
 def report(state: State, rule: str, message: str, op: Op, buffer: Buffer) -> None:
     """Reports a semaphore or barrier once, and stops counting it."""
-    if not op.in_pipeline and not state.hangs:
+    is_known_to_stray = ("range", op.location) in state.problems
+    if not op.in_pipeline and not state.hangs and not is_known_to_stray:
         earlier = state.problems.pop(("copy", op), None)
         blamed = [
             *op.at("here"),

@@ -115,8 +115,10 @@ def padding(ref: Ref, name: str, shape: tuple[int, ...], axis: int, stop: int) -
 
 
 def _wait(state: State, op: Op, operands: list[Any]) -> list[Any]:
-    (_, target, semaphore, _), _ = _ends(state, op, operands)
+    (_, target, semaphore, other), _ = _ends(state, op, operands)
     assert target is not None
+    if other and other.buffer.ref.role == "scratch":
+        other.buffer.ref.changes[op] = None  # a wait for one end may be meant for both
     size = target.size
     count = semaphore and copies.counter(state, op, semaphore, size is not None)
     if count and semaphore and size is not None:

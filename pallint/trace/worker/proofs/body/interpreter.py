@@ -153,6 +153,8 @@ def _run_scoped(state: State, op: Op, operands: list[Any]) -> list[Any]:
     if is_shared:
         state.shared[op, visit, "buffers"] = buffers
     results = run(state, body, [*operands, *buffers])
+    if any(buffer.ref.space == "regs" for buffer in buffers):
+        state.multiplying = []
     if not is_shared:
         for buffer in buffers:
             settle(state, buffer)
@@ -222,6 +224,7 @@ def _run_state(state: State, op: Op, operands: list[Any]) -> list[Any]:
             )
             access.store(state, op, whole_view(buffers[position]), operand)
     run(state, body, buffers)
+    state.multiplying = []  # an accumulator is awaited when its scope ends
     return [
         access.load(state, op, whole_view(buffer)) if isinstance(operand, Value) else buffer
         for operand, buffer in zip(operands, buffers, strict=True)

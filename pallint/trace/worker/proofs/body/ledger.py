@@ -87,6 +87,11 @@ class Ledger:
         others = (sources for target, _, _, sources in self._results if target is not ref)
         return not stores or bool(stores & self._excused) or any(stores & each for each in others)
 
+    def stores_from(self, output: Ref, buffer: Buffer) -> list[Op]:
+        """The stores whose values a buffer holds, if they depend on what an output was given."""
+        tokens = self._stores.get(output, 0)
+        return [entry.op for entry in buffer.entries.values() if entry.sources & tokens]
+
     def close(self) -> None:
         """Counts the sums in progress as used: the steps that would use them are not walked."""
         for entry in self._open.values():

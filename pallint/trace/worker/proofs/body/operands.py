@@ -124,7 +124,15 @@ class Supply:
 
     def _judge(self, buffer: Buffer) -> None:
         state = self.state
-        for axis, (valid, whole) in enumerate(zip(buffer.valid, buffer.whole, strict=True)):
+        matters = buffer.valid
+        if self.operand.kept is not None:
+            places_in_array = zip(self.operand.kept, buffer.offset, strict=True)
+            matters = clip(
+                matters, tuple(range(s.start - at, s.stop - at) for s, at in places_in_array)
+            )
+        if not all(matters):
+            return
+        for axis, (valid, whole) in enumerate(zip(matters, buffer.whole, strict=True)):
             for span in (range(valid.start), range(valid.stop, whole.stop)):
                 buffer.cells.write(
                     (*buffer.whole[:axis], span, *buffer.whole[axis + 1 :]), None, None, True
@@ -180,7 +188,7 @@ class Supply:
         if (
             is_memory
             and not touched
-            and all(self.operand.shape)
+            and all(self.operand.wanted)
             and not self.state.kernel.sized_by_data
         ):
             message = f"nothing is stored to `{ref.name}`"

@@ -9,9 +9,9 @@ from . import access
 from .buffers import Buffer
 from .cells import overlap
 from .ops import UNKNOWN, Op, Value
-from .state import State
+from .state import Flight, State
 from .values import dot
-from .views import View, whole_view
+from .views import View, number, whole_view
 
 Handler = Callable[[State, Op, list[Any]], list[Any]]
 _MATMUL = ((1,), (0,)), ((), ())
@@ -88,11 +88,13 @@ def check_committed(state: State, op: Op, view: View) -> None:
 def _wgmma(state: State, op: Op, operands: list[Any]) -> list[Any]:
     trees = ("acc_transforms_tree", "a_transforms_tree", "b_transforms_tree")
     transforms, _ = split_transforms(op, operands[3:], *trees)
-    factors = []
+    factors, state.multiplying = [], []  # each `wgmma` waits for those before it
     for operand, own in zip(operands[1:3], transforms[1:], strict=True):
         if isinstance(operand, Buffer):
             view = access.view_of(state, op, operand, own)
             check_committed(state, op, view)
+            if view.is_exact and state.certain and not state.is_threaded:
+                state.multiplying.append(Flight(op, view.buffer, view.box, False))
             operand = access.load(state, op, view)
         factors.append(operand)
     garbage = dot(state.origins, op, factors[0], factors[1], _MATMUL)
@@ -102,7 +104,15 @@ def _wgmma(state: State, op: Op, operands: list[Any]) -> list[Any]:
     return []
 
 
+def _wgmma_wait(state: State, op: Op, operands: list[Any]) -> list[Any]:
+    state.last_wgmma_wait = op
+    if not (op.params["n"] if "n" in op.params else number(operands[0])):
+        state.multiplying = []
+    return []
+
+
 def _accumulator(state: State, op: Op, operands: list[Any]) -> list[Any]:
+    state.multiplying = []
     if not is_ref(op.eqn.invars[0].aval):
         return operands[:1]
     if op.name == "wgmma_accumulator_store":
@@ -123,4 +133,5 @@ HANDLERS: dict[str, Handler] = {
     "wgmma_accumulator_deref": _accumulator,
     "wgmma_accumulator_store": _accumulator,
     "wgmma_ref": _wgmma,
+    "wgmma_wait": _wgmma_wait,
 }

@@ -65,7 +65,9 @@ class State:
         self.barrier: Buffer | None = None  # of `get_barrier_semaphore`
         self.uncommitted: dict[tuple[Buffer, Box], Op] = {}  # SMEM stores since `commit_smem`
         self.groups: list[list[Flight]] | None = [[]]  # copies to GMEM; the last group is open
+        self.multiplying: list[Flight] = []  # what the last `wgmma` may still be reading
         self.last_gpu_wait: Op | None = None
+        self.last_wgmma_wait: Op | None = None
         self.last_commit: Op | None = None
         self.inputs: list[Ref] = []  # those that no output aliases
         self.scoped_refs: dict[Op, list[Ref]] = {}
@@ -138,5 +140,6 @@ class State:
     def lose_gpu_order(self) -> None:
         """For code that may commit stores and wait for copies unseen."""
         self.uncommitted.clear()
+        self.multiplying = []
         self.land(flight for group in self.groups or () for flight in group)
         self.groups = None

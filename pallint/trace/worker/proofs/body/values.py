@@ -89,7 +89,8 @@ def _elementwise(origins: Origins, op: Op, values: Sequence[Value], sources: int
     if name == "select_n":
         which = values[0].data
         if which is not None and which.min() == which.max():
-            return values[1 + min(max(int(which.max()), 0), len(values) - 2)]
+            chosen = values[1 + min(max(int(which.max()), 0), len(values) - 2)]
+            return chosen._replace(garbage=origins.passing(chosen.garbage, "mask", op))
     known = [value.data for value in values if value.data is not None]
     if len(known) == len(values) and name in ELEMENTWISE:
         return Value(compute(name, known, dtype), None, sources)

@@ -17,6 +17,7 @@ from .operands import Supply
 from .ops import UNKNOWN, Body
 from .schedule import steps_to_walk
 from .state import OutOfWork, State
+from .swaps import swapped_with_outputs
 from .tails import dropped_tails
 
 MOST_WORK = 150_000  # about one unit for each equation that is run
@@ -132,6 +133,7 @@ class Walk:
 
     def _conclude(self, finished: bool, skipped: bool) -> None:
         state = self.state
+        swapped = list(swapped_with_outputs(state, self.supplies))
         if finished and state.barrier:
             interpreter.settle(state, state.barrier)
         for supply in self.supplies:
@@ -147,6 +149,8 @@ class Walk:
         if finished and not any(key[0] == "never written" for key in state.problems):
             self._check_inputs()
         if finished and not state.problems:
+            state.problems |= {("swap", each.location): each for each in swapped}
+        if finished and not state.problems and not self.kernel.launch.surroundings.handles_tail:
             for problem in islice(dropped_tails(state.inputs, [s.ref for s in outputs]), 1):
                 state.problems["tail", None] = problem
         follows_data = any(
