@@ -32,7 +32,14 @@ def explain(words: tuple[str, ...], output_format: str) -> None:
     elif len(selected) > 1:
         write(sys.stdout, rule_table(rules))
     else:
-        _show("\n".join(map(rule_page, rules)))
+        _show(_choice_between(rules) + "\n".join(map(rule_page, rules)))
+
+
+def _choice_between(rules: list[Rule]) -> str:
+    if len(rules) < 2:
+        return ""
+    listed = "".join(f"- {rule.name}: {rule.summary}\n" for rule in rules)
+    return f"Several mistakes give this error; `pallint run SCRIPT` tells which.\n\n{listed}\n"
 
 
 def _rules_behind(text: str) -> list[Rule]:

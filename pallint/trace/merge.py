@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pallint.catalog.rules import rule
 from pallint.findings import Finding, Place, Related
 from pallint.trace.api_errors import API_RULES
 from pallint.trace.places import Files
@@ -11,6 +12,7 @@ from pallint.trace.wording import EVIDENCE
 _STRENGTH = ("static", "traced", "compiled", "simulated")
 _VAGUE = ("trace-failed", "kernel-rejected")
 _ABOUT_THE_RUN = ("internal-error", "partial-check", "launch-not-reached")
+_RAISES_NOTHING = "PAL9"
 # Reading explains these fully; JAX's own words add nothing.
 _SELF_EVIDENT = (*API_RULES, "syntax-error")
 # For each rule that tracing proves, the mistakes that lead to it.
@@ -71,7 +73,8 @@ def _likeness(static: Finding, deeper: Finding) -> int:
     # JAX stops at its first error, and words it as it likes: an error that reading has found
     # at the same place is its cause.
     is_raised = EVIDENCE.search(deeper.message) or deeper.name in (*_VAGUE, *API_RULES)
-    may_be_cause = static.severity == "error" and is_raised
+    is_silent = rule(static.name).code.startswith(_RAISES_NOTHING)
+    may_be_cause = static.severity == "error" and is_raised and not is_silent
     if not (is_same_rule or may_be_cause):
         return 0
     here, there = _places(static), _places(deeper)
@@ -79,8 +82,9 @@ def _likeness(static: Finding, deeper: Finding) -> int:
     is_loose = static.name in _SELF_EVIDENT or deeper.name in _VAGUE
     signs = (  # the weakest first
         is_same_rule and is_at_launch and any(_overlaps(each, there) for each in here),
+        static.name in API_RULES and deeper.name in _VAGUE and _overlaps(static.place, there),
         is_loose and may_be_cause and _overlaps(deeper.place, here),
-        static.name in _SELF_EVIDENT and _shares_row(static.place, [deeper.place]),
+        is_loose and _shares_row(static.place, [deeper.place]),
         _overlaps(static.place, [deeper.place]),
         is_same_rule and (_shares_row(static.place, there) or _shares_row(deeper.place, here)),
         is_same_rule and _shares_row(static.place, [deeper.place]),

@@ -25,9 +25,9 @@ _CLUES = (
     set_up.in_parts,
     set_up.in_arguments,
     set_up.in_calls,
-    set_up.in_operands,
-    functions.under_jit,
 )
+# These help to mend an error, but are never its place.
+_HINTS = (set_up.in_operands, set_up.in_settings, functions.under_jit, functions.in_signature)
 # These fail where the ref is used, but what has to change is its declaration.
 _ABOUT_THE_SET_UP = ("tiling-rank", "tiling-divisibility", "swizzle-mismatch")
 # How the names start of the rules for which sizes and dtypes are beside the point.
@@ -151,7 +151,8 @@ class Verdicts:
         place = next((note.place for note in [*leads, *given]), files.place(context.site))
         call = failure.trail[0] if failure.trail else context.site
         place = set_up.keyword_at_fault(failure, call, files) or place
-        return place, [*own, *given, *clues, *self._callers(failure.trail[1:])]
+        hints = [hint for find in _HINTS for hint in find(known.name, failure, context, files)]
+        return place, [*own, *given, *clues, *hints, *self._callers(failure.trail[1:])]
 
     def _sizes_and_dtypes(
         self, failure: Failure, context: Context, place: Place, related: Sequence[Related]

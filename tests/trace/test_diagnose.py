@@ -79,3 +79,9 @@ def test_an_error_is_cut_down_to_what_it_says_about_the_kernel(text, short):
 )
 def test_the_dtypes_of_an_entry(name, dtype):
     assert dtype_named(name) == dtype
+
+
+def test_an_error_with_several_causes_names_them_all():
+    found = rules_for_text("ValueError: Failed to infer a possible set of layouts.")
+    names = {"mgpu-array-size", "mgpu-layout-conflict", "tile-offset", "wgmma-operands"}
+    assert {each.name for each in found} == names

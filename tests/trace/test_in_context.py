@@ -8,6 +8,7 @@ from pallint.trace.session import run_program
 from tests.trace.planting import rows_of
 
 HEADER = """
+    from functools import partial
     from jax import ShapeDtypeStruct as Shape
     from jax.experimental.pallas import tpu as pltpu
     rows = pl.BlockSpec((8, 128), lambda i: (i, 0))
@@ -111,6 +112,42 @@ WRONG = {
     spec = pl.BlockSpec((1, 128, 8), lambda i: (i, 0, 0))  # blamed
     out = Shape((16, 128), jnp.float32)
     pl.pallas_call(kernel, out, grid=(2,), in_specs=[spec], out_specs=rows)(jnp.ones((2, 128, 8)))
+    """,
+    ),
+    "stale_step_count": (
+        "accumulator-reset",
+        """
+    def kernel(x_ref, y_ref, total, *, steps):
+        total[...] = jnp.where(pl.program_id(0) > 0, total[...], 0) + x_ref[...]
+
+        @pl.when(pl.program_id(0) == steps - 1)
+        def _():
+            y_ref[...] = total[...]  # blamed
+
+    x, total = jnp.ones((32, 128)), pltpu.VMEM((8, 128), jnp.float32)
+    body = partial(kernel, steps=x.shape[0] // 16)  # blamed
+    pl.pallas_call(body, x[:8], grid=(4,), in_specs=[rows], scratch_shapes=[total])(x)
+    """,
+    ),
+    "parameters_out_of_order": (
+        "kernel-rejected",
+        """
+    def kernel(x_ref, y_ref, scale):  # blamed
+        y_ref[...] = scale[...] = x_ref[...]  # blamed
+
+    x = jnp.ones((8, 128))
+    pl.pallas_call(partial(kernel, 2.0), x)(x)  # blamed
+    """,
+    ),
+    "parameters_in_a_dict": (
+        "removed-api",
+        """
+    def kernel(x_ref, y_ref):
+        y_ref[...] = x_ref[...]
+
+    x = jnp.ones((8, 128))
+    options = dict(mosaic=dict(vmem_limit_bytes=2**24))  # blamed
+    pl.pallas_call(kernel, x, compiler_params=options)(x)
     """,
     ),
     "copy_never_started": (

@@ -70,3 +70,8 @@ def test_weaker_evidence_does_not_replace_stronger():
         [read("tpu-vmem-capacity", at(3))], [compiled, traced("tpu-vmem-capacity", at(3))]
     )
     assert found.evidence == "compiled"
+
+
+def test_a_mistake_that_raises_nothing_is_not_the_cause_of_an_error():
+    static, raised = read("output-never-written", at(3)), traced("kernel-captures-array", at(3))
+    assert merge([static], [raised]) == [static, raised]

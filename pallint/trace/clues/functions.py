@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from pallint.findings import Related
-from pallint.trace.clues.names import assignments, binding, callee, names_in, own_nodes
+from pallint.trace.clues.names import assignments, binding, callee, names_in, own_nodes, partials_of
 from pallint.trace.diagnose import miscalled_function
 from pallint.trace.places import File, Files, Function, Node
 from pallint.trace.worker.records import Context, Failure
@@ -20,6 +20,15 @@ _ABOUT_VALUES = (
     "store-mismatch",
     "tpu-unaligned-access",
     "wgmma-operands",
+)
+_ABOUT_ROLES = (
+    "dma-invalid-operands",
+    "kernel-rejected",
+    "ref-used-as-value",
+    "semaphore-wrong-ref",
+    "store-mismatch",
+    "tpu-any-memory",
+    "tpu-scalar-vector-memory",
 )
 _TRACED_ARGUMENT = re.compile(r"JitTracer|DynamicJaxprTracer|for jit\b|captures constants")
 _MOST_CALLERS = 3
@@ -107,6 +116,25 @@ def under_jit(_: str, failure: Failure, context: Context, files: Files) -> Itera
                     yield Related(
                         "this traces all but the static arguments", file.place_of(decorator)
                     )
+
+
+def in_signature(
+    rule_name: str, failure: Failure, context: Context, files: Files
+) -> Iterator[Related]:
+    """Refs are passed by position, so a misused one may be another than its name says."""
+    if rule_name not in _ABOUT_ROLES or context.kernel is None or not failure.trail:
+        return
+    file, kernel = files[context.kernel.filename], files.node_at(context.kernel)
+    if not isinstance(kernel, Function):
+        return
+    rows = {at.row for at in failure.trail if at.filename == context.kernel.filename}
+    used = {name.id for name in names_in(kernel) if name.lineno in rows}
+    for number, parameter in enumerate(kernel.args.args, 1):
+        if parameter.arg in used:
+            yield Related(f"`{parameter.arg}` is parameter {number}", file.place_of(parameter))
+    for call in partials_of(file, kernel):
+        if len(call.args) > 1:
+            yield Related("this fills the first parameters", file.place_of(call))
 
 
 def _results(function: ast.AST) -> list[ast.expr]:

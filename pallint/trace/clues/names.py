@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from pallint.findings import Place, Related
-from pallint.trace.places import File, Files, Function
+from pallint.trace.places import File, Files, Function, Node
 from pallint.trace.worker.entry_syntax import dtype_named
 from pallint.trace.worker.records import Context
 
@@ -74,7 +74,7 @@ def constants_behind(place: Place, files: Files) -> list[Related]:
     derived: list[Related] = []
     seen = set()
     for name in names:
-        source = _loop_over(file, name) or binding(file, name)
+        source = _loop_over(file, name) or _bound_early(file, binding(file, name))
         value = _value_of(file, source) if isinstance(name.ctx, ast.Load) else None
         if source is None or value is None or source in seen or not _is_arithmetic(value):
             continue
@@ -94,6 +94,20 @@ def _loop_over(file: File, name: ast.Name) -> ast.expr | None:
     return next((n.iter for n in loops if name.id in [t.id for t in names_in(n.target)]), None)
 
 
+def partials_of(file: File, function: Function) -> list[ast.Call]:
+    calls = (n for n in file.parents if isinstance(n, ast.Call) and callee(n) == "partial")
+    return [call for call in calls if call.args and ast.unparse(call.args[0]) == function.name]
+
+
+def _bound_early(file: File, source: ast.Assign | ast.arg | None) -> Node | None:
+    """In place of a parameter, the value that a `partial` gives it."""
+    function = next(iter(file.scopes(source)), None) if source else None
+    if isinstance(source, ast.arg) and isinstance(function, Function):
+        keywords = (each for call in partials_of(file, function) for each in call.keywords)
+        return next((each.value for each in keywords if each.arg == source.arg), source)
+    return source
+
+
 def _value_of(file: File, source: ast.AST | None) -> ast.expr | None:
     if isinstance(source, ast.expr):
         return source
@@ -104,6 +118,8 @@ def _is_size(source: ast.AST, value: ast.expr) -> bool:
     """Unpacking a shape, naming a program id and loading from a ref leave little to get wrong."""
     if isinstance(source, ast.Assign) and not isinstance(source.targets[0], ast.Name):
         return False
+    if source is value:
+        return True
     subscripts = (node.value for node in ast.walk(value) if isinstance(node, ast.Subscript))
     is_load = any(not isinstance(each, ast.Attribute) for each in subscripts)
     is_plain = isinstance(value, ast.Attribute | ast.Lambda | ast.Constant)

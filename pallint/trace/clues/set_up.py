@@ -25,6 +25,7 @@ _ARGUMENTS = {
     "mgpu-mesh-names": ("grid_names", "cluster_names", "num_threads", "thread_name", "grid"),
     "non-integer-size": ("grid", "cost_estimate", "vmem_limit_bytes"),
     "program-id-axis": ("grid",),
+    "removed-api": ("compiler_params",),
     "shard-map-missing-vma": _OUTPUTS,
     "specs-structure": ("in_specs", "out_specs"),
     "store-mismatch": (*_OUTPUTS, *_SCRATCH),
@@ -68,7 +69,9 @@ _ABOUT_SHAPES = (
     "triton-dot",
     "triton-power-of-two",
 )
-_ABOUT_OPERANDS = ("tpu-block-alignment", "tpu-smem-capacity", "tpu-vmem-capacity")
+_ABOUT_OPERANDS = ("sharded-operand", "tpu-smem-capacity")
+_ABOUT_BLOCKS = ("tpu-block-alignment", "tpu-vmem-capacity")
+_WIDE_TYPE = re.compile(r"(?:\b|x)(?:[fiu]|u?int|float)64\b|64-bit")
 _SMALL_SHARE = 1 / 8  # of the largest buffer; a smaller one is not worth shrinking
 
 
@@ -130,7 +133,8 @@ def in_arguments(
     squeezed = re.sub("[_ ]", "", failure.text.lower())
     mentioned = [name for name in names if name.replace("_", "") in squeezed]
     if rule_name == "kernel-rejected":
-        mentioned = [name for name in keywords if "_" in name and name in failure.text]
+        said = failure.traceback if failure.text == "AssertionError: " else failure.text
+        mentioned = [name for name in keywords if "_" in name and name in said]
     for name in (mentioned or names)[:MOST_OF_A_KIND]:
         yield Related(f"`{name}` is given here", file.place_of(keywords[name]))
         yield from assignments(file, keywords[name])
@@ -152,11 +156,24 @@ def in_operands(
 ) -> Iterator[Related]:
     """An operand without a spec is its own block, so the array itself may have to change."""
     has_specs = any(part.kind == "block" for part in context.parts)
-    if rule_name in _ABOUT_OPERANDS and (rule_name == "tpu-smem-capacity" or not has_specs):
+    if rule_name in _ABOUT_OPERANDS or (rule_name in _ABOUT_BLOCKS and not has_specs):
         for at in dict.fromkeys(context.callers[:2]):
             file, call = files[at.filename], files.node_at(at)
             outer = file.parents.get(call) if call else None
             call = outer if isinstance(outer, ast.Call) and outer.func is call else call
             if isinstance(call, ast.Call) and call.args:
                 yield Related("the operands", file.place_of(call.args[0]))
-                yield from (note for each in call.args for note in assignments(file, each))
+                named = [*call.args, *([call.func] if isinstance(call.func, ast.Name) else [])]
+                yield from (note for each in named for note in assignments(file, each))
+
+
+def in_settings(_: str, failure: Failure, context: Context, files: Files) -> Iterator[Related]:
+    """64-bit types come from a setting, which may be far from the kernel."""
+    if not _WIDE_TYPE.search(failure.text + failure.operation):
+        return
+    for filename in dict.fromkeys(at.filename for at in (context.site, *context.callers)):
+        file = files[filename]
+        for node in file.parents:
+            first = node.args[0] if isinstance(node, ast.Call) and node.args else None
+            if first and getattr(first, "value", None) == "jax_enable_x64":
+                yield Related("this makes literals 64 bits wide", file.place_of(first))

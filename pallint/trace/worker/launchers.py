@@ -101,9 +101,10 @@ class _Launch:
         if is_decorating:
             call.kernel = definition_of(args[0])
         else:
-            call.operands = tuple(map(type_of, jax.tree.leaves(args)))
+            operands = jax.tree.leaves(args)
+            call.operands = tuple(map(type_of, operands))
             has_one_result = hasattr(self._outputs, "shape")
-            call.surroundings = surroundings_of(sys._getframe(1), has_one_result)
+            call.surroundings = surroundings_of(sys._getframe(1), operands, has_one_result)
         if self._function is None:
             return self._stand_in(call)
         return self._guarded(

@@ -37,6 +37,7 @@ class Surroundings:
     # For each output of which only parts are used: the subscripts that select them.
     kept: dict[int, tuple[tuple[Any, ...], ...]] = field(default_factory=dict)
     handles_tail: bool = False  # it deals with the end of an operand itself
+    repeats_an_operand: bool = False  # so each of its specs may read just a part
 
 
 @dataclass

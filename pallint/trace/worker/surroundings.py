@@ -3,7 +3,7 @@
 import ast
 import functools
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FrameType
 from typing import Any
 
@@ -20,11 +20,14 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 
 
-def surroundings_of(caller: FrameType, has_one_result: bool) -> Surroundings:
+def surroundings_of(
+    caller: FrameType, operands: Sequence[Any], has_one_result: bool
+) -> Surroundings:
     """`caller` is about to call a launch with its operands."""
+    repeats = len(set(map(id, operands))) < len(operands)
     at = location_of(caller.f_code, caller.f_lasti)
     if not is_user_file(at.filename) or (found := _call_at(at)) is None:
-        return Surroundings()
+        return Surroundings(repeats_an_operand=repeats)
     function, call = found
     names = {**caller.f_globals, **caller.f_locals}
     for name in function.names(ast.Store):
@@ -36,7 +39,7 @@ def surroundings_of(caller: FrameType, has_one_result: bool) -> Surroundings:
             kept[position] = tuple(_index(function.crop_of(use), names) for use in uses)
         except (AttributeError, LookupError, TypeError, ZeroDivisionError):
             continue  # all of it may matter
-    return Surroundings(kept, function.slices_off_a_tail(call))
+    return Surroundings(kept, function.slices_off_a_tail(call), repeats)
 
 
 class _Function:

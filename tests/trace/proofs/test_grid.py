@@ -355,3 +355,26 @@ def test_one_triton_program_zeroes_what_the_others_add_to(bug):
         compiler_params=TRITON,
     )
     return call(ones(24, 128), ones(8, 128))
+
+
+@finds("grid-coverage", "its index map stays at 0 on axis 1")
+def test_an_input_stays_behind_its_output(bug):
+    behind = pl.BlockSpec((8, 128), lambda i, j: (i, 0 if bug else j))  # blamed
+    moving = pl.BlockSpec((8, 128), lambda i, j: (i, j))
+    call = pl.pallas_call(copy, f32(16, 256), grid=(2, 2), in_specs=[behind], out_specs=moving)
+    return call(ones(16, 256))
+
+
+def summed(x, grid):
+    def kernel(x_ref, y_ref):
+        y_ref[...] = jnp.where(pl.program_id(1) > 0, y_ref[...], 0) + x_ref[...]
+
+    spec = pl.BlockSpec((128, 128), lambda i, k: (i, k))
+    out = f32(x.shape[0], 128)
+    return pl.pallas_call(kernel, out, grid=grid, in_specs=[spec], out_specs=rows(128))(x)
+
+
+def test_a_reduction_as_long_as_another_axis_is_a_warning_and_any_other_prefix_is_meant():
+    [problem] = problems_of(lambda x: summed(x, (2, 2)), f32(256, 640))
+    assert "columns 256:640" in problem.message and not problem.is_certain
+    assert problems_of(lambda x: summed(x, (2, 3)), f32(256, 640)) == []

@@ -326,3 +326,13 @@ def test_a_pipeline_refills_what_wgmma_reads(bug):
 
     call = plgpu.kernel(kernel, out_type=f32(64, 64), scratch_types=[plgpu.ACC((64, 64))])
     return call(jnp.ones((256, 64), jnp.float16))
+
+
+@clean()
+def test_a_copy_signals_a_regular_semaphore():
+    def kernel(x_hbm, y_ref, done):
+        pltpu.make_async_copy(x_hbm, y_ref, done).start()
+        pl.semaphore_wait(done, 1)
+
+    scratch = [pltpu.SemaphoreType.REGULAR]
+    return pl.pallas_call(kernel, f32(8, 128), in_specs=[ANY], scratch_shapes=scratch)(ones(8, 128))

@@ -80,6 +80,12 @@ class Blocks:
     def distinct(self) -> int:
         return int(np.count_nonzero(np.bincount(self.numbers.reshape(-1))))
 
+    @property
+    def are_all_seen(self) -> bool:
+        # A grid that is cut to fit the data leaves the rest out on purpose.
+        complete = self.steps.is_complete and not self.steps.kernel.sized_by_data
+        return complete and self.operand.mapping is not None and all(self.operand.shape)
+
     def moves_along(self, grid_axis: int) -> bool:
         return bool(np.diff(self.numbers, axis=grid_axis).any())
 

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 
 from ..records import Problem
 from . import places
 from .blocks import Blocks
 from .kernel import Kernel, Operand
+from .unread import unread_inputs
 from .wording import region_text, span_text, step_text, unit
 
 
@@ -29,9 +31,7 @@ def check_grid(
             yield from _shared_or_revisited(kernel, blocks)
     if not any(blocks.outside for blocks in operands):
         holes = [problem for blocks in outputs for problem in _holes(kernel, blocks)]
-        inputs = [blocks for blocks in operands if blocks.operand.role == "input"]
-        inputs = [] if kernel.launch.surroundings.handles_tail else inputs
-        yield from holes or [p for b in inputs for p in _dropped_tail(kernel, b, outputs)][:1]
+        yield from holes or islice(unread_inputs(kernel, operands), 1)
 
 
 def out_of_range(kernel: Kernel, blocks: Blocks, step: int, axis: int) -> Problem:
@@ -71,15 +71,9 @@ def _shared_or_revisited(kernel: Kernel, blocks: Blocks) -> Iterator[Problem]:
         yield places.problem("output-block-revisited", message, blamed)
 
 
-def _sees_everything(kernel: Kernel, blocks: Blocks) -> bool:
-    # A grid that is cut to fit the data leaves the rest out on purpose.
-    complete = blocks.steps.is_complete and not kernel.sized_by_data
-    return complete and blocks.operand.mapping is not None and math.prod(blocks.operand.shape) > 0
-
-
 def _holes(kernel: Kernel, blocks: Blocks) -> Iterator[Problem]:
     operand = blocks.operand
-    if operand.aliased or not _sees_everything(kernel, blocks) or not all(operand.wanted):
+    if operand.aliased or not blocks.are_all_seen or not all(operand.wanted):
         return
     has_excused_gap = False
     for axis, (size, wanted) in enumerate(zip(operand.shape, operand.wanted, strict=True)):
@@ -114,29 +108,3 @@ def _holes(kernel: Kernel, blocks: Blocks) -> Iterator[Problem]:
         yield places.problem(
             "grid-coverage", message, kernel.spec_places(operand) + kernel.grid_places()
         )
-
-
-def _dropped_tail(kernel: Kernel, blocks: Blocks, outputs: list[Blocks]) -> Iterator[Problem]:
-    """A reduction axis of `n // b` steps, which stops short of the input's last, partial block."""
-    operand = blocks.operand
-    if blocks.follows_data or not _sees_everything(kernel, blocks) or not operand.is_tiled:
-        return
-    for axis, (size, block) in enumerate(zip(operand.shape, operand.block, strict=True)):
-        index, gap = blocks.indices[axis], blocks.gap(axis)
-        if index is None or not gap or gap != range(size - size % block.size, size):
-            continue
-        along = [grid_axis for grid_axis, length in enumerate(index.shape) if length > 1]
-        reduced = len(along) == 1 and all(
-            out.is_known and not out.moves_along(along[0]) for out in outputs
-        )
-        # An output of another length along the axis is a crop, not a reduction.
-        cropped = any(gap.start in out.operand.shape and out.operand.is_whole for out in outputs)
-        if reduced and not cropped:
-            message = (
-                f"no step of grid {kernel.grid} reads "
-                f"{span_text(gap.start, gap.stop, axis, operand.shape)} of `{operand.name}`, so "
-                f"the reduction over grid axis {along[0]} leaves them out"
-            )
-            yield places.problem(
-                "grid-coverage", message, kernel.grid_places() + kernel.spec_places(operand)
-            )

@@ -66,12 +66,18 @@ def _start(state: State, op: Op, operands: list[Any]) -> list[Any]:
         copies.fill(state, source, Origin("unwritten", source.buffer.ref, ""))
     ends = [(arrival, [target] if departure else [target, source]), (departure, [source])]
     for semaphore, views in ends:
-        count = semaphore and copies.counter(state, op, semaphore, symmetric and size is not None)
+        known = symmetric and size is not None and _counts_bits(semaphore)
+        count = semaphore and copies.counter(state, op, semaphore, known)
         if count and size is not None:
             flights = tuple(copies.take_off(state, op, view, view is target) for view in views)
             count.credits.append(Credit(size, op, state.moment.text, flights))
             count.balance += size
     return []
+
+
+def _counts_bits(semaphore: View | None) -> bool:
+    """A copy may signal a regular semaphore too, by an amount that JAX does not state."""
+    return semaphore is not None and "dma" in str(semaphore.buffer.ref.aval.dtype)
 
 
 def _within_tile(view: View) -> bool:

@@ -55,6 +55,9 @@ class Origin(NamedTuple):
             blamed += kernel.semantics_places()
         if self.kind in ("unwritten", "inherited"):
             blamed += self.ref.history(f"`{self.ref.name}` is written here") + self.ref.places()
+            blamed += places.parameter(kernel.function[1], self.ref.name)
+            copies = [op for op in self.ref.loads if "dma" in op.name and not op.in_pipeline]
+            blamed += [(f"this copies out of `{self.ref.name}`", op.location) for op in copies]
         elif self.kind == "range" and (load := self.first("load")):
             blamed += load.context()
         else:
