@@ -12,6 +12,7 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 
 from pallint.trace.worker.proofs import prove
+from pallint.trace.worker.records import Surroundings
 from pallint.trace.worker.simulate import simulate
 from tests.trace.proofs.launches import capture, rows_of
 from tests.trace.proofs.pairs import ANY, DMA, TRITON, copy, f32, fixed, rows
@@ -128,3 +129,13 @@ def test_what_cannot_be_simulated_is_a_note():
     for launch, reason in ((triton, "Triton"), (without_values, "integer operands")):
         (note,) = simulate(launch, 60)
         assert note.rule == "partial-check" and reason in note.message
+
+
+@pytest.mark.parametrize(("width", "rules"), [(4, []), (5, ["output-never-written"])])
+def test_only_the_part_of_an_output_that_the_caller_keeps_must_be_written(width, rules):
+    def kernel(n, x_ref, y_ref):
+        y_ref[:, :4] = x_ref[:8, :4]
+
+    launch = launch_of(on_tpu(kernel, source=pl.BlockSpec()), 0)
+    launch.surroundings = Surroundings({0: ((..., slice(width)),)})
+    assert [problem.rule for problem in simulate(launch, 60)] == rules

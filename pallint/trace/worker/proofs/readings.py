@@ -146,6 +146,10 @@ def spoiled_output(
     """An output that differs between two runs whose unwritten memory held different things."""
     for operand, left, right in zip(kernel.with_role("output"), with_nan, with_zero, strict=False):
         differs = (left != right) & ((left == left) | (right == right))
+        if operand.kept is not None:
+            used = np.zeros(left.shape, bool)
+            used[tuple(slice(span.start, span.stop) for span in operand.kept)] = True
+            differs &= used
         is_workspace = operand.space in ("any", "hbm") and len(with_nan) > 1
         if np.any(differs) and not is_workspace:
             box = bounding_box(np.asarray(differs), tuple(map(range, left.shape)))
