@@ -20,6 +20,7 @@ _CAUSES = {
     "dma-unpaired": ("semaphore-value-non-integer", "semaphore-value-range"),
     "output-never-written": ("discarded-result", "dma-unpaired", "kernel-returns-value"),
     "read-before-init": ("accumulator-reset", "discarded-result", "dma-unpaired"),
+    "ref-index-out-of-range": ("tpu-any-memory",),
     "result-stored-in-input": ("output-never-written",),
 }
 

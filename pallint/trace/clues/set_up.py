@@ -135,6 +135,7 @@ def in_arguments(
     if rule_name == "kernel-rejected":
         said = failure.traceback if failure.text == "AssertionError: " else failure.text
         mentioned = [name for name in keywords if "_" in name and name in said]
+        mentioned += [name for name in keywords if name == "pipeline_mode" and "buffering" in said]
     for name in (mentioned or names)[:MOST_OF_A_KIND]:
         yield Related(f"`{name}` is given here", file.place_of(keywords[name]))
         yield from assignments(file, keywords[name])

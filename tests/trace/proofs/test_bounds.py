@@ -239,3 +239,16 @@ def test_pooling_may_drop_the_remainder():
             y_ref[i] = x_ref[pl.ds(8 * i, 8)].max(axis=0)
 
     return pl.pallas_call(kernel, f32(3, 128))(ones(28, 128))
+
+
+@finds("ref-index-out-of-range", "and that reaches `y_ref`")
+def test_a_loop_may_load_ahead_if_it_drops_the_last_load(bug):
+    def kernel(x_ref, y_ref):
+        def step(i, carried):
+            total, current = carried
+            return total + current, x_ref[i + 1]  # blamed
+
+        total, ahead = lax.fori_loop(0, 4, step, (jnp.zeros((8, 128)), x_ref[0]))
+        y_ref[...] = total + ahead if bug else total
+
+    return pl.pallas_call(kernel, f32(8, 128))(ones(4, 8, 128))

@@ -137,12 +137,13 @@ def load(
     _check_block(state, buffer, reach)
     if reach.is_sure and (beyond := overrun(view, reach.box)):
         witness = f"{state.moment.text} reads {beyond}"
-        if view.shape != () or not state.certain:
+        is_ahead = view.shape == () or (op.is_only_carried and state.kernel.backend == "tpu")
+        if not is_ahead or not state.certain:
             report_overrun(state, op, view, witness)
             return Value()
-        # Kernels fetch the next scalar ahead of time, and ignore it after the last.
+        # Kernels fetch the next item ahead of time, and ignore it after the last.
         origin = Origin("range", buffer.ref, witness).passing("load", op)
-        return Value(None, np.asarray(state.origins.mark(origin), np.int32))
+        return Value(None, state.origins.uniform(origin, len(view.shape)))
     box = clip(reach.box, buffer.whole)
     if state.flights and reach.is_sure and reach.mask is None and view.is_exact:
         _check_flights(state, op, view, box, writes=False)

@@ -101,6 +101,14 @@ class Op:
         return any(var in self.body.used for var in self.eqn.outvars)
 
     @cached_property
+    def is_only_carried(self) -> bool:
+        """Whether nothing uses its result before the next iteration of a loop."""
+        operands = (atom for op in self.body.ops for atom in op.eqn.invars)
+        is_used_here = any(atom is result for atom in operands for result in self.eqn.outvars)
+        in_loop = self.loop is not None and self.loop is self.body.parent
+        return in_loop and not is_used_here and self.is_used
+
+    @cached_property
     def in_pipeline(self) -> bool:
         return jaxprs.made_by_pipeline(self.eqn.source_info)
 
