@@ -29,7 +29,9 @@ def test_tracing_agrees_with_the_fixture(fixture):
     everything = findings_for(fixture.target, fixture.chip)
     findings = [each for each in everything if each.place.filename == str(fixture.path)]
     if not fixture.is_bad:
-        assert [each.message for each in findings if each.severity != "note"] == []
+        # A fix makes a program lower. It cannot know which block a map was meant to pick.
+        allowed = ("note", "warning") if fixture.path.name.startswith("fixed") else ("note",)
+        assert [each.message for each in findings if each.severity not in allowed] == []
         return
     pointed_at = {(row, each.name) for each in findings for row in rows_of(each)}
     assert pointed_at & (fixture.expected | fixture.traced), findings

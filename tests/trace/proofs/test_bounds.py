@@ -252,3 +252,11 @@ def test_a_loop_may_load_ahead_if_it_drops_the_last_load(bug):
         y_ref[...] = total + ahead if bug else total
 
     return pl.pallas_call(kernel, f32(8, 128))(ones(4, 8, 128))
+
+
+@clean()
+def test_a_stride_of_zero_repeats_a_row():
+    def kernel(x_ref, y_ref):
+        y_ref[...] = x_ref[pl.ds(1, 8, stride=0), :]
+
+    return pl.pallas_call(kernel, f32(8, 128))(ones(2, 128))

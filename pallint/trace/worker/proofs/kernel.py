@@ -180,6 +180,9 @@ def read_kernel(launch: CapturedLaunch) -> Kernel:
         # `vmap` adds leading axes, in a mesh kernel without a sign of how many.
         if position < len(outputs) and not kernel.is_mesh:
             outputs[position].kept = _hull(subscripts, outputs[position].shape, batched)
+    for output in outputs:
+        if output.name == "_" or output.name.startswith("unused"):
+            output.kept = (range(0),) * len(output.shape)
     return kernel
 
 

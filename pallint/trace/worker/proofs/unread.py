@@ -74,7 +74,9 @@ def _stuck(
     """An input that is cut just as an output is, but stays on its first block along one axis."""
     operand = blocks.operand
     is_exempt = operand.aliased or kernel.launch.surroundings.repeats_an_operand
-    if is_exempt or gap.start != operand.block[axis].size or not kernel.is_copied(operand):
+    # A map that moves along no axis at all says plainly that it means the first block.
+    is_stuck = gap.start == operand.block[axis].size and blocks.distinct > 1
+    if is_exempt or not is_stuck or not kernel.is_copied(operand):
         return None
     for output in outputs:
         is_alike = (output.operand.shape, output.operand.block) == (operand.shape, operand.block)

@@ -145,7 +145,7 @@ def _index(view: View, indexer: Any, masked: bool) -> View:
 
 def _slice(index: Any) -> range | None:
     start, size = number(index.start), number(index.size)
-    if start is None or size is None:
+    if start is None or size is None or not index.stride:  # a stride of 0 repeats one element
         return None
     return range(start, start + size * index.stride, index.stride)
 
