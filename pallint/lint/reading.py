@@ -34,8 +34,6 @@ def read_inputs(project: Project, inputs: Sequence[Input], runner: Runner | None
     if jobs:
         from pallint.lint.workers import run_jobs
 
-        # The biggest first, so that no core is left alone with one at the end.
-        jobs.sort(key=lambda job: stamps.get(job.filename, ()), reverse=True)
         for job, result in zip(jobs, (runner or run_jobs)(jobs), strict=True):
             results[job.filename] = result
             if job.data is None:

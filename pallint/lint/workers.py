@@ -7,6 +7,7 @@ import pickle
 import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import IO, NamedTuple, NoReturn
 
@@ -75,16 +76,25 @@ class Worker:
 
 
 def run_jobs(jobs: Sequence[Job]) -> list[FileResult]:
-    """The results in the order of `jobs`, which start in that order on all cores."""
-    workers = [Worker() for _ in range(min(len(jobs), _usable_cores()))]
-    queue, results = list(reversed(jobs)), {}
+    """The results in the order of `jobs`, from all cores.
 
-    def drain(worker: Worker) -> None:
-        with contextlib.suppress(IndexError):
-            while job := queue.pop():
+    Neighbouring files import the same modules, so each worker starts on a stretch of its own.
+    """
+    count, results = min(len(jobs), _usable_cores()), {}
+    workers = [Worker() for _ in range(count)]
+    queues = [
+        deque(jobs[len(jobs) * n // count : len(jobs) * (n + 1) // count]) for n in range(count)
+    ]
+
+    def drain(worker: Worker, own: deque[Job]) -> None:
+        while any(queues):
+            with contextlib.suppress(IndexError):  # another thread was quicker
+                job = own.popleft() if own else max(queues, key=len).pop()
                 results[job.filename] = worker.run(job)
 
-    threads = [threading.Thread(target=drain, args=[worker]) for worker in workers]
+    threads = [
+        threading.Thread(target=drain, args=one) for one in zip(workers, queues, strict=True)
+    ]
     try:
         with contextlib.suppress(OSError):
             for worker in workers:
@@ -94,7 +104,8 @@ def run_jobs(jobs: Sequence[Job]) -> list[FileResult]:
         for thread in threads:
             thread.join()
     finally:
-        queue.clear()
+        for queue in queues:
+            queue.clear()
         for worker in workers:
             worker.stop()
     return [results[job.filename] for job in jobs]
@@ -163,16 +174,23 @@ def _serve(request_pipe: int, reply_pipe: int) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     os.dup2(2, 1)  # stdout belongs to the report
     sys.setrecursionlimit(5000)
-    # Syntax trees are large and live briefly: collecting rarely saves a third of the time.
-    gc.freeze()
-    gc.set_threshold(400_000, 1, 1)
-    gc.enable()
-    requests, replies = os.fdopen(request_pipe, "rb"), os.fdopen(reply_pipe, "wb")
+    gc.disable()
     with contextlib.suppress(EOFError, OSError):
-        while True:
-            job = pickle.load(requests)
-            if _HAS_CPU_TIMER:  # its signal ends the process, even inside native code
-                signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)
-            pickle.dump(run_job(job), replies)
-            replies.flush()
+        _answer(os.fdopen(request_pipe, "rb"), os.fdopen(reply_pipe, "wb"))
     os._exit(0)
+
+
+def _answer(requests: IO[bytes], replies: IO[bytes]) -> NoReturn:
+    while True:
+        gc.freeze()  # cached syntax trees hold no cycles, so the collector need not see them again
+        job = pickle.load(requests)
+        if _HAS_CPU_TIMER:  # its signal ends the process, even inside native code
+            signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)
+        pickle.dump(run_job(job), replies)
+        replies.flush()
+        gc.collect()
+
+
+# CPython maps and unmaps its frame stack in 16 KB pieces, which a recursive evaluator crosses all
+# the time. A frame just over a power of two in size gets one piece with as much room again.
+_answer.__code__ = _answer.__code__.replace(co_stacksize=2**16)

@@ -1,13 +1,12 @@
 """Which statements bind a name, by Python's scope rules. Nothing is evaluated."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 import libcst as cst
 
 from pallint.source.site import Site
-from pallint.source.syntax import Chunk, SyntaxTree
+from pallint.source.syntax import Chunk, SyntaxTree, once_per_tree
 from pallint.source.walk import children, dotted_name
 
 PALLAS = "jax.experimental.pallas"
@@ -141,7 +140,7 @@ class Scopes:
         return self._tables[scope]
 
 
-@lru_cache(maxsize=2)
+@once_per_tree
 def scopes_of(tree: SyntaxTree) -> Scopes:
     return Scopes(tree)
 

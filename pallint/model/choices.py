@@ -56,7 +56,10 @@ def known_truth(value: Value) -> bool | None:
 
 
 def assumed(key: Hashable, guards: Sequence[Guard]) -> bool | None:
-    return next((guard.truth for guard in guards if guard.key == key), None)
+    for guard in guards:
+        if guard.key == key:
+            return guard.truth
+    return None
 
 
 def truth_under(value: Value, guards: Sequence[Guard]) -> bool | None:

@@ -64,7 +64,7 @@ class Context(NamedTuple):
         ]
 
     def under(self, *guards: Guard) -> Context:
-        return self._replace(guards=self.guards + guards)
+        return Context(self.launch, self.index_map, self.guards + guards, *self[3:])
 
     def traced_guards(self, *kinds: GuardKind) -> list[Guard]:
         return [guard for guard in self.guards if guard.kind in (kinds or ("when", "loop"))]

@@ -91,7 +91,7 @@ def bind(function: Function, arguments: Arguments) -> dict[str, Value]:
         else:
             values[name] = (None if may_be_given else function.defaults.get(name)) or Unknown()
     extra = arguments.positional[len(positional) :]
-    if isinstance(declared.star_arg, cst.Param):
+    if type(declared.star_arg) is cst.Param:
         values[declared.star_arg.name.value] = Seq(extra, exact=not arguments.more_positional)
         extra = []
     if declared.star_kwarg:

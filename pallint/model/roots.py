@@ -9,6 +9,7 @@ from pallint.model.evaluate.functions import define, finish, run
 from pallint.model.evaluate.machine import Machine
 from pallint.model.frames import positional_parameters
 from pallint.model.library.transforms import Transformed, as_tracer, static_parameters
+from pallint.model.reach import uses_checked_api
 from pallint.model.values import (
     Array,
     Class,
@@ -33,8 +34,10 @@ def functions_in(machine: Machine, chunk: Chunk) -> Iterator[tuple[Function, Val
     """The top-level functions and methods of a chunk, each with what its name is bound to."""
     for definition in _definitions(chunk.module):
         if isinstance(definition, cst.ClassDef):
-            bound = machine.evaluate(definition.name)
-            yield from ((method, bound) for method in methods_of(machine, definition))
+            bound, launches = machine.evaluate(definition.name), machine.relevant[chunk]
+            for method in methods_of(machine, definition):
+                if launches or uses_checked_api(method.node):
+                    yield method, bound
         elif not machine.budget.has_covered(definition):
             yield define(machine, definition), machine.evaluate(definition.name)
 

@@ -37,9 +37,12 @@ class Value:
     term_depth = 0
 
     def computed(self, op: str, *operands: Value) -> Self:
-        depth = 1 + max([operand.term_depth for operand in operands], default=0)
-        if depth <= _DEEPEST_TERM:
-            self.term, self.term_depth = Term(op, operands), depth
+        depth = 0
+        for operand in operands:
+            if operand.term_depth > depth:
+                depth = operand.term_depth
+        if depth < _DEEPEST_TERM:
+            self.term, self.term_depth = Term(op, operands), depth + 1
         return self
 
 
@@ -199,7 +202,8 @@ class Arguments:
 
     @property
     def values(self) -> list[Value]:
-        return [item.value for item in (*self.positional, *self.keywords.values())]
+        items = [*self.positional, *self.keywords.values()] if self.keywords else self.positional
+        return [item.value for item in items]
 
 
 @dataclass(eq=False)

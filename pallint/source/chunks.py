@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_LANDMARK = re.compile(
-    r"""
-      \#[^\n]*
+# Everything up to the next line that starts a top-level statement.
+_STATEMENT = re.compile(
+    r"""(?:
+      [^\#"'\\\n]++ | \#[^\n]*+
     | \"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\" | '''(?:[^'\\]++|\\.|'(?!''))*+'''
     | "(?:[^"\\\n]++|\\.)*+" | '(?:[^'\\\n]++|\\.)*+'
-    | \\\n
-    | (?P<line>\n)(?=[^\s\#)\]}])
-    """,
+    | \\\n? | ["'] | \n(?![^\s\#)\]}])
+    )*+\n?""",
     re.VERBOSE | re.DOTALL,
 )
 _DEFINITION = re.compile(r"(?:async[ \t]+)?(?:def|class)[ \t]+(\w+)")
@@ -29,7 +29,7 @@ def cut(text: str) -> Iterator[Cut]:
     Brackets are not counted, so a cut can fall inside a statement. Such a piece does not parse,
     and the caller then takes the module whole.
     """
-    starts = [0, *(m.end() for m in _LANDMARK.finditer(text) if m.lastgroup)]
+    starts = [match.start() for match in _STATEMENT.finditer(text) if match[0]]
     begin, row, name, decorated = 0, 1, None, False
     for start in starts:
         definition = _DEFINITION.match(text, start)

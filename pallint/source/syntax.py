@@ -1,25 +1,33 @@
 """The libcst parse of a module, one top-level definition at a time and only on demand."""
 
 import re
+import string
+from collections.abc import Callable, Hashable
 from functools import cached_property, lru_cache
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import libcst as cst
 
 from pallint.findings import Position, Span
 from pallint.source.chunks import Cut, cut
+from pallint.source.limits import without_prose
+from pallint.source.parser import parse_module
 from pallint.source.positions import Positions
 from pallint.source.text import LINE_END, Source
 from pallint.source.validity import python_accepts, require_parsable, syntax_error
 from pallint.source.walk import children
 
+P = ParamSpec("P")
+T = TypeVar("T")
 _WORD = re.compile(r"[^\W\d]\w*")
+_PUNCTUATION = {ord(mark): " " for mark in string.punctuation if mark != "_"}
 
 
 class _Parsed:
     """A tree with the facts about it that are worked out only for a finding."""
 
     def __init__(self, text: str) -> None:
-        self.module = cst.parse_module(text)
+        self.module = parse_module(text)
 
     @cached_property
     def positions(self) -> Positions:
@@ -53,8 +61,17 @@ class Chunk:
         return frozenset(_WORD.findall(self.text))
 
     @cached_property
+    def code(self) -> str:
+        """The text without what its comments and strings say."""
+        return without_prose(self.text)
+
+    @cached_property
+    def code_words(self) -> frozenset[str]:
+        return frozenset(self.code.translate(_PUNCTUATION).split())
+
+    @cached_property
     def _parsed(self) -> _Parsed:
-        require_parsable(self.text, self.first_row)
+        require_parsable(self.text, self.code, self.first_row)
         try:
             return _parse(self.text)
         except (cst.ParserSyntaxError, cst.CSTValidationError, cst.CSTLogicError) as error:
@@ -97,10 +114,25 @@ class SyntaxTree:
         text = LINE_END.sub("\n", source.text) if "\r" in source.text else source.text
         pieces = [Cut(text, 1, None)] if whole else cut(text)
         self.chunks = [Chunk(self, piece) for piece in pieces]
+        self.memo: dict[Hashable, Any] = {}
 
     def validate(self) -> None:
         for chunk in self.chunks:
             chunk.validate()
+
+
+def once_per_tree(
+    compute: Callable[Concatenate[SyntaxTree, P], T],
+) -> Callable[Concatenate[SyntaxTree, P], T]:
+    """Keeps the result on the tree, so that it goes when the tree does."""
+
+    def remembered(tree: SyntaxTree, /, *args: P.args, **keywords: P.kwargs) -> T:
+        key = (compute, *args, *keywords.items())
+        if key not in tree.memo:
+            tree.memo[key] = compute(tree, *args, **keywords)
+        return cast(T, tree.memo[key])
+
+    return remembered
 
 
 def parse(source: Source, *, whole: bool = False) -> SyntaxTree:

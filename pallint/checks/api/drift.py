@@ -1,7 +1,7 @@
 """Holds a module's uses of Pallas against the API history."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import libcst as cst
@@ -17,7 +17,7 @@ from pallint.model.bindings import ancestors, is_within
 from pallint.model.guards import is_guarded, is_unevaluated
 from pallint.model.model import Model
 from pallint.source.site import Site
-from pallint.source.syntax import SyntaxTree
+from pallint.source.syntax import SyntaxTree, once_per_tree
 from pallint.target import Target, Version, format_version
 
 
@@ -39,7 +39,7 @@ def drift_reports(model: Model, status: Status) -> Iterator[Report]:
             yield Report(drift.site, message, fix=drift.migrate(), help=_help(drift.change))
 
 
-@lru_cache(maxsize=1)
+@once_per_tree
 def _drifts(tree: SyntaxTree, target: Target) -> list[Drift]:
     found, version = survey(tree, target), target.jax_version
     keywords = [drift for use, call in found.calls for drift in _keywords(found, use, call)]

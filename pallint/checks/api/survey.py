@@ -8,7 +8,7 @@ from pallint.catalog.history import history, name_change, newest_name
 from pallint.catalog.surface import surface
 from pallint.model.api_scan import Mention
 from pallint.model.api_uses import ApiUses, Call, Use, call_of
-from pallint.source.syntax import Chunk, SyntaxTree
+from pallint.source.syntax import Chunk, SyntaxTree, once_per_tree
 from pallint.target import Backend, Target, Version
 
 _PARAMS_VALUE = re.compile(r"compiler_params\s*=\s*([^,(){}\n]*+)")
@@ -31,7 +31,7 @@ class Survey(NamedTuple):
         return next(iter(backends)) if len(backends) == 1 else self.target.fallback_backend
 
 
-@lru_cache(maxsize=1)
+@once_per_tree
 def survey(tree: SyntaxTree, target: Target) -> Survey:
     api = ApiUses(tree)
     uses: list[Use] = []

@@ -80,6 +80,6 @@ def prints(model: Model) -> Iterator[Print]:
         inner = [
             one.site for one in context.guards[len(outside) :] if one.kind == "if" and one.site
         ]
-        if not any(_ABOUT_THE_PLATFORM.search(test.text) for test in inner):
+        if not any(_ABOUT_THE_PLATFORM.search(test.printed) for test in inner):
             first, *values = call.arguments.positional or [Item(Unknown())]
             yield Print(call, model.backends_at(context), str_of(first.value), values)

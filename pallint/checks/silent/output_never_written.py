@@ -11,7 +11,7 @@ from pallint.checks.silent.accumulation import kernel_guards, may_be_aliased, tr
 from pallint.checks.wording import declaration_note, launch_note, spec_note
 from pallint.model.choices import is_none
 from pallint.model.events import Access, Call
-from pallint.model.frames import name_uses
+from pallint.model.frames import assigned_names, name_uses
 from pallint.model.launch import Buffer, Launch
 from pallint.model.model import Model
 from pallint.model.parameters import signature_of
@@ -56,11 +56,8 @@ def _rebindings(launch: Launch) -> Iterator[tuple[Site, Site]]:
         return
     site = signature.function.site
     names = {one.name.value: one for one in signature.open_parameters}
-    suspects = [
-        name
-        for name in names
-        if re.search(rf"^\s*{name}\s*=[^=]|:\s+{name}\s+=[^=]", site.chunk.text, re.M)
-    ]
+    assigned = assigned_names(signature.function.node.body)
+    suspects = [name for name in names if name in assigned]
     nodes = list(walk(signature.function.node.body)) if suspects else []
     targets = {
         node.targets[0].target
@@ -87,7 +84,7 @@ def _is_handed_on(launch: Launch, buffer: Buffer) -> bool:
     assert launch.kernel is not None
     name = buffer.name
     meant = re.compile(rf"\b{name}(?:\.at\b|\[[^\n]*\]\s*[-+*]?=[^=]|\s*[,)])")
-    body = launch.kernel.site.at(launch.kernel.node.body).text
+    body = launch.kernel.site.at(launch.kernel.node.body).printed
     return name.startswith("_") or bool(meant.search(re.sub(rf"_like\({name}\b", "", body)))
 
 

@@ -80,9 +80,9 @@ def _unpack(machine: Machine, value: Value, targets: Sequence[cst.BaseElement]) 
 
 def subscript_operands(machine: Machine, node: cst.Subscript) -> tuple[Item, Item]:
     """The container and the index of `container[index]`."""
-    owner = Item(machine.operand(node.value), machine.site(node.value))
+    owner = machine.plain_item(node.value)
     parts = [_index_part(machine, element.slice) for element in node.slice]
-    if len(parts) == 1 and not isinstance(node.slice[0].comma, cst.Comma):
+    if len(parts) == 1 and type(node.slice[0].comma) is not cst.Comma:
         return owner, parts[0]
     return owner, Item(Seq(parts), machine.site(node))
 

@@ -1,6 +1,6 @@
 """Keeps evaluation close to linear in the size of the file. Past a limit, values are unknown."""
 
-from collections import Counter
+from collections import defaultdict
 
 import libcst as cst
 
@@ -19,39 +19,41 @@ _FUNCTION_STEPS = 3_000  # and more often while its calls have cost less than th
 class Budget:
     def __init__(self) -> None:
         self.steps = 0
-        self._entries: Counter[cst.CSTNode] = Counter()
-        self._spent: Counter[cst.CSTNode] = Counter()
-        self._reached: set[cst.CSTNode] = set()
-        self._skipped: dict[cst.CSTNode, list[cst.CSTNode]] = {}
+        # By the nodes' ids, since libcst hashes a node in Python.
+        self._entries: defaultdict[int, int] = defaultdict(int)
+        self._spent: defaultdict[int, int] = defaultdict(int)
+        self._reached: set[int] = set()
+        self._skipped: defaultdict[int, dict[int, cst.CSTNode]] = defaultdict(dict)
 
     @property
     def exhausted(self) -> bool:
         return self.steps > FILE_STEPS
 
     def allows(self, function: cst.CSTNode) -> bool:
-        entries = self._entries[function]
+        entries = self._entries[id(function)]
         if self.exhausted:
             return entries == 0
-        return entries < _REPEATS or self._spent[function] < _FUNCTION_STEPS
+        return entries < _REPEATS or self._spent[id(function)] < _FUNCTION_STEPS
 
     def enter(self, function: cst.CSTNode) -> int:
-        self._entries[function] += 1
+        self._entries[id(function)] += 1
         return self.steps
 
     def leave(self, function: cst.CSTNode, entered_at: int) -> None:
-        self._spent[function] += self.steps - entered_at + 1
+        self._spent[id(function)] += self.steps - entered_at + 1
 
     def reach(self, code: cst.CSTNode) -> None:
-        self._reached.add(code)
+        self._reached.add(id(code))
 
     def skip(self, code: cst.CSTNode, function: cst.CSTNode) -> None:
         """`code`, which lies in the top-level `function`, is dead for the arguments at hand."""
-        self._skipped.setdefault(function, []).append(code)
+        self._skipped[id(function)][id(code)] = code
 
     def has_run(self, function: cst.CSTNode) -> bool:
-        return function in self._reached
+        return id(function) in self._reached
 
     def has_covered(self, function: cst.CSTNode) -> bool:
         """Whether `function` has run, and so has all of it that a rule could object to."""
-        unseen = set(self._skipped.get(function, ())) - self._reached
-        return function in self._reached and not any(map(uses_checked_api, unseen))
+        skipped = self._skipped[id(function)].items()
+        unseen = (code for key, code in skipped if key not in self._reached)
+        return self.has_run(function) and not any(map(uses_checked_api, unseen))

@@ -63,10 +63,6 @@ def _literal(machine: Machine, node: cst.CSTNode, value: object) -> Value:
     return result
 
 
-def _plain_item(machine: Machine, node: cst.CSTNode) -> Item:
-    return Item(machine.operand(node), machine.site(node))
-
-
 @EXPRESSIONS.on(cst.Name)
 def _name(machine: Machine, node: cst.Name) -> Value:
     if node.value in _KEYWORDS:
@@ -113,7 +109,7 @@ def _concatenation(machine: Machine, node: cst.ConcatenatedString) -> Value:
 @EXPRESSIONS.on(cst.FormattedString)
 def _formatted(machine: Machine, node: cst.FormattedString) -> Value:
     fields = [part for part in node.parts if type(part) is cst.FormattedStringExpression]
-    text = Text([_plain_item(machine, field.expression) for field in fields])
+    text = Text([machine.plain_item(field.expression) for field in fields])
     text.origin = machine.site(node)
     return text
 
@@ -173,7 +169,7 @@ def _subscript(machine: Machine, node: cst.Subscript) -> Value:
 
 @EXPRESSIONS.on(cst.BinaryOperation)
 def _binary(machine: Machine, node: cst.BinaryOperation) -> Value:
-    left, right = _plain_item(machine, node.left), _plain_item(machine, node.right)
+    left, right = machine.plain_item(node.left), machine.plain_item(node.right)
     return binary(machine, OPERATORS[type(node.operator).__name__], left, right, machine.site(node))
 
 
@@ -181,7 +177,7 @@ def _binary(machine: Machine, node: cst.BinaryOperation) -> Value:
 def _unary(machine: Machine, node: cst.UnaryOperation) -> Value:
     if type(node.operator) is not cst.Not:
         op = OPERATORS[type(node.operator).__name__]
-        return unary(machine, op, _plain_item(machine, node.expression), machine.site(node))
+        return unary(machine, op, machine.plain_item(node.expression), machine.site(node))
     value = machine.evaluate(node.expression)
     concretize(machine, "not", value, machine.site(node))
     truth = truth_under(value, machine.context.guards)

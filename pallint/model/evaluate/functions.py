@@ -50,13 +50,8 @@ def _function_definition(machine: Machine, node: cst.FunctionDef) -> Flow:
 def _worth_following(machine: Machine, function: Function) -> bool:
     if len(machine.stack) >= DEEPEST_CALL or not machine.budget.allows(function.node):
         return False
-    if (
-        sum(
-            frame.function is not None and frame.function.node is function.node
-            for frame in machine.stack
-        )
-        > 1
-    ):
+    node = function.node
+    if len([one for one in machine.stack if one.function and one.function.node is node]) > 1:
         return False
     is_nested = function.closure.parent is not None
     return bool(machine.context.home) or is_nested or not machine.is_bystander(function.site.chunk)
@@ -90,7 +85,7 @@ def run(machine: Machine, function: Function, arguments: dict[str, Value]) -> Fr
     machine.stack.append(frame)
     try:
         with machine.inside(frame, function.site.chunk, context):
-            if isinstance(node, cst.Lambda):
+            if type(node) is cst.Lambda:
                 frame.returns.append((machine.item(node.body), ()))
             elif machine.execute(node.body) is Flow.NEXT:
                 frame.returns.append((Item(Const(None)), ()))

@@ -97,7 +97,7 @@ def _for(machine: Machine, node: cst.For) -> Flow:
 
 
 def _leaves_early(machine: Machine, node: cst.For) -> bool:
-    if machine.chunk.words.isdisjoint(("break", "continue")):
+    if machine.chunk.code_words.isdisjoint(("break", "continue")):
         return False
     return any(type(part) in (cst.Break, cst.Continue) for part in walk(node.body))
 

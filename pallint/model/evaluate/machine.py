@@ -1,7 +1,6 @@
 """The evaluator's state, and the tables through which its parts reach one another."""
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -13,7 +12,7 @@ from pallint.model.events import Call, Context, Event, Guard, GuardKind
 from pallint.model.frames import Frame, Module
 from pallint.model.model import Model
 from pallint.model.project import Project
-from pallint.model.reach import LAUNCHES, relevant_chunks
+from pallint.model.reach import names_launcher, relevant_chunks
 from pallint.model.values import Arguments, Choice, Function, Item, Unknown, Value
 from pallint.source.site import Site
 from pallint.source.syntax import Chunk
@@ -28,6 +27,7 @@ class Flow(Enum):
     RAISE = 3
 
 
+_new = tuple.__new__  # a named tuple's own constructor is three times slower
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
@@ -58,7 +58,7 @@ class Machine:
         self.stack: list[Frame] = []
         self.closures: list[Function] = []  # made but perhaps not called
         self.deferred: list[Callable[[], None]] = []  # for when the current root ends
-        self.relevant = dict.fromkeys(relevant_chunks(model.tree))
+        self.relevant = relevant_chunks(model.tree)
         self.launched_specs: set[Call] = set()
 
     def evaluate(self, node: cst.CSTNode) -> Value:
@@ -72,13 +72,17 @@ class Machine:
         return collapse(resolve(value, self.context.guards)) if type(value) is Choice else value
 
     def operand(self, node: cst.CSTNode) -> Value:
-        return self.plain(self.evaluate(node))
+        value = self.evaluate(node)
+        return self.plain(value) if type(value) is Choice else value
+
+    def plain_item(self, node: cst.CSTNode) -> Item:
+        return _new(Item, (self.operand(node), _new(Site, (node, self.chunk))))
 
     def item(self, node: cst.CSTNode) -> Item:
-        return Item(self.evaluate(node), Site(node, self.chunk))
+        return _new(Item, (self.evaluate(node), _new(Site, (node, self.chunk))))
 
     def site(self, node: cst.CSTNode) -> Site:
-        return Site(node, self.chunk)
+        return _new(Site, (node, self.chunk))
 
     def execute(self, node: cst.CSTNode) -> Flow:
         handler = STATEMENTS.get(type(node))
@@ -91,22 +95,11 @@ class Machine:
     def apply(self, callee: Value, site: Site, *values: Value) -> Value:
         return self.call(callee, Arguments([Item(value) for value in values]), site)
 
-    @contextmanager
-    def within(self, context: Context) -> Iterator[None]:
-        saved, self.context = self.context, context
-        try:
-            yield
-        finally:
-            self.context = saved
+    def within(self, context: Context) -> "_Visit":
+        return _Visit(self, self.frame, self.chunk, context)
 
-    @contextmanager
-    def inside(self, frame: Frame, chunk: Chunk, context: Context) -> Iterator[None]:
-        saved = self.frame, self.chunk, self.context
-        self.frame, self.chunk, self.context = frame, chunk, context
-        try:
-            yield
-        finally:
-            self.frame, self.chunk, self.context = saved
+    def inside(self, frame: Frame, chunk: Chunk, context: Context) -> "_Visit":
+        return _Visit(self, frame, chunk, context)
 
     def guard(
         self,
@@ -179,9 +172,24 @@ class Machine:
         if chunk in self.relevant or chunk.name is None:
             return False
         is_long = len(chunk.text) > LONGEST_BYSTANDER and "BlockSpec" not in chunk.text
-        return is_long or LAUNCHES.search(chunk.text) is not None
+        return is_long or names_launcher(chunk)
 
     def lose_track(self) -> None:
         """Code that may touch any ref of the kernel is not being followed."""
         for launch in self.context.launch.lineage if self.context.launch else ():
             launch.complete = False
+
+
+class _Visit:
+    """Moves the machine for the length of a `with` block, more cheaply than a generator."""
+
+    def __init__(self, machine: Machine, frame: Frame, chunk: Chunk, context: Context) -> None:
+        self._machine, self._saved = machine, (machine.frame, machine.chunk, machine.context)
+        machine.frame, machine.chunk, machine.context = frame, chunk, context
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        machine = self._machine
+        machine.frame, machine.chunk, machine.context = self._saved

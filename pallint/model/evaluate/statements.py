@@ -67,7 +67,7 @@ def _augmented_assignment(machine: Machine, node: cst.AugAssign) -> Flow:
         subscript_operands(machine, node.target) if type(node.target) is cst.Subscript else None
     )
     before = get_item(machine, *operands, target) if operands else machine.evaluate(node.target)
-    right = Item(machine.operand(node.value), machine.site(node.value))
+    right = machine.plain_item(node.value)
     if op == "+" and type(before) is Seq and before.is_list:
         machine.apply(Symbol("list.extend"), site, before, right.value)
         return Flow.NEXT

@@ -84,7 +84,7 @@ _MLIR_TYPES = {"F32Type.get": "float32", "F16Type.get": "float16", "BF16Type.get
 @CALLABLES.on(Symbol)
 def _call_library(machine: Machine, symbol: Symbol, arguments: Arguments, site: Site) -> Value:
     name = symbol.name
-    if name not in _KEEP_CHOICES and any(type(value) is Choice for value in arguments.values):
+    if name not in _KEEP_CHOICES and Choice in map(type, arguments.values):
         arguments = _without_choices(machine, arguments)
     call = Call(name, arguments, site, machine.context)
     if is_pallas(name) or name.startswith(_RECORDED):
