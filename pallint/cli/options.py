@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import click
 
 from pallint.catalog.rules import all_rules
+from pallint.cli.streams import say
 from pallint.errors import PallintError
 from pallint.lint.deeper import Depth
 from pallint.project.project import Choices, Project
 from pallint.project.selection import require_known
 from pallint.project.settings import CHIPS, OUTPUT_FORMATS, Layer
-from pallint.target import BACKENDS, parse_version
+from pallint.target import BACKENDS, NEWEST_JAX, OLDEST_JAX, format_version, parse_version
 
 Command = Callable[..., Any]
 
@@ -69,9 +70,14 @@ def _project(**values: Any) -> Project:
     if values["isolated"] and "config" in values:
         raise PallintError("--config and --isolated cannot be used together")
     layer = Layer(**{name: values.pop(name) for name in Layer._fields if name in values})
+    if layer.select == ():
+        raise PallintError("--select names no rule; to check everything, leave it out")
     require_known((*(layer.select or ()), *layer.extend_select, *layer.ignore))
     if isinstance(version := values.pop("version", None), str):
         layer = layer._replace(jax_version=parse_version(version))
+        if not OLDEST_JAX <= parse_version(version) <= NEWEST_JAX:
+            known = f"{format_version(OLDEST_JAX)} to {format_version(NEWEST_JAX)}"
+            say(f"pallint knows jax {known}, and takes {version} for the nearest", "warning")
     return Project(Choices(layer, **values))
 
 

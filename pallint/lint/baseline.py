@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pallint.errors import PallintError
@@ -53,15 +53,21 @@ def without_baseline(
 
 
 def write_baseline(
-    findings: Sequence[Finding], filename: str, documents: Documents, checked: Container[str]
+    findings: Sequence[Finding],
+    filename: str,
+    documents: Documents,
+    checked: Mapping[str, Container[str]],
 ) -> int:
-    """Entries for other files than the `checked` ones stay. Returns the number of entries."""
+    """Returns the number of entries.
+
+    `checked` holds the rules that were off for each file. Their entries stay, as do other files'.
+    """
     folder = os.path.dirname(os.path.abspath(filename))
     # A file that could not be checked must not look accepted.
     keys = Counter(_key(f, filename, documents) for f in findings if f.name not in ALWAYS_SELECTED)
     for key, count in _load(filename).items() if os.path.exists(filename) else ():
         path = os.path.normpath(os.path.join(folder, key.file))
-        if path not in checked and os.path.exists(path):
+        if key.rule in checked[path] if path in checked else os.path.exists(path):
             keys[key] = max(keys[key], count)
     entries = [{**key._asdict(), "count": count} for key, count in sorted(keys.items())]
     text = json.dumps({"version": VERSION, "findings": entries}, indent=2) + "\n"

@@ -45,6 +45,7 @@ def test_notes_and_exit_zero_do_not_fail_the_check(tmp_path):
     [
         (["check", "missing.py"], "missing.py does not exist"),
         (["check", "--select", "index-map-non-intger"], "did you mean `index-map-non-integer`"),
+        (["check", "--select", ""], "--select names no rule"),
         (["check", "--ignore", "PAL99"], "unknown rule `PAL99`"),
         (["check", "--jax-version", "new"], "'new' is not a JAX version"),
         (["check", "--config", "none.toml"], "none.toml"),
@@ -65,6 +66,12 @@ def test_bad_usage_exits_with_2_and_names_the_cause(tmp_path, arguments, cause):
     result = Folder(tmp_path, {"k.py": BAD}).run(*arguments)
     assert (result.exit_code, result.stdout) == (2, "")
     assert cause in result.stderr
+
+
+def test_a_jax_version_that_pallint_does_not_know_gets_a_warning(tmp_path):
+    folder = Folder(tmp_path, {"k.py": BAD})
+    assert "knows jax 0.4.35 to" in folder.run("check", "--jax-version", "0.3.1").stderr
+    assert "knows jax" not in folder.run("check", "--jax-version", "0.4.35").stderr
 
 
 def test_an_unreadable_file_is_a_finding_and_the_rest_are_checked(tmp_path):

@@ -31,6 +31,13 @@ def test_writing_for_some_files_keeps_the_entries_of_the_others(tmp_path):
     ]
 
 
+def test_entries_of_rules_that_are_off_are_kept(tmp_path):
+    folder = Folder(tmp_path, {"k.py": BAD})
+    folder.run("check", "--write-baseline")
+    folder.run("check", "--select", "PAL5", "--write-baseline")
+    assert folder.found() == []
+
+
 def test_an_unchecked_file_is_never_accepted(tmp_path):
     assert Folder(tmp_path, {"k.py": HEADER + "("}).run("check", "--write-baseline").exit_code == 1
 
