@@ -1,10 +1,12 @@
 """Small pieces from which the rules build their fixes."""
 
+from collections.abc import Callable
+
 import libcst as cst
 
-from pallint.checks.report import safe
+from pallint.checks.report import safe, unsafe
 from pallint.findings import Edit, Fix, Position, Span
-from pallint.model.events import Call
+from pallint.model.events import Call, Context
 from pallint.model.imports import spell
 from pallint.model.values import Item
 from pallint.source.site import Site
@@ -77,6 +79,12 @@ def lies_in(site: Site | None, outer: Site) -> bool:
     if site is None or site.chunk is not outer.chunk:
         return False
     return outer.span.start <= site.span.start and site.span.end <= outer.span.end
+
+
+def grade_in(context: Context, site: Site) -> Callable[..., Fix]:
+    """`safe` in the kernel's own text. A helper may have other callers, which pass no refs."""
+    kernels = [launch.kernel for launch in context.launch.lineage] if context.launch else []
+    return safe if any(kernel and lies_in(site, kernel.site) for kernel in kernels) else unsafe
 
 
 def callee_text(call: Call) -> str:

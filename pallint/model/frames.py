@@ -61,6 +61,7 @@ class Module(Value):
     frame: Frame | None = None
     star_imports: list[Value] = field(default_factory=list)
     rebound: frozenset[str] = frozenset()  # by a `global` statement
+    redefined: dict[str, int] = field(default_factory=dict)  # the last row, once it has all run
 
 
 @dataclass(eq=False)

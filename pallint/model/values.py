@@ -35,6 +35,7 @@ class Value:
     kind: Kind | None = None  # of the number, or of the elements
     term: Term | None = None
     term_depth = 0
+    last: int | None = None  # of a loop's index, on the last pass
 
     def computed(self, op: str, *operands: Value) -> Self:
         depth = 0

@@ -10,7 +10,7 @@ from jax._src.pallas.mosaic_gpu.interpret import interpret_pallas_call as gpu_in
 from jax._src.pallas.mosaic_gpu.interpret.params import InterpretGPUParams
 from jax.experimental.pallas import tpu as pltpu
 
-from tests.judge.lowering import chip_for
+from tests.judge.lowering import chip_for, pretend_device
 
 # Findings that the interpreters print instead of raising.
 PRINTED = re.compile(r"RACE DETECTED|Semaphore \d+ has non-zero count.*")
@@ -33,6 +33,8 @@ def simulate(main, wanted, target, chip_name=None):
         with (
             pltpu.force_tpu_interpret_mode(interpreter(target, chip_name)),
             contextlib.redirect_stdout(printed),
+            # `emit_pipeline` asks the device for its tiling.
+            pretend_device(target, chip_name) if target == "tpu" else contextlib.nullcontext(),
         ):
             result = jax.tree.map(np.asarray, jax.jit(main)())
     except Exception as error:

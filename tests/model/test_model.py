@@ -231,3 +231,33 @@ def outer(y):
     assert [caller.name for caller in outline.callers] == ["inner", "outer"]
     hint = outline.callers[1].arrays["y"]
     assert (outline.backend, hint.shape, hint.block) == ("tpu", (None, None), (8, 128))
+
+
+def test_a_function_with_no_caller_in_sight_may_see_either_binding_of_a_global():
+    text = """
+def kernel(x, y):
+    y[...] = x[...]
+
+def first(x):
+    return pl.pallas_call(kernel, x)(x)
+
+def kernel(x, z, y):
+    y[...] = x[...] + z[...]
+"""
+    assert names(text) == []
+    assert names(text + "first(jnp.ones((8, 128)))\n") == ["kernel-arity"]
+
+
+def test_item_keeps_the_kind_of_its_array():
+    launch = "pl.pallas_call(kernel, out, grid=(jnp.ceil(n / 8).astype({}).item(),))\n"
+    assert names(launch.format("jnp.int32")) == []
+    assert names(launch.format("jnp.float32")) == ["non-integer-size"]
+
+
+@pytest.mark.parametrize(
+    "imports",
+    ["from jax.experimental.pallas import kernel as launch", "launch = pl.kernel"],
+)
+def test_a_launcher_under_another_name_is_followed(imports):
+    text = f"{imports}\ndef run(x):\n    return launch(lambda x, y: 1, x, mesh=mesh)(x)\n"
+    assert names(text) == ["kernel-returns-value"]

@@ -35,6 +35,6 @@ def _scratch(launch: Launch, notes: list[Note]) -> Iterator[Report]:
         fix = safe("Put it in a list", *wrap(site, "[", "]"))
         yield Report(site, "`scratch_shapes` must be a list, even for one buffer", notes, fix)
     for value, where in items_of(scratch) or ():
-        if name_of(value) == "jax.ShapeDtypeStruct":
+        if name_of(value) == "jax.ShapeDtypeStruct" or (type(value) is Array and value.certain):
             message = "a scratch buffer needs a memory space, as in `pltpu.VMEM(shape, dtype)`"
             yield Report(where or site, message, notes)

@@ -7,8 +7,10 @@ from pallint.checks.wording import counted, launch_note, setting_note, takes
 from pallint.model.frames import function_name, heading
 from pallint.model.launch import Launch, Role
 from pallint.model.model import Model
-from pallint.model.values import Const, Number, items_of
+from pallint.model.parameters import signature_of
+from pallint.model.values import Const, Number, Seq, items_of
 
+_BIND = "Bind each static parameter by its name, with `functools.partial`."
 _NOUNS: dict[Role, str] = {
     "unknown": "tuple of grid indices",
     "prefetch": "prefetched operand",
@@ -21,6 +23,8 @@ _NOUNS: dict[Role, str] = {
 def check(model: Model) -> Iterator[Report]:
     for launch in model.launches:
         mismatch, kernel = launch.mismatch, launch.kernel
+        if mismatch is None and launch.context.certain:
+            yield from _keywords(launch)
         if mismatch is None or kernel is None or _declarations_are_wrong(launch):
             continue
         parts = [counted(count, _NOUNS[role]) for role, count in launch.counts.items() if count]
@@ -38,6 +42,31 @@ def check(model: Model) -> Iterator[Report]:
         ]
         message = f"`{function_name(kernel)}` {problem}: {', '.join(parts) or 'nothing'}"
         yield Report(heading(kernel), message, notes)
+
+
+def _keywords(launch: Launch) -> Iterator[Report]:
+    """A launch passes no keywords, but for scratch buffers that are given by name."""
+    signature, scratch = signature_of(launch.value("kernel")), launch.value("scratch_shapes")
+    if signature is None or launch.is_pipeline or not launch.settled or not signature.bound.exact:
+        return
+    function, bound = signature.function, signature.bound.keywords
+    declared, name = function.node.params, function_name(function)
+    known = {one.name.value for one in (*declared.params, *declared.kwonly_params)}
+    notes = [
+        ("the kernel", heading(function)),
+        setting_note(launch, "kernel", "the kernel is given here"),
+        launch_note(launch),
+    ]
+    if unknown := [key for key in bound if key not in known and not declared.star_kwarg]:
+        site = bound[unknown[0]].site or launch.site_of("kernel")
+        yield Report(site, f"`{name}` has no parameter `{unknown[0]}`", notes, help=_BIND)
+    elif scratch is None or type(scratch) is Seq:
+        for parameter in declared.kwonly_params:
+            if not parameter.default and parameter.name.value not in bound:
+                message = (
+                    f"`{name}` needs the keyword `{parameter.name.value}`, and nothing binds it"
+                )
+                yield Report(function.site.at(parameter.name), message, notes, help=_BIND)
 
 
 def _declarations_are_wrong(launch: Launch) -> bool:

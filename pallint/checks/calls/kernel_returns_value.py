@@ -13,17 +13,27 @@ from pallint.model.model import Model
 from pallint.model.values import Array, Value
 from pallint.source.site import Site
 
+_DROPPING = ("plgpu.kernel", "pltpu.emit_pipeline")
+
 
 def check(model: Model) -> Iterator[Report]:
     for launch in model.launches:
         kernel = launch.kernel
-        if kernel is None or launch.is_pipeline or launch.launcher == "pl.core_map":
+        if kernel is None or launch.launcher == "pl.core_map":
+            continue
+        if launch.is_pipeline and not _stores_nothing(launch):
             continue
         for value, site in launch.returns:
             if site and any(is_none(option) is False for option, _ in alternatives(value)):
-                fate = "drops" if launch.launcher == "plgpu.kernel" else "rejects"
+                fate = "drops" if launch.launcher in _DROPPING else "rejects"
                 message = f"the kernel returns `{site.brief}`, which `{launch.launcher}` {fate}"
                 yield Report(site, message, [launch_note(launch)], _fix(launch, value, site))
+
+
+def _stores_nothing(pipeline: Launch) -> bool:
+    """Whether a TPU pipeline's body leaves an output alone, so that its result is meant for it."""
+    outputs = pipeline.with_role("output") if pipeline.launcher in _DROPPING else []
+    return pipeline.complete and any(not (one.escaped or one.accesses) for one in outputs)
 
 
 def _fix(launch: Launch, value: Value, site: Site) -> Fix | None:

@@ -11,6 +11,8 @@ from pallint.checks.report import Report, unsafe
 from pallint.findings import Fix
 from pallint.model.model import Model
 from pallint.model.values import Item, Text
+from pallint.source.site import Site
+from pallint.source.walk import dotted_name
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -33,7 +35,7 @@ def _fix(found: Print, traced: list[Item]) -> Fix | None:
     if len(fields) != len(traced) or "triton" in found.backends:
         return None
     text = "".join(
-        part.value if isinstance(part, cst.FormattedStringText) else "{}"
+        part.value if isinstance(part, cst.FormattedStringText) else _placeholder(site.at(part))
         for part in site.node.parts
     )
     opening = site.node.start.replace("f", "").replace("F", "")
@@ -41,3 +43,10 @@ def _fix(found: Print, traced: list[Item]) -> Fix | None:
     return unsafe(
         "Pass the values as arguments", site.replace(f"{opening}{text}{site.node.end}, {values}")
     )
+
+
+def _placeholder(field: Site) -> str:
+    """`{}`, after the label that `{name=}` prints."""
+    node = field.node
+    name = dotted_name(node.expression) if type(node) is cst.FormattedStringExpression else None
+    return f"{name}={{}}" if name and getattr(node, "equal", None) else "{}"

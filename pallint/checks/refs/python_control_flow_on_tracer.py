@@ -28,7 +28,10 @@ _USES = {
     "range": ("bound a `range`", "Use `@pl.loop` or `lax.fori_loop`."),
     "number": ("become a Python number", "Use `.astype` and `jnp` functions."),
     "extreme": ("go into Python's `min` or `max`", "Use `jnp.minimum` or `jnp.maximum`."),
-    "index": ("index a Python or NumPy sequence", "Index a ref, or use `lax.switch`."),
+    "in": ("be looked for by `in`", "Compare with `==`, and join the results with `|`."),
+    "shape": ("give a size", "Use a Python int. For an offset range, add to `jnp.arange(size)`."),
+    "mask": ("select elements as a mask", "Keep the shape, with `jnp.where`."),
+    "index": ("index a Python or NumPy container", "Index a ref, or use `lax.switch`."),
     "numpy": ("go into a NumPy function", "Use the `jnp` function."),
 }
 

@@ -1,13 +1,17 @@
-"""A constant index does not fit its ref."""
+"""An index does not fit its ref: a constant, or one that a grid or a loop drives."""
 
 from collections.abc import Iterator, Sequence
 
+from pallint.checks.blocks import has_steps, program_axis
 from pallint.checks.indexing import indexings, window_bounds
 from pallint.checks.report import Report
+from pallint.checks.steps import last_step, value_at
 from pallint.checks.wording import counted, ref_notes
+from pallint.model.events import Access
+from pallint.model.launch import Launch
 from pallint.model.model import Model
 from pallint.model.shapes import align, is_position, is_window, show
-from pallint.model.values import Item, Ref, Slice, int_of
+from pallint.model.values import Array, Const, Item, Number, Record, Ref, Slice, Value, int_of, same
 from pallint.source.site import Site
 
 
@@ -18,6 +22,11 @@ def check(model: Model) -> Iterator[Report]:
         # A traced condition may be false for exactly the constants that do not fit.
         for where, problem in _problems(ref, index, bounded=not context.traced_guards("when")):
             yield Report(where or site, problem, ref_notes(ref, context))
+    for access in model.accesses:
+        context = access.context
+        is_plain = access.index and access.via is None and access.ref.buffer.space != "GMEM"
+        if is_plain and context.launch and context.certain and not context.traced_guards("when"):
+            yield from _driven(context.launch, access)
 
 
 def _problems(ref: Ref, index: Sequence[Item], bounded: bool) -> Iterator[tuple[Site | None, str]]:
@@ -39,3 +48,40 @@ def _problems(ref: Ref, index: Sequence[Item], bounded: bool) -> Iterator[tuple[
             yield item.site, f"index {position} is out of range for a dimension of {size}"
         elif (span := window_bounds(item.value)) and span[1] > size and ref.buffer.space != "GMEM":
             yield item.site, f"elements {span[0]}:{span[1]} run past a dimension of {size}"
+
+
+def _driven(launch: Launch, access: Access) -> Iterator[Report]:
+    if not any(type(item.value) in (Array, Number, Record) for item in access.index or ()):
+        return
+    for item, dimension in align(access.ref.shape, access.index or ()) or ():
+        if item is None or (window := _start_and_size(item.value)) is None:
+            continue
+        (start, size), site = window, item.site or access.site
+        first, count, extent = value_at(start, last_step(launch)), int_of(size), int_of(dimension)
+        notes = ref_notes(access.ref, access.context)
+        if first is not None and count and extent:
+            if first + count > extent:
+                message = f"in the end this takes elements {first}:{first + count} of {extent}"
+                yield Report(site, message, notes)
+        elif same(size, dimension) and _steps_by(launch, start, size):
+            message = "the ref is already this step's block, so every later step runs past it"
+            help = "The BlockSpec selects the block; index it with `[...]`."
+            yield Report(site, message, notes, help=help, severity="warning")
+
+
+def _start_and_size(index: Value) -> tuple[Value, Value] | None:
+    """Of an index that is not a constant."""
+    if type(index) is not Record:
+        return (index, Const(1)) if type(index) in (Array, Number) else None
+    start, size = index.call.value("start"), index.call.value("size")
+    is_driven = start and size and type(start) is not Const and index.call.lacks("stride")
+    return (start, size) if is_driven and start and size else None
+
+
+def _steps_by(launch: Launch, start: Value, size: Value) -> bool:
+    """Whether `start` is a grid index times `size`."""
+    if start.term and start.term.op == "pl.multiple_of":
+        start = start.term.operands[0]
+    factors = start.term.operands if start.term and start.term.op == "*" else ()
+    axes = [axis for axis in map(program_axis, factors) if axis is not None]
+    return bool(axes) and has_steps(launch, axes[0]) and any(same(one, size) for one in factors)

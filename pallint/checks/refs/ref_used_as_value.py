@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.edits import suffix
-from pallint.checks.report import Report, safe
+from pallint.checks.edits import grade_in, suffix
+from pallint.checks.report import Report
 from pallint.checks.wording import launch_note
 from pallint.model.model import Model
 from pallint.model.values import Ref
@@ -15,9 +15,12 @@ def check(model: Model) -> Iterator[Report]:
         if type(ref) is not Ref or ref.buffer.role == "semaphore" or ref.buffer.space == "ACC":
             continue
         edits = suffix(site, "[...]") if site != use.site else []
+        grade = grade_in(use.context, site)
+        if getattr(use.site.node, "target", None) is site.node and ref.buffer.role == "input":
+            edits = []  # `x += 1` would become a store into the input
         yield Report(
             site,
             f"`{site.brief}` is a ref, not an array; load it with `[...]`",
             [("the kernel's parameter", ref.buffer.parameter), launch_note(use.context.launch)],
-            safe("Load the ref", *edits) if edits else None,
+            grade("Load the ref", *edits) if edits else None,
         )

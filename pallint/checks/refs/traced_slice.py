@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.edits import PL
+from pallint.checks.edits import PL, grade_in
 from pallint.checks.indexing import indexings, is_traced
-from pallint.checks.report import Report, safe
+from pallint.checks.report import Report
 from pallint.findings import Fix
+from pallint.model.events import Context
 from pallint.model.imports import spell
 from pallint.model.model import Model
-from pallint.model.values import Array, Record, Slice, identity, int_of, same
+from pallint.model.values import Array, Record, Slice, Value, identity, int_of, same
 from pallint.source.site import Site
 
 
@@ -20,11 +21,19 @@ def check(model: Model) -> Iterator[Report]:
             where = where or site
             if type(value) is Slice and (is_traced(value.start) or is_traced(value.stop)):
                 message = f"`{where.brief}` has traced bounds; a ref takes `pl.ds(start, size)`"
-                yield Report(where, message, fix=_fix(value, where))
+                yield Report(where, message, fix=_fix(value, where, context))
             elif (
                 value.kind == "float" and ref.certain and "triton" not in model.backends_at(context)
             ):
                 yield Report(where, f"`{where.brief}` is a float, and cannot index a ref")
+            elif bound := _float_bound(value, where):
+                yield Report(bound, f"`{bound.brief}` holds a float, and cannot slice a ref")
+    for use in model.calls("op.getitem"):
+        for value, where in use.arguments.positional[1:]:
+            if type(value) is Slice and (is_traced(value.start) or is_traced(value.stop)):
+                where = where or use.site
+                message = f"`{where.brief}` has traced bounds, which a loaded value cannot take"
+                yield Report(where, message, help="Slice the ref with `pl.ds(start, size)`.")
     for access in model.accesses:
         for value, where in access.index or ():
             if (
@@ -36,14 +45,23 @@ def check(model: Model) -> Iterator[Report]:
                 yield Report(value.call.site_of("size"), message, [("it is used here", where)])
 
 
-def _fix(window: Slice, site: Site) -> Fix | None:
+def _float_bound(window: Value, site: Site) -> Site | None:
+    if type(window) is Slice and "float" in (window.start.kind, window.stop.kind):
+        return site
+    if type(window) is Record and window.call.name == "pl.ds":
+        floats = (item for item in window.call.arguments.positional if item.value.kind == "float")
+        return next((item.site or site for item in floats), None)
+    return None
+
+
+def _fix(window: Slice, site: Site, context: Context) -> Fix | None:
     node, spelt = site.node, spell(site, f"{PL}.ds")
     if not isinstance(node, cst.Slice) or node.step or not (node.lower and node.upper and spelt):
         return None
     size = _size(window, site.at(node.upper))
     if size is None:
         return None
-    return safe(
+    return grade_in(context, site)(
         "Use `pl.ds`", site.replace(f"{spelt[0]}({site.at(node.lower).text}, {size})"), *spelt[1]
     )
 

@@ -10,11 +10,26 @@ from pallint.model.choices import is_none
 from pallint.model.events import Call
 from pallint.model.frames import heading
 from pallint.model.model import Model
-from pallint.model.parameters import Signature
-from pallint.model.shapes import show
-from pallint.model.values import Arguments, Array, Const, Function, Record, Unknown
+from pallint.model.parameters import Signature, signature_of
+from pallint.model.shapes import differ, shape_of, show
+from pallint.model.values import (
+    Arguments,
+    Array,
+    Const,
+    Function,
+    Number,
+    Record,
+    Unknown,
+    Value,
+    is_const,
+    name_of,
+)
 from pallint.source.site import Site
 from pallint.source.walk import walk
+
+_KEEP_IN_A_REF = (
+    "Keep the value in a scratch ref, or carry it through `lax.cond` or `lax.fori_loop`."
+)
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -27,19 +42,30 @@ def check(model: Model) -> Iterator[Report]:
         yield Report(call.site, message, [("it runs here", (call.value(0) or Unknown()).origin)])
     for write in model.calls("op.leak"):
         yield from _leak(write)
+    for keyword in ("if", "with", "for"):
+        for use in model.calls(f"op.opener.{keyword}"):
+            name = name_of(use.value(0))
+            message = f"`{name}` decorates a function, and cannot stand after `{keyword}`"
+            yield Report(use.site, message, help=f"Put the body in a `def` under `@{name}(...)`.")
+    for update in model.calls("op.unbound"):
+        if update.context.launch and update.context.traced_guards():
+            message = (
+                f"`{update.site.brief}` belongs to the outer function, so this cannot update it"
+            )
+            yield Report(update.site, message, help=_KEEP_IN_A_REF)
+    for run in model.calls("op.fori"):
+        if run.context.launch and run.context.certain:
+            yield from _fori_body(run)
 
 
 def _condition(call: Call) -> Iterator[Report]:
     condition, site = call.value("condition") or Unknown(), call.site_of("condition")
     term = condition.term
-    if type(condition) is Array and condition.shape and call.context.certain:
+    if type(condition) is Function and isinstance(condition.node, cst.FunctionDef):
+        yield Report(call.site, "`pl.when` needs a condition; without one, the body never runs")
+    elif type(condition) is Array and condition.shape and call.context.certain:
         yield Report(site, f"the condition must be a scalar, and has shape {show(condition.shape)}")
-    elif (
-        term
-        and term.op == "unary ~"
-        and type(term.operands[0]) is Const
-        and term.operands[0].kind == "bool"
-    ):
+    elif term and term.op == "unary ~" and _is_python_bool(term.operands[0], call):
         yield Report(
             site,
             f"`{site.brief}` is -1 or -2 for a Python bool, so the body always runs",
@@ -47,8 +73,17 @@ def _condition(call: Call) -> Iterator[Report]:
         )
 
 
+def _is_python_bool(value: Value, call: Call) -> bool:
+    # A helper's `flag: bool` may get a tracer, but not the one that a launch passes on.
+    is_passed_on = type(value) is Number and not value.term and call.context.launch is not None
+    return value.kind == "bool" and (type(value) is Const or is_passed_on)
+
+
 def _body(run: Call) -> Iterator[Report]:
     body, opener = run.value(0), run.value("opener")
+    if is_const(body, None) and type(run.site_of(0).node) is cst.Call:
+        message = f"`{run.site_of(0).brief}` runs the body at once; pass the function itself"
+        yield Report(run.site_of(0), message)
     if type(body) is not Function or type(opener) is not Record:
         return
     name = opener.call.name
@@ -66,6 +101,27 @@ def _body(run: Call) -> Iterator[Report]:
             yield Report(site, f"the body of `{name}` must not return a value", notes)
 
 
+def _fori_body(run: Call) -> Iterator[Report]:
+    signature, start, result = signature_of(run.value(0)), run.value(1), run.result
+    if signature is None or start is None or result is None:
+        return
+    body, notes = signature.function, [("`lax.fori_loop` calls it", run.site)]
+    before, after = shape_of(start), shape_of(result)
+    if signature.mismatch(2):
+        yield Report(
+            heading(body), "the body of `lax.fori_loop` takes the index and the carry", notes
+        )
+    elif is_const(result, None) and before is not None:
+        yield Report(
+            run.site_of(0),
+            "the body of `lax.fori_loop` must return the carry",
+            [("the body", heading(body))],
+        )
+    elif before is not None and after is not None and differ(before, after):
+        message = f"the carry starts with shape {show(before)}, but the body returns {show(after)}"
+        yield Report(run.site, message, [("the body", heading(body))])
+
+
 def _returned(body: Function) -> Site | None:
     values = [
         node.value for node in walk(body.node.body) if type(node) is cst.Return and node.value
@@ -78,5 +134,5 @@ def _leak(write: Call) -> Iterator[Report]:
         write.site,
         f"`{write.site.brief}` is given a traced value that cannot leave this body",
         [("it is used here", write.site_of(0))],
-        help="Keep the value in a scratch ref, or carry it through `lax.cond` or `lax.fori_loop`.",
+        help=_KEEP_IN_A_REF,
     )

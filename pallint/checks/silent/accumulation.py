@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pallint.checks.blocks import program_axis
+from pallint.checks.steps import tested_step
 from pallint.model.choices import known_truth
 from pallint.model.events import Access, Guard
 from pallint.model.launch import Buffer, Launch, Role
@@ -11,17 +12,23 @@ from pallint.model.shapes import is_whole
 from pallint.model.values import Array, int_of
 
 
-def tracked_buffers(model: Model, *roles: Role) -> Iterator[tuple[Launch, Buffer]]:
+def tracked_buffers(
+    model: Model, *roles: Role, in_pipelines: bool = False
+) -> Iterator[tuple[Launch, Buffer]]:
     for launch in model.launches:
-        if (
-            launch.complete
-            and not launch.is_pipeline
-            and launch.kernel
-            and not launch.context.detached
-        ):
+        if launch.is_pipeline and not (in_pipelines and _is_plain_pipeline(launch)):
+            continue
+        if launch.complete and launch.kernel and not launch.context.detached:
             for buffer in launch.with_role(*roles):
                 if not buffer.escaped and buffer.space not in ("ACC", "TMEM"):
                     yield launch, buffer
+
+
+def _is_plain_pipeline(launch: Launch) -> bool:
+    """Whether it makes its own buffers, and nothing but its body fills them."""
+    operands = launch.operands
+    is_plain = operands is not None and operands.exact and operands.keywords.keys() <= {"scratches"}
+    return is_plain and launch.launcher != "plgpu.emit_pipeline_warp_specialized"
 
 
 def may_be_aliased(launch: Launch) -> bool:
@@ -29,12 +36,15 @@ def may_be_aliased(launch: Launch) -> bool:
     return known_truth(aliases) is not False if aliases else not launch.call.arguments.exact
 
 
+def loads_in(store: Access) -> set[Buffer]:
+    """The buffers that a stored value is certainly computed from."""
+    value = store.stored.value if store.stored else None
+    return {load.ref.buffer for load in value.reads} if type(value) is Array else set()
+
+
 def accumulates(access: Access) -> bool:
     """Whether a store's value is computed from what the same buffer held."""
-    value = access.stored.value if access.stored else None
-    return type(value) is Array and any(
-        load.ref.buffer is access.ref.buffer for load in value.reads
-    )
+    return access.ref.buffer in loads_in(access)
 
 
 def covers_block(access: Access) -> bool:
@@ -53,8 +63,5 @@ def kernel_guards(launch: Launch, access: Access) -> list[Guard]:
 
 def first_step_axis(guards: list[Guard]) -> int | None:
     """The axis, if the only guard is `pl.when(pl.program_id(axis) == 0)`."""
-    term = guards[0].condition.term if len(guards) == 1 and guards[0].condition else None
-    if term is None or term.op != "==" or guards[0].kind != "when" or not guards[0].truth:
-        return None
-    index, other = term.operands if type(term.operands[0]) is Array else term.operands[::-1]
-    return program_axis(index) if int_of(other) == 0 else None
+    tested = tested_step(guards[0]) if len(guards) == 1 else None
+    return program_axis(tested[0]) if tested and int_of(tested[1]) == 0 else None

@@ -4,16 +4,13 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.blocks import block_indices, grid_axis, has_steps, may_be_read_by_hand
-from pallint.checks.edits import PL
+from pallint.checks.blocks import grid_axis, has_steps, may_be_read_by_hand
 from pallint.checks.report import Report, unsafe
-from pallint.checks.silent.accumulation import may_be_aliased
-from pallint.checks.wording import map_notes, spec_note
+from pallint.checks.silent.extents import extent_reports
+from pallint.checks.wording import map_notes
 from pallint.findings import Fix
-from pallint.model.imports import spell
-from pallint.model.launch import Buffer, IndexMap, Launch
+from pallint.model.launch import IndexMap, Launch
 from pallint.model.model import Model
-from pallint.model.shapes import block_size
 from pallint.model.values import Record, Value, int_of, items_of, same
 from pallint.source.site import Site
 
@@ -25,7 +22,7 @@ def check(model: Model) -> Iterator[Report]:
     for launch in model.launches:
         if launch.launcher == "pl.pallas_call" and launch.grid and launch.context.certain:
             for buffer in launch.with_role("input", "output"):
-                yield from _extents(launch, buffer)
+                yield from extent_reports(launch, buffer)
 
 
 def _element_offsets(launch: Launch, run: IndexMap) -> Iterator[Report]:
@@ -34,11 +31,12 @@ def _element_offsets(launch: Launch, run: IndexMap) -> Iterator[Report]:
         return
     for result in run.results:
         items = items_of(result.value) or [result]
-        for (value, _), (size, _) in (
-            zip(items, block, strict=True) if len(items) == len(block) else ()
-        ):
+        pairs = zip(items, block, strict=True) if len(items) == len(block) else ()
+        for dimension, ((value, _), (size, _)) in enumerate(pairs):
             at = _scaled_index(launch, run, value, size)
-            if at is not None and (site := value.origin):
+            if at is None or _stays_inside(launch, run, dimension, value, at):
+                continue
+            if site := value.origin:
                 yield Report(
                     site,
                     f"`{site.brief}` counts elements, but an index map counts blocks",
@@ -60,68 +58,21 @@ def _scaled_index(launch: Launch, run: IndexMap, value: Value, size: Value) -> i
     return None
 
 
+def _stays_inside(launch: Launch, run: IndexMap, dimension: int, index: Value, at: int) -> bool:
+    """Whether the known sizes show that a map means to take every n-th block of size n."""
+    assert index.term is not None
+    axis, size = grid_axis(run, index.term.operands[at]), int_of(index.term.operands[1 - at])
+    steps = int_of(launch.grid[axis]) if launch.grid and axis is not None else None
+    shapes = [one.array_shape or () for one in launch.buffers if one.spec is run.spec]
+    extents = [int_of(shape[dimension]) if dimension < len(shape) else None for shape in shapes]
+    if not (steps and size and extents):
+        return False
+    return all(extent and (steps - 1) * size * size < extent for extent in extents)
+
+
 def _keep_operand(site: Site, at: int) -> Fix | None:
     if not isinstance(site.node, cst.BinaryOperation):
         return None
     return unsafe(
         "Return the block number", site.replace(site.at((site.node.left, site.node.right)[at]).text)
     )
-
-
-def _extents(launch: Launch, buffer: Buffer) -> Iterator[Report]:
-    run, items, shape = buffer.index_map, block_indices(buffer), buffer.array_shape
-    if (
-        run is None
-        or items is None
-        or shape is None
-        or len(shape) != len(items)
-        or launch.grid is None
-    ):
-        return
-    block = items_of(run.block) or []
-    for (index, site), (size, _), extent in zip(items, block, map(int_of, shape), strict=True):
-        step = None if type(size) is Record else int_of(block_size(size))
-        axis, offset = _shifted_axis(run, index)
-        steps = int_of(launch.grid[axis]) if axis is not None else None
-        if not (step and extent and steps) or axis is None:
-            continue
-        grid = (items_of(launch.value("grid")) or [launch.settings["grid"]])[axis]
-        grid_site, last = grid.site or launch.site, steps - 1 + offset
-        if last * step >= extent and buffer.space == "VMEM":
-            message = f"grid step {steps - 1} selects block {last}, past a dimension of {extent}"
-            yield Report(
-                (site if offset else None) or grid_site,
-                message,
-                [("the grid", grid_site), spec_note(run.spec)],
-            )
-        elif (
-            not offset
-            and steps * step < extent
-            and buffer.role == "output"
-            and not may_be_aliased(launch)
-        ):
-            message = f"the grid never reaches elements {steps * step}:{extent} of an output"
-            notes = [("the size comes from here", grid.value.origin), spec_note(run.spec)]
-            yield Report(grid_site, message, notes, _round_up(grid.value))
-
-
-def _shifted_axis(run: IndexMap, index: Value) -> tuple[int | None, int]:
-    """The axis and `n`, for `i` and `i + n`."""
-    term = index.term
-    if term and term.op == "+" and (offset := int_of(term.operands[1])) is not None:
-        return grid_axis(run, term.operands[0]), offset
-    return grid_axis(run, index), 0
-
-
-def _round_up(size: Value) -> Fix | None:
-    site = size.origin
-    if (
-        site is None
-        or size.term is None
-        or size.term.op != "//"
-        or not isinstance(site.node, cst.BinaryOperation)
-    ):
-        return None
-    spelt = spell(site, f"{PL}.cdiv")
-    sides = ", ".join(site.at(side).text for side in (site.node.left, site.node.right))
-    return unsafe("Round up", site.replace(f"{spelt[0]}({sides})"), *spelt[1]) if spelt else None

@@ -3,29 +3,24 @@
 import re
 from collections.abc import Iterator
 
-import libcst as cst
-
 from pallint.checks.blocks import has_steps, program_axis, selecting_axes
 from pallint.checks.report import Report, unsafe
 from pallint.checks.silent.accumulation import kernel_guards, may_be_aliased, tracked_buffers
-from pallint.checks.wording import declaration_note, launch_note, spec_note
+from pallint.checks.silent.rebinding import rebindings
+from pallint.checks.steps import is_past_the_grid
+from pallint.checks.wording import declaration_note, launch_note, setting_note, spec_note
 from pallint.model.choices import is_none
 from pallint.model.events import Access, Call
-from pallint.model.frames import assigned_names, name_uses
 from pallint.model.launch import Buffer, Launch
 from pallint.model.model import Model
-from pallint.model.parameters import signature_of
 from pallint.model.values import Term, int_of
 from pallint.source.site import Site
-from pallint.source.walk import dotted_name, walk
-
-_METADATA = ("shape", "dtype", "ndim", "size")
 
 
 def check(model: Model) -> Iterator[Report]:
     rebound = set()
     for launch in model.launches:
-        for parameter, target in _rebindings(launch):
+        for parameter, target in rebindings(launch):
             rebound.add(parameter)
             yield Report(
                 target,
@@ -47,36 +42,6 @@ def check(model: Model) -> Iterator[Report]:
             yield from _some_steps(launch, buffer, stores)
         elif launch.returns and launch.context.certain and not _is_handed_on(launch, buffer):
             yield _never(launch, buffer, buffer.parameter)
-
-
-def _rebindings(launch: Launch) -> Iterator[tuple[Site, Site]]:
-    """Parameters that are assigned to, and otherwise used for their shape or dtype at most."""
-    signature = signature_of(launch.value("kernel"))
-    if signature is None:
-        return
-    site = signature.function.site
-    names = {one.name.value: one for one in signature.open_parameters}
-    assigned = assigned_names(signature.function.node.body)
-    suspects = [name for name in names if name in assigned]
-    nodes = list(walk(signature.function.node.body)) if suspects else []
-    targets = {
-        node.targets[0].target
-        for node in nodes
-        if type(node) is cst.Assign and len(node.targets) == 1
-    }
-    harmless = {
-        node.value for node in nodes if type(node) is cst.Attribute and node.attr.value in _METADATA
-    }
-    harmless |= {
-        node.args[0].value
-        for node in nodes
-        if type(node) is cst.Call and node.args and (dotted_name(node.func) or "").endswith("_like")
-    }
-    every_use = name_uses(signature.function.node.body) if suspects else []
-    for name in suspects:
-        uses = [use for use in every_use if use.value == name and use not in harmless]
-        if uses and all(use in targets for use in uses) and name.strip("_"):
-            yield site.at(names[name].name), site.at(uses[0])
 
 
 def _is_handed_on(launch: Launch, buffer: Buffer) -> bool:
@@ -120,6 +85,11 @@ def _some_steps(launch: Launch, buffer: Buffer, stores: list[Access]) -> Iterato
     guard = guards[0][0]
     term = guard.condition.term if guard.condition and guard.kind == "when" else None
     if term is None or term.op not in ("==", "!=", "<", "<=", ">", ">=") or guard.site is None:
+        return
+    if is_past_the_grid(launch, guard):
+        message = f"the grid's steps end one before this, so `{buffer.name}` is never written"
+        notes = [("the store", stores[0].site), setting_note(launch, "grid", "the grid")]
+        yield Report(guard.site, message, notes, help="The last step is the axis's size minus 1.")
         return
     axes = [program_axis(side) for side in term.operands if int_of(side) is None]
     own = selecting_axes(buffer)

@@ -4,7 +4,13 @@ from collections.abc import Iterator
 
 from pallint.checks.blocks import selecting_axes
 from pallint.checks.report import Report
-from pallint.checks.silent.accumulation import kernel_guards, may_be_aliased, tracked_buffers
+from pallint.checks.silent.accumulation import (
+    accumulates,
+    kernel_guards,
+    may_be_aliased,
+    tracked_buffers,
+)
+from pallint.checks.steps import first_step, holds_at
 from pallint.checks.wording import ref_notes
 from pallint.model.events import Access
 from pallint.model.launch import Buffer, Launch
@@ -13,13 +19,11 @@ from pallint.model.values import Array
 
 
 def check(model: Model) -> Iterator[Report]:
-    for launch, buffer in tracked_buffers(model, "output", "scratch"):
-        first = buffer.accesses[0] if buffer.accesses else None
+    for launch, buffer in tracked_buffers(model, "output", "scratch", in_pipelines=True):
+        first, skipped = _first_use(launch, buffer)
         if first is None or first.writes or first.index is None or not first.context.certain:
             continue
-        if any(guard.kind == "when" for guard in kernel_guards(launch, first)) or _is_preloaded(
-            launch, buffer
-        ):
+        if _is_preloaded(launch, buffer) or not _is_too_early(launch, buffer, first):
             continue
         stored = [
             event.stored.value for event in launch.events if type(event) is Access and event.stored
@@ -29,10 +33,40 @@ def check(model: Model) -> Iterator[Report]:
             message = (
                 f"`{first.site.brief}` is read before any store, and {kind} starts with garbage"
             )
-            yield Report(first.site, message, ref_notes(first.ref, first.context))
+            notes = [
+                ("this leaves out the first step", kernel_guards(launch, store)[0].site)
+                for store in skipped
+                if store.writes
+            ]
+            yield Report(first.site, message, [*notes, *ref_notes(first.ref, first.context)])
+
+
+def _first_use(launch: Launch, buffer: Buffer) -> tuple[Access | None, list[Access]]:
+    """The first access that the grid's first step may make, and those that it passes over."""
+    for at, access in enumerate(buffer.accesses):
+        if holds_at(kernel_guards(launch, access), first_step) is not False:
+            return access, buffer.accesses[:at]
+    return None, []
+
+
+def _is_too_early(launch: Launch, buffer: Buffer, load: Access) -> bool:
+    """A load under a condition may wait for a later step, unless no step ever makes a start."""
+    conditions = [guard for guard in kernel_guards(launch, load) if guard.kind == "when"]
+    if holds_at(conditions, first_step):
+        return load is buffer.accesses[0] or _is_the_start_of_a_sum(buffer, load)
+    return all(accumulates(access) for access in buffer.accesses if access.writes)
+
+
+def _is_the_start_of_a_sum(buffer: Buffer, load: Access) -> bool:
+    """Garbage that only the first step sees is harmless if a later store replaces its result."""
+    later = buffer.accesses[buffer.accesses.index(load) :]
+    stores = [access for access in later if access.writes]
+    return bool(stores) and all(map(accumulates, stores))
 
 
 def _is_preloaded(launch: Launch, buffer: Buffer) -> bool:
     """An alias gives an output its input's data, except in a block that a TPU pipelines."""
+    if launch.is_pipeline:
+        return not launch.lacks("should_accumulate_out")
     is_pipelined = launch.on_tensor_core and buffer.space == "VMEM" and bool(selecting_axes(buffer))
     return buffer.role == "output" and may_be_aliased(launch) and not is_pipelined

@@ -15,7 +15,8 @@ def check(model: Model) -> Iterator[Report]:
             continue
         sites = [site for item in given[:2] if (site := written_in(spec, item))]
         fix = None
-        if len(sites) == 2 and not any("#" in site.text for site in sites):
+        has_shape = len(sites) == 2 and not isinstance(given[1].value, Function | Partial)
+        if has_shape and not any("#" in site.text for site in sites):
             first, second = sites
             swap = first.replace(second.text), second.replace(first.text)
             fix = safe("Swap the arguments", *swap)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from pallint.checks.blocks import may_feed_pipeline
-from pallint.checks.edits import JNP, lies_in, wrap_in_call
+from pallint.checks.edits import JNP, lies_in, operand_text, wrap_in_call
 from pallint.checks.floats import FloatTrail, as_integer, integer_arithmetic, trail_of, whole_number
 from pallint.checks.report import Note, Report, safe, unsafe
 from pallint.checks.specs.results import indices
@@ -88,6 +88,8 @@ def _operation_fix(run: IndexMap, trail: FloatTrail, operation: Value, site: Sit
         return (
             unsafe("Use an integer step", *as_integer(site, operation)) if is_expression else None
         )
+    if is_step and op == "/" and whole_number(operation) is None:
+        return _divide_last(site)  # a step below 1 would round to 0
     edits = integer_arithmetic(operation)
     if not edits:
         return None
@@ -98,9 +100,25 @@ def _operation_fix(run: IndexMap, trail: FloatTrail, operation: Value, site: Sit
         for operand in operands
     )
     rounds = op == "/" or (op == "*" and whole_number(trail.steps[-1]) is None)
-    is_evident = not rounds or (trail.outer_ops <= _KEEP_THE_MEANING and _serves_only(run, site))
+    # The fractions of two floats can add up to a whole.
+    terms = [step.term for step in trail.steps[: trail.steps.index(operation)] if step.term]
+    is_alone = all([one.kind for one in term.operands].count("float") == 1 for term in terms)
+    keeps_meaning = trail.outer_ops <= _KEEP_THE_MEANING and is_alone
+    is_evident = not rounds or (keeps_meaning and _serves_only(run, site))
     grade = safe if is_evident and not drops_a_name else unsafe
     return grade("Use integer arithmetic", *edits)
+
+
+def _divide_last(ratio: Site) -> Fix | None:
+    """`i * (a / b)` to `i * a // b`."""
+    product, node = ratio.parent, ratio.node
+    if product is None or not isinstance(outer := product.node, cst.BinaryOperation):
+        return None
+    if type(outer.operator) is not cst.Multiply or not isinstance(node, cst.BinaryOperation):
+        return None
+    other = outer.right if outer.left is node else outer.left
+    factor, top, bottom = (operand_text(ratio.at(part)) for part in (other, node.left, node.right))
+    return unsafe("Multiply first, then divide", product.replace(f"{factor} * {top} // {bottom}"))
 
 
 def _serves_only(run: IndexMap, site: Site) -> bool:

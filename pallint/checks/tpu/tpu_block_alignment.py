@@ -9,6 +9,7 @@ from pallint.checks.wording import launch_note, spec_note
 from pallint.model.dtypes import bits
 from pallint.model.events import Call
 from pallint.model.launch import Buffer, Launch
+from pallint.model.library.buffers import is_plain
 from pallint.model.model import Model
 from pallint.model.shapes import block_size, is_squeezed
 from pallint.model.values import Item, Record, int_of, items_of
@@ -25,10 +26,26 @@ def check(model: Model) -> Iterator[Report]:
         for buffer in launch.with_role("input", "output"):
             spec = buffer.spec
             block = items_of(spec.value("block_shape")) if spec else None
+            if launch.lacks("in_specs" if buffer.role == "input" else "out_specs"):
+                yield from _bare_scalar(launch, buffer)
             if spec is None or block is None or buffer.space not in ("VMEM", "SMEM"):
                 continue
             if buffer.array_shape is None or len(buffer.array_shape) == len(block):
                 yield from _block(launch, buffer, spec, block)
+
+
+def _bare_scalar(launch: Launch, buffer: Buffer) -> Iterator[Report]:
+    declared = buffer.declared
+    value = declared.value if declared else None
+    is_array = is_plain(value) if type(value) is Record else buffer.role == "input"
+    is_batched = any(one.name == "jax.vmap" for one in launch.context.transforms)
+    if declared and is_array and buffer.array_shape == () and not is_batched:
+        yield Report(
+            declared.site or launch.site,
+            f"on TPU an {buffer.role} without a spec lies in VMEM, and so cannot be a scalar",
+            [("the kernel's parameter", buffer.parameter), launch_note(launch)],
+            help="Give it shape `(1,)` and `pl.BlockSpec(memory_space=pltpu.SMEM)`.",
+        )
 
 
 def _block(launch: Launch, buffer: Buffer, spec: Call, block: list[Item]) -> Iterator[Report]:

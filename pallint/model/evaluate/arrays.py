@@ -78,3 +78,5 @@ def concretize(machine: Machine, how: str, value: Value, site: Site) -> None:
     """Python needs the actual value of `value`, for the construct `how`."""
     if type(value) is Array and value.traced and value.certain and not _is_type_tested(machine):
         machine.note(f"concretize.{how}", site, Item(value, site))
+    elif value.term and value.term.op == "opener" and how in ("if", "with", "for"):
+        machine.note(f"opener.{how}", site, Item(value.term.operands[0], site))

@@ -1,6 +1,6 @@
 """Reading and setting attributes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pallint.model.choices import choose
 from pallint.model.dtypes import bits, named_dtype
@@ -67,6 +67,7 @@ _ARRAY_METHODS = frozenset(
     ]
 )
 _FRAGMENT_METHODS = frozenset({"astype", "exp", "exp2", "log", "sin", "cos", "tanh", "abs"})
+_NUMPY_METHODS = frozenset({"astype", "reshape", "transpose", "swapaxes", "squeeze"})
 _REF_VIEWS = frozenset({"bitcast", "reshape", "transpose", "swapaxes", "view"})
 _REF_METHODS = frozenset({"get", "set"})
 _LIBRARY_CONSTANTS = {"inf": float("inf"), "pi": 3.141592653589793, "newaxis": None}
@@ -110,6 +111,8 @@ def get_attribute(machine: Machine, owner: Item, name: str, site: Site) -> Value
         return method(f"{'list' if type(value) is Seq else 'dict'}.{name}", value)
     if str_of(value) is not None:
         return method(f"str.{name}", value)
+    if name in ("lower", "trace") and value.term and value.term.op == "jax.jit":
+        return method("jax.eval_shape", value)
     escape(value)
     return Unknown()
 
@@ -142,7 +145,9 @@ def _array_attribute(
         value.unknown_parts = value.unknown_parts or Unknown()
         return value.unknown_parts.part(name)
     if type(value) is Array and value.numpy:
-        return Unknown()
+        if name == "T" and shape:
+            return replace(value, shape=shape[::-1], unknown_parts=None)
+        return method(f"np.{name}", value, where) if shape and name in _NUMPY_METHODS else Unknown()
     if type(value) is Array and value.fragment:
         return method(f"jnp.{name}", value, where) if name in _FRAGMENT_METHODS else Unknown()
     if name == "at":
@@ -156,7 +161,7 @@ def _array_attribute(
         consume(machine, site, [Item(value, where)])
         return derived(machine, [value], shape and shape[::-1], value.dtype, value.kind)
     elif name in ("item", "tolist"):
-        return method("builtins.float" if name == "item" else "np.tolist", value, where)
+        return method(f"np.{name}", value, where)
     if name in _ARRAY_METHODS and (value.certain or name == "astype"):
         return method(f"jnp.{name}", value, where)
     escape(value)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from pallint.model.choices import choose, condition_of, resolve, truth_under
+from pallint.model.choices import choose, condition_of, known_truth, resolve, truth_under
 from pallint.model.escape import escape, is_oversized
 from pallint.model.evaluate.arrays import concretize
 from pallint.model.evaluate.assignment import bind_name, subscript_operands
@@ -207,6 +207,8 @@ def _compare(machine: Machine, name: str, left: Item, right: Item, node: cst.CST
         return machine.for_each(left.value, lambda one: negate(identical(one, other)))
     left, right = (Item(machine.plain(side.value), side.site) for side in (left, right))
     if name in ("In", "NotIn"):
+        if isinstance(right.value, Seq | Dict) and known_truth(right.value):
+            concretize(machine, "in", left.value, machine.site(node))
         result = contains(right.value, left.value)
         return negate(result) if name == "NotIn" else result
     return binary(machine, OPERATORS[name], left, right, machine.site(node))

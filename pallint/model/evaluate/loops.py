@@ -13,15 +13,23 @@ from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.machine import EXPRESSIONS, STATEMENTS, Flow, Machine
 from pallint.model.evaluate.subscripts import elements
 from pallint.model.frames import Frame, Iteration, assigned_names
-from pallint.model.values import Const, Dict, Item, Number, Seq, Unknown, Value
+from pallint.model.values import Const, Dict, Item, Number, Seq, Unknown, Value, int_of
 from pallint.source.walk import walk
 
 Comprehension = cst.ListComp | cst.GeneratorExp | cst.SetComp | cst.DictComp
 
 
-def _some_element(iterable: Value) -> Value:
+def last_of_range(*bounds: Value | None) -> int | None:
+    known = [bound for bound in map(int_of, bounds) if bound is not None]
+    is_valid = 1 <= len(known) == len(bounds) <= 3 and known[2:] != [0]
+    return next(reversed(range(*known)), None) if is_valid else None
+
+
+def _some_element(iterable: Value, *, runs_through: bool = False) -> Value:
     if iterable.term and iterable.term.op == "range":
-        return Number("int")
+        index = Number("int")
+        index.last = last_of_range(*iterable.term.operands) if runs_through else None
+        return index
     escape(iterable, mutable=False)
     return Unknown()
 
@@ -78,6 +86,7 @@ def _any_number_of_passes(
 @STATEMENTS.on(cst.For)
 def _for(machine: Machine, node: cst.For) -> Flow:
     iterable = machine.operand(node.iter)
+    concretize(machine, "for", iterable, machine.site(node.iter))
     items = elements(machine, iterable)
     passes, started_at = _Passes(machine, node.target), machine.budget.steps
     if items == []:
@@ -90,7 +99,8 @@ def _for(machine: Machine, node: cst.For) -> Flow:
                 passes.end()
                 return flow
     if items != []:
-        _any_number_of_passes(machine, node, lambda: passes.begin(Item(_some_element(iterable))))
+        element = _some_element(iterable, runs_through=not _leaves_early(machine, node))
+        _any_number_of_passes(machine, node, lambda: passes.begin(Item(element)))
         passes.supersede()
     passes.end()
     return _else_clause(machine, node)

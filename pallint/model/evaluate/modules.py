@@ -9,7 +9,7 @@ from pallint.model.evaluate.machine import STATEMENTS, Flow, Machine
 from pallint.model.events import Context
 from pallint.model.frames import Frame, Lazy, Module, forced
 from pallint.model.names import BACKEND_MODULES, LIBRARIES, canonical, is_pallas, member
-from pallint.model.values import Const, Dict, Seq, Symbol, Unknown, Value
+from pallint.model.values import Const, Dict, Seq, Symbol, Unknown, Value, same
 from pallint.source.syntax import Chunk
 from pallint.source.text import SourceError
 from pallint.source.walk import dotted_name
@@ -26,6 +26,9 @@ def lookup(machine: Machine, name: str) -> Value:
         frame = frame.parent
     value = frame.variables[name]
     if frame.parent is None and frame is not machine.frame:
+        # Called at an unknown time, a function may see either binding, as in a notebook.
+        if frame.module.redefined.get(name, 0) > machine.chunk.first_row:
+            return Unknown()
         return _global(frame.module, name, value)
     return value
 
@@ -56,12 +59,18 @@ def load_module(machine: Machine, module: Module) -> Frame:
     if module.frame is None:
         module.frame = frame = Frame(module)
         context = Context(muted=not module.is_main)
+        redefined: dict[str, int] = {}
         for chunk in module.tree.chunks if module.tree else ():
             if chunk.name:
+                changed = frame.variables.keys() & {chunk.name}
                 definition = partial(_define, machine, frame, chunk, context)
                 frame.variables[chunk.name] = Lazy(definition, chunk)
             else:
+                before = dict(frame.variables)
                 _run_chunk(machine, frame, chunk, context)
+                changed = {n for n, old in before.items() if not same(old, frame.variables[n])}
+            redefined |= dict.fromkeys(changed, chunk.first_row)
+        module.redefined = redefined
     return module.frame
 
 

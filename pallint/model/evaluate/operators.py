@@ -10,6 +10,7 @@ from pallint.model.escape import escape
 from pallint.model.evaluate.arrays import consume, elementwise
 from pallint.model.evaluate.budget import LONGEST_SEQUENCE
 from pallint.model.evaluate.machine import Machine
+from pallint.model.shapes import broadcast, shape_of
 from pallint.model.values import (
     Arguments,
     Array,
@@ -125,7 +126,8 @@ def _on_arrays(machine: Machine, op: str, left: Item, right: Item, site: Site) -
     operands = (left.value, right.value)
     kind = _result_kind(op, *operands)
     if all(operand.numpy for operand in operands if type(operand) is Array):
-        return Unknown(kind)
+        shape = broadcast(*map(shape_of, operands))
+        return Array(shape, kind=kind, numpy=True) if shape else Unknown(kind)
     consume(machine, site, (left, right))
     result = elementwise(machine, operands)
     if result.kind == "bool" and op in ("+", "*"):

@@ -6,6 +6,7 @@ from pallint.model.choices import truth_under
 from pallint.model.escape import escape, forget_contents
 from pallint.model.evaluate.arrays import concretize
 from pallint.model.evaluate.assignment import assign, subscript_operands
+from pallint.model.evaluate.attributes import Indexer
 from pallint.model.evaluate.expressions import OPERATORS
 from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.machine import STATEMENTS, Flow, Machine
@@ -66,8 +67,12 @@ def _augmented_assignment(machine: Machine, node: cst.AugAssign) -> Flow:
     operands = (
         subscript_operands(machine, node.target) if type(node.target) is cst.Subscript else None
     )
+    if type(node.target) is cst.Name and _is_unbound(machine, node.target.value):
+        machine.note("unbound", target)
     before = get_item(machine, *operands, target) if operands else machine.evaluate(node.target)
     right = machine.plain_item(node.value)
+    if operands and type(operands[0].value) is Indexer:
+        before = Unknown()  # assigning to `.at[...]` is the one mistake
     if op == "+" and type(before) is Seq and before.is_list:
         machine.apply(Symbol("list.extend"), site, before, right.value)
         return Flow.NEXT
@@ -77,6 +82,14 @@ def _augmented_assignment(machine: Machine, node: cst.AugAssign) -> Flow:
     else:
         assign(machine, node.target, result)
     return Flow.NEXT
+
+
+def _is_unbound(machine: Machine, name: str) -> bool:
+    """Whether a function updates a variable of the one around it, without `nonlocal`."""
+    frame = machine.frame
+    if name in frame.variables or name in frame.outer_names or not frame.function:
+        return False
+    return machine.context.guards == frame.entered_in.guards and frame.owner_of(name) is not None
 
 
 @STATEMENTS.on(cst.Return)
@@ -126,7 +139,9 @@ def _outer_names(machine: Machine, node: cst.Nonlocal | cst.Global) -> Flow:
 def _with(machine: Machine, node: cst.With) -> Flow:
     mutes = False
     for entry in node.items:
-        escape(machine.evaluate(entry.item))
+        manager_value = machine.evaluate(entry.item)
+        concretize(machine, "with", manager_value, machine.site(entry.item))
+        escape(manager_value)
         if type(entry.item) is cst.Call:
             manager = (dotted_name(entry.item.func) or "").rpartition(".")[2]
             mutes |= manager.startswith(_EXPECTS_FAILURE)

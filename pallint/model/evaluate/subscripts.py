@@ -62,6 +62,8 @@ def get_item(machine: Machine, owner: Item, index: Item, site: Site) -> Value:
         return _index_sequence(machine, value, index, site)
     if type(value) is Dict and type(key) is Const and key.value in value.entries:
         return value.entries[key.value].value
+    if type(value) is Dict and value.entries:
+        concretize(machine, "index", key, index.site or site)
     if type(value) is Unknown:
         return _index_unknown(machine, value, index)
     if type(value) is Symbol and value.name in ("np.s_", "jnp.s_"):
@@ -76,6 +78,9 @@ def _index_array(machine: Machine, array: Array, owner: Item, index: Item, site:
         return Unknown(array.kind)
     items = _index_items(machine, index)
     consume(machine, site, [owner])
+    for mask in items:
+        if mask.value.kind == "bool" and getattr(mask.value, "is_vector", False):
+            concretize(machine, "mask", mask.value, mask.site or site)
     shape, bulk = selection(array.shape, items)
     result = derived(machine, [array], shape, array.dtype, array.kind)
     result.bulk, result.reads = bulk, frozenset()

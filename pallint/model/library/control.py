@@ -6,6 +6,7 @@ from pallint.model.choices import condition_of, join, known_truth
 from pallint.model.escape import escape
 from pallint.model.evaluate.arrays import consume, traced_index
 from pallint.model.evaluate.functions import skip
+from pallint.model.evaluate.loops import last_of_range
 from pallint.model.evaluate.machine import CALLABLES, LIBRARY, Machine
 from pallint.model.events import Call, Context
 from pallint.model.library.buffers import scratch_ref
@@ -18,6 +19,7 @@ from pallint.model.values import (
     Number,
     Record,
     Seq,
+    Symbol,
     Unknown,
     Value,
     items_of,
@@ -34,7 +36,7 @@ class AwaitingBody(Value):
 
 @LIBRARY.on("pl.when", "pl.loop", "plsc.parallel_loop", "plgpu.nd_loop")
 def _awaiting_body(machine: Machine, call: Call) -> Value:
-    return AwaitingBody(call)
+    return AwaitingBody(call).computed("opener", Symbol(call.name), Unknown())
 
 
 @CALLABLES.on(AwaitingBody)
@@ -52,6 +54,9 @@ def _run_body(machine: Machine, awaiting: AwaitingBody, arguments: Arguments, si
         return result.computed("pl.when")
     carry = call.value("init_carry") or call.value("carry")
     index = Unknown() if call.name == "plgpu.nd_loop" else traced_index(machine)
+    if call.name == "pl.loop" and call.arguments.exact:
+        step = call.value("step") or Const(1)
+        index.last = last_of_range(call.value("lower"), call.value("upper"), step)
     has_carry = carry is not None and not (type(carry) is Const and carry.value is None)
     carried = [carried_form(machine, carry)] if carry and has_carry else []
     given = Arguments(
@@ -115,8 +120,19 @@ def _fori_loop(machine: Machine, call: Call) -> Value | None:
     with machine.within(_in_loop(machine, call.site)):
         index = traced_index(machine)
         index.traced = machine.context.home is not None
-        escape(machine.apply(body, call.site, index, carried_form(machine, start)), mutable=False)
-    return carried_form(machine, start)
+        index.last = last_of_range(call.value("lower"), call.value("upper"))
+        carry = carried_form(machine, start)
+        if type(start) is Array and type(carry) is Array:
+            carry.reads = start.reads
+        returned = machine.plain(machine.apply(body, call.site, index, carry))
+    escape(returned, mutable=False)
+    machine.note(
+        "fori", call.site, Item(body, call.site_of("body_fun")), Item(start)
+    ).result = returned
+    result = carried_form(machine, start)
+    if type(result) is Array and type(carry) is Array and type(returned) is Array:
+        result.reads = carry.reads & returned.reads
+    return result
 
 
 @LIBRARY.on("lax.while_loop")

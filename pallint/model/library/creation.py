@@ -2,9 +2,10 @@
 
 from pallint.model.dtypes import dtype_of, kind_of, named_dtype
 from pallint.model.evaluate.arrays import consume, derived, new_array
+from pallint.model.evaluate.budget import LONGEST_UNROLL
 from pallint.model.evaluate.machine import LIBRARY, Machine
 from pallint.model.events import Call
-from pallint.model.library.numerics import cast
+from pallint.model.library.numerics import cast, require_static
 from pallint.model.shapes import as_shape, shape_of
 from pallint.model.values import (
     Array,
@@ -15,12 +16,26 @@ from pallint.model.values import (
     Ref,
     Seq,
     Shape,
+    Symbol,
+    Unknown,
     Value,
     int_of,
     items_of,
+    number_of,
 )
 
 _DEFAULTS = {"float": "float32", "int": "int32", "bool": "bool"}
+_KINDS: dict[str, Kind] = {"randint": "int", "integers": "int", "bernoulli": "bool"}
+_SAMPLERS = (
+    "rand",
+    "randn",
+    "random",
+    "standard_normal",
+    "normal",
+    "uniform",
+    "randint",
+    "integers",
+)
 
 
 def _made(machine: Machine, call: Call, shape: Shape | None, kind: Kind | None) -> Array:
@@ -40,19 +55,56 @@ def _made(machine: Machine, call: Call, shape: Shape | None, kind: Kind | None) 
 @LIBRARY.on(
     *("jnp.zeros", "jnp.ones", "jnp.empty", "np.zeros", "np.ones"),
     *("jax.random.normal", "jax.random.uniform", "jax.random.randint", "lax.broadcasted_iota"),
+    *("jax.random.truncated_normal", "jax.random.bernoulli"),
 )
 def _filled(machine: Machine, call: Call) -> Value:
     shape = () if call.lacks("shape") else as_shape(call.value("shape"))
-    result = _made(machine, call, shape, "int" if call.name.endswith("int") else "float")
+    require_static(machine, call, shape)
+    if call.lacks("shape") and call.name.endswith(("_normal", "bernoulli")):
+        shape = None  # that of the other arguments
+    result = _made(machine, call, shape, _KINDS.get(call.name.rpartition(".")[2], "float"))
     result.bulk = True
     return result.computed("fill") if call.name.startswith("jnp.") else result
+
+
+@LIBRARY.on("np.random.default_rng", "np.random.RandomState")
+def _generator(machine: Machine, call: Call) -> Value:
+    return Symbol("np.random")  # its methods are those functions
+
+
+@LIBRARY.on(*(f"np.random.{name}" for name in _SAMPLERS))
+def _sample(machine: Machine, call: Call) -> Value | None:
+    name = call.name.rpartition(".")[2]
+    shape = as_shape(call.value("size"))
+    if name in ("rand", "randn"):
+        shape = tuple(call.arguments.values)
+    if not shape or not call.arguments.exact:
+        return None
+    return _made(machine, call, shape, _KINDS.get(name, "float"))
+
+
+@LIBRARY.on("jax.random.split")
+def _keys(machine: Machine, call: Call) -> Value:
+    keys = Unknown()
+    count = 2 if call.lacks("num") else int_of(call.value("num"))
+    keys.length = count if count and 0 < count <= LONGEST_UNROLL else None
+    return keys
+
+
+@LIBRARY.on("jnp.eye", "np.eye")
+def _eye(machine: Machine, call: Call) -> Value | None:
+    rows = call.value("N")
+    columns = rows if call.lacks("M") else call.value("M")
+    return _made(machine, call, (rows, columns), "float") if rows and columns else None
 
 
 @LIBRARY.on("jnp.full", "np.full")
 def _full(machine: Machine, call: Call) -> Value:
     fill = call.item("fill_value")
     consume(machine, call.site, [fill] if fill and call.name == "jnp.full" else [])
-    result = _made(machine, call, as_shape(call.value("shape")), fill and fill.value.kind)
+    shape = as_shape(call.value("shape"))
+    require_static(machine, call, shape)
+    result = _made(machine, call, shape, fill and fill.value.kind)
     if call.lacks("dtype"):
         result.dtype = dtype_of(call.value("fill_value"))  # weak for a Python number
     result.bulk = True
@@ -72,9 +124,15 @@ def _like(machine: Machine, call: Call) -> Value:
 @LIBRARY.on("jnp.arange", "np.arange")
 def _arange(machine: Machine, call: Call) -> Value:
     bounds = [value for name in ("start", "stop", "step") if (value := call.value(name))]
-    known = [bound for bound in map(int_of, bounds) if bound is not None]
+    require_static(machine, call, bounds if call.name == "jnp.arange" else ())
+    known = [int(n) for n in map(number_of, bounds) if n is not None and n % 1 == 0]
     size: Value = bounds[0] if len(bounds) == 1 and bounds[0].kind != "float" else Number("int")
-    if len(known) == len(bounds) > 1 and known[2:] != [0] and max(map(abs, known)) < 2**62:
+    if (
+        len(known) == len(bounds) > 0
+        and type(size) is not Const
+        and known[2:] != [0]
+        and max(map(abs, known)) < 2**62
+    ):
         size = Const(len(range(*known)))
     kinds = {bound.kind for bound in bounds}
     return _made(

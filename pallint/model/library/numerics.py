@@ -1,10 +1,13 @@
 """Shapes and types of the results of `jnp` and `lax` functions."""
 
+from collections.abc import Iterable
+
 from pallint.model.dtypes import dtype_of, effective, kind_of, named_dtype, promoted_dtype
-from pallint.model.evaluate.arrays import consume, derived, elementwise
+from pallint.model.evaluate.arrays import concretize, consume, derived, elementwise
 from pallint.model.evaluate.machine import LIBRARY, Machine
 from pallint.model.evaluate.operators import binary
 from pallint.model.events import Call
+from pallint.model.library.rearranging import contracted_shape
 from pallint.model.shapes import as_shape, broadcast, element_count, shape_of
 from pallint.model.values import (
     Array,
@@ -125,11 +128,12 @@ def cast(machine: Machine, call: Call, dtype: str | None) -> Array:
         result.bulk, result.layout = value.is_vector, value.layout
     if is_numpy:
         result.numpy, result.home = True, None
-        result.shape = () if number_of(value) is not None or type(value) is Number else None
+        is_number = number_of(value) is not None or type(value) is Number
+        result.shape = () if is_number else value.shape if type(value) is Array else None
     return result.computed(f"cast {dtype}", value) if dtype else result
 
 
-@LIBRARY.on("jnp.astype", "lax.convert_element_type")
+@LIBRARY.on("jnp.astype", "np.astype", "lax.convert_element_type")
 def _astype(machine: Machine, call: Call) -> Value:
     result = cast(machine, call, named_dtype(call.value(1)))
     if type(call.value(0)) is Unknown:  # it may be a NumPy array, or anything with that method
@@ -158,6 +162,8 @@ def _reduction(machine: Machine, call: Call) -> Value:
     (value,) = _operands(machine, call, 1)
     result = derived(machine, [value], _reduced_shape(call, shape_of(value)))
     result.bulk = is_const(call.value("keepdims"), True) and getattr(value, "is_vector", False)
+    if not call.lacks("where"):
+        result.reads = frozenset()  # garbage may be left out
     if call.name in ("jnp.any", "jnp.all"):
         result.dtype, result.kind = "bool", "bool"
     elif call.name.startswith("jnp.arg"):
@@ -177,6 +183,11 @@ def _dot(machine: Machine, call: Call) -> Value | None:
     result = derived(machine, [left, right], None)
     if call.name.startswith("jnp.") and first and second and len(first) == len(second) == 2:
         result.shape = (first[0], second[1])
+    elif call.name == "jnp.matmul" and first and second and min(len(first), len(second)) > 1:
+        batch = broadcast(first[:-2], second[:-2])
+        result.shape = None if batch is None else (*batch, first[-2], second[-1])
+    elif call.name == "lax.dot_general" and first and second:
+        result.shape = contracted_shape(call, first, second)
     if not call.lacks("preferred_element_type"):
         result.dtype = effective(named_dtype(call.value("preferred_element_type")))
     elif not call.name.startswith("pl"):
@@ -187,11 +198,15 @@ def _dot(machine: Machine, call: Call) -> Value | None:
     return result
 
 
-@LIBRARY.on("jnp.reshape", "jnp.broadcast_to", "pl.broadcast_to")
-def _reshape(machine: Machine, call: Call) -> Value:
-    (value,) = _operands(machine, call, 1)
+@LIBRARY.on("jnp.reshape", "np.reshape", "jnp.broadcast_to", "pl.broadcast_to")
+def _reshape(machine: Machine, call: Call) -> Value | None:
+    is_numpy = call.name == "np.reshape"
+    if is_numpy and not getattr(call.value(0), "numpy", False):
+        return None
+    (value,) = call.arguments.values[:1] if is_numpy else _operands(machine, call, 1)
     given = [item.value for item in call.arguments.positional[1:]]
     shape = tuple(given) if len(given) > 1 else as_shape(call.value(1))
+    require_static(machine, call, shape)
     if not call.arguments.exact:
         shape = None
     elif shape and any(int_of(size) == -1 for size in shape):
@@ -201,12 +216,20 @@ def _reshape(machine: Machine, call: Call) -> Value:
         shape = tuple(inferred if int_of(size) == -1 else size for size in shape)
     result = derived(machine, [value], shape, dtype_of(value), value.kind)
     result.bulk = getattr(value, "is_vector", False)
+    if is_numpy:
+        result.numpy, result.home = True, None
     return result
+
+
+def require_static(machine: Machine, call: Call, sizes: Iterable[Value] | None) -> None:
+    for size in sizes or ():
+        concretize(machine, "shape", size, call.site)
 
 
 @LIBRARY.on("jnp.cumsum", "jnp.sort", "jnp.flip", "jax.nn.softmax")
 def _along_an_axis(machine: Machine, call: Call) -> Value:
     (value,) = _operands(machine, call, 1)
-    result = derived(machine, [value], shape_of(value) if call.value("axis") else None)
+    keeps_shape = call.name != "jnp.cumsum" or not call.lacks("axis")
+    result = derived(machine, [value], shape_of(value) if keeps_shape else None)
     result.bulk = True
     return result

@@ -75,6 +75,13 @@ def _numeric(machine: Machine, call: Call) -> Value:
     return result.computed(call.name, *values)
 
 
+@LIBRARY.on("np.item", "np.tolist")
+def _item(machine: Machine, call: Call) -> Value:
+    array = _first(call)
+    concretize(machine, "number", array, call.site)
+    return Number(array.kind) if array.kind and call.name == "np.item" else Unknown()
+
+
 @LIBRARY.on("builtins.round")
 def _round(machine: Machine, call: Call) -> Value:
     value = _first(call)

@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass, replace
 
+from pallint.model.dtypes import dtype_of
 from pallint.model.escape import escape
+from pallint.model.evaluate.arrays import new_array
+from pallint.model.evaluate.attributes import method
 from pallint.model.evaluate.machine import CALLABLES, LIBRARY, Machine
 from pallint.model.events import Call
 from pallint.model.parameters import signature_of
+from pallint.model.shapes import shape_of
 from pallint.model.values import (
     Arguments,
     Array,
@@ -17,7 +21,9 @@ from pallint.model.values import (
     Symbol,
     Unknown,
     Value,
+    int_of,
     items_of,
+    name_of,
 )
 from pallint.source.site import Site
 
@@ -37,7 +43,35 @@ def _transform(machine: Machine, call: Call) -> Value:
     function = call.value(0)
     if function is None:  # used as a decorator with options
         return Partial(Symbol(call.name), call.arguments)
-    return Transformed(call, function)
+    return Transformed(call, function).computed(call.name, Unknown())
+
+
+@LIBRARY.on("jax.make_jaxpr")
+def _make_jaxpr(machine: Machine, call: Call) -> Value | None:
+    function = call.value(0)
+    return (
+        method("jax.eval_shape", Transformed(replace(call, name="jax.jit"), function))
+        if function
+        else None
+    )
+
+
+@LIBRARY.on("jax.eval_shape")
+def _trace_only(machine: Machine, call: Call) -> Value | None:
+    """Also `jit(f).lower`. These take a declaration in place of an array."""
+    if not call.arguments.positional:
+        return None
+
+    def declared(item: Item) -> Item:
+        if name_of(item.value) != "jax.ShapeDtypeStruct":
+            return item
+        return Item(new_array(machine, shape_of(item.value), dtype_of(item.value)), item.site)
+
+    function, *positional = map(declared, call.arguments.positional)
+    keywords = {name: declared(item) for name, item in call.arguments.keywords.items()}
+    arguments = replace(call.arguments, positional=positional, keywords=keywords)
+    machine.call(function.value, arguments, call.site)
+    return Unknown()
 
 
 def static_parameters(transformed: Transformed) -> set[object] | None:
@@ -94,8 +128,16 @@ def _differentiated(machine: Machine, item: Item) -> Item:
 @CALLABLES.on(Transformed)
 def _call(machine: Machine, transformed: Transformed, arguments: Arguments, site: Site) -> Value:
     name, static = transformed.call.name, static_parameters(transformed)
+    maps_first_axis = (
+        name == "jax.vmap" and int_of(transformed.call.value("in_axes") or Const(0)) == 0
+    )
+    maps_first_axis &= transformed.call.arguments.exact
 
     def seen(key: object, item: Item) -> Item:
+        value = item.value
+        if maps_first_axis and type(value) is Array and value.shape:
+            one = replace(value, shape=value.shape[1:], bulk=False, numpy=False, unknown_parts=None)
+            return Item(one, item.site)
         if name in _RESHAPING:
             return Item(_reshaped(machine, item.value), item.site)
         if static is None or key in static:

@@ -1,0 +1,152 @@
+"""Holds a grid against the known sizes of the arrays that it steps through."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import libcst as cst
+
+from pallint.checks.blocks import block_indices, grid_axis, ignored_axes
+from pallint.checks.edits import PL
+from pallint.checks.report import Report, unsafe
+from pallint.checks.silent.accumulation import (
+    accumulates,
+    covers_block,
+    kernel_guards,
+    may_be_aliased,
+)
+from pallint.checks.wording import spec_note
+from pallint.findings import Fix
+from pallint.model.bindings import enclosing
+from pallint.model.events import Access
+from pallint.model.imports import spell
+from pallint.model.launch import Buffer, IndexMap, Launch
+from pallint.model.shapes import block_size
+from pallint.model.values import Item, Record, Value, int_of, items_of
+from pallint.source.walk import dotted_name, walk
+
+
+class _Dimension(NamedTuple):
+    launch: Launch
+    buffer: Buffer
+    run: IndexMap
+    result: Item  # what the map returns for it
+    block: int
+    extent: int
+
+
+def extent_reports(launch: Launch, buffer: Buffer) -> Iterator[Report]:
+    run, items, shape = buffer.index_map, block_indices(buffer), buffer.array_shape
+    if run is None or items is None or shape is None or len(shape) != len(items):
+        return
+    sizes = items_of(run.block) or []
+    for index, (size, _), extent in zip(items, sizes, map(int_of, shape), strict=True):
+        block = None if type(size) is Record else int_of(block_size(size))
+        if block and extent:
+            dimension = _Dimension(launch, buffer, run, index, block, extent)
+            yield from (_moving if int_of(index.value) is None else _fixed)(dimension)
+
+
+def _fixed(dimension: _Dimension) -> Iterator[Report]:
+    launch, buffer, run, index, block, extent = dimension
+    if extent > block and _needs_all(launch, buffer):
+        message = f"this is always one block of {block}, but the output's dimension has {extent}"
+        yield Report(index.site or run.spec.site, message, [spec_note(run.spec)])
+
+
+def _moving(dimension: _Dimension) -> Iterator[Report]:
+    launch, buffer, run, index, block, extent = dimension
+    axis, offset = _shifted_axis(run, index.value)
+    steps = int_of(launch.grid[axis]) if launch.grid and axis is not None else None
+    if axis is None or not steps:
+        return
+    grid = (items_of(launch.value("grid")) or [launch.settings["grid"]])[axis]
+    grid_site, last = grid.site or launch.site, steps - 1 + offset
+    notes = [
+        ("the grid", grid_site),
+        ("the size comes from here", grid.value.origin),
+        spec_note(run.spec),
+    ]
+    if buffer.space == "VMEM" and (offset < 0 or last * block >= extent):
+        message = f"grid step {steps - 1} selects block {last}, past a dimension of {extent}"
+        if offset < 0:
+            message = f"grid step 0 selects block {offset}, before the start of the array"
+        yield Report((index.site if offset else None) or grid_site, message, notes)
+    elif not offset and steps * block < extent:
+        is_dropped = _is_summed(launch, buffer, axis) and _divides(grid.value, extent)
+        if is_dropped or _needs_all(launch, buffer):
+            message = (
+                f"the grid never reaches elements {steps * block}:{extent} of an {buffer.role}"
+            )
+            # Rounding a sum's grid up would only add padding to it.
+            yield Report(grid_site, message, notes, None if is_dropped else _round_up(grid.value))
+    elif not offset and steps * block > extent and (total := _unmasked_sum(launch, buffer, axis)):
+        message = (
+            f"the last block of `{buffer.name}` reaches {steps * block - extent} elements past "
+            f"a dimension of {extent}, and this sums their garbage"
+        )
+        help = "Mask the padding with `jnp.where`, or pad the array to a whole block."
+        yield Report(total.site, message, notes, help=help)
+
+
+def _shifted_axis(run: IndexMap, index: Value) -> tuple[int | None, int]:
+    """The axis and `n`, for `i` and `i + n`."""
+    term = index.term
+    if term and term.op in ("+", "-") and (offset := int_of(term.operands[1])) is not None:
+        return grid_axis(run, term.operands[0]), offset if term.op == "+" else -offset
+    return grid_axis(run, index), 0
+
+
+def _needs_all(launch: Launch, buffer: Buffer) -> bool:
+    return buffer.role == "output" and not may_be_aliased(launch) and not _is_finished_later(launch)
+
+
+def _is_finished_later(launch: Launch) -> bool:
+    """Whether the function around the launch fills in its result, or returns only a part of it."""
+    called = launch.call.site.parent
+    user = called.parent if called and type(called.node) is cst.Call else None
+    if user is None or type(user.node) is not cst.Assign:
+        return user is not None and type(user.node) is cst.Subscript
+    name, function = dotted_name(user.node.targets[0].target), enclosing(user, cst.FunctionDef)
+    for node in walk(function.node) if function and name else ():
+        if type(node) is cst.Attribute and dotted_name(node) == f"{name}.at":
+            return True
+        returned = node.value if type(node) is cst.Return else None
+        if type(returned) is cst.Subscript and dotted_name(returned.value) == name:
+            return True
+    return False
+
+
+def _is_summed(launch: Launch, buffer: Buffer, axis: int) -> bool:
+    """Whether an input moves along an axis that no output moves along."""
+    outputs = launch.with_role("output")
+    is_reduced = bool(outputs) and all(axis in (ignored_axes(one) or ()) for one in outputs)
+    return buffer.role == "input" and is_reduced and not _is_finished_later(launch)
+
+
+def _divides(size: Value, extent: int) -> bool:
+    return (
+        size.term is not None and size.term.op == "//" and int_of(size.term.operands[0]) == extent
+    )
+
+
+def _unmasked_sum(launch: Launch, buffer: Buffer, axis: int) -> Access | None:
+    """A store that adds whole blocks of `buffer` on every step."""
+    if buffer.escaped or any(one.writes for one in buffer.accesses) or not launch.on_tensor_core:
+        return None
+    for store in launch.events if _is_summed(launch, buffer, axis) else ():
+        if type(store) is Access and accumulates(store) and not kernel_guards(launch, store):
+            value = store.stored.value if store.stored else None
+            loads = [one for one in getattr(value, "reads", ()) if one.ref.buffer is buffer]
+            # An integer's garbage is no NaN, so a product with a mask does remove it.
+            if "float" in (buffer.dtype or "") and any(map(covers_block, loads)):
+                return store
+    return None
+
+
+def _round_up(size: Value) -> Fix | None:
+    site = size.origin
+    if site is None or not isinstance(site.node, cst.BinaryOperation):
+        return None
+    spelt = spell(site, f"{PL}.cdiv") if size.term and size.term.op == "//" else None
+    sides = ", ".join(site.at(side).text for side in (site.node.left, site.node.right))
+    return unsafe("Round up", site.replace(f"{spelt[0]}({sides})"), *spelt[1]) if spelt else None

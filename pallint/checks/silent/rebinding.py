@@ -1,0 +1,56 @@
+"""Finds `o_ref = x` where `o_ref[...] = x` was meant."""
+
+import re
+from collections.abc import Iterator
+
+import libcst as cst
+
+from pallint.model.frames import name_uses
+from pallint.model.launch import Launch
+from pallint.model.parameters import signature_of
+from pallint.source.site import Site
+from pallint.source.walk import dotted_name, walk
+
+_ASSIGNED = re.compile(r"[\n:;][ \t]*+(\w++)[ \t]*+=(?!=)")
+_METADATA = ("shape", "dtype", "ndim", "size")
+
+
+def rebindings(launch: Launch) -> Iterator[tuple[Site, Site]]:
+    """Each parameter with an assignment to it, in a scope that never touches its contents."""
+    signature = signature_of(launch.value("kernel"))
+    if signature is None:
+        return
+    site, body = signature.function.site, signature.function.node.body
+    assigned = set(_ASSIGNED.findall(site.chunk.code))
+    suspects = [
+        parameter.name
+        for parameter in signature.open_parameters
+        if parameter.name.value in assigned and parameter.name.value.strip("_")
+        if not parameter.default  # it may get no ref
+    ]
+    for scope in (body, *_when_bodies(body)) if suspects else ():
+        for name in suspects:
+            if target := _only_assigned(name.value, scope):
+                yield site.at(name), site.at(target)
+
+
+def _when_bodies(body: cst.CSTNode) -> Iterator[cst.CSTNode]:
+    for node in walk(body):
+        if type(node) is cst.FunctionDef and node.decorators:
+            opener = node.decorators[0].decorator
+            if type(opener) is cst.Call and (dotted_name(opener.func) or "").endswith("when"):
+                yield node.body
+
+
+def _only_assigned(name: str, scope: cst.CSTNode) -> cst.Name | None:
+    """The first assignment to `name`, if it is otherwise used for its shape or dtype at most."""
+    targets, harmless = set(), set()
+    for node in walk(scope):
+        if type(node) is cst.Assign and len(node.targets) == 1:
+            targets.add(node.targets[0].target)
+        elif type(node) is cst.Attribute and node.attr.value in _METADATA:
+            harmless.add(node.value)
+        elif type(node) is cst.Call and (dotted_name(node.func) or "").endswith("_like"):
+            harmless.update(argument.value for argument in node.args[:1])
+    uses = [use for use in name_uses(scope) if use.value == name and use not in harmless]
+    return uses[0] if uses and all(use in targets for use in uses) else None
