@@ -49,12 +49,18 @@ def relevant_chunks(tree: SyntaxTree) -> dict[Chunk, bool]:
     # A definition under `if` or `try` lies in a chunk without a name.
     named = [chunk for chunk in tree.chunks if chunk.name or "def" in chunk.code_words]
     launching = [one for one in named if names_launcher(one) or launchers & one.code_words]
-    others = [one for one in named if one not in launching]
+    callees = _callees(named)
+    callers: dict[Chunk, list[Chunk]] = {chunk: [] for chunk in named}
+    for chunk in named:
+        for callee in callees[chunk]:
+            callers[callee].append(chunk)
+    leads_to_launch = dict.fromkeys(launching, True)
     for callee in launching:  # grows as callers are found
-        launching += [one for one in others if callee.name in one.code_words]
-        others = [one for one in others if callee.name not in one.code_words]
-    users = [chunk for chunk in others if not checked.isdisjoint(chunk.code_words)]
-    return {chunk: chunk not in users for chunk in _callers_first(launching + users)}
+        launching += [caller for caller in callers[callee] if caller not in leads_to_launch]
+        leads_to_launch |= dict.fromkeys(callers[callee], True)
+    users = [chunk for chunk in named if not checked.isdisjoint(chunk.code_words)]
+    ordered = _callers_first(list(dict.fromkeys(launching + users)))
+    return {chunk: chunk in leads_to_launch for chunk in ordered}
 
 
 def _with_aliases(names: frozenset[str], top_level: str) -> set[str]:
@@ -65,12 +71,23 @@ def _with_aliases(names: frozenset[str], top_level: str) -> set[str]:
     return found
 
 
-def _callers_first(chunks: list[Chunk]) -> list[Chunk]:
-    by_name = {chunk.name: chunk for chunk in chunks if chunk.name}
-    callees = {
-        chunk: [by_name[name] for name in sorted(by_name.keys() & chunk.code_words - {chunk.name})]
+def _callees(chunks: list[Chunk]) -> dict[Chunk, list[Chunk]]:
+    """The others that each chunk names."""
+    by_name: dict[str, list[Chunk]] = {}
+    for chunk in chunks:
+        by_name.setdefault(chunk.name or "", []).append(chunk)
+    return {
+        chunk: [
+            callee
+            for name in sorted(filter(by_name.__contains__, chunk.code_words - {chunk.name}))
+            for callee in by_name[name]
+        ]
         for chunk in chunks
     }
+
+
+def _callers_first(chunks: list[Chunk]) -> list[Chunk]:
+    callees = _callees(chunks)
     callers = dict.fromkeys(chunks, 0)
     for called in callees.values():
         for callee in called:

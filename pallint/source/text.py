@@ -43,9 +43,6 @@ class Source:
         except (LookupError, UnicodeError):
             raise SourceError(f"the coding comment names an unknown encoding: {encoding}") from None
 
-    def to_bytes(self) -> bytes:
-        return self.text.encode(self.encoding)
-
     @cached_property
     def line_starts(self) -> list[int]:
         return [0, *(match.end() for match in LINE_END.finditer(self.text))]

@@ -1,31 +1,26 @@
-"""The value of each kind of expression."""
-
-import ast
-import warnings
-from collections.abc import Sequence
+"""Names, operators and conditions."""
 
 import libcst as cst
 
 from pallint.model.choices import choose, condition_of, known_truth, resolve, truth_under
-from pallint.model.escape import escape, is_oversized
+from pallint.model.escape import escape
 from pallint.model.evaluate.arrays import concretize
 from pallint.model.evaluate.assignment import bind_name, subscript_operands
 from pallint.model.evaluate.attributes import get_attribute
 from pallint.model.evaluate.functions import skip
+from pallint.model.evaluate.literals import literal
 from pallint.model.evaluate.machine import EXPRESSIONS, Machine
-from pallint.model.evaluate.modules import lookup, module_attribute
-from pallint.model.evaluate.operators import binary, contains, extend, identical, negate, unary
-from pallint.model.evaluate.subscripts import elements, get_item
-from pallint.model.frames import Lazy, Module, forced
+from pallint.model.evaluate.modules import lookup
+from pallint.model.evaluate.operators import binary, contains, identical, negate, unary
+from pallint.model.evaluate.subscripts import get_item
+from pallint.model.frames import Lazy, forced
 from pallint.model.values import (
-    Arguments,
     Choice,
     Const,
     Dict,
     Item,
     Number,
     Seq,
-    Text,
     Unknown,
     Value,
 )
@@ -57,101 +52,14 @@ OPERATORS = {
 _KEYWORDS = {"None": None, "True": True, "False": False}
 
 
-def _literal(machine: Machine, node: cst.CSTNode, value: object) -> Value:
-    result = Const(value)
-    result.origin = machine.site(node)
-    return result
-
-
 @EXPRESSIONS.on(cst.Name)
 def _name(machine: Machine, node: cst.Name) -> Value:
     if node.value in _KEYWORDS:
-        return _literal(machine, node, _KEYWORDS[node.value])
+        return literal(machine, node, _KEYWORDS[node.value])
     value = lookup(machine, node.value)
     if type(value) is Lazy:
         value = forced(value)
     return resolve(value, machine.context.guards) if type(value) is Choice else value
-
-
-@EXPRESSIONS.on(cst.Integer)
-def _integer(machine: Machine, node: cst.Integer) -> Value:
-    return Number("int") if len(node.value) > 60 else _literal(machine, node, int(node.value, 0))
-
-
-@EXPRESSIONS.on(cst.Float)
-def _float(machine: Machine, node: cst.Float) -> Value:
-    return _literal(machine, node, float(node.value))
-
-
-@EXPRESSIONS.on(cst.Ellipsis)
-def _ellipsis(machine: Machine, node: cst.Ellipsis) -> Value:
-    return Const(...)
-
-
-@EXPRESSIONS.on(cst.SimpleString)
-def _string(machine: Machine, node: cst.SimpleString) -> Value:
-    if "\\" not in node.value and "b" not in node.prefix:
-        return _literal(machine, node, node.raw_value)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            return _literal(machine, node, ast.literal_eval(node.value))
-        except (SyntaxError, ValueError):
-            return Unknown()
-
-
-@EXPRESSIONS.on(cst.ConcatenatedString)
-def _concatenation(machine: Machine, node: cst.ConcatenatedString) -> Value:
-    left, right = machine.item(node.left), machine.item(node.right)
-    return binary(machine, "+", left, right, machine.site(node))
-
-
-@EXPRESSIONS.on(cst.FormattedString)
-def _formatted(machine: Machine, node: cst.FormattedString) -> Value:
-    fields = [part for part in node.parts if type(part) is cst.FormattedStringExpression]
-    text = Text([machine.plain_item(field.expression) for field in fields])
-    text.origin = machine.site(node)
-    return text
-
-
-@EXPRESSIONS.on(cst.Tuple, cst.List)
-def _sequence(machine: Machine, node: cst.Tuple | cst.List) -> Value:
-    result = Seq([], type(node) is cst.List, made_in=machine.context)
-    result.origin = machine.site(node)
-    for element in node.elements:
-        if type(element) is cst.StarredElement:
-            extend(result, machine.operand(element.value))
-        elif result.exact:
-            result.items.append(machine.item(element.value))
-        else:
-            result.later.append((machine.item(element.value), ()))
-    if any(type(item.value) in (Seq, Choice) for item in result.items) and is_oversized(result):
-        escape(result, mutable=False)
-        return Unknown()
-    return result
-
-
-@EXPRESSIONS.on(cst.Set)
-def _set(machine: Machine, node: cst.Set) -> Value:
-    for element in node.elements:
-        escape(machine.evaluate(element.value))
-    return Unknown()
-
-
-@EXPRESSIONS.on(cst.Dict)
-def _dict(machine: Machine, node: cst.Dict) -> Value:
-    result = Dict({}, made_in=machine.context)
-    for element in node.elements:
-        key = machine.operand(element.key) if type(element) is cst.DictElement else None
-        item = machine.item(element.value)
-        if type(key) is Const:
-            result.entries[key.value] = item
-        elif key is None and type(item.value) is Dict and item.value.exact:
-            result.entries |= item.value.entries
-        else:
-            escape(item.value, mutable=False)
-            escape(result)  # an unknown key may replace any entry
-    return result
 
 
 @EXPRESSIONS.on(cst.Attribute)
@@ -274,63 +182,3 @@ def _suspension(machine: Machine, node: cst.Yield | cst.Await) -> Value:
     machine.frame.is_generator = True
     machine.lose_track()  # the rest runs at some later time
     return Unknown()
-
-
-@EXPRESSIONS.on(cst.Call)
-def _call(machine: Machine, node: cst.Call) -> Value:
-    callee, site = _callee(machine, node.func), machine.site(node)
-    result = machine.call(callee, _arguments(machine, node.args), site)
-    result.origin = result.origin or site
-    return result
-
-
-def _callee(machine: Machine, node: cst.BaseExpression) -> Value:
-    """What is called. A definition that the call would not follow is not even parsed."""
-    if machine.context.home:
-        return machine.evaluate(node)
-    if type(node) is cst.Name:
-        found = lookup(machine, node.value)
-    elif type(node) is cst.Attribute:
-        owner, name = machine.item(node.value), node.attr.value
-        if type(owner.value) is not Module:
-            return get_attribute(machine, owner, name, machine.site(node))
-        found = module_attribute(machine, owner.value, name)
-    else:
-        return machine.evaluate(node)
-    return forced(found, unless=machine.is_bystander)
-
-
-def _arguments(machine: Machine, nodes: Sequence[cst.Arg]) -> Arguments:
-    arguments = Arguments()
-    for node in nodes:
-        item = machine.item(node.value)
-        if node.keyword:
-            arguments.keywords[node.keyword.value] = item
-        elif node.star == "**":
-            _spread_keywords(arguments, machine.plain(item.value))
-        elif arguments.more_positional:
-            escape(item.value)
-        elif node.star == "*":
-            _spread_positional(machine, arguments, machine.plain(item.value))
-        else:
-            arguments.positional.append(item)
-    return arguments
-
-
-def _spread_positional(machine: Machine, arguments: Arguments, value: Value) -> None:
-    items = elements(machine, value)
-    if items is None:
-        items = value.items if type(value) is Seq else []
-        arguments.more_positional = True
-        for later in [item.value for item, _ in value.later] if type(value) is Seq else [value]:
-            escape(later)
-    arguments.positional += items
-
-
-def _spread_keywords(arguments: Arguments, value: Value) -> None:
-    if type(value) is Dict:
-        arguments.keywords |= {str(key): item for key, item in value.entries.items()}
-        arguments.more_keywords |= not value.exact
-    else:
-        arguments.more_keywords = True
-        escape(value)

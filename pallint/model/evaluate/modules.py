@@ -1,6 +1,7 @@
 """Imports, module bodies, and looking names up."""
 
 import builtins
+from collections.abc import Iterable
 from functools import partial
 
 import libcst as cst
@@ -61,17 +62,22 @@ def load_module(machine: Machine, module: Module) -> Frame:
         context = Context(muted=not module.is_main)
         redefined: dict[str, int] = {}
         for chunk in module.tree.chunks if module.tree else ():
+            variables = frame.variables
+            before = {name: variables[name] for name in _names_bound(chunk) if name in variables}
             if chunk.name:
-                changed = frame.variables.keys() & {chunk.name}
                 definition = partial(_define, machine, frame, chunk, context)
-                frame.variables[chunk.name] = Lazy(definition, chunk)
+                variables[chunk.name] = Lazy(definition, chunk)
             else:
-                before = dict(frame.variables)
                 _run_chunk(machine, frame, chunk, context)
-                changed = {n for n, old in before.items() if not same(old, frame.variables[n])}
+            changed = [name for name, old in before.items() if not same(old, frame.variables[name])]
             redefined |= dict.fromkeys(changed, chunk.first_row)
         module.redefined = redefined
     return module.frame
+
+
+def _names_bound(chunk: Chunk) -> Iterable[str]:
+    """At least those that the chunk binds at the top level."""
+    return [chunk.name] if chunk.name else chunk.code_words
 
 
 def _run_chunk(machine: Machine, frame: Frame, chunk: Chunk, context: Context) -> None:

@@ -120,7 +120,9 @@ def _tile(machine: Machine, call: Call) -> Value | None:
         return None
     sizes = [1] * (len(times) - len(shape)) + [*map(int_of, shape)]
     pairs = zip(sizes, [1] * (len(shape) - len(times)) + times, strict=True)
-    tiled = (Number("int") if size is None else Const(size * count) for size, count in pairs)
+    tiled = (
+        Const(size * count) if size and size < 2**62 else Number("int") for size, count in pairs
+    )
     return _like(machine, call, sources, tuple(tiled))
 
 
