@@ -33,6 +33,8 @@ def check(model: Model) -> Iterator[Report]:
             continue
         for access in launch.events:
             stored = access.stored.value if type(access) is Access and access.stored else None
+            if type(access) is Access and (report := _filled(access)):
+                yield report
             for load in stored.reads if type(stored) is Array and access.context.certain else ():
                 count = element_count(load.shape)
                 if (
@@ -49,6 +51,19 @@ def check(model: Model) -> Iterator[Report]:
                             *ref_notes(load.ref, load.context),
                         ],
                     )
+
+
+def _filled(store: Access) -> Report | None:
+    """A store of an array that no load went into, such as `jnp.zeros` or `jnp.arange`."""
+    value, count = store.stored and store.stored.value, element_count(store.shape) or 0
+    if type(value) is not Array or value.traced or not value.shape or value.home is None:
+        return None
+    if count < 2 or count % 128 == 0 or store.via or not store.context.certain:
+        return None
+    if store.ref.buffer.space not in ("GMEM", "SMEM"):
+        return None
+    message = f"`{store.site.brief}` has {count} elements, not a multiple of 128"
+    return Report(store.site, message, ref_notes(store.ref, store.context))
 
 
 def _has_layouts(launch: Launch) -> bool:

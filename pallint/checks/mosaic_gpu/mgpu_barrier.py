@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from pallint.checks.edits import insert_at
 from pallint.checks.mosaic_gpu.layouts import declaration_of
+from pallint.checks.ordering import run_together
 from pallint.checks.report import Report
 from pallint.checks.sync.operations import buffer_of, loaded_by
+from pallint.checks.sync.slots import by_slot
 from pallint.checks.wording import counted, declaration_note
 from pallint.model.events import Call
 from pallint.model.launch import Buffer, Launch
@@ -13,6 +15,7 @@ from pallint.model.model import Model
 from pallint.model.values import Const, Item, Ref, int_of
 
 _ARRIVALS = ("plgpu.barrier_arrive", "plgpu.copy_gmem_to_smem")
+_OPERANDS = {"src", "dst", "barrier"}
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -52,7 +55,7 @@ def _operand(call: Call, item: Item) -> Iterator[Report]:
 
 
 def _arrivals(launch: Launch, barrier: Buffer) -> Iterator[Report]:
-    """Counts along one thread's straight-line use of a single barrier."""
+    """Counts along one thread's straight-line use of each barrier."""
     declaration = declaration_of(barrier)
     if (
         declaration is None
@@ -61,20 +64,39 @@ def _arrivals(launch: Launch, barrier: Buffer) -> Iterator[Report]:
         or not declaration.arguments.exact
     ):
         return
-    wanted, arrived = int_of(declaration.value("num_arrivals") or Const(1)), 0
+    uses: list[tuple[Ref, Call]] = []
     for call in launch.events:
-        if type(call) is not Call or barrier not in map(buffer_of, call.arguments.values):
+        if type(call) is not Call or call.name == "op.view":
             continue
-        is_plain = call.context.guards == launch.context.guards and not call.arguments.keywords
-        if not (wanted and is_plain and declaration.lacks("num_barriers")):
+        if barrier not in map(buffer_of, call.arguments.values):
+            continue
+        ref = call.value("barrier")
+        is_plain = call.arguments.exact and call.arguments.keywords.keys() <= _OPERANDS
+        if call.name not in (*_ARRIVALS, "plgpu.barrier_wait") or not is_plain:
             return
+        if type(ref) is not Ref or ref.shape or call.context.launch is not launch:
+            return
+        uses.append((ref, call))
+    wanted = int_of(declaration.value("num_arrivals") or Const(1))
+    for calls in by_slot(uses) or ():
+        if wanted and (report := _count(declaration, wanted, calls)):
+            yield report
+
+
+def _count(declaration: Call, wanted: int, calls: list[Call]) -> Report | None:
+    arrivals: list[Call] = []
+    for call in calls:
+        if not run_together([calls[0], call]) or call.context.traced_guards("when"):
+            return None
         if call.name in _ARRIVALS:
-            arrived += 1
-        elif call.name != "plgpu.barrier_wait":
-            return
-        elif arrived != wanted:
-            message = f"the barrier expects {counted(wanted, 'arrival')} and gets {arrived}"
-            yield Report(declaration.site, message, [("the wait", call.site)])
-            return
+            arrivals.append(call)
+        elif not arrivals:
+            message = "no arrival is pending on this barrier, so this wait never returns"
+            return Report(call.site, message, [("the barrier", declaration.site)])
+        elif len(arrivals) != wanted:
+            message = f"the barrier expects {counted(wanted, 'arrival')} and gets {len(arrivals)}"
+            notes = [("an arrival", arrival.site) for arrival in arrivals]
+            return Report(declaration.site, message, [*notes, ("the wait", call.site)])
         else:
-            arrived = 0
+            arrivals.clear()
+    return None

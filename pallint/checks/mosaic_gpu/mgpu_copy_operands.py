@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator
 
+from pallint.checks.indexing import is_traced
 from pallint.checks.mosaic_gpu.layouts import is_untransformed, semantics
 from pallint.checks.report import Report
-from pallint.checks.sync.operations import unequal_ends
+from pallint.checks.sync.operations import loaded_by, unequal_ends
 from pallint.checks.wording import declaration_note
 from pallint.model.dtypes import bits
 from pallint.model.model import Model
@@ -15,6 +16,10 @@ from pallint.model.values import Ref
 
 def check(model: Model) -> Iterator[Report]:
     for call in model.calls("plgpu.copy_gmem_to_smem", "plgpu.copy_smem_to_gmem"):
+        for item in filter(None, map(call.item, ("src", "dst"))):
+            if is_traced(item.value) and (load := loaded_by(item)):
+                message = f"`{load.site.brief}` is a loaded value; a copy moves data between refs"
+                yield Report(load.site, message, help="Pass the ref, or a view made with `.at`.")
         source, target = call.value("src"), call.value("dst")
         if type(source) is not Ref or type(target) is not Ref or not call.context.certain:
             continue
@@ -31,7 +36,7 @@ def check(model: Model) -> Iterator[Report]:
             is_lane_load = is_load and semantics(model, call.context.launch) == "Lane"
             problem = (
                 unequal_ends(call)
-                or _limits(outer, inner, is_lane_load)
+                or _limits(outer, inner, is_load, is_lane_load)
                 or _too_long(inner, is_load)
             )
         else:
@@ -42,7 +47,7 @@ def check(model: Model) -> Iterator[Report]:
             )
 
 
-def _limits(outer: Ref, inner: Ref, is_lane_load: bool) -> str | None:
+def _limits(outer: Ref, inner: Ref, is_load: bool, is_lane_load: bool) -> str | None:
     part, whole, dtype = sizes(inner.shape), sizes(outer.buffer.shape), inner.dtype
     if not part or dtype is None:
         return None
@@ -59,8 +64,10 @@ def _limits(outer: Ref, inner: Ref, is_lane_load: bool) -> str | None:
         and _keeps_last_axis(inner)
     ):
         return "the part of SMEM that is copied must be contiguous"
-    if not whole or len(part) < 2 or whole[-1] == part[-1] or not _keeps_last_axis(outer):
-        return None  # a contiguous copy is freer
+    if not whole or len(part) < 2 or not _keeps_last_axis(outer):
+        return None
+    if whole[-1] == part[-1] and not (is_load and min(part[-2:]) > 1):
+        return None  # a contiguous copy to GMEM is freer
     if (row := whole[-1] * bits(dtype) // 8) % 16:
         return f"a row of the array in GMEM must be a multiple of 16 bytes, not {row}"
     return (

@@ -34,6 +34,9 @@ def check(model: Model) -> Iterator[Report]:
 def _kinds(accumulator: Value, left: Value, right: Value) -> str | None:
     if is_traced(right):
         return "the right operand of `wgmma` must be a ref in SMEM, not a loaded value"
+    for side, operand in (("left", left), ("right", right)):
+        if type(operand) is Ref and operand.buffer.space == "GMEM":
+            return f"the {side} operand of `wgmma` is in GMEM; copy it to SMEM first"
     first, second, total = dtype_of(left), dtype_of(right), dtype_of(accumulator)
     if first in _ACCUMULATORS and second in _ACCUMULATORS and first != second:
         return f"the operands of `wgmma` must have one dtype, not {first} and {second}"

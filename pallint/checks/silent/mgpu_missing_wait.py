@@ -3,49 +3,84 @@
 from collections.abc import Callable, Iterator
 
 from pallint.checks.edits import PL, line_after, line_before, own_line, written_in
-from pallint.checks.ordering import read_before_wait
+from pallint.checks.ordering import read_before_wait, unawaited_read
 from pallint.checks.report import Report, unsafe
-from pallint.checks.wording import launch_note
+from pallint.checks.sync.slots import are_apart
+from pallint.checks.wording import counted, launch_note
 from pallint.findings import Edit, Fix
 from pallint.model.events import Call
 from pallint.model.imports import spell
+from pallint.model.launch import Launch
 from pallint.model.model import Model
+from pallint.model.values import int_of
 from pallint.source.site import Site
 
 
 def check(model: Model) -> Iterator[Report]:
     for launch in model.launches:
-        if launch.launcher != "plgpu.kernel" or not launch.is_transparent:
+        if launch.launcher == "plgpu.kernel" and launch.is_transparent:
+            calls = [event for event in launch.events if type(event) is Call]
+            yield from _early_reads(launch, calls)
+            yield from _early_end(launch, calls)
+
+
+def _early_reads(launch: Launch, calls: list[Call]) -> Iterator[Report]:
+    every_wait = [call for call in calls if "wait" in call.name or "barrier" in call.name]
+    # Another thread may wait for the copy, and pass the news on through a barrier of its own.
+    is_alone = launch.lacks("num_threads") and all(
+        call.context.launch is launch and "warp_map" not in call.name for call in calls
+    )
+    for copy in calls:
+        if copy.name != "plgpu.copy_gmem_to_smem":
             continue
-        calls = [event for event in launch.events if type(event) is Call]
-        waits = [call for call in calls if "wait" in call.name or "barrier" in call.name]
-        loads = [call for call in calls if call.name == "plgpu.copy_gmem_to_smem"]
-        for copy in loads:
-            if early := read_before_wait(launch, copy, copy.value("dst"), waits):
-                barrier = written_in(copy, copy.item("barrier"))
-                # A wait that comes too late has to be moved: a second one would never return.
-                is_awaited = any(wait.name == "plgpu.barrier_wait" for wait in waits)
-                is_nearby = not is_awaited and early.site.chunk is copy.site.chunk
-                fix = (
-                    _insert(early.site, "barrier_wait", barrier.text, line_before)
-                    if barrier and is_nearby
-                    else None
-                )
-                message = f"`{early.site.brief}` is read before the copy into it is awaited"
-                yield Report(early.site, message, [("the copy starts here", copy.site)], fix)
-        stores = [call for call in calls if call.name == "plgpu.copy_smem_to_gmem"]
-        may_wait = any(
-            call.name == "plgpu.wait_smem_to_gmem" or "emit_pipeline" in call.name for call in calls
-        )
-        if stores and not may_wait and stores[-1].context.certain:
-            site = stores[-1].site
-            message = "the kernel may end, and free its SMEM, while this copy is in flight"
-            yield Report(
-                site,
-                message,
-                [launch_note(launch)],
-                _insert(site, "wait_smem_to_gmem", "0", line_after),
+        is_local = is_alone and copy.lacks("collective_axes")
+        waits = [wait for wait in every_wait if not (is_local and _is_for_another(wait, copy))]
+        if early := read_before_wait(launch, copy, copy.value("dst"), waits):
+            barrier = written_in(copy, copy.item("barrier"))
+            # A wait that comes too late has to be moved: a second one would never return.
+            is_awaited = any(wait.name == "plgpu.barrier_wait" for wait in waits)
+            is_nearby = not is_awaited and early.site.chunk is copy.site.chunk
+            fix = (
+                _insert(early.site, "barrier_wait", barrier.text, line_before)
+                if barrier and is_nearby
+                else None
             )
+            notes = [("the copy starts here", copy.site)]
+            yield Report(early.site, unawaited_read(early), notes, fix)
+
+
+def _is_for_another(wait: Call, copy: Call) -> bool:
+    is_plain = wait.name == "plgpu.barrier_wait"
+    return is_plain and are_apart(wait.value("barrier"), copy.value("barrier"))
+
+
+def _early_end(launch: Launch, calls: list[Call]) -> Iterator[Report]:
+    stores = [call for call in calls if call.name == "plgpu.copy_smem_to_gmem"]
+    if not stores or not stores[-1].context.certain:
+        return
+    last, waits = stores[-1], [call for call in calls if call.name == "plgpu.wait_smem_to_gmem"]
+    # An empty group pushes the last copy out of the newest `n`, which a wait leaves running.
+    if any("emit_pipeline" in call.name or (waits and "_group" in call.name) for call in calls):
+        return
+    counts = {wait: int_of(wait.value(0) or wait.value("n")) for wait in waits}
+    later = [wait for wait in waits if calls.index(wait) > calls.index(last)]
+    # In a loop, a wait that is written before the copy also runs after it.
+    if not all(counts[wait] for wait in (waits if _may_repeat(last) else later)):
+        return
+    if later:
+        site = later[-1].site
+        message = f"this wait leaves {counted(counts[later[-1]] or 0, 'copy', 'copies')} in flight"
+        notes = [("the last copy", last.site), launch_note(launch)]
+        fix = _insert(site, "wait_smem_to_gmem", "0", line_after)
+        yield Report(site, f"{message}, and then the kernel may end and free its SMEM", notes, fix)
+    else:
+        message = "the kernel may end, and free its SMEM, while this copy is in flight"
+        fix = _insert(last.site, "wait_smem_to_gmem", "0", line_after)
+        yield Report(last.site, message, [launch_note(launch)], fix)
+
+
+def _may_repeat(call: Call) -> bool:
+    return bool(call.context.traced_guards("loop", "for"))
 
 
 def _insert(

@@ -1,65 +1,149 @@
-"""An output block is accumulated across steps that do not keep it."""
+"""Grid steps that are parallel, or not consecutive, build on or write one output block."""
 
 from collections.abc import Iterator
 
 from pallint.checks.blocks import has_steps, ignored_axes, selecting_axes
-from pallint.checks.report import Report
+from pallint.checks.report import Note, Report
 from pallint.checks.silent.accumulation import (
     accumulates,
-    covers_block,
     first_step_axis,
     kernel_guards,
     tracked_buffers,
 )
 from pallint.checks.wording import setting_note
+from pallint.model.events import Access, Call
 from pallint.model.launch import Buffer, Launch
 from pallint.model.model import Model
-from pallint.model.shapes import sizes
-from pallint.model.values import items_of, name_of, str_of
+from pallint.model.shapes import is_whole, sizes, static_slice
+from pallint.model.values import Array, Item, int_of, items_of, name_of, str_of
+from pallint.source.site import Site
 
 
 def check(model: Model) -> Iterator[Report]:
-    for launch, buffer in tracked_buffers(model, "output"):
-        sums = [
-            access for access in buffer.accesses if accumulates(access) and covers_block(access)
-        ]
-        ignored = [axis for axis in sorted(ignored_axes(buffer) or ()) if has_steps(launch, axis)]
-        # A block that starts afresh within each step of an axis is only scratch along that axis.
-        resets = [one for one in buffer.accesses if one.writes and not accumulates(one)]
-        starts = {first_step_axis(kernel_guards(launch, reset)) for reset in resets}
-        ignored = [axis for axis in ignored if starts <= {axis}]
-        if not (sums and ignored and buffer.spec and launch.context.certain):
+    for launch, buffer in tracked_buffers(model, "output", "scratch"):
+        if launch.launcher != "pl.pallas_call" or not launch.context.certain:
             continue
-        if problem := _problem(launch, buffer, ignored):
-            semantics = launch.compiler_option("dimension_semantics")
-            is_known = launch.grid is not None and sizes(launch.grid) is not None
-            notes = [
-                ("the sum", sums[0].site),
-                setting_note(launch, "grid", "the grid"),
-                ("the axes' semantics", semantics.site if semantics else None),
-            ]
-            site = buffer.spec.site_of("index_map")
-            yield Report(site, problem, notes, severity=None if is_known else "warning")
+        if launch.backend == "triton" and buffer.role == "output":
+            yield from _race(launch, buffer)
+        elif launch.on_tensor_core and buffer.space == "VMEM":
+            yield from (_lost_block if buffer.role == "output" else _split_sum)(launch, buffer)
 
 
-def _problem(launch: Launch, buffer: Buffer, ignored: list[int]) -> str | None:
-    if launch.backend == "triton":
-        return (
-            f"the steps of grid axis {ignored[0]} run in parallel on Triton, and race on this block"
-        )
-    if not launch.on_tensor_core or buffer.space != "VMEM":
+def _shared_axes(launch: Launch, output: Buffer) -> list[int]:
+    """The grid axes whose steps all get the same block."""
+    has_no_map = output.spec.lacks("index_map") if output.spec else launch.lacks("out_specs")
+    axes = range(len(launch.grid or ())) if has_no_map else ignored_axes(output) or ()
+    return [axis for axis in sorted(axes) if has_steps(launch, axis)]
+
+
+def _is_in_place(store: Access) -> bool:
+    """Whether a store goes to the same elements of its block on every step."""
+    if store.ref.index != () or store.index is None:
+        return False
+    if store.via and (not store.via.lacks("mask") or ".atomic_" in store.via.name):
+        return False
+    return all(
+        is_whole(one) or int_of(one) is not None or static_slice(one) for one, _ in store.index
+    )
+
+
+def _sums(launch: Launch, buffer: Buffer, axes: list[int]) -> tuple[list[Access], list[int]]:
+    """The stores that add to a buffer, and those of `axes` along which they do."""
+    sums = [one for one in buffer.accesses if accumulates(one) and _is_in_place(one)]
+    # A block that starts afresh within each step of an axis is only scratch along that axis.
+    resets = [one for one in buffer.accesses if one.writes and not accumulates(one)]
+    starts = {first_step_axis(kernel_guards(launch, reset)) for reset in resets}
+    return sums, [axis for axis in axes if sums and starts <= {axis}]
+
+
+def _race(launch: Launch, output: Buffer) -> Iterator[Report]:
+    shared = _shared_axes(launch, output)
+    if not shared or _may_lock(launch):
+        return
+    sums, along = _sums(launch, output, shared)
+    sums = [one for one in sums if _on_every_step(launch, one)]
+    if sums and along:
+        store, axis, what = sums[0], along[0], "the sum"
+    elif overwrite := _overwrite(launch, output, shared):
+        (store, axis), what = overwrite, "the store"
+    else:
+        return
+    problem = f"the steps of grid axis {axis} run in parallel on Triton, and race on this block"
+    yield _report(launch, _map_site(output, store), problem, (what, store.site))
+
+
+def _may_lock(launch: Launch) -> bool:
+    """Atomics can make the steps take turns."""
+    names = (event.name for event in launch.events if type(event) is Call)
+    return any(".atomic_" in name or "inline_asm" in name for name in names)
+
+
+def _on_every_step(launch: Launch, store: Access) -> bool:
+    return store.context.certain and all(
+        guard.kind != "when" for guard in kernel_guards(launch, store)
+    )
+
+
+def _overwrite(launch: Launch, output: Buffer, shared: list[int]) -> tuple[Access, int] | None:
+    """A store of a result that differs along an axis, so that only one step's survives."""
+    stores = [one for one in output.accesses if one.writes]
+    if len(stores) != 1 or len(output.accesses) != 1 or kernel_guards(launch, stores[0]):
         return None
-    semantics = launch.compiler_option("dimension_semantics")
-    names = [
-        str_of(value) or name_of(value)
-        for value, _ in (items_of(semantics.value) if semantics else None) or ()
-    ]
-    for axis in ignored:
-        if names[axis : axis + 1] in (["parallel"], ["pltpu.PARALLEL"]):
-            return f'grid axis {axis} is "parallel", but all its steps add to this one block'
+    value = stores[0].stored and stores[0].stored.value
+    if type(value) is not Array or not value.traced or not _is_in_place(stores[0]):
+        return None
+    sources = [load.ref.buffer for load in value.reads]
+    # A loop's carry hides the loads, but with one output they can serve nothing else.
+    if not sources and launch.counts_are_known and launch.with_role("output") == [output]:
+        sources = [one for one in launch.with_role("input") if one.accesses]
+    moving = [axis for axis in shared if any(axis in selecting_axes(one) for one in sources)]
+    return (stores[0], moving[0]) if moving else None
+
+
+def _lost_block(launch: Launch, output: Buffer) -> Iterator[Report]:
+    sums, along = _sums(launch, output, _shared_axes(launch, output))
+    for axis in along:
         later = [
-            one for one in sorted(selecting_axes(buffer)) if one > axis and has_steps(launch, one)
+            one for one in sorted(selecting_axes(output)) if one > axis and has_steps(launch, one)
         ]
-        if later:
-            return f"the sum runs along grid axis {axis}, but axis {later[0]} evicts the block"
+        if _parallel_mark(launch, axis):
+            problem = f'grid axis {axis} is "parallel", but all its steps add to this one block'
+        elif later:
+            problem = f"the sum runs along grid axis {axis}, but axis {later[0]} evicts the block"
+        else:
+            continue
+        yield _report(launch, _map_site(output, sums[0]), problem, ("the sum", sums[0].site))
+        return
+
+
+def _split_sum(launch: Launch, scratch: Buffer) -> Iterator[Report]:
+    """Each core has its own scratch, so a sum in it must not run along a parallel axis."""
+    outputs = launch.with_role("output")
+    axes = sorted({axis for output in outputs for axis in _shared_axes(launch, output)})
+    sums, along = _sums(launch, scratch, axes)
+    is_reset = any(one.writes and not accumulates(one) for one in scratch.accesses)
+    if is_reset and along and (mark := _parallel_mark(launch, along[0])) and mark.site:
+        problem = f'grid axis {along[0]} is "parallel", but `{scratch.name}` sums along it'
+        yield _report(launch, mark.site, problem, ("the sum", sums[0].site))
+
+
+def _parallel_mark(launch: Launch, axis: int) -> Item | None:
+    semantics = launch.compiler_option("dimension_semantics")
+    for mark in ((items_of(semantics.value) if semantics else None) or [])[axis : axis + 1]:
+        if (str_of(mark.value) or name_of(mark.value)) in ("parallel", "pltpu.PARALLEL"):
+            return mark
     return None
+
+
+def _map_site(output: Buffer, store: Access) -> Site:
+    return output.spec.site_of("index_map") if output.spec else store.site
+
+
+def _report(launch: Launch, site: Site, problem: str, store: Note) -> Report:
+    semantics = launch.compiler_option("dimension_semantics")
+    notes = [
+        store,
+        setting_note(launch, "grid", "the grid"),
+        ("the axes' semantics", semantics.site if semantics else None),
+    ]
+    return Report(site, problem, notes, severity=None if sizes(launch.grid) else "warning")

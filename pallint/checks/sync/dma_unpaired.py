@@ -1,15 +1,33 @@
-"""A copy is never started or never awaited, or a semaphore is left with a count."""
+"""A copy is never started or never awaited, or a semaphore's signals and waits do not balance."""
 
 from collections.abc import Iterator
 
-from pallint.checks.ordering import read_before_wait
+import libcst as cst
+
+from pallint.checks.liveness import variable_uses
+from pallint.checks.ordering import (
+    read_before_wait,
+    run_together,
+    store_before_wait,
+    unawaited_read,
+)
 from pallint.checks.report import Report
 from pallint.checks.sync.operations import LOCAL_COPIES, SIGNALS, WAITS, buffer_of
+from pallint.checks.sync.slots import by_slot
+from pallint.checks.sync.transfers import Ledger, Step, ledgers
 from pallint.checks.wording import launch_note
-from pallint.model.events import Call, Event
+from pallint.model.bindings import enclosing
+from pallint.model.events import Call
 from pallint.model.launch import Buffer, Launch
 from pallint.model.model import Model
-from pallint.model.values import Const, Record, int_of
+from pallint.model.values import Const, Record, Ref, int_of, same
+from pallint.source.walk import walk
+
+_NEVER_AWAITED = {
+    "sem": "this copy is never awaited",
+    "send_sem": "nothing waits until this copy is sent; `wait_send` or `wait` does",
+    "recv_sem": "nothing waits until this copy has arrived; `wait_recv` or `wait` does",
+}
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -17,71 +35,136 @@ def check(model: Model) -> Iterator[Report]:
         value = use.value(0)
         if type(value) is Record and ".make_" in value.call.name and value.call.site == use.site:
             yield Report(use.site, "this describes a copy, but nothing starts it")
+    for copy in model.calls("pltpu.make_async_copy"):
+        if _fills_nothing(copy) and variable_uses(copy.site) == []:
+            yield Report(copy.site, "this describes a copy, but nothing starts it")
     for launch in model.launches:
-        if launch.complete and launch.on_tensor_core:
-            for semaphore in launch.with_role("semaphore"):
-                if not semaphore.escaped:
-                    yield from (_copies if semaphore.space == "DMA" else _counts)(launch, semaphore)
-
-
-def _descriptor(event: Event) -> Call | None:
-    if type(event) is not Call:
-        return None
-    receiver = event.value(0) if event.name.startswith("copy().") else event.result
-    is_use = event.name.startswith("copy().") or ".async_" in event.name
-    return receiver.call if is_use and type(receiver) is Record else None
-
-
-def _copies(launch: Launch, semaphore: Buffer) -> Iterator[Report]:
-    starts: list[tuple[Call, Call]] = []
-    waits: list[Call] = []
-    for event in launch.events:
-        if type(event) is Call and event.name in WAITS and buffer_of(event.value(0)) is semaphore:
-            return  # the wrong kind of wait, which has its own rule
-        copy = _descriptor(event)
-        if (
-            copy is None
-            or type(event) is not Call
-            or semaphore not in map(buffer_of, copy.arguments.values)
-        ):
+        if not (launch.complete and launch.on_tensor_core):
             continue
-        if copy.name not in LOCAL_COPIES or event.context.detached:
-            return
-        if event.name.startswith("copy().wait"):
-            waits.append(event)
-        else:
-            starts.append((event, copy))
-    if waits and not starts and waits[0].context.certain and not waits[0].context.traced_guards():
-        yield Report(
-            waits[0].site, "this waits for a copy that is never started, so it never returns"
-        )
-    for start, copy in starts:
-        early = read_before_wait(launch, start, copy.value(1), waits)
+        for semaphore in launch.with_role("semaphore"):
+            if semaphore.escaped:
+                continue
+            if semaphore.space != "DMA":
+                yield from _counts(launch, semaphore)
+                continue
+            for ledger in ledgers(launch, semaphore):
+                yield from _copies(launch, ledger)
+
+
+def _fills_nothing(copy: Call) -> bool:
+    target, launch = buffer_of(copy.value("dst_ref")), copy.context.launch
+    if target is None or target.escaped or launch is None or not launch.complete:
+        return False
+    is_needed = target.role == "output" or (target.role == "scratch" and bool(target.accesses))
+    return is_needed and not any(access.writes for access in target.accesses)
+
+
+def _copies(launch: Launch, ledger: Ledger) -> Iterator[Report]:
+    starts = [step for step in ledger.steps if not step.waits]
+    waits = [step.call for step in ledger.steps if step.waits]
+    if not starts:
+        if waits[0].context.certain and not waits[0].context.traced_guards():
+            message = "this waits for a copy that is never started, so it never returns"
+            yield _uncalled(waits[0], "start") or Report(waits[0].site, message)
+        return
+    for start in starts:
+        is_local = start.side == "sem"  # else the destination is another device's
+        source, target = start.copy.value(0), start.copy.value(1) if is_local else None
+        early = read_before_wait(launch, start.call, target, waits)
+        started = [("the copy starts here", start.call.site)]
         if not waits:
             notes = [("its destination is read here", early.site if early else None)]
-            yield Report(start.site, "this copy is never awaited", [*notes, launch_note(launch)])
+            yield _uncalled(start.call, "wait") or Report(
+                start.call.site, _NEVER_AWAITED[start.side], [*notes, launch_note(launch)]
+            )
         elif early:
-            message = f"`{early.site.brief}` is read before the copy into it is awaited"
-            yield Report(early.site, message, [("the copy starts here", start.site)])
+            yield Report(early.site, unawaited_read(early), started)
+        elif is_local and (store := store_before_wait(launch, start.call, source, waits)):
+            message = f"`{store.site.brief}` is overwritten before the copy from it is awaited"
+            yield Report(store.site, message, started)
+    if waits and ledger.is_one_semaphore and _count_alike(ledger.steps):
+        yield from _balance(ledger.steps)
+
+
+def _uncalled(partner: Call, method: str) -> Report | None:
+    """The statement `copy.start`, without its brackets, beside `copy.wait()`; or the reverse."""
+    receiver, function = partner.site_of(0), enclosing(partner.site, cst.FunctionDef)
+    for node in walk(function.node) if function else ():
+        bare = node.value if type(node) is cst.Expr else None
+        is_method = type(bare) is cst.Attribute and bare.attr.value == method
+        if is_method and type(bare) is cst.Attribute and bare.value.deep_equals(receiver.node):
+            site = partner.site.at(bare)
+            message = f"`{site.brief}` is not called, so it does nothing"
+            return Report(site, message, [("its counterpart", partner.site)], help="Add `()`.")
+    return None
+
+
+def _count_alike(steps: list[Step]) -> bool:
+    """A semaphore counts bytes, so one wait may stand for several smaller copies."""
+    first = steps[0].copy
+    return run_together([step.call for step in steps]) and all(
+        step.copy.name in LOCAL_COPIES and (step.copy is first or _same_size(step.copy, first))
+        for step in steps
+    )
+
+
+def _same_size(first: Call, second: Call) -> bool:
+    ours, theirs = first.value("dst_ref"), second.value("dst_ref")
+    if type(ours) is not Ref or type(theirs) is not Ref or ours.buffer is not theirs.buffer:
+        return False
+    if ours.index is None or theirs.index is None or ours.shape is None or theirs.shape is None:
+        return ours.index == theirs.index == ()
+    return len(ours.shape) == len(theirs.shape) and all(map(same, ours.shape, theirs.shape))
+
+
+def _balance(steps: list[Step]) -> Iterator[Report]:
+    running: list[Call] = []
+    for at, step in enumerate(steps):
+        if not step.waits:
+            running.append(step.call)
+        elif running:
+            running.pop(0)
+        else:
+            message = "no copy is under way on this semaphore, so this wait never returns"
+            notes = [("the semaphore is also used here", one.call.site) for one in steps[:at]]
+            yield Report(step.call.site, message, notes)
+            return
+    if running:
+        notes = [("a wait", step.call.site) for step in steps if step.waits]
+        yield Report(
+            running[-1].site, "more copies start than are awaited on this semaphore", notes
+        )
 
 
 def _counts(launch: Launch, semaphore: Buffer) -> Iterator[Report]:
-    calls = [event for event in launch.events if type(event) is Call]
-    uses = [call for call in calls if semaphore in map(buffer_of, call.arguments.values)]
-    totals = {"signal": 0, "wait": 0}
-    for use in uses:
-        amount = int_of(use.value(1) or Const(1))
+    uses: list[tuple[Ref, tuple[Call, int]]] = []
+    for use in launch.events:
+        if type(use) is not Call or use.name == "op.view":
+            continue
+        if semaphore not in map(buffer_of, use.arguments.values):
+            continue
+        ref, amount = use.value(0), int_of(use.value(1) or Const(1))
         is_local = set(use.arguments.keywords) <= {"inc", "value"} and use.arguments.exact
-        is_once = use.context.guards == launch.context.guards and not use.context.detached
-        if use.name not in (*WAITS, *SIGNALS) or amount is None or not (is_local and is_once):
+        if use.name not in (*WAITS, *SIGNALS) or type(ref) is not Ref or not is_local:
             return
-        if not 0 < amount < 2**31:
+        if amount is None or not 0 < amount < 2**31 or len(use.arguments.positional) > 2:
             return
-        totals["wait" if use.name in WAITS else "signal"] += amount
-    if totals["signal"] > totals["wait"]:
-        message = (
-            f"the semaphore is signalled by {totals['signal']} but awaited by {totals['wait']}"
-        )
-        yield Report(
-            uses[0].site, message, [("it is also used here", use.site) for use in uses[1:]]
-        )
+        uses.append((ref, (use, -amount if use.name in WAITS else amount)))
+    for changes in by_slot(uses) or ():
+        if run_together([call for call, _ in changes]):
+            yield from _sum(changes)
+
+
+def _sum(changes: list[tuple[Call, int]]) -> Iterator[Report]:
+    notes = [("it is also used here", call.site) for call, _ in changes]
+    count = 0
+    for call, change in changes:
+        if count + change < 0:
+            message = f"this waits for {-change}, but the semaphore only reaches {count}"
+            yield Report(call.site, f"{message}, so it never returns", notes)
+            return
+        count += change
+    if count:
+        signalled = sum(change for _, change in changes if change > 0)
+        message = f"the semaphore is signalled by {signalled} but awaited by {signalled - count}"
+        yield Report(changes[0][0].site, message, notes)

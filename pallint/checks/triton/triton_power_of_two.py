@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pallint.checks.liveness import is_dead
 from pallint.checks.report import Report
 from pallint.checks.wording import declaration_note, launch_note
 from pallint.model.events import Access, Event
@@ -30,6 +31,9 @@ def _event(launch: Launch, event: Event) -> Report | None:
         shape = shape_of(event.result) if event.name in _MAKERS else None
     odd = [size for size in shape or () if (count := int_of(size)) and count & (count - 1)]
     if not odd or shape is None:
+        return None
+    has_effect = isinstance(event, Access) and event.writes
+    if not has_effect and is_dead(event.site):
         return None
     message = (
         f"Triton works on sizes that are powers of two, and this value has shape {show(shape)}"

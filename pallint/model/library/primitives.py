@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pallint.model.escape import escape
-from pallint.model.evaluate.arrays import derived, traced_index
+from pallint.model.evaluate.arrays import consume, derived, traced_index
 from pallint.model.evaluate.machine import LIBRARY, Machine
 from pallint.model.evaluate.refs import load, store, touch
 from pallint.model.events import Call
@@ -19,11 +19,17 @@ from pallint.model.values import (
     Unknown,
     Value,
     int_of,
+    is_const,
     name_of,
 )
 
 _WHOLE = (Item(Const(...)),)
 _STARTED_COPIES = ("pltpu.async_copy", "pltpu.async_remote_copy")
+_ATOMICS = [
+    f"{module}.atomic_{operation}"
+    for module in ("pl", "plt")
+    for operation in ("add", "max", "min", "and", "or", "xor")
+]
 _SYNCHRONISING = (
     *("pl.semaphore_wait", "pl.semaphore_signal", "pl.semaphore_read"),
     *("plgpu.semaphore_wait", "plgpu.semaphore_signal", "plgpu.barrier_wait"),
@@ -137,6 +143,19 @@ def _store(machine: Machine, call: Call) -> Value | None:
         return None
     store(machine, ref, _WHOLE, stored, call.site, call)
     return Const(None)
+
+
+@LIBRARY.on(*_ATOMICS)
+def _atomic(machine: Machine, call: Call) -> Value | None:
+    """A load and a store that builds on it."""
+    ref, index, operand = call.value(0), call.item(1), call.item(2)
+    if type(ref) is not Ref or ref.buffer.role != "output" or index is None or operand is None:
+        return None
+    items = _WHOLE if is_const(index.value, None) else _index(index)
+    old = load(machine, ref, items, call.site, call)
+    consume(machine, call.site, [operand])
+    store(machine, ref, items, Item(replace(old)), call.site, call)
+    return replace(old, reads=frozenset())
 
 
 @LIBRARY.on("ref.view")

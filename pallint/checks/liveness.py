@@ -1,0 +1,41 @@
+"""Whether a value reaches the backend. JAX drops one that no store depends on."""
+
+import libcst as cst
+
+from pallint.model.bindings import scopes_of
+from pallint.source.site import Site
+from pallint.source.walk import dotted_name
+
+_METADATA = ("shape", "dtype", "ndim", "size")
+_ABOUT_TYPES = (*_METADATA, "len", "result_type", "typeof", "finfo", "iinfo")
+_DEPTH = 6
+
+
+def is_dead(site: Site, depth: int = 0) -> bool:
+    """Whether the text shows that only the type of an expression is used, or nothing of it."""
+    parent = site.parent
+    if parent is None or depth > _DEPTH:
+        return False
+    node = parent.node
+    if isinstance(node, cst.Expr | cst.AssignTarget):
+        return True
+    if type(node) is cst.Attribute:
+        if node.attr.value == "astype" and parent.parent:
+            return is_dead(parent.parent, depth + 1)
+        return node.attr.value in _METADATA
+    if isinstance(node, cst.BinaryOperation | cst.UnaryOperation):
+        return is_dead(parent, depth + 1)
+    if type(node) is cst.Arg and parent.parent and type(call := parent.parent.node) is cst.Call:
+        return (dotted_name(call.func) or "").rpartition(".")[2] in _ABOUT_TYPES
+    uses = variable_uses(site)
+    return uses is not None and all(is_dead(use, depth + 1) for use in uses)
+
+
+def variable_uses(value: Site) -> list[Site] | None:
+    """Where the variable that `value` is assigned to is used. None if there is no such variable."""
+    parent = value.parent
+    if parent is None or type(parent.node) is not cst.Assign or len(parent.node.targets) != 1:
+        return None
+    name, scopes = parent.node.targets[0].target, scopes_of(value.chunk.tree)
+    bindings = scopes.lookup(value, name.value) if type(name) is cst.Name else ()
+    return list(scopes.references(bindings[0])) if bindings else None
