@@ -59,7 +59,7 @@ def history() -> History:
         for callee in row.pop("of"):
             keywords.setdefault(callee, {}).update((c.old, c) for c in _changes(row))
     practices = {change.old: change for row in data["practice"] for change in _changes(row)}
-    arrivals = {name: parse_version(text) for name, text in data["arrived"].items()}
+    arrivals: dict[str, Version] = {}
     for change in names.values():
         if change.new and (since := change.deprecated or change.gone or change.gone_by):
             arrivals[change.new] = min(since, arrivals.get(change.new, since))
@@ -103,6 +103,19 @@ def name_change(name: str, version: Version) -> Change | None:
         if change and change.status(version):
             found.append(change)
     return min(found, key=lambda change: change.status(version) != "removed", default=None)
+
+
+def unknown_part(name: str, version: Version) -> str | None:
+    """The start of `name` that no release has had, if `version` is among the recorded ones."""
+    if not surface().releases[0] <= version <= surface().releases[-1]:
+        return None
+    for prefix in _prefixes(name):
+        owner, _, last = prefix.rpartition(".")
+        # Of an enum, only the members are recorded.
+        is_recorded = not last.startswith("_") and (owner in MODULES or last.isupper())
+        if is_recorded and surface().never_had(owner, last) and not name_change(name, version):
+            return prefix if owner in MODULES or surface().has_name(owner, version) else None
+    return None
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The public names and keywords of a sample of JAX releases: `rules/api-surface.toml`."""
+"""The public names and keywords of each JAX release: `rules/api-surface.toml`."""
 
 import tomllib
 from bisect import bisect_left, bisect_right
@@ -8,16 +8,22 @@ from pallint.catalog import RULES_FOLDER
 from pallint.target import Version, parse_version
 
 _ANY_KEYWORD = "**"
-Words = dict[str, set[Version]]  # each word, with the sampled releases that have it
+Words = dict[str, set[Version]]  # each word, with the releases that have it
 
 
 class Surface:
-    """Between two samples, only what both of them show is taken as certain."""
+    """For a version between two releases, only what both of them show is taken as certain."""
 
-    def __init__(self, releases: list[str], names: dict[str, str], keywords: dict[str, str]):
+    def __init__(
+        self,
+        releases: list[str],
+        incidental: dict[str, str],
+        names: dict[str, str],
+        keywords: dict[str, str],
+    ):
         self._labels = releases
         self.releases = [parse_version(release) for release in releases]
-        self._names, self._keywords = names, keywords
+        self._incidental, self._names, self._keywords = incidental, names, keywords
         self._read: dict[str, Words] = {}
 
     def members(self, owner: str) -> Words:
@@ -27,8 +33,14 @@ class Surface:
     def has_name(self, name: str, version: Version) -> bool:
         return self._releases_with(name).issuperset(self._around(version))
 
+    def never_had(self, owner: str, word: str) -> bool:
+        """Whether `owner` is a recorded module or enum, and no release has `word` in it."""
+        members = self.members(owner)
+        is_incidental = word in self._incidental.get(owner, "").split()
+        return bool(members) and word not in members and not is_incidental
+
     def name_gone_by(self, name: str) -> Version | None:
-        """The first sample after the last one that has `name`."""
+        """The first release after the last one that has `name`."""
         return self._after(self._releases_with(name))
 
     def keyword_gone_by(self, callee: str, keyword: str) -> Version | None:
@@ -36,7 +48,7 @@ class Surface:
         return after if after and self.keywords(callee, after) is not None else None
 
     def keywords(self, callee: str, version: Version) -> list[str] | None:
-        """Those that the samples around `version` accept. None if `callee` may accept any."""
+        """Those that the releases around `version` accept. None if `callee` may accept any."""
         words, around = self._signature(callee), self._around(version)
         is_open = not words.get(_ANY_KEYWORD, set()).isdisjoint(around)
         if callee not in self._keywords or is_open or not self.has_name(callee, version):
@@ -44,7 +56,7 @@ class Surface:
         return [word for word, releases in words.items() if not releases.isdisjoint(around)]
 
     def is_settled(self, callee: str, version: Version) -> bool:
-        """Whether `version` is a sample, or lies between two that agree on the keywords."""
+        """Whether `version` is a release, or lies between two that agree on the keywords."""
         first, last = self._around(version)
         return version <= last and self.keywords(callee, first) == self.keywords(callee, last)
 

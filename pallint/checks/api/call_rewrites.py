@@ -7,7 +7,9 @@ import libcst as cst
 
 from pallint.catalog.history import Change
 from pallint.checks.api.editing import Draft, NoFixError, bind, constant, is_none, subscript
-from pallint.model.api_uses import Call
+from pallint.model.api_uses import Call, assigned_value
+from pallint.source.site import Site
+from pallint.source.walk import dotted_name
 from pallint.target import Backend
 
 CallRewrite = Callable[[Draft, Call, Change, Backend | None], str]
@@ -16,8 +18,8 @@ Arguments = dict[str, cst.Arg]
 _REF = "x_ref_or_view"
 _LOAD_OPTIONS = ("mask", "other", "cache_modifier", "eviction_policy", "volatile")
 _STORE_OPTIONS = ("mask", "eviction_policy")
-_INTEGER_TYPE = re.compile(r"\bu?int(?:4|8|16|32)\b")
-_SMALL_INTEGER_TYPE = re.compile(r"\bu?int[48]\b")
+_INTEGER_TYPE = re.compile(r"u?int(?:4|8|16|32)")
+_FLOAT_TYPE = re.compile(r"b?float(?:8_\w+|16|32)")
 
 
 def load(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
@@ -77,13 +79,31 @@ def dot(draft: Draft, call: Call, change: Change, backend: Backend | None) -> st
     elif flags.get("allow_tf32") is not None:
         level = "HIGH" if flags["allow_tf32"] else "HIGHEST"
         parts.append(f"precision={draft.name(f'jax.lax.Precision.{level}')}")
-    parts.append(f"preferred_element_type={draft.name('jax.numpy.float32')}")
+    accumulator = _accumulator(call, [given[name].value for name in "ab"])
+    draft.is_safe &= accumulator is not None
+    accumulator = accumulator or "float32"
+    parts.append(f"preferred_element_type={draft.name(f'jax.numpy.{accumulator}')}")
     draft.replace(call.site.node, f"{(name := draft.name(function))}({', '.join(parts)})")
-    # `pl.dot` gave int32 for integers.
-    line = call.site.source.line(call.site.span.start.row)
-    if _INTEGER_TYPE.search(line) or _SMALL_INTEGER_TYPE.search(call.site.source.text):
-        draft.is_safe = False
-    return f"Use `{name}`, accumulating in float32"
+    return f"Use `{name}`, accumulating in {accumulator}"
+
+
+def _accumulator(call: Call, operands: list[cst.BaseExpression]) -> str | None:
+    """What `pl.dot` returned, if casts show it: int32 for integers, float64 for float64."""
+    dtypes = [_cast_type(call.site.at(operand)) for operand in operands]
+    if all(map(_INTEGER_TYPE.fullmatch, dtypes)):
+        return "int32"
+    is_narrow = not re.search("float64|x64", call.site.source.text)
+    return "float32" if is_narrow and any(map(_FLOAT_TYPE.fullmatch, dtypes)) else None
+
+
+def _cast_type(operand: Site) -> str:
+    """`int8` for `x.astype(jnp.int8)`, also through variables."""
+    value = assigned_value(operand)
+    cast = value.node
+    if type(cast) is not cst.Call or type(cast.func) is not cst.Attribute or not cast.args:
+        return ""
+    dtype = dotted_name(assigned_value(value.at(cast.args[0].value)).node) or ""
+    return dtype.rpartition(".")[2] if cast.func.attr.value == "astype" else ""
 
 
 def repeat(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:

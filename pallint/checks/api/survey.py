@@ -1,10 +1,10 @@
-"""The one pass over a module that the three API rules share."""
+"""The one pass over a module that the API rules share."""
 
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from pallint.catalog.history import history, name_change, newest_name
+from pallint.catalog.history import history, name_change, newest_name, unknown_part
 from pallint.catalog.surface import surface
 from pallint.model.api_scan import Mention
 from pallint.model.api_uses import ApiUses, Call, Use, call_of
@@ -60,7 +60,7 @@ def _may_pass_a_dict(chunk: Chunk) -> bool:
 @lru_cache(maxsize=4096)
 def _may_be_wrong(mention: Mention, version: Version) -> bool:
     name = mention.name
-    if name_change(name, version):
+    if name_change(name, version) or unknown_part(name, version):
         return True
     changes = history().keywords.get(newest_name(name), {}).values()
     applying = [change for change in changes if change.status(version)]

@@ -88,11 +88,12 @@ def _copies(launch: Launch, ledger: Ledger) -> Iterator[Report]:
 
 def _uncalled(partner: Call, method: str) -> Report | None:
     """The statement `copy.start`, without its brackets, beside `copy.wait()`; or the reverse."""
-    receiver, function = partner.site_of(0), enclosing(partner.site, cst.FunctionDef)
-    for node in walk(function.node) if function else ():
-        bare = node.value if type(node) is cst.Expr else None
-        is_method = type(bare) is cst.Attribute and bare.attr.value == method
-        if is_method and type(bare) is cst.Attribute and bare.value.deep_equals(receiver.node):
+    call, function = partner.site.node, enclosing(partner.site, cst.FunctionDef)
+    if function is None or type(call) is not cst.Call or type(call.func) is not cst.Attribute:
+        return None
+    wanted = call.func.with_changes(attr=cst.Name(method))
+    for node in walk(function.node):
+        if type(node) is cst.Expr and (bare := node.value).deep_equals(wanted):
             site = partner.site.at(bare)
             message = f"`{site.brief}` is not called, so it does nothing"
             return Report(site, message, [("its counterpart", partner.site)], help="Add `()`.")
@@ -144,7 +145,8 @@ def _counts(launch: Launch, semaphore: Buffer) -> Iterator[Report]:
         if semaphore not in map(buffer_of, use.arguments.values):
             continue
         ref, amount = use.value(0), int_of(use.value(1) or Const(1))
-        is_local = set(use.arguments.keywords) <= {"inc", "value"} and use.arguments.exact
+        keyword = "value" if use.name in WAITS else "inc"
+        is_local = set(use.arguments.keywords) <= {keyword} and use.arguments.exact
         if use.name not in (*WAITS, *SIGNALS) or type(ref) is not Ref or not is_local:
             return
         if amount is None or not 0 < amount < 2**31 or len(use.arguments.positional) > 2:

@@ -31,7 +31,11 @@ TPU_CASES = [
     ("f(lambda: pl.store(o, ix, v))", "f(lambda: o.at[ix].set(v))"),
     ("pl.store(o, (i, j), v, mask=m)", "pltpu.store(o.at[i, j], v, mask=m)"),
     ("old = pl.swap(o, ix, v)\npl.swap(o, ix, v)", "old = o.at[ix].swap(v)\no[ix] = v"),
-    ("pl.dot(a, b)", f"jnp.dot(a, b, {F32})"),
+    ("pl.dot(a.astype(jnp.bfloat16), b)", f"jnp.dot(a.astype(jnp.bfloat16), b, {F32})"),
+    (
+        "a = x.astype(jnp.int8)\npl.dot(a, a)",
+        "a = x.astype(jnp.int8)\njnp.dot(a, a, preferred_element_type=jnp.int32)",
+    ),
     ("pltpu.repeat(x, n, axis=-1)", "jnp.tile(x, n)"),
     ("pltpu.repeat(x, n // 2, 1)", "jnp.concatenate([x] * (n // 2), axis=1)"),
     ("pl.debug_checks_enabled()", "pl.enable_debug_checks.value"),
@@ -137,7 +141,10 @@ def test_safe_migrations(imports, before, after):
     [
         (f"{TPU}pltpu.ANY, pltpu.delay(1)\n", f"{TPU}{PL}pl.ANY, pl.delay(1)\n"),
         (f"{PL}pl.load(r, i, mask=m)\n", f"{PL}{TRITON}pltriton.load(r.at[i], mask=m)\n"),
-        (f"{PL}pl.dot(a, b)\n", f"{PL}{JNP}jnp.dot(a, b, {F32})\n"),
+        (
+            f"{PL}pl.dot(a, b.astype(t.float16))\n",
+            f"{PL}{JNP}jnp.dot(a, b.astype(t.float16), {F32})\n",
+        ),
         (
             f"{FROM_TPU} TPUCompilerParams, VMEM\nTPUCompilerParams()\n",
             f"{FROM_TPU} CompilerParams, VMEM\nCompilerParams()\n",
@@ -193,7 +200,7 @@ def test_imports_follow_the_code(before, after):
     ("imports", "before", "after"),
     [
         (ON_TPU, "pl.load(r,  # why\n        i)", "r[i]"),
-        (ON_TPU, "t = jnp.int8\npl.dot(a, b)", f"t = jnp.int8\njnp.dot(a, b, {F32})"),
+        (ON_TPU, "pl.dot(a, b)", f"jnp.dot(a, b, {F32})"),
         (ON_GPU, "pl.atomic_add(o, (i,), v)", "plgpu.atomic_add(o.at[i], v)"),
         (
             ON_TPU,

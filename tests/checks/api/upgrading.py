@@ -1,11 +1,11 @@
-"""Runs the three API rules on a text, and applies their fixes until none is left."""
+"""Runs the API rules on a text, and applies their fixes until none is left."""
 
 from pallint.checks.runner import check_source, static_checks
 from pallint.fix.edits import EditSet, splice
 from pallint.source.text import Source
 from pallint.target import Target, parse_version
 
-API_RULES = {"removed-api", "deprecated-api", "unknown-keyword"}
+API_RULES = {"removed-api", "deprecated-api", "unknown-api", "unknown-keyword"}
 PL = "from jax.experimental import pallas as pl\n"
 TPU = "from jax.experimental.pallas import tpu as pltpu\n"
 GPU = "from jax.experimental.pallas import mosaic_gpu as plgpu\n"
