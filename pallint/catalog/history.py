@@ -112,7 +112,7 @@ def unknown_part(name: str, version: Version) -> str | None:
     for prefix in _prefixes(name):
         owner, _, last = prefix.rpartition(".")
         # Of an enum, only the members are recorded.
-        is_recorded = not last.startswith("_") and (owner in MODULES or last.isupper())
+        is_recorded = last[:1].isalpha() and (owner in MODULES or last.isupper())
         if is_recorded and surface().never_had(owner, last) and not name_change(name, version):
             return prefix if owner in MODULES or surface().has_name(owner, version) else None
     return None

@@ -19,7 +19,7 @@ def installed():
     return installed_api.names()
 
 
-def test_the_newest_sample_is_the_newest_release():
+def test_the_newest_record_is_the_newest_release():
     assert surface().releases == sorted(surface().releases)
     assert surface().releases[-1] == NEWEST_JAX
 

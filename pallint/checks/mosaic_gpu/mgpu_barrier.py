@@ -61,6 +61,8 @@ def _arrivals(launch: Launch, barrier: Buffer) -> Iterator[Report]:
         declaration is None
         or barrier.space != "Barrier"
         or barrier.escaped
+        or barrier.accesses
+        or declaration.arguments.positional
         or not declaration.arguments.exact
     ):
         return
@@ -74,7 +76,8 @@ def _arrivals(launch: Launch, barrier: Buffer) -> Iterator[Report]:
         is_plain = call.arguments.exact and call.arguments.keywords.keys() <= _OPERANDS
         if call.name not in (*_ARRIVALS, "plgpu.barrier_wait") or not is_plain:
             return
-        if type(ref) is not Ref or ref.shape or call.context.launch is not launch:
+        is_in_order = call.context.launch is launch and not call.context.detached
+        if type(ref) is not Ref or ref.shape or not is_in_order:
             return
         uses.append((ref, call))
     wanted = int_of(declaration.value("num_arrivals") or Const(1))

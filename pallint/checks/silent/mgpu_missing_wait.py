@@ -28,7 +28,7 @@ def _early_reads(launch: Launch, calls: list[Call]) -> Iterator[Report]:
     every_wait = [call for call in calls if "wait" in call.name or "barrier" in call.name]
     # Another thread may wait for the copy, and pass the news on through a barrier of its own.
     is_alone = launch.lacks("num_threads") and all(
-        call.context.launch is launch and "warp_map" not in call.name for call in calls
+        call.context.launch is launch and not call.context.detached for call in calls
     )
     for copy in calls:
         if copy.name != "plgpu.copy_gmem_to_smem":

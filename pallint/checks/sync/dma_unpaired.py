@@ -42,7 +42,7 @@ def check(model: Model) -> Iterator[Report]:
         if not (launch.complete and launch.on_tensor_core):
             continue
         for semaphore in launch.with_role("semaphore"):
-            if semaphore.escaped:
+            if semaphore.escaped or semaphore.accesses:  # a load lacks `.at`, and hides a use
                 continue
             if semaphore.space != "DMA":
                 yield from _counts(launch, semaphore)
@@ -63,7 +63,8 @@ def _copies(launch: Launch, ledger: Ledger) -> Iterator[Report]:
     starts = [step for step in ledger.steps if not step.waits]
     waits = [step.call for step in ledger.steps if step.waits]
     if not starts:
-        if waits[0].context.certain and not waits[0].context.traced_guards():
+        is_local = all(step.side == "sem" for step in ledger.steps)
+        if is_local and waits[0].context.certain and not waits[0].context.traced_guards():
             message = "this waits for a copy that is never started, so it never returns"
             yield _uncalled(waits[0], "start") or Report(waits[0].site, message)
         return

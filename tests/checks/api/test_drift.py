@@ -139,3 +139,9 @@ def test_the_message_names_the_release_and_the_help_the_replacement():
     (finding,) = findings(f"{TPU}{OLD}()")
     assert finding.message == "`pltpu.TPUCompilerParams` was removed in jax 0.7.2"
     assert (finding.severity, finding.help) == ("error", "Use `pltpu.CompilerParams`.")
+
+
+def test_an_enum_member_that_is_assigned_after_the_class_counts():
+    text = f"{GPU}plgpu.Layout.WGMMA_ROW"
+    assert flagged(text, "0.9.1") == []
+    assert flagged(text, "0.9.2") == ["plgpu.Layout.WGMMA_ROW"]

@@ -170,7 +170,10 @@ def test_safe_migrations(imports, before, after):
             "from jax.experimental.pallas.gpu import *\n",
             "from jax.experimental.pallas.triton import *\n",
         ),
-        (f"{FROM_PL} dot\ndot(a, b)\n", f"{JNP}jnp.dot(a, b, {F32})\n"),
+        (
+            f"{FROM_PL} dot\ndot(a.astype(float16), b)\n",
+            f"{JNP}jnp.dot(a.astype(float16), b, {F32})\n",
+        ),
         (f"if c:\n    {FROM_PL} load\nload(r, i)\n", "if c:\n    pass\nr[i]\n"),
         (
             f"{FROM_PL} gpu as g\ng.TritonCompilerParams()\n",
