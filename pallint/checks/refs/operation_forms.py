@@ -30,7 +30,7 @@ def uses_by_form(model: Model) -> dict[str, list[Event]]:
     """Keyed by the `form` of rules/unsupported-operations.toml."""
 
     def calls(test: Callable[[Call], bool], *names: str) -> list[Event]:
-        return list(filter(test, model.calls(*names)))
+        return [call for call in model.calls(*names) if test(call)]
 
     forms: dict[str, list[Event]] = {
         "matmul": [],  # `@` is recorded as jnp.matmul
