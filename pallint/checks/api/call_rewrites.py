@@ -19,6 +19,8 @@ _REF = "x_ref_or_view"
 _LOAD_OPTIONS = ("mask", "other", "cache_modifier", "eviction_policy", "volatile")
 _STORE_OPTIONS = ("mask", "eviction_policy")
 _INTEGER_TYPE = re.compile(r"u?int(?:4|8|16|32)")
+# Narrow integers anywhere, or int32 as the type of a buffer; indices are int32 in any file.
+_INTEGER_DATA = re.compile(r"int(?:4|8|16)\b|(?:out_shape|out_type|Struct|VMEM|ACC)\b.{0,99}int32")
 _FLOAT_TYPE = re.compile(r"b?float(?:8_\w+|16|32)")
 
 
@@ -88,12 +90,13 @@ def dot(draft: Draft, call: Call, change: Change, backend: Backend | None) -> st
 
 
 def _accumulator(call: Call, operands: list[cst.BaseExpression]) -> str | None:
-    """What `pl.dot` returned, if casts show it: int32 for integers, float64 for float64."""
+    """What `pl.dot` returned, if the file shows it: int32 for integers, float64 for float64."""
     dtypes = [_cast_type(call.site.at(operand)) for operand in operands]
     if all(map(_INTEGER_TYPE.fullmatch, dtypes)):
         return "int32"
-    is_narrow = not re.search("float64|x64", call.site.source.text)
-    return "float32" if is_narrow and any(map(_FLOAT_TYPE.fullmatch, dtypes)) else None
+    text = call.site.source.text
+    is_float = any(map(_FLOAT_TYPE.fullmatch, dtypes)) or not _INTEGER_DATA.search(text)
+    return "float32" if is_float and not re.search("float64|x64", text) else None
 
 
 def _cast_type(operand: Site) -> str:

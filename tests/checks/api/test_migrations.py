@@ -31,6 +31,7 @@ TPU_CASES = [
     ("f(lambda: pl.store(o, ix, v))", "f(lambda: o.at[ix].set(v))"),
     ("pl.store(o, (i, j), v, mask=m)", "pltpu.store(o.at[i, j], v, mask=m)"),
     ("old = pl.swap(o, ix, v)\npl.swap(o, ix, v)", "old = o.at[ix].swap(v)\no[ix] = v"),
+    ("pl.dot(a, b)", f"jnp.dot(a, b, {F32})"),
     ("pl.dot(a.astype(jnp.bfloat16), b)", f"jnp.dot(a.astype(jnp.bfloat16), b, {F32})"),
     (
         "a = x.astype(jnp.int8)\npl.dot(a, a)",
@@ -203,7 +204,12 @@ def test_imports_follow_the_code(before, after):
     ("imports", "before", "after"),
     [
         (ON_TPU, "pl.load(r,  # why\n        i)", "r[i]"),
-        (ON_TPU, "pl.dot(a, b)", f"jnp.dot(a, b, {F32})"),
+        (ON_TPU, "t = jnp.int8\npl.dot(a, b)", f"t = jnp.int8\njnp.dot(a, b, {F32})"),
+        (
+            ON_TPU,
+            "f(out_shape=S(n, jnp.int32))\npl.dot(a, b)",
+            f"f(out_shape=S(n, jnp.int32))\njnp.dot(a, b, {F32})",
+        ),
         (ON_GPU, "pl.atomic_add(o, (i,), v)", "plgpu.atomic_add(o.at[i], v)"),
         (
             ON_TPU,
