@@ -45,7 +45,7 @@ class _Parsed:
 
 
 # An edit leaves most definitions as they were, and many files import the same few modules.
-_parse = lru_cache(maxsize=600)(_Parsed)
+_parse = lru_cache(maxsize=2000)(_Parsed)
 
 
 class Chunk:

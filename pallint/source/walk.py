@@ -42,6 +42,20 @@ def walk(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         stack += reversed(children(node))
 
 
+def statements(block: cst.CSTNode) -> Iterator[cst.CSTNode]:
+    """The compound statements under `block`, at any depth, with their clauses and bodies."""
+    stack = [block]
+    while stack:
+        node = stack.pop()
+        if type(node) is not cst.SimpleStatementLine:
+            yield node
+            stack += [child for child in reversed(children(node)) if not _is_expression(child)]
+
+
+def _is_expression(node: cst.CSTNode) -> bool:
+    return type(node) is not cst.ClassDef and hasattr(node, "lpar")
+
+
 def dotted_name(node: cst.CSTNode) -> str | None:
     """`a.b.c` for a chain of attributes on a name."""
     parts = []

@@ -261,3 +261,14 @@ def test_item_keeps_the_kind_of_its_array():
 def test_a_launcher_under_another_name_is_followed(imports):
     text = f"{imports}\ndef run(x):\n    return launch(lambda x, y: 1, x, mesh=mesh)(x)\n"
     assert names(text) == ["kernel-returns-value"]
+
+
+@pytest.mark.parametrize(
+    ("guard", "steps"),
+    [("assert n == 64", (1,)), ("if 64 != n: raise E", (1,)), ("assert n != 64", None)],
+)
+def test_a_size_that_the_code_insists_on_is_known(guard, steps):
+    text = (
+        f"def f(x):\n    m, n = x.shape\n    {guard}\n    pl.pallas_call(k, x, grid=(n // 64,))\n"
+    )
+    assert sizes(launches(text)[0].grid) == steps

@@ -1,17 +1,15 @@
 """Finds `o_ref = x` where `o_ref[...] = x` was meant."""
 
-import re
 from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.model.frames import name_uses
+from pallint.model.frames import assigned_names, name_uses
 from pallint.model.launch import Launch
 from pallint.model.parameters import signature_of
 from pallint.source.site import Site
-from pallint.source.walk import dotted_name, walk
+from pallint.source.walk import dotted_name, statements, walk
 
-_ASSIGNED = re.compile(r"[\n:;][ \t]*+(\w++)[ \t]*+=(?!=)")
 _METADATA = ("shape", "dtype", "ndim", "size")
 
 
@@ -21,21 +19,18 @@ def rebindings(launch: Launch) -> Iterator[tuple[Site, Site]]:
     if signature is None:
         return
     site, body = signature.function.site, signature.function.node.body
-    assigned = set(_ASSIGNED.findall(site.chunk.code))
-    suspects = [
-        parameter.name
-        for parameter in signature.open_parameters
-        if parameter.name.value in assigned and parameter.name.value.strip("_")
-        if not parameter.default  # it may get no ref
-    ]
-    for scope in (body, *_when_bodies(body)) if suspects else ():
-        for name in suspects:
-            if target := _only_assigned(name.value, scope):
+    # One with a default may get no ref.
+    names = [one.name for one in signature.open_parameters if not one.default]
+    for scope in (body, *_when_bodies(body)):
+        assigned = assigned_names(scope)
+        for name in names:
+            is_suspect = name.value in assigned and name.value.strip("_")
+            if is_suspect and (target := _only_assigned(name.value, scope)):
                 yield site.at(name), site.at(target)
 
 
 def _when_bodies(body: cst.CSTNode) -> Iterator[cst.CSTNode]:
-    for node in walk(body):
+    for node in statements(body):
         if type(node) is cst.FunctionDef and node.decorators:
             opener = node.decorators[0].decorator
             if type(opener) is cst.Call and (dotted_name(opener.func) or "").endswith("when"):

@@ -10,7 +10,19 @@ from pallint.model.escape import escape
 from pallint.model.evaluate.attributes import set_attribute
 from pallint.model.evaluate.machine import Machine
 from pallint.model.evaluate.subscripts import elements, set_item
-from pallint.model.values import Array, Choice, Const, Item, Ref, Seq, Slice, Unknown, Value
+from pallint.model.values import (
+    Array,
+    Choice,
+    Const,
+    Item,
+    Number,
+    Ref,
+    Seq,
+    Slice,
+    Unknown,
+    Value,
+    int_of,
+)
 from pallint.source.site import Site
 
 
@@ -31,6 +43,17 @@ def bind_name(machine: Machine, node: cst.Name, item: Item) -> None:
             value = choose(object(), value, owner.variables[name])
         frame = owner
     frame.variables[name] = value
+
+
+def assume_equal(machine: Machine, test: cst.CSTNode, outcome: Value, op: str) -> None:
+    """The code goes on only if `size == 128`: from here on, the variable is that constant."""
+    if type(test) is not cst.Comparison or outcome.term is None or outcome.term.op != op:
+        return
+    sides, variables = (test.left, test.comparisons[0].comparator), machine.frame.variables
+    for side, other in zip(sides, outcome.term.operands[::-1], strict=True):
+        name = side.value if type(side) is cst.Name else ""
+        if type(variables.get(name)) is Number and int_of(other) is not None:
+            variables[name] = other
 
 
 def _confined(machine: Machine, array: Array, site: Site) -> Array:

@@ -8,12 +8,13 @@ import libcst as cst
 from pallint.model.choices import choose, condition_of, truth_under
 from pallint.model.escape import escape
 from pallint.model.evaluate.arrays import concretize
+from pallint.model.evaluate.assignment import assume_equal
 from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.machine import STATEMENTS, Flow, Machine
 from pallint.model.events import Guard
 from pallint.model.frames import forced
 from pallint.model.values import Unknown, Value
-from pallint.source.walk import walk
+from pallint.source.walk import children, walk
 
 Branch = Callable[[], Flow]
 
@@ -77,12 +78,15 @@ def _if(machine: Machine, node: cst.If) -> Flow:
     flow = fork(machine, guard, partial(machine.execute, node.body), if_false)
     for block in filter(None, (node.body, otherwise)):
         machine.budget.reach(block)
+    if otherwise is None and _only_raises(node.body):
+        assume_equal(machine, node.test, test, "!=")
     return flow
 
 
 def _only_raises(block: cst.CSTNode) -> bool:
-    last = block.body[-1] if type(block) is cst.IndentedBlock else None
-    return type(last) is cst.SimpleStatementLine and type(last.body[-1]) is cst.Raise
+    line = block.body[-1] if type(block) is cst.IndentedBlock else block
+    is_simple = type(line) is cst.SimpleStatementLine or type(line) is cst.SimpleStatementSuite
+    return is_simple and type(children(line)[-1]) is cst.Raise
 
 
 @STATEMENTS.on(cst.Match)

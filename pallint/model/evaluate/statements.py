@@ -5,7 +5,7 @@ import libcst as cst
 from pallint.model.choices import truth_under
 from pallint.model.escape import escape, forget_contents
 from pallint.model.evaluate.arrays import concretize
-from pallint.model.evaluate.assignment import assign, subscript_operands
+from pallint.model.evaluate.assignment import assign, assume_equal, subscript_operands
 from pallint.model.evaluate.attributes import Indexer
 from pallint.model.evaluate.expressions import OPERATORS
 from pallint.model.evaluate.functions import skip
@@ -115,6 +115,7 @@ def _raise(machine: Machine, node: cst.Raise) -> Flow:
 def _assertion(machine: Machine, node: cst.Assert) -> Flow:
     test = machine.evaluate(node.test)
     concretize(machine, "assert", test, machine.site(node.test))
+    assume_equal(machine, node.test, test, "==")
     return Flow.RAISE if truth_under(test, ()) is False else Flow.NEXT
 
 
