@@ -231,3 +231,44 @@ def outer(y):
     assert [caller.name for caller in outline.callers] == ["inner", "outer"]
     hint = outline.callers[1].arrays["y"]
     assert (outline.backend, hint.shape, hint.block) == ("tpu", (None, None), (8, 128))
+
+
+def test_a_function_with_no_caller_in_sight_may_see_either_binding_of_a_global():
+    text = """
+def kernel(x, y):
+    y[...] = x[...]
+
+def first(x):
+    return pl.pallas_call(kernel, x)(x)
+
+def kernel(x, z, y):
+    y[...] = x[...] + z[...]
+"""
+    assert names(text) == []
+    assert names(text + "first(jnp.ones((8, 128)))\n") == ["kernel-arity"]
+
+
+def test_item_keeps_the_kind_of_its_array():
+    launch = "pl.pallas_call(kernel, out, grid=(jnp.ceil(n / 8).astype({}).item(),))\n"
+    assert names(launch.format("jnp.int32")) == []
+    assert names(launch.format("jnp.float32")) == ["non-integer-size"]
+
+
+@pytest.mark.parametrize(
+    "imports",
+    ["from jax.experimental.pallas import kernel as launch", "launch = pl.kernel"],
+)
+def test_a_launcher_under_another_name_is_followed(imports):
+    text = f"{imports}\ndef run(x):\n    return launch(lambda x, y: 1, x, mesh=mesh)(x)\n"
+    assert names(text) == ["kernel-returns-value"]
+
+
+@pytest.mark.parametrize(
+    ("guard", "steps"),
+    [("assert n == 64", (1,)), ("if 64 != n: raise E", (1,)), ("assert n != 64", None)],
+)
+def test_a_size_that_the_code_insists_on_is_known(guard, steps):
+    text = (
+        f"def f(x):\n    m, n = x.shape\n    {guard}\n    pl.pallas_call(k, x, grid=(n // 64,))\n"
+    )
+    assert sizes(launches(text)[0].grid) == steps

@@ -1,14 +1,14 @@
-"""The one pass over a module that the three API rules share."""
+"""The one pass over a module that the API rules share."""
 
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from pallint.catalog.history import history, name_change, newest_name
+from pallint.catalog.history import history, name_change, newest_name, unknown_part
 from pallint.catalog.surface import surface
 from pallint.model.api_scan import Mention
 from pallint.model.api_uses import ApiUses, Call, Use, call_of
-from pallint.source.syntax import Chunk, SyntaxTree
+from pallint.source.syntax import Chunk, SyntaxTree, once_per_tree
 from pallint.target import Backend, Target, Version
 
 _PARAMS_VALUE = re.compile(r"compiler_params\s*=\s*([^,(){}\n]*+)")
@@ -31,7 +31,7 @@ class Survey(NamedTuple):
         return next(iter(backends)) if len(backends) == 1 else self.target.fallback_backend
 
 
-@lru_cache(maxsize=1)
+@once_per_tree
 def survey(tree: SyntaxTree, target: Target) -> Survey:
     api = ApiUses(tree)
     uses: list[Use] = []
@@ -60,7 +60,7 @@ def _may_pass_a_dict(chunk: Chunk) -> bool:
 @lru_cache(maxsize=4096)
 def _may_be_wrong(mention: Mention, version: Version) -> bool:
     name = mention.name
-    if name_change(name, version):
+    if name_change(name, version) or unknown_part(name, version):
         return True
     changes = history().keywords.get(newest_name(name), {}).values()
     applying = [change for change in changes if change.status(version)]

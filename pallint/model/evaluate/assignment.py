@@ -10,7 +10,19 @@ from pallint.model.escape import escape
 from pallint.model.evaluate.attributes import set_attribute
 from pallint.model.evaluate.machine import Machine
 from pallint.model.evaluate.subscripts import elements, set_item
-from pallint.model.values import Array, Choice, Const, Item, Ref, Seq, Slice, Unknown, Value
+from pallint.model.values import (
+    Array,
+    Choice,
+    Const,
+    Item,
+    Number,
+    Ref,
+    Seq,
+    Slice,
+    Unknown,
+    Value,
+    int_of,
+)
 from pallint.source.site import Site
 
 
@@ -31,6 +43,17 @@ def bind_name(machine: Machine, node: cst.Name, item: Item) -> None:
             value = choose(object(), value, owner.variables[name])
         frame = owner
     frame.variables[name] = value
+
+
+def assume_equal(machine: Machine, test: cst.CSTNode, outcome: Value, op: str) -> None:
+    """The code goes on only if `size == 128`: from here on, the variable is that constant."""
+    if type(test) is not cst.Comparison or outcome.term is None or outcome.term.op != op:
+        return
+    sides, variables = (test.left, test.comparisons[0].comparator), machine.frame.variables
+    for side, other in zip(sides, outcome.term.operands[::-1], strict=True):
+        name = side.value if type(side) is cst.Name else ""
+        if type(variables.get(name)) is Number and int_of(other) is not None:
+            variables[name] = other
 
 
 def _confined(machine: Machine, array: Array, site: Site) -> Array:
@@ -80,9 +103,9 @@ def _unpack(machine: Machine, value: Value, targets: Sequence[cst.BaseElement]) 
 
 def subscript_operands(machine: Machine, node: cst.Subscript) -> tuple[Item, Item]:
     """The container and the index of `container[index]`."""
-    owner = Item(machine.operand(node.value), machine.site(node.value))
+    owner = machine.plain_item(node.value)
     parts = [_index_part(machine, element.slice) for element in node.slice]
-    if len(parts) == 1 and not isinstance(node.slice[0].comma, cst.Comma):
+    if len(parts) == 1 and type(node.slice[0].comma) is not cst.Comma:
         return owner, parts[0]
     return owner, Item(Seq(parts), machine.site(node))
 

@@ -1,6 +1,7 @@
 """Imports, module bodies, and looking names up."""
 
 import builtins
+from collections.abc import Iterable
 from functools import partial
 
 import libcst as cst
@@ -9,7 +10,7 @@ from pallint.model.evaluate.machine import STATEMENTS, Flow, Machine
 from pallint.model.events import Context
 from pallint.model.frames import Frame, Lazy, Module, forced
 from pallint.model.names import BACKEND_MODULES, LIBRARIES, canonical, is_pallas, member
-from pallint.model.values import Const, Dict, Seq, Symbol, Unknown, Value
+from pallint.model.values import Const, Dict, Seq, Symbol, Unknown, Value, same
 from pallint.source.syntax import Chunk
 from pallint.source.text import SourceError
 from pallint.source.walk import dotted_name
@@ -26,6 +27,9 @@ def lookup(machine: Machine, name: str) -> Value:
         frame = frame.parent
     value = frame.variables[name]
     if frame.parent is None and frame is not machine.frame:
+        # Called at an unknown time, a function may see either binding, as in a notebook.
+        if frame.module.redefined.get(name, 0) > machine.chunk.first_row:
+            return Unknown()
         return _global(frame.module, name, value)
     return value
 
@@ -56,13 +60,24 @@ def load_module(machine: Machine, module: Module) -> Frame:
     if module.frame is None:
         module.frame = frame = Frame(module)
         context = Context(muted=not module.is_main)
+        redefined: dict[str, int] = {}
         for chunk in module.tree.chunks if module.tree else ():
+            variables = frame.variables
+            before = {name: variables[name] for name in _names_bound(chunk) if name in variables}
             if chunk.name:
                 definition = partial(_define, machine, frame, chunk, context)
-                frame.variables[chunk.name] = Lazy(definition, chunk)
+                variables[chunk.name] = Lazy(definition, chunk)
             else:
                 _run_chunk(machine, frame, chunk, context)
+            changed = [name for name, old in before.items() if not same(old, frame.variables[name])]
+            redefined |= dict.fromkeys(changed, chunk.first_row)
+        module.redefined = redefined
     return module.frame
+
+
+def _names_bound(chunk: Chunk) -> Iterable[str]:
+    """At least those that the chunk binds at the top level."""
+    return [chunk.name] if chunk.name else chunk.code_words
 
 
 def _run_chunk(machine: Machine, frame: Frame, chunk: Chunk, context: Context) -> None:
