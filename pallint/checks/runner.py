@@ -1,8 +1,9 @@
 """Runs the static checks on one source."""
 
+import contextlib
 import importlib
 import pkgutil
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from pallint import checks
 from pallint.catalog.rules import rule
 from pallint.checks.report import Report
 from pallint.findings import FILE_START, Finding, Related
-from pallint.model.build import build_model
+from pallint.model.build import build_model, sketch_model
 from pallint.model.model import Model
 from pallint.source.text import Source, SourceError
 from pallint.target import Target
@@ -37,14 +38,28 @@ def static_checks() -> dict[str, Check]:
 
 def check_source(source: Source, target: Target, skip: Container[str] = ()) -> StaticResult:
     """The findings of every static rule not named in `skip`. Suppressions are not applied."""
+    wanted = {name: check for name, check in static_checks().items() if name not in skip}
+    # Most files have nothing to report, and a sketch shows that. Anything else, a finding or a
+    # failure, is for libcst's parse to settle.
+    with contextlib.suppress(Exception):
+        return check_sketch(source, target, wanted)
+    return check_exactly(source, target, wanted)
+
+
+def check_sketch(source: Source, target: Target, wanted: Mapping[str, Check]) -> StaticResult:
+    """Raises if a rule objects to evaluated code. The API rules read the exact tree."""
+    model = sketch_model(source, target)
+    found = [one for name, check in wanted.items() for one in _findings(name, check(model))]
+    return _result(found, model)
+
+
+def check_exactly(source: Source, target: Target, wanted: Mapping[str, Check]) -> StaticResult:
     try:
         model = build_model(source, target)
     except SourceError as error:
         return StaticResult([rule(error.rule).finding(source.place(error.span), error.message)])
     findings: list[Finding] = []
-    for name, check in static_checks().items():
-        if name in skip:
-            continue
+    for name, check in wanted.items():
         try:
             findings += _findings(name, check(model))
         except RecursionError:
@@ -52,6 +67,10 @@ def check_source(source: Source, target: Target, skip: Container[str] = ()) -> S
         except Exception as error:
             message = f"the rule {name} failed on this file: {type(error).__name__}: {error}"
             findings.append(rule("internal-error").finding(source.place(FILE_START), message))
+    return _result(findings, model)
+
+
+def _result(findings: list[Finding], model: Model) -> StaticResult:
     return StaticResult(sorted(findings, key=lambda found: found.place[:2]), model.dependencies)
 
 

@@ -10,7 +10,6 @@ from pallint.model.evaluate.machine import Machine
 from pallint.model.evaluate.modules import load_module
 from pallint.model.events import Context
 from pallint.model.model import Model
-from pallint.model.project import module_of
 from pallint.model.roots import functions_in, run_root
 from pallint.source.syntax import SyntaxTree, parse
 from pallint.source.text import Source, SourceError
@@ -26,24 +25,29 @@ def _register_handlers() -> None:
 
 def build_model(source: Source, target: Target) -> Model:
     """Raises SourceError if `source` is not Python."""
-    _register_handlers()
     try:
-        model = _evaluate(SyntaxTree(source), target)
-        model.tree.validate()  # last, so that what libcst has parsed is not parsed again
+        tree = SyntaxTree(source)
+        return _evaluate(Model(tree, target), tree)
     except SourceError:
-        model = _evaluate(parse(source, whole=True), target)
-    return model
+        tree = parse(source, whole=True)
+        return _evaluate(Model(tree, target), tree)
 
 
-def _evaluate(tree: SyntaxTree, target: Target) -> Model:
-    model, main = Model(tree, target), module_of(tree, is_main=True)
-    machine = Machine(model, main)
-    frame = load_module(machine, main)
+def sketch_model(source: Source, target: Target) -> Model:
+    """The same model, sooner, but its sites have no position. Only its own `tree` is exact."""
+    return _evaluate(Model(SyntaxTree(source), target), SyntaxTree(source, is_sketch=True))
+
+
+def _evaluate(model: Model, tree: SyntaxTree) -> Model:
+    _register_handlers()
+    machine = Machine(model, tree)
+    frame = load_module(machine, machine.frame.module)
     finish(machine)
     for chunk in machine.relevant:
         with machine.inside(frame, chunk, Context()):
             for function, bound in functions_in(machine, chunk):
                 run_root(machine, function, bound)
             finish(machine)
+    tree.validate()  # last, so that what has been parsed is not parsed again
     model.dependencies = machine.project.dependencies
     return model

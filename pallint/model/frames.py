@@ -109,7 +109,7 @@ def assigned_names(block: cst.CSTNode) -> set[str]:
             names.add(node.name.value)
         elif type(node) is cst.Assign:
             todo += node.targets
-        elif not hasattr(node, "lpar"):  # expressions hold no statements
+        elif not hasattr(type(node), "lpar"):  # expressions hold no statements
             todo += children(node)
     return names
 

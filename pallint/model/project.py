@@ -22,8 +22,8 @@ def module_of(tree: SyntaxTree, *, is_main: bool = False) -> Module:
 class Project:
     """The modules that one file can reach. They are read, never imported."""
 
-    def __init__(self, main: Module) -> None:
-        self._main = main
+    def __init__(self, main: Module, *, sketches: bool) -> None:
+        self._main, self._sketches = main, sketches
         self._modules: dict[str, Module | None] = {main.path: main}
 
     @property
@@ -75,7 +75,7 @@ class Project:
                 if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_IMPORT:
                     with open(path, "rb") as file:
                         source = Source.from_bytes(path, file.read())
-                    self._modules[path] = module_of(SyntaxTree(source))
+                    self._modules[path] = module_of(SyntaxTree(source, is_sketch=self._sketches))
             except (OSError, SourceError):
                 pass  # its names stay unknown; checking that file itself says why
         return self._modules[path]

@@ -1,7 +1,6 @@
 """Limits far above real code. A file past one is refused before it can exhaust the parser."""
 
 import re
-from itertools import accumulate
 
 from pallint.findings import FILE_START, Position, Span
 from pallint.source.text import SourceError
@@ -24,10 +23,6 @@ _STRUCTURE = re.compile(
           | \b(?:and|or|not|if|for)\b | \blambda\b[\w,*=/ ]*""",
     re.VERBOSE | re.DOTALL,
 )
-_PROSE = re.compile(STRING_OR_COMMENT, re.VERBOSE | re.DOTALL)
-_LEVELS = (*"-+*/%@&|^~.([{'", "<<", ">>", "and", "or", "not", "if", "lambda")
-_BRACKET_STEPS = bytes.maketrans(b"([{)]}", b"\x01\x01\x01\xff\xff\xff")
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"([{)]}"))
 _BRANCH = re.compile(r"^([ \t]*)(el)?if\b", re.MULTILINE)
 
 
@@ -43,18 +38,6 @@ def size_limit(filename: str) -> int:
 def require_size(size: int, limit: int) -> None:
     if size > limit:
         raise _exceeded(f"it is larger than the limit of {limit >> 20} MiB")
-
-
-def without_prose(text: str) -> str:
-    """`text` with a lone quote for each string and comment."""
-    return _PROSE.sub("'", text)
-
-
-def is_plainly_shallow(code: str) -> bool:
-    """Whether code without prose is too small to pass a limit, which a count shows quickly."""
-    steps = code.encode(errors="replace").translate(_BRACKET_STEPS, _NOT_BRACKETS)
-    nesting = max(accumulate(memoryview(steps).cast("b")), default=0)
-    return nesting <= MAX_BRACKETS and sum(map(code.count, _LEVELS)) <= MAX_CHAIN
 
 
 def require_shallow(text: str, first_row: int = 1) -> None:

@@ -45,11 +45,6 @@ class Site(NamedTuple):
         return self.source.slice(self.span)
 
     @property
-    def printed(self) -> str:
-        """The text up to indentation, without the cost of finding positions."""
-        return self.chunk.module.code_for_node(self.node)
-
-    @property
     def brief(self) -> str:
         """The text on one short line, for a message."""
         text = " ".join(self.text.split())

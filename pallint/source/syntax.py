@@ -1,4 +1,4 @@
-"""The libcst parse of a module, one top-level definition at a time and only on demand."""
+"""The libcst tree of a module, one top-level definition at a time and only on demand."""
 
 import re
 import string
@@ -10,9 +10,9 @@ import libcst as cst
 
 from pallint.findings import Position, Span
 from pallint.source.chunks import Cut, cut
-from pallint.source.limits import without_prose
-from pallint.source.parser import parse_module
+from pallint.source.limits import STRING_OR_COMMENT
 from pallint.source.positions import Positions
+from pallint.source.sketch import sketch
 from pallint.source.text import LINE_END, Source
 from pallint.source.validity import python_accepts, require_parsable, syntax_error
 from pallint.source.walk import children
@@ -20,6 +20,7 @@ from pallint.source.walk import children
 P = ParamSpec("P")
 T = TypeVar("T")
 _WORD = re.compile(r"[^\W\d]\w*")
+_PROSE = re.compile(STRING_OR_COMMENT, re.VERBOSE | re.DOTALL)
 _PUNCTUATION = {ord(mark): " " for mark in string.punctuation if mark != "_"}
 
 
@@ -27,7 +28,7 @@ class _Parsed:
     """A tree with the facts about it that are worked out only for a finding."""
 
     def __init__(self, text: str) -> None:
-        self.module = parse_module(text)
+        self.module = cst.parse_module(text)
 
     @cached_property
     def positions(self) -> Positions:
@@ -45,7 +46,12 @@ class _Parsed:
 
 
 # An edit leaves most definitions as they were, and many files import the same few modules.
-_parse = lru_cache(maxsize=2000)(_Parsed)
+_parse = lru_cache(maxsize=600)(_Parsed)
+_sketch = lru_cache(maxsize=2000)(sketch)
+
+
+class SketchError(Exception):
+    """Something asked a sketch for a position, which only libcst's parse has."""
 
 
 class Chunk:
@@ -63,7 +69,7 @@ class Chunk:
     @cached_property
     def code(self) -> str:
         """The text without what its comments and strings say."""
-        return without_prose(self.text)
+        return _PROSE.sub("'", self.text)
 
     @cached_property
     def code_words(self) -> frozenset[str]:
@@ -71,26 +77,32 @@ class Chunk:
 
     @cached_property
     def _parsed(self) -> _Parsed:
-        require_parsable(self.text, self.code, self.first_row)
+        require_parsable(self.text, self.first_row)
         try:
             return _parse(self.text)
         except (cst.ParserSyntaxError, cst.CSTValidationError, cst.CSTLogicError) as error:
             raise syntax_error(self.tree.source, error, self.first_row) from None
 
-    @property
+    @cached_property
     def module(self) -> cst.Module:
-        return self._parsed.module
+        return (_sketch(self.text) if self.tree.is_sketch else None) or self._parsed.module
+
+    @property
+    def _exact(self) -> _Parsed:
+        if self.tree.is_sketch:
+            raise SketchError
+        return self._parsed
 
     def validate(self) -> None:
         """Raise SourceError unless this is Python. CPython answers several times sooner."""
-        if "_parsed" not in vars(self) and not python_accepts(self.text):
+        if "module" not in vars(self) and not python_accepts(self.text):
             _ = self._parsed
 
     def parent(self, node: cst.CSTNode) -> cst.CSTNode | None:
-        return self._parsed.parents.get(node)
+        return self._exact.parents.get(node)
 
     def span(self, node: cst.CSTNode) -> Span:
-        start, end = self._parsed.positions.of(node)
+        start, end = self._exact.positions.of(node)
         return Span(self._position(*start, is_start=True), self._position(*end, is_start=False))
 
     def _position(self, line: int, column: int, *, is_start: bool) -> Position:
@@ -109,8 +121,8 @@ class Chunk:
 class SyntaxTree:
     """A module as chunks. Reading `Chunk.module` may raise SourceError."""
 
-    def __init__(self, source: Source, *, whole: bool = False) -> None:
-        self.source = source
+    def __init__(self, source: Source, *, whole: bool = False, is_sketch: bool = False) -> None:
+        self.source, self.is_sketch = source, is_sketch
         text = LINE_END.sub("\n", source.text) if "\r" in source.text else source.text
         pieces = [Cut(text, 1, None)] if whole else cut(text)
         self.chunks = [Chunk(self, piece) for piece in pieces]

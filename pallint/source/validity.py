@@ -4,39 +4,46 @@ import ast
 import re
 import symtable
 import warnings
-from collections.abc import Callable
 
 from pallint.findings import Position, Span
-from pallint.source.limits import is_plainly_shallow, require_shallow
+from pallint.source.limits import require_shallow
 from pallint.source.text import Source, SourceError
 
+REJECTIONS = (SyntaxError, ValueError, RecursionError, MemoryError)
 _UNPARSABLE = re.compile("[\0\ud800-\udfff]")
 
 
-def _python_error(text: str, parse: Callable[[str], object] = ast.parse) -> Exception | None:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        return error
-    return None
+def parse_quietly(text: str) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(text)
 
 
 def python_accepts(text: str) -> bool:
     """Whether the running Python parses `text`. Newer syntax is left to libcst."""
-    # The symbol table needs a parse too, but makes no Python object for each node.
-    return _python_error(text, lambda code: symtable.symtable(code, "", "exec")) is None
+    try:
+        # The symbol table needs a parse too, but makes no Python object for each node.
+        with warnings.catch_warnings(action="ignore"):
+            symtable.symtable(text, "", "exec")
+    except REJECTIONS:
+        return False
+    return True
 
 
-def require_parsable(text: str, code: str, first_row: int) -> None:
-    """Refuse text that libcst's native parser would crash on. `code` is `text` without prose."""
+def _python_error(text: str) -> Exception | None:
+    try:
+        parse_quietly(text)
+    except REJECTIONS as error:
+        return error
+    return None
+
+
+def require_parsable(text: str, first_row: int) -> None:
+    """Refuse text that libcst's native parser would crash on."""
     if match := _UNPARSABLE.search(text):
         at = Position(first_row + text.count("\n", 0, match.start()), 1)
         what = "a NUL byte" if match[0] == "\0" else "half of a surrogate pair"
         raise SourceError(f"the file holds {what}", Span(at, at))
-    if not is_plainly_shallow(code):
-        require_shallow(text, first_row)
+    require_shallow(text, first_row)
 
 
 def syntax_error(source: Source, error: Exception, first_row: int) -> SourceError:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import libcst as cst
 
@@ -24,7 +25,7 @@ def children(node: cst.CSTNode) -> list[cst.CSTNode]:
     found: list[cst.CSTNode] = []
     kind: type = type(node)
     for name in _child_fields(kind):
-        value = getattr(node, name)
+        value: Any = getattr(node, name, None)  # a sketch leaves some out
         held = type(value)
         if held is tuple or held is list:
             found += value
@@ -53,7 +54,7 @@ def statements(block: cst.CSTNode) -> Iterator[cst.CSTNode]:
 
 
 def _is_expression(node: cst.CSTNode) -> bool:
-    return type(node) is not cst.ClassDef and hasattr(node, "lpar")
+    return type(node) is not cst.ClassDef and hasattr(type(node), "lpar")
 
 
 def dotted_name(node: cst.CSTNode) -> str | None:

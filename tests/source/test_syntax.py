@@ -4,7 +4,6 @@ import libcst as cst
 import pytest
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from pallint.source.parser import parse_module
 from pallint.source.relevance import mentions_pallas
 from pallint.source.site import Site
 from pallint.source.syntax import SyntaxTree
@@ -78,11 +77,3 @@ def test_columns_survive_white_space_that_libcst_drops():
 )
 def test_the_text_test(text, is_relevant):
     assert mentions_pallas(text.encode()) == is_relevant
-
-
-def test_sharing_white_space_changes_neither_the_tree_nor_libcst():
-    text = fixtures("good*.py")[0].text
-    assert parse_module(text).deep_equals(cst.parse_module(text))
-    with pytest.raises(cst.ParserSyntaxError):
-        parse_module("(")
-    assert isinstance(cst.SimpleWhitespace, type)

@@ -14,6 +14,7 @@ from pallint.model.events import Call
 from pallint.model.model import Model
 from pallint.model.values import Array, Item, Unknown, str_of
 from pallint.source.site import Site
+from pallint.source.walk import walk
 from pallint.target import Backend
 
 PLACEHOLDER = re.compile(r"\{\{|\}\}|(\{[^{}]*\})")
@@ -71,6 +72,11 @@ def replace_fields(text: str, new: str) -> str:
     return PLACEHOLDER.sub(lambda match: new if match[1] else match[0], text)
 
 
+def _is_about_the_platform(test: Site) -> bool:
+    words = (node for node in walk(test.node) if isinstance(node, cst.Name | cst.SimpleString))
+    return any(_ABOUT_THE_PLATFORM.search(word.value) for word in words)
+
+
 def prints(model: Model) -> Iterator[Print]:
     for call in model.calls("pl.debug_print", "jax.debug.print"):
         context = call.context
@@ -80,6 +86,6 @@ def prints(model: Model) -> Iterator[Print]:
         inner = [
             one.site for one in context.guards[len(outside) :] if one.kind == "if" and one.site
         ]
-        if not any(_ABOUT_THE_PLATFORM.search(test.printed) for test in inner):
+        if not any(map(_is_about_the_platform, inner)):
             first, *values = call.arguments.positional or [Item(Unknown())]
             yield Print(call, model.backends_at(context), str_of(first.value), values)

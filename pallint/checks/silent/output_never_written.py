@@ -49,7 +49,7 @@ def _is_handed_on(launch: Launch, buffer: Buffer) -> bool:
     assert launch.kernel is not None
     name = buffer.name
     meant = re.compile(rf"\b{name}(?:\.at\b|\[[^\n]*\]\s*[-+*]?=[^=]|\s*[,)])")
-    body = launch.kernel.site.at(launch.kernel.node.body).printed
+    body = launch.kernel.site.at(launch.kernel.node.body).text
     return name.startswith("_") or bool(meant.search(re.sub(rf"_like\({name}\b", "", body)))
 
 

@@ -9,13 +9,13 @@ import libcst as cst
 from pallint.model.choices import choose, collapse, resolve
 from pallint.model.evaluate.budget import LONGEST_BYSTANDER, Budget
 from pallint.model.events import Call, Context, Event, Guard, GuardKind
-from pallint.model.frames import Frame, Module
+from pallint.model.frames import Frame
 from pallint.model.model import Model
-from pallint.model.project import Project
+from pallint.model.project import Project, module_of
 from pallint.model.reach import names_launcher, relevant_chunks
 from pallint.model.values import Arguments, Choice, Function, Item, Unknown, Value
 from pallint.source.site import Site
-from pallint.source.syntax import Chunk
+from pallint.source.syntax import Chunk, SyntaxTree
 
 
 class Flow(Enum):
@@ -48,17 +48,18 @@ LIBRARY: Table[Callable[["Machine", Call], Value | None]] = Table()
 
 
 class Machine:
-    def __init__(self, model: Model, main: Module) -> None:
+    def __init__(self, model: Model, tree: SyntaxTree) -> None:
+        main = module_of(tree, is_main=True)
         self.model = model
-        self.project = Project(main)
+        self.project = Project(main, sketches=tree.is_sketch)
         self.budget = Budget()
         self.frame = Frame(main)
-        self.chunk = model.tree.chunks[0]
+        self.chunk = tree.chunks[0]
         self.context = Context()
         self.stack: list[Frame] = []
         self.closures: list[Function] = []  # made but perhaps not called
         self.deferred: list[Callable[[], None]] = []  # for when the current root ends
-        self.relevant = relevant_chunks(model.tree)
+        self.relevant = relevant_chunks(tree)
         self.launched_specs: set[Call] = set()
 
     def evaluate(self, node: cst.CSTNode) -> Value:
