@@ -1,10 +1,19 @@
 """How a buffer's block moves over the grid, as far as its index map shows."""
 
+from collections.abc import Iterator
+
 from pallint.model.dtypes import bits
 from pallint.model.launch import Buffer, IndexMap, Launch
 from pallint.model.model import Model
 from pallint.model.shapes import element_count
 from pallint.model.values import Item, Seq, Value, int_of, items_of
+
+
+def tensor_core_calls(model: Model) -> Iterator[Launch]:
+    """The `pallas_call`s that are certain to be lowered for a TPU's TensorCore."""
+    for launch in model.launches:
+        if launch.launcher == "pl.pallas_call" and launch.on_tensor_core and launch.context.certain:
+            yield launch
 
 
 def block_indices(buffer: Buffer) -> list[Item] | None:

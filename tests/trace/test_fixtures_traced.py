@@ -29,9 +29,7 @@ def test_tracing_agrees_with_the_fixture(fixture):
     everything = findings_for(fixture.target, fixture.chip)
     findings = [each for each in everything if each.place.filename == str(fixture.path)]
     if not fixture.is_bad:
-        # A fix makes a program lower. It cannot know which block a map was meant to pick.
-        allowed = ("note", "warning") if fixture.path.name.startswith("fixed") else ("note",)
-        assert [each.message for each in findings if each.severity not in allowed] == []
+        assert [each.message for each in findings if each.severity != "note"] == []
         return
     pointed_at = {(row, each.name) for each in findings for row in rows_of(each)}
     if "error" in fixture.header:  # too vague for a rule, so only the line can be right

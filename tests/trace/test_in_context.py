@@ -223,7 +223,7 @@ def in_file(findings, name):
 
 @pytest.mark.parametrize("name", CORRECT)
 def test_the_proofs_accept_what_the_caller_drops_or_handles(findings, name):
-    assert [each for each in in_file(findings, name) if each.evidence != "static"] == []
+    assert in_file(findings, name) == []
 
 
 @pytest.mark.parametrize("name", WRONG)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pallint.checks.blocks import has_steps, ignored_axes, selecting_axes
+from pallint.checks.blocks import block_indices, has_steps, ignored_axes, selecting_axes
 from pallint.checks.report import Note, Report
 from pallint.checks.silent.accumulation import (
     accumulates,
@@ -16,6 +16,8 @@ from pallint.checks.silent.accumulation import (
 from pallint.model.events import Access, Guard
 from pallint.model.launch import Buffer, Launch
 from pallint.model.model import Model
+from pallint.model.shapes import differ, shape_of
+from pallint.model.values import int_of
 
 
 class _Reduction(NamedTuple):
@@ -82,7 +84,21 @@ def _is_lost(reduction: _Reduction, store: Access) -> bool:
     # Beside an output that gets every step, one that keeps the last may well be meant.
     is_alone = all(axes.isdisjoint(selecting_axes(one)) for one in launch.with_role("output"))
     only_store = sum(access.writes for access in buffer.accesses) == 1
-    return buffer in outputs and is_alone and only_store and _depends_on_step(store, axes)
+    return (
+        buffer in outputs
+        and is_alone
+        and only_store
+        and _depends_on_step(store, axes)
+        and not _is_misplaced(store)
+    )
+
+
+def _is_misplaced(store: Access) -> bool:
+    """Whether the output's spec is the mistake: its block has another shape, or moves askew."""
+    buffer = store.ref.buffer
+    moving = [item for item in block_indices(buffer) or () if int_of(item.value) is None]
+    stored = shape_of(store.stored.value) if store.stored else None
+    return differ(stored, store.shape) or len(moving) > len(selecting_axes(buffer))
 
 
 def _reaches_whole_outputs(reduction: _Reduction) -> bool:

@@ -8,14 +8,21 @@ from pallint.checks.edits import own_line, written_in
 from pallint.checks.indexing import is_traced
 from pallint.checks.report import Report, unsafe
 from pallint.findings import Fix
+from pallint.model.events import Access, Call
+from pallint.model.launch import PIPELINES
 from pallint.model.model import Model
+from pallint.model.values import Array
 from pallint.source.site import Site
+
+_PURE = ("jnp.", "jax.nn.", "lax.dot", "pl.ds", "pl.multiple_of", "pl.program_id", "op.getitem")
 
 
 def check(model: Model) -> Iterator[Report]:
     conditions = {call.site for call in model.calls("pl.when")}
     hints = {call.site: call for call in model.calls("pl.multiple_of")}
     updates = {call.site for call in model.calls("op.scatter") if is_traced(call.value(0))}
+    launchers = {call.site: call for call in model.calls(*PIPELINES)}
+    loops = {run.site: run for run in model.calls("op.fori")}
     for use in model.calls("op.discard"):
         site = use.site
         if site in conditions:
@@ -35,10 +42,25 @@ def check(model: Model) -> Iterator[Report]:
             yield Report(
                 site, "`pl.multiple_of` returns the marked value, and this drops it", fix=fix
             )
+        elif site in launchers and launchers[site].item(0):
+            yield Report(site, f"`{launchers[site].name}` does nothing until its result is called")
+        elif site in loops and _only_computes(loops[site]):
+            yield Report(site, "`lax.fori_loop` returns the final carry, and this drops it")
         elif site in updates:
             yield Report(
                 site, "`.at[...]` on a loaded value returns a new array, and this drops it"
             )
+
+
+def _only_computes(loop: Call) -> bool:
+    """Whether a loop in a kernel has no effect but its carry."""
+    launch = loop.context.launch
+    if launch is None or not launch.complete or type(loop.value(1)) is not Array:
+        return False
+    inside = (one for one in launch.events if any(g.site == loop.site for g in one.context.guards))
+    return all(
+        not one.writes if isinstance(one, Access) else one.name.startswith(_PURE) for one in inside
+    )
 
 
 def _decorate(site: Site) -> Fix | None:

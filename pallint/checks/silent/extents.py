@@ -73,6 +73,7 @@ def _moving(dimension: _Dimension) -> Iterator[Report]:
         yield Report((index.site if offset else None) or grid_site, message, notes)
     elif not offset and steps * block < extent:
         is_dropped = _is_summed(launch, buffer, axis) and _divides(grid.value, extent)
+        is_dropped = is_dropped and not _is_sliced_by_the_caller(buffer)
         if is_dropped or _needs_all(launch, buffer):
             message = (
                 f"the grid never reaches elements {steps * block}:{extent} of an {buffer.role}"
@@ -114,6 +115,15 @@ def _is_finished_later(launch: Launch) -> bool:
         if type(returned) is cst.Subscript and dotted_name(returned.value) == name:
             return True
     return False
+
+
+def _is_sliced_by_the_caller(buffer: Buffer) -> bool:
+    """Whether the function around the launch takes a part of the operand itself."""
+    site = buffer.declared.site if buffer.declared else None
+    name = dotted_name(site.node) if site else None
+    function = enclosing(site, cst.FunctionDef) if site and name else None
+    nodes = walk(function.node) if function else ()
+    return any(type(node) is cst.Subscript and dotted_name(node.value) == name for node in nodes)
 
 
 def _is_summed(launch: Launch, buffer: Buffer, axis: int) -> bool:

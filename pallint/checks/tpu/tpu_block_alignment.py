@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.blocks import block_indices, grid_axis, has_steps
+from pallint.checks.blocks import block_indices, grid_axis, has_steps, tensor_core_calls
 from pallint.checks.edits import lies_in
 from pallint.checks.report import Report
 from pallint.checks.wording import launch_note, spec_note
@@ -16,13 +16,7 @@ from pallint.model.values import Item, Record, int_of, items_of
 
 
 def check(model: Model) -> Iterator[Report]:
-    for launch in model.launches:
-        if (
-            launch.launcher != "pl.pallas_call"
-            or not launch.on_tensor_core
-            or not launch.context.certain
-        ):
-            continue
+    for launch in tensor_core_calls(model):
         for buffer in launch.with_role("input", "output"):
             spec = buffer.spec
             block = items_of(spec.value("block_shape")) if spec else None
