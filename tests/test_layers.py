@@ -9,7 +9,8 @@ from tests.fixture_files import ROOT
 
 # A module may import from its own layer and from those before it.
 LAYERS = [
-    *("errors", "target", "findings", "catalog", "source", "model", "checks", "project", "trace"),
+    *("errors", "phrases", "target", "findings", "catalog"),
+    *("source", "model", "checks", "project", "trace"),
     *("lint", "fix", "report", "inspect", "api", "pytest_plugin", "server", "cli", "__main__"),
 ]
 PACKAGE = ROOT / "pallint"

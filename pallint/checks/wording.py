@@ -4,13 +4,10 @@ from pallint.checks.report import Note
 from pallint.model.events import Call, Context
 from pallint.model.launch import Buffer, IndexMap, Launch, Mismatch
 from pallint.model.values import Record, Ref
+from pallint.phrases import counted
 from pallint.target import Backend
 
 BACKEND_NAMES: dict[Backend, str] = {"tpu": "TPU", "triton": "Triton", "mosaic-gpu": "Mosaic GPU"}
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number} {noun if number == 1 else plural or noun + 's'}"
 
 
 def backend_names(backends: frozenset[Backend]) -> str:

@@ -18,8 +18,9 @@ from pallint.cli.streams import say, write
 from pallint.errors import PallintError
 from pallint.lint import baseline
 from pallint.lint.deeper import Depth
+from pallint.phrases import counted
 from pallint.project.project import Project
-from pallint.report.terminal import counted, printable, short_path
+from pallint.report.terminal import printable, short_path
 
 
 @click.command()

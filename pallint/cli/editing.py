@@ -12,8 +12,9 @@ from pallint.fix.ignores import plan_ignores
 from pallint.fix.patch import patch_folder, unified_diff
 from pallint.fix.write import write_changes
 from pallint.lint.outcome import Outcome, exit_code
+from pallint.phrases import counted
 from pallint.report import FOR_PEOPLE
-from pallint.report.terminal import counted, printable, printable_lines, short_path
+from pallint.report.terminal import printable, printable_lines, short_path
 
 
 def print_patch(request: Request, output: Output, unsafe: bool) -> int:

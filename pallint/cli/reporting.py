@@ -9,10 +9,11 @@ from pallint.cli.streams import say, wants_color, write, write_file
 from pallint.errors import PallintError
 from pallint.lint.baseline import baseline_file, without_baseline
 from pallint.lint.outcome import Outcome, exit_code
+from pallint.phrases import counted
 from pallint.project.project import Project
 from pallint.report import FOR_PEOPLE, render
 from pallint.report.summary import render_statistics, summary_lines
-from pallint.report.terminal import counted, printable
+from pallint.report.terminal import printable
 from pallint.source.document import Documents
 
 

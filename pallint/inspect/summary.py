@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from pallint.report.terminal import counted, short_path
+from pallint.phrases import counted
+from pallint.report.terminal import short_path
 from pallint.trace.worker.sizes import size_text
 
 Description = dict[str, Any]

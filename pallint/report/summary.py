@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from pallint.findings import Finding
-from pallint.report.terminal import SEVERITY_COLORS, counted
+from pallint.phrases import counted
+from pallint.report.terminal import SEVERITY_COLORS
 
 
 def summary_lines(findings: Sequence[Finding]) -> list[str]:

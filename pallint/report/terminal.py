@@ -33,7 +33,3 @@ def location(place: Place) -> str:
     cell = f":cell {place.cell}" if place.cell else ""
     row, column = place.span.start
     return f"{printable(short_path(place.filename))}{cell}:{row}:{column}"
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number} {noun if number == 1 else plural or noun + 's'}"

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from pallint.checks.report import Report, safe
-from pallint.checks.wording import counted, launch_note, setting_note
+from pallint.checks.wording import launch_note, setting_note
 from pallint.findings import Fix
 from pallint.model.launch import Launch
 from pallint.model.model import Model
 from pallint.model.values import items_of, str_of
+from pallint.phrases import counted
 from pallint.source.site import Site
 
 _NAMES = ("parallel", "arbitrary", "core_parallel", "subcore_parallel")

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from pallint.checks.report import Report
-from pallint.checks.wording import counted, launch_note
+from pallint.checks.wording import launch_note
 from pallint.model.dtypes import dtype_of
 from pallint.model.launch import Launch
 from pallint.model.model import Model
 from pallint.model.shapes import differ, shape_of, show
 from pallint.model.values import Array, Dict, Item, Record, Value, int_of, items_of
+from pallint.phrases import counted
 
 
 def check(model: Model) -> Iterator[Report]:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from pallint.checks.report import Report
-from pallint.checks.wording import counted, launch_note, setting_note, takes
+from pallint.checks.wording import launch_note, setting_note, takes
 from pallint.model.frames import function_name, heading
 from pallint.model.launch import Launch, Role
 from pallint.model.model import Model
 from pallint.model.parameters import signature_of
 from pallint.model.values import Const, Number, Seq, items_of
+from pallint.phrases import counted
 
 _BIND = "Bind each static parameter by its name, with `functools.partial`."
 _NOUNS: dict[Role, str] = {

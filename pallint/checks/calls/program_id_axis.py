@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from pallint.checks.report import Report
-from pallint.checks.wording import counted, launch_note, setting_note
+from pallint.checks.wording import launch_note, setting_note
 from pallint.model.events import Call
 from pallint.model.launch import Launch
 from pallint.model.model import Model
 from pallint.model.values import int_of
+from pallint.phrases import counted
 
 
 def check(model: Model) -> Iterator[Report]:

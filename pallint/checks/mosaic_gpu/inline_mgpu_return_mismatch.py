@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from pallint.checks.edits import JNP
 from pallint.checks.report import Note, Report, unsafe
-from pallint.checks.wording import counted
 from pallint.findings import Edit
 from pallint.model.dtypes import effective, named_dtype
 from pallint.model.events import Call
@@ -14,6 +13,7 @@ from pallint.model.imports import spell
 from pallint.model.model import Model
 from pallint.model.shapes import as_shape, differ, show, sizes
 from pallint.model.values import Array, Function, Record, Seq, Value, is_const, name_of
+from pallint.phrases import counted
 
 _LAYOUTS = re.compile(r"plgpu\.Layout\.(WGMMA|WGMMA_TRANSPOSED|TCGEN05|TCGEN05_TRANSPOSED)")
 

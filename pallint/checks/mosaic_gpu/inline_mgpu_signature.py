@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from pallint.checks.edits import suffix
 from pallint.checks.report import Report, unsafe
-from pallint.checks.wording import counted
 from pallint.model.events import Call
 from pallint.model.frames import heading
 from pallint.model.model import Model
 from pallint.model.parameters import signature_of
 from pallint.model.values import Array, Record, Ref, Symbol, items_of, name_of
+from pallint.phrases import counted
 
 
 def check(model: Model) -> Iterator[Report]:

@@ -8,11 +8,12 @@ from pallint.checks.ordering import run_together
 from pallint.checks.report import Report
 from pallint.checks.sync.operations import buffer_of, loaded_by
 from pallint.checks.sync.slots import by_slot
-from pallint.checks.wording import counted, declaration_note
+from pallint.checks.wording import declaration_note
 from pallint.model.events import Call
 from pallint.model.launch import Buffer, Launch
 from pallint.model.model import Model
 from pallint.model.values import Const, Item, Ref, int_of
+from pallint.phrases import counted
 
 _ARRIVALS = ("plgpu.barrier_arrive", "plgpu.copy_gmem_to_smem")
 _OPERANDS = {"src", "dst", "barrier"}

@@ -6,13 +6,14 @@ from difflib import get_close_matches
 import libcst as cst
 
 from pallint.checks.report import Report
-from pallint.checks.wording import counted, setting_note
+from pallint.checks.wording import setting_note
 from pallint.model.choices import is_none
 from pallint.model.events import Call
 from pallint.model.launch import Launch
 from pallint.model.model import Model
 from pallint.model.shapes import sizes
 from pallint.model.values import Array, Const, Item, items_of, str_of
+from pallint.phrases import counted
 
 
 def check(model: Model) -> Iterator[Report]:

@@ -8,12 +8,13 @@ from pallint.checks.edits import operand_text
 from pallint.checks.indexing import indexings
 from pallint.checks.mosaic_gpu.layouts import semantics, tiling_of
 from pallint.checks.report import Report, unsafe
-from pallint.checks.wording import counted, ref_notes
+from pallint.checks.wording import ref_notes
 from pallint.findings import Fix
 from pallint.model.events import Call
 from pallint.model.model import Model
 from pallint.model.shapes import align, static_slice
 from pallint.model.values import Const, Record, Value, int_of, items_of
+from pallint.phrases import counted
 from pallint.source.site import Site
 
 

@@ -7,11 +7,11 @@ import libcst as cst
 from pallint.checks.edits import callee_text, lies_in, own_line, written_in
 from pallint.checks.printing.prints import PLACEHOLDER, Print, prints, quoted
 from pallint.checks.report import Report, safe, unsafe
-from pallint.checks.wording import counted
 from pallint.findings import Fix
 from pallint.model.model import Model
 from pallint.model.shapes import shape_of
 from pallint.model.values import Item
+from pallint.phrases import counted
 from pallint.source.site import Site
 
 _SEPARATORS = " ,;:|"

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from pallint.checks.printing.prints import Print, prints
 from pallint.checks.report import Report, unsafe
-from pallint.checks.wording import counted
 from pallint.findings import Fix
 from pallint.model.model import Model
+from pallint.phrases import counted
 
 
 def check(model: Model) -> Iterator[Report]:

@@ -6,12 +6,13 @@ from pallint.checks.blocks import has_steps, program_axis
 from pallint.checks.indexing import indexings, window_bounds
 from pallint.checks.report import Report
 from pallint.checks.steps import last_step, value_at
-from pallint.checks.wording import counted, ref_notes
+from pallint.checks.wording import ref_notes
 from pallint.model.events import Access
 from pallint.model.launch import Launch
 from pallint.model.model import Model
 from pallint.model.shapes import align, is_position, is_window, show
 from pallint.model.values import Array, Const, Item, Number, Record, Ref, Slice, Value, int_of, same
+from pallint.phrases import counted
 from pallint.source.site import Site
 
 

@@ -6,13 +6,14 @@ from pallint.checks.edits import PL, line_after, line_before, own_line, written_
 from pallint.checks.ordering import read_before_wait, unawaited_read
 from pallint.checks.report import Report, unsafe
 from pallint.checks.sync.slots import are_apart
-from pallint.checks.wording import counted, launch_note
+from pallint.checks.wording import launch_note
 from pallint.findings import Edit, Fix
 from pallint.model.events import Call
 from pallint.model.imports import spell
 from pallint.model.launch import Launch
 from pallint.model.model import Model
 from pallint.model.values import int_of
+from pallint.phrases import counted
 from pallint.source.site import Site
 
 

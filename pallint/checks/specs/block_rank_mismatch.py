@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from pallint.checks.report import Report
-from pallint.checks.wording import counted, launch_note
+from pallint.checks.wording import launch_note
 from pallint.model.model import Model
 from pallint.model.shapes import show
 from pallint.model.values import items_of
+from pallint.phrases import counted
 
 
 def check(model: Model) -> Iterator[Report]:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from pallint.checks.report import Report, unsafe
-from pallint.checks.wording import counted, map_notes, setting_note, takes
+from pallint.checks.wording import map_notes, setting_note, takes
 from pallint.findings import Fix
 from pallint.model.frames import heading, positional_parameters
 from pallint.model.launch import Mismatch
 from pallint.model.model import Model
 from pallint.model.values import Function
+from pallint.phrases import counted
 
 
 def check(model: Model) -> Iterator[Report]:

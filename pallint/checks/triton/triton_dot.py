@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from pallint.checks.dots import Dot, dots, einsum_terms
 from pallint.checks.report import Report
-from pallint.checks.wording import counted, launch_note
+from pallint.checks.wording import launch_note
 from pallint.model.model import Model
+from pallint.phrases import counted
 
 
 def check(model: Model) -> Iterator[Report]:
