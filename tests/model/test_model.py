@@ -272,3 +272,20 @@ def test_a_size_that_the_code_insists_on_is_known(guard, steps):
         f"def f(x):\n    m, n = x.shape\n    {guard}\n    pl.pallas_call(k, x, grid=(n // 64,))\n"
     )
     assert sizes(launches(text)[0].grid) == steps
+
+
+def test_a_loop_that_stores_into_something_unknown_may_drop_its_carry():
+    text = """
+def kernel(y_ref):
+    def step(i, total):
+        STORE
+        return total + 1
+
+    lax.fori_loop(0, 4, step, jnp.zeros(()))
+    y_ref[...] = jnp.ones(8)
+
+def run(table):
+    return pl.pallas_call(kernel, out)()
+"""
+    assert names(text.replace("STORE", "pass")) == ["discarded-result"]
+    assert names(text.replace("STORE", "refs.offsets[i] = total")) == []

@@ -148,6 +148,8 @@ def set_item(machine: Machine, owner: Item, index: Item, stored: Item, site: Sit
         machine.lose_track()
     elif type(value) is Unknown:
         value.parts = None
+        if machine.context.launch:
+            machine.note("unknown-store", site)
     elif not isinstance(value, Record):
         escape(value, mutable=False)
         forget_contents(value)
