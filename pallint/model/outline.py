@@ -3,14 +3,7 @@
 from typing import NamedTuple
 
 from pallint.findings import Place
-from pallint.model.build import build_model
-from pallint.model.frames import function_name
-from pallint.model.launch import Buffer, Launch
-from pallint.model.shapes import as_shape, block_size
-from pallint.model.values import Shape, Value, int_of
-from pallint.source.site import Site
-from pallint.source.text import Source
-from pallint.target import Backend, Target
+from pallint.target import Backend
 
 
 class ArrayHint(NamedTuple):
@@ -35,59 +28,3 @@ class LaunchOutline(NamedTuple):
     backend: Backend | None  # None if neither the source nor the target shows it
     callers: tuple[Caller, ...]  # the innermost first; none for a launch at module level
     specs: tuple[Place | None, ...]  # per operand: inputs without prefetch, outputs, scratch
-
-
-def outline_launches(source: Source, target: Target) -> list[LaunchOutline]:
-    """The launches written in `source`, in order. Raises SourceError."""
-    by_site: dict[Site, list[Launch]] = {}
-    for launch in build_model(source, target).launches:
-        if not launch.is_pipeline and launch.call.site.source is source:
-            by_site.setdefault(launch.call.site, []).append(launch)
-    return sorted(map(_outline, by_site.values()), key=lambda outline: outline.place.span)
-
-
-def _outline(launches: list[Launch]) -> LaunchOutline:
-    first = launches[0]
-    source = first.call.site.source
-    callers: dict[str, Caller] = {}
-    for launch in launches:
-        for function, arguments in launch.callers:
-            name = function_name(function)
-            if function.site.source is source and function.site.chunk.name == name:
-                callers.setdefault(name, Caller(name, _hints(launch, arguments)))
-    backends = {launch.backend for launch in launches}
-    operands = first.with_role("input", "output", "scratch", "semaphore")
-    return LaunchOutline(
-        first.call.site.place,
-        first.launcher,
-        first.backend if len(backends) == 1 else None,
-        tuple(callers.values()),
-        tuple(map(_spec_place, operands)) if first.counts_are_known else (),
-    )
-
-
-def _spec_place(buffer: Buffer) -> Place | None:
-    if buffer.spec:
-        return buffer.spec.site.place
-    is_scratch = buffer.role in ("scratch", "semaphore")
-    site = buffer.declared.value.origin if is_scratch and buffer.declared else None
-    return site.place if site else None
-
-
-def _hints(launch: Launch, arguments: dict[str, Value]) -> dict[str, ArrayHint]:
-    hints = {}
-    for buffer in launch.with_role("prefetch", "input"):
-        operand = buffer.declared.value if buffer.declared else None
-        block = as_shape(buffer.spec.value("block_shape")) if buffer.spec else None
-        block = block and tuple(map(block_size, block))
-        shape = _sizes(buffer.array_shape) or (None if block is None else (None,) * len(block))
-        for name, value in arguments.items():
-            if value is operand or value is getattr(operand, "unknown_parts", None):
-                hints[name] = ArrayHint(
-                    shape, _sizes(block), buffer.dtype, buffer.role == "prefetch"
-                )
-    return hints
-
-
-def _sizes(shape: Shape | None) -> tuple[int | None, ...] | None:
-    return None if shape is None else tuple(map(int_of, shape))

@@ -1,6 +1,6 @@
 """The launches that the text of each file shows."""
 
-from pallint.model.outline import LaunchOutline, outline_launches
+from pallint.model.outline import LaunchOutline
 from pallint.source.relevance import mentions_pallas
 from pallint.source.text import SourceError
 from pallint.target import Target
@@ -13,6 +13,9 @@ class Outlines(dict[str, list[LaunchOutline]]):
         self.files, self._target = files, target
 
     def __missing__(self, filename: str) -> list[LaunchOutline]:
+        # Importing libcst takes long, so it waits until the worker has been started.
+        from pallint.model.outlining import outline_launches
+
         source, self[filename] = self.files[filename].source, []
         try:
             if self.mentions_pallas(filename):

@@ -6,7 +6,7 @@ import pytest
 
 from pallint.checks.runner import check_source
 from pallint.model.build import build_model
-from pallint.model.outline import outline_launches
+from pallint.model.outlining import outline_launches
 from pallint.model.shapes import sizes
 from pallint.source.text import Source
 from pallint.target import Target

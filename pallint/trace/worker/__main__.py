@@ -1,6 +1,7 @@
 """The worker's own process: runs a program, or imports modules and traces calls in them."""
 
 import faulthandler
+import gc
 import importlib.util
 import os
 import runpy
@@ -19,6 +20,7 @@ from .state import STATE
 
 def main() -> None:
     _end_with_parent()
+    gc.set_threshold(50_000)  # importing jax makes many objects and little garbage
     # pallint reads this to say where a crash or a hang happened.
     stack_file = os.open(os.path.join(STATE.request.folder, "stack"), os.O_WRONLY | os.O_CREAT)
     faulthandler.enable(stack_file)
