@@ -18,6 +18,7 @@ _SELF_EVIDENT = (*API_RULES, "syntax-error")
 # For each rule that tracing proves, the mistakes that lead to it.
 _CAUSES = {
     "dma-unpaired": ("semaphore-value-non-integer", "semaphore-value-range"),
+    "output-block-revisited": ("accumulator-reset",),
     "output-never-written": ("discarded-result", "dma-unpaired", "kernel-returns-value"),
     "read-before-init": ("accumulator-reset", "discarded-result", "dma-unpaired"),
     "ref-index-out-of-range": ("tpu-any-memory",),
