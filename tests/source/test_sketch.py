@@ -48,6 +48,7 @@ def f(a, /, b: int = 1, *c, d, e=2.5, **g) -> None:
         break
     with a as b, c:
         yield {x for x in (y for y in z)}
+        yield from a
     try:
         pass
     except E as error:
