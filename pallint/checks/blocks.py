@@ -57,6 +57,11 @@ def has_steps(launch: Launch, axis: int) -> bool:
     return size is None or size > 1
 
 
+def inner_axes(launch: Launch, buffer: Buffer, axis: int) -> list[int]:
+    """The grid axes that move a buffer's block within each step of `axis`."""
+    return [one for one in sorted(selecting_axes(buffer)) if one > axis and has_steps(launch, one)]
+
+
 def program_axis(value: Value) -> int | None:
     """The axis, if `value` is `pl.program_id(axis)`."""
     return (

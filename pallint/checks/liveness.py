@@ -6,8 +6,8 @@ from pallint.model.bindings import scopes_of
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name
 
-_METADATA = ("shape", "dtype", "ndim", "size")
-_ABOUT_TYPES = (*_METADATA, "len", "result_type", "typeof", "finfo", "iinfo")
+METADATA = ("shape", "dtype", "ndim", "size")
+_ABOUT_TYPES = (*METADATA, "len", "result_type", "typeof", "finfo", "iinfo")
 _DEPTH = 6
 
 
@@ -22,7 +22,7 @@ def is_dead(site: Site, depth: int = 0) -> bool:
     if type(node) is cst.Attribute:
         if node.attr.value == "astype" and parent.parent:
             return is_dead(parent.parent, depth + 1)
-        return node.attr.value in _METADATA
+        return node.attr.value in METADATA
     if isinstance(node, cst.BinaryOperation | cst.UnaryOperation):
         return is_dead(parent, depth + 1)
     if type(node) is cst.Arg and parent.parent and type(call := parent.parent.node) is cst.Call:

@@ -1,11 +1,11 @@
 """What an index or a condition comes to at one step of the grid, as far as constants show."""
 
-import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from pallint.checks.blocks import program_axis
 from pallint.model.choices import condition_of
+from pallint.model.evaluate.operators import COMPARISONS, OPERATOR_FUNCTIONS
 from pallint.model.events import Guard
 from pallint.model.launch import Launch
 from pallint.model.values import Const, Value, int_of, same
@@ -13,17 +13,7 @@ from pallint.model.values import Const, Value, int_of, same
 Step = Callable[[Value], int | None]  # the value of a grid or loop index
 
 _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "&": operator.and_,
-    "|": operator.or_,
+    **{op: OPERATOR_FUNCTIONS[op] for op in ("+", "-", "*", "&", "|", *COMPARISONS)},
     "jnp.logical_and": lambda first, second: bool(first and second),
     "jnp.logical_or": lambda first, second: bool(first or second),
     "pl.multiple_of": lambda value, _: value,

@@ -74,8 +74,9 @@ def _project(**values: Any) -> Project:
         raise PallintError("--select names no rule; to check everything, leave it out")
     require_known((*(layer.select or ()), *layer.extend_select, *layer.ignore))
     if isinstance(version := values.pop("version", None), str):
-        layer = layer._replace(jax_version=parse_version(version))
-        if not OLDEST_JAX <= parse_version(version) <= NEWEST_JAX:
+        release = parse_version(version)
+        layer = layer._replace(jax_version=release)
+        if not OLDEST_JAX <= release <= NEWEST_JAX:
             known = f"{format_version(OLDEST_JAX)} to {format_version(NEWEST_JAX)}"
             say(f"pallint knows jax {known}, and takes {version} for the nearest", "warning")
     return Project(Choices(layer, **values))

@@ -11,7 +11,7 @@ from pallint.model.evaluate.modules import load_module
 from pallint.model.events import Context
 from pallint.model.model import Model
 from pallint.model.roots import functions_in, run_root
-from pallint.source.syntax import SyntaxTree, parse
+from pallint.source.syntax import SyntaxTree
 from pallint.source.text import Source, SourceError
 from pallint.target import Target
 
@@ -29,7 +29,7 @@ def build_model(source: Source, target: Target) -> Model:
         tree = SyntaxTree(source)
         return _evaluate(Model(tree, target), tree)
     except SourceError:
-        tree = parse(source, whole=True)
+        tree = SyntaxTree(source, whole=True)
         return _evaluate(Model(tree, target), tree)
 
 

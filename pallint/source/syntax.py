@@ -145,10 +145,3 @@ def once_per_tree(
         return cast(T, tree.memo[key])
 
     return remembered
-
-
-def parse(source: Source, *, whole: bool = False) -> SyntaxTree:
-    """The tree of a source that is known to be Python throughout. Raises SourceError."""
-    tree = SyntaxTree(source, whole=whole)
-    tree.validate()
-    return tree

@@ -3,7 +3,7 @@ import pytest
 
 from pallint.model.imports import spell
 from pallint.source.site import Site
-from pallint.source.syntax import parse
+from pallint.source.syntax import SyntaxTree
 from pallint.source.text import Source
 from pallint.source.walk import walk
 
@@ -17,7 +17,7 @@ def marks(text):
     """The site of each `HERE`."""
     return [
         Site(node, chunk)
-        for chunk in parse(Source("/a.py", text)).chunks
+        for chunk in SyntaxTree(Source("/a.py", text)).chunks
         for node in walk(chunk.module)
         if isinstance(node, cst.Name) and node.value == "HERE"
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pallint.checks.blocks import block_indices, has_steps, ignored_axes, selecting_axes
+from pallint.checks.blocks import block_indices, has_steps, ignored_axes, inner_axes, selecting_axes
 from pallint.checks.report import Note, Report
 from pallint.checks.silent.accumulation import (
     accumulates,
@@ -177,9 +177,7 @@ def _hand_over(reduction: _Reduction, axis: int) -> Iterator[Report]:
         if output.escaped or len(stores) != 1 or buffer not in loads_in(stores[0]):
             continue
         guards = kernel_guards(launch, stores[0])
-        inner = [
-            one for one in sorted(selecting_axes(output)) if one > axis and has_steps(launch, one)
-        ]
+        inner = inner_axes(launch, output, axis)
         if first_step_axis(guards) == axis and guards[0].site:
             message = (
                 f"`{output.name}` gets the sum on the first step of {reduction.along}, not the last"

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.blocks import has_steps, ignored_axes, selecting_axes
+from pallint.checks.blocks import has_steps, ignored_axes, inner_axes, selecting_axes
 from pallint.checks.report import Note, Report
 from pallint.checks.silent.accumulation import (
     accumulates,
     first_step_axis,
     kernel_guards,
+    loads_in,
     tracked_buffers,
 )
 from pallint.checks.wording import setting_note
@@ -92,10 +93,10 @@ def _overwrite(launch: Launch, output: Buffer, shared: list[int]) -> tuple[Acces
     value = stores[0].stored and stores[0].stored.value
     if type(value) is not Array or not value.traced or not _is_in_place(stores[0]):
         return None
-    sources = [load.ref.buffer for load in value.reads]
+    sources = loads_in(stores[0])
     # A loop's carry hides the loads, but with one output they can serve nothing else.
     if not sources and launch.counts_are_known and launch.with_role("output") == [output]:
-        sources = [one for one in launch.with_role("input") if one.accesses]
+        sources = {one for one in launch.with_role("input") if one.accesses}
     moving = [axis for axis in shared if any(axis in selecting_axes(one) for one in sources)]
     return (stores[0], moving[0]) if moving else None
 
@@ -103,9 +104,7 @@ def _overwrite(launch: Launch, output: Buffer, shared: list[int]) -> tuple[Acces
 def _lost_block(launch: Launch, output: Buffer) -> Iterator[Report]:
     sums, along = _sums(launch, output, _shared_axes(launch, output))
     for axis in along:
-        later = [
-            one for one in sorted(selecting_axes(output)) if one > axis and has_steps(launch, one)
-        ]
+        later = inner_axes(launch, output, axis)
         if _parallel_mark(launch, axis):
             problem = f'grid axis {axis} is "parallel", but all its steps add to this one block'
         elif later:

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.checks.liveness import METADATA
 from pallint.model.frames import assigned_names, name_uses
 from pallint.model.launch import Launch
 from pallint.model.parameters import signature_of
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name, statements, walk
-
-_METADATA = ("shape", "dtype", "ndim", "size")
 
 
 def rebindings(launch: Launch) -> Iterator[tuple[Site, Site]]:
@@ -43,7 +42,7 @@ def _only_assigned(name: str, scope: cst.CSTNode) -> cst.Name | None:
     for node in walk(scope):
         if type(node) is cst.Assign and len(node.targets) == 1:
             targets.add(node.targets[0].target)
-        elif type(node) is cst.Attribute and node.attr.value in _METADATA:
+        elif type(node) is cst.Attribute and node.attr.value in METADATA:
             harmless.add(node.value)
         elif type(node) is cst.Call and (dotted_name(node.func) or "").endswith("_like"):
             harmless.update(argument.value for argument in node.args[:1])

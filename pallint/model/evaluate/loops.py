@@ -19,10 +19,13 @@ from pallint.source.walk import walk
 Comprehension = cst.ListComp | cst.GeneratorExp | cst.SetComp | cst.DictComp
 
 
-def last_of_range(*bounds: Value | None) -> int | None:
+def known_range(*bounds: Value | None) -> range | None:
     known = [bound for bound in map(int_of, bounds) if bound is not None]
-    is_valid = 1 <= len(known) == len(bounds) <= 3 and known[2:] != [0]
-    return next(reversed(range(*known)), None) if is_valid else None
+    return range(*known) if 1 <= len(known) == len(bounds) <= 3 and known[2:] != [0] else None
+
+
+def last_of_range(*bounds: Value | None) -> int | None:
+    return next(reversed(known_range(*bounds) or ()), None)
 
 
 def _some_element(iterable: Value, *, runs_through: bool = False) -> Value:

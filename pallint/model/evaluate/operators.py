@@ -31,7 +31,7 @@ from pallint.model.values import (
 )
 from pallint.source.site import Site
 
-_FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
+OPERATOR_FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -102,7 +102,7 @@ def _fold(op: str, first: Any, second: Any) -> Value | None:
     elif op in ("**", "<<") and isinstance(second, int | float) and abs(second) > 256:
         return None
     try:
-        result = _FUNCTIONS[op](first, second)
+        result = OPERATOR_FUNCTIONS[op](first, second)
     except (ArithmeticError, TypeError, ValueError):
         return None
     if isinstance(result, str):

@@ -4,6 +4,7 @@ from pallint.model.choices import truth_under
 from pallint.model.escape import escape, is_oversized
 from pallint.model.evaluate.arrays import concretize
 from pallint.model.evaluate.budget import LONGEST_UNROLL
+from pallint.model.evaluate.loops import known_range
 from pallint.model.evaluate.machine import LIBRARY, Machine
 from pallint.model.evaluate.operators import extend
 from pallint.model.evaluate.subscripts import elements
@@ -47,10 +48,9 @@ def _len(machine: Machine, call: Call) -> Value:
 def _range(machine: Machine, call: Call) -> Value:
     for item in call.arguments.positional:
         concretize(machine, "range", item.value, call.site)
-    bounds = [bound for bound in map(int_of, call.arguments.values) if bound is not None]
-    known = call.arguments.exact and 1 <= len(bounds) == len(call.arguments.values) <= 3
-    if known and bounds[2:] != [0] and len(range(*bounds)[: LONGEST_UNROLL + 1]) <= LONGEST_UNROLL:
-        return tuple_of([Const(number) for number in range(*bounds)])
+    numbers = known_range(*call.arguments.values) if call.arguments.exact else None
+    if numbers is not None and not numbers[LONGEST_UNROLL:]:
+        return tuple_of([Const(number) for number in numbers])
     return Unknown().computed("range", *call.arguments.values)
 
 
