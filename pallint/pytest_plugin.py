@@ -45,7 +45,7 @@ def _start(config: pytest.Config, options: object) -> None:
     if not is_asked or is_running or is_under_pallint_run:
         return
     from pallint.errors import PallintError
-    from pallint.trace.worker import hooks, pytest_hooks
+    from pallint.worker import hooks, pytest_hooks
 
     if not (os.environ.get("PYTEST_XDIST_WORKER") and _REQUEST in os.environ):
         try:

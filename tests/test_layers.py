@@ -10,7 +10,7 @@ from tests.fixture_files import ROOT
 # A module may import from its own layer and from those before it.
 LAYERS = [
     *("errors", "phrases", "target", "findings", "catalog"),
-    *("source", "model", "checks", "project", "trace"),
+    *("worker", "source", "model", "checks", "project", "trace"),
     *("lint", "fix", "report", "inspect", "api", "pytest_plugin", "server", "cli", "__main__"),
 ]
 PACKAGE = ROOT / "pallint"
@@ -27,7 +27,7 @@ def imported(path):
 
 
 def in_worker(path):
-    return PACKAGE / "trace" / "worker" in path.parents
+    return PACKAGE / "worker" in path.parents
 
 
 def test_no_module_imports_from_a_later_layer():
@@ -57,4 +57,4 @@ def test_the_worker_needs_nothing_but_jax(path):
 
 def test_private_jax_api_is_used_in_one_module():
     users = {path for path in MODULES if any("._src" in name for name in imported(path))}
-    assert users == {PACKAGE / "trace" / "worker" / "jax_private.py"}
+    assert users == {PACKAGE / "worker" / "jax_private.py"}

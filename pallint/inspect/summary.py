@@ -4,7 +4,7 @@ from typing import Any
 
 from pallint.phrases import counted
 from pallint.report.terminal import short_path
-from pallint.trace.worker.sizes import size_text
+from pallint.worker.sizes import size_text
 
 Description = dict[str, Any]
 COLUMNS = ("operand", "role", "array", "block", "space", "padded", "size", "fetches")

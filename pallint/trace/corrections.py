@@ -4,7 +4,7 @@ import ast
 
 from pallint.findings import Edit, Fix
 from pallint.trace.places import Files
-from pallint.trace.worker.records import Failure
+from pallint.worker.protocol import Failure
 
 _PARAMETERS = ("shape", "dtype", "layout")
 

@@ -8,7 +8,7 @@ from pallint.model.outline import LaunchOutline
 from pallint.trace.log import Log
 from pallint.trace.outlines import Outlines
 from pallint.trace.wording import detail
-from pallint.trace.worker.records import Checked, Failure
+from pallint.worker.protocol import Checked, Failure
 
 _STAGES = ("program", "trace", "lower")  # the later that an attempt failed, the nearer it came
 

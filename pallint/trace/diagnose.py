@@ -5,7 +5,7 @@ import re
 
 from pallint.catalog.rules import Rule, all_rules, rule
 from pallint.trace.api_errors import API_RULES, api_rule_name
-from pallint.trace.worker.records import Failure
+from pallint.worker.protocol import Failure
 
 _LONGEST_PASTE = 50_000  # characters; the error is at the end of a longer one
 _WARPGROUP = 128

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pallint.errors import PallintError
 from pallint.findings import Place
 from pallint.trace.places import File, Function
-from pallint.trace.worker.entry_syntax import parse_call
+from pallint.worker.entry_syntax import parse_call
 
 _ENTRY = re.compile(
     r"\s*(?P<module>[^()]+?)\s*:\s*(?P<function>[\w.]+)\s*(?P<arguments>\(.*)?", re.S

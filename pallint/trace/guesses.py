@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pallint.model.outline import ArrayHint, Caller
 from pallint.trace.places import File, Function
 from pallint.trace.signatures import alternatives, hint_in_text, static_names
-from pallint.trace.worker.entry_syntax import dtype_named, short_dtype
+from pallint.worker.entry_syntax import dtype_named, short_dtype
 
 
 class Guess(NamedTuple):

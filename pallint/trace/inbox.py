@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pallint.trace.worker.records import Record, decode
+from pallint.worker.protocol import Record, decode
 
 
 class Inbox:

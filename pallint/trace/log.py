@@ -7,7 +7,7 @@ from functools import cached_property
 from pallint.trace.api_errors import API_RULES
 from pallint.trace.diagnose import is_about_absent_hardware, rule_for
 from pallint.trace.plan import Trial
-from pallint.trace.worker.records import Checked, Event, Failure, Found, Record
+from pallint.worker.protocol import Checked, Event, Failure, Found, Record
 
 # Any call that reaches the line fails in this way, whatever the shapes and dtypes of its arrays.
 _ABOUT_THE_CODE = (

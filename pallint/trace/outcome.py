@@ -12,7 +12,7 @@ from pallint.trace.options import TraceOptions, TraceResult
 from pallint.trace.outlines import Outlines
 from pallint.trace.verdicts import Verdicts
 from pallint.trace.wording import detail
-from pallint.trace.worker.records import Failure
+from pallint.worker.protocol import Failure
 
 OLDEST_TRACED_JAX = (0, 10, 2)
 

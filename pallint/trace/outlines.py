@@ -5,7 +5,7 @@ from pallint.source.relevance import mentions_pallas
 from pallint.source.text import SourceError
 from pallint.target import Target
 from pallint.trace.places import Files
-from pallint.trace.worker.records import Location
+from pallint.worker.protocol import Location
 
 
 class Outlines(dict[str, list[LaunchOutline]]):

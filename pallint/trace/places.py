@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pallint.findings import Place, Position, Span
 from pallint.source.text import LINE_END, Source, SourceError
-from pallint.trace.worker.records import Location
+from pallint.worker.protocol import Location
 
 Node = ast.expr | ast.stmt | ast.keyword | ast.arg
 Function = ast.FunctionDef | ast.AsyncFunctionDef

@@ -9,7 +9,7 @@ from pallint.model.outline import LaunchOutline
 from pallint.trace.entries import Entry, Module, commented_entries, module_at, parse_entry
 from pallint.trace.guesses import Guess, guesses
 from pallint.trace.outlines import Outlines, rows_of
-from pallint.trace.worker.records import Attempt, Failure, Job, Location, Record
+from pallint.worker.protocol import Attempt, Failure, Job, Location, Record
 
 _MOST_CALLERS = 4
 # These are for pytest to run: they need its fixtures, and often packages that a library does not.

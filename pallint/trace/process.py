@@ -15,10 +15,10 @@ from pallint.errors import PallintError
 from pallint.trace.inbox import Inbox
 from pallint.trace.options import Progress
 from pallint.trace.requests import save
-from pallint.trace.worker.hooks import ENVIRONMENT
-from pallint.trace.worker.records import Event, Failure, Location, Record, Request, Step
+from pallint.worker.hooks import ENVIRONMENT
+from pallint.worker.protocol import Event, Failure, Location, Record, Request, Step
 
-_STARTUP = Path(__file__).parent / "worker" / "startup"
+_STARTUP = Path(__file__).parent.parent / "worker" / "startup"
 _JOB_SECONDS = 120.0
 _DERIVED_SECONDS = 30.0  # nobody asked for this call, so nobody should wait long for it
 _POLL_SECONDS = 0.02

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pallint.catalog.chips import chip
 from pallint.target import TPU_CHIPS
 from pallint.trace.options import TraceOptions
-from pallint.trace.worker.records import Request, encode
+from pallint.worker.protocol import Request, encode
 
 
 def requests_for(options: TraceOptions, user_files: Iterable[str] = ()) -> list[Request]:

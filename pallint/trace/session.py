@@ -16,7 +16,7 @@ from pallint.trace.places import Files
 from pallint.trace.plan import Plan
 from pallint.trace.process import run_workers
 from pallint.trace.requests import requests_for
-from pallint.trace.worker.records import Record
+from pallint.worker.protocol import Record
 
 
 def run_program(

@@ -5,7 +5,7 @@ import re
 
 from pallint.model.outline import ArrayHint
 from pallint.trace.places import File, Function
-from pallint.trace.worker.entry_syntax import dtype_named
+from pallint.worker.entry_syntax import dtype_named
 
 _DIMENSIONS = r"\[(?P<dimensions>[^\[\]\n]+)\]"
 

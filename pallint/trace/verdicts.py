@@ -10,7 +10,7 @@ from pallint.trace.clues import functions, names, set_up
 from pallint.trace.corrections import correction
 from pallint.trace.diagnose import is_about_absent_hardware, rule_for
 from pallint.trace.places import Files
-from pallint.trace.worker.records import Context, Failure, Found, Location
+from pallint.worker.protocol import Context, Failure, Found, Location
 
 LAUNCH_LABEL = "the launch"
 _Key = tuple[str, Place]
@@ -87,7 +87,7 @@ class Verdicts:
         """Call this after the failures: a proof may be about what JAX has rejected anyway."""
         problem, context = found.problem, found.context
         place = self._files.place(problem.location or context.site)
-        related = self._related(problem.related)
+        related = self._related((t, at) for t, at in problem.places[1:] if isinstance(at, Location))
         if problem.location and problem.rule not in _NOT_ABOUT_SIZES:
             for each in [place, *(note.place for note in related[:_MOST_FOLLOWED])]:
                 related += names.constants_behind(each, self._files)

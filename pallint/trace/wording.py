@@ -3,7 +3,7 @@
 import re
 
 from pallint.catalog.rules import Rule
-from pallint.trace.worker.records import Context, Failure
+from pallint.worker.protocol import Context, Failure
 
 # The half of a message that only tracing knows; `merge` carries it over to a static finding.
 EVIDENCE = re.compile(r"; (?:running|traced|tracing|lowering|compiling) .*", re.S)

@@ -2,7 +2,7 @@ import pytest
 
 from pallint.trace.diagnose import rules_for_text
 from pallint.trace.wording import detail
-from pallint.trace.worker.entry_syntax import dtype_named
+from pallint.worker.entry_syntax import dtype_named
 
 INDEX_MAP_TRACEBACK = """
 Traceback (most recent call last):

@@ -8,7 +8,7 @@ from pallint.findings import Related
 from pallint.trace.clues.names import assignments, binding, callee, names_in, own_nodes, partials_of
 from pallint.trace.diagnose import miscalled_function
 from pallint.trace.places import File, Files, Function, Node
-from pallint.trace.worker.records import Context, Failure
+from pallint.worker.protocol import Context, Failure
 
 # The rules whose cause is often a few lines above the error.
 _ABOUT_VALUES = (

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from pallint.findings import Place, Related
 from pallint.trace.places import File, Files, Function, Node
-from pallint.trace.worker.entry_syntax import dtype_named
-from pallint.trace.worker.records import Context
+from pallint.worker.entry_syntax import dtype_named
+from pallint.worker.protocol import Context
 
 MOST_OF_A_KIND = 3
 _ORDINARY_DTYPES = ("float32", "int32", "bool", "key")

@@ -9,8 +9,8 @@ from pallint.findings import Place, Related
 from pallint.trace.api_errors import unexpected_keyword
 from pallint.trace.clues.names import MOST_OF_A_KIND, assignments, callee, own_nodes
 from pallint.trace.places import Files
-from pallint.trace.worker.records import Context, Failure, Location, Part
-from pallint.trace.worker.sizes import size_text
+from pallint.worker.protocol import Context, Failure, Location, Part
+from pallint.worker.sizes import size_text
 
 _OUTPUTS, _SCRATCH = ("out_shape", "out_type"), ("scratch_shapes", "scratch_types")
 # The arguments of the launch that each rule is about.

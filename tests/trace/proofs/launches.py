@@ -2,10 +2,10 @@
 
 import jax
 
-from pallint.trace.worker.jax_private import inner_jaxprs
-from pallint.trace.worker.proofs import prove
-from pallint.trace.worker.proofs.jaxprs import user_locations
-from pallint.trace.worker.records import CapturedLaunch
+from pallint.worker.jax_private import inner_jaxprs
+from pallint.worker.proofs import prove
+from pallint.worker.proofs.jaxprs import user_locations
+from pallint.worker.protocol import CapturedLaunch
 from tests.judge.lowering import chip_for, pretend_device
 
 

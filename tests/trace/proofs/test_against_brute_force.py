@@ -8,8 +8,8 @@ import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
-from pallint.trace.worker.proofs.body import schedule
-from pallint.trace.worker.proofs.body.cells import Cells
+from pallint.worker.proofs.body import schedule
+from pallint.worker.proofs.body.cells import Cells
 from tests.judge.simulating import simulate
 from tests.trace.proofs.launches import problems_of
 from tests.trace.proofs.pairs import f32, ones

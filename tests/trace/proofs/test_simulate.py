@@ -11,9 +11,9 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 
-from pallint.trace.worker.proofs import prove
-from pallint.trace.worker.records import Surroundings
-from pallint.trace.worker.simulate import simulate
+from pallint.worker.proofs import prove
+from pallint.worker.protocol import Surroundings
+from pallint.worker.simulate import simulate
 from tests.trace.proofs.launches import capture, rows_of
 from tests.trace.proofs.pairs import ANY, DMA, TRITON, copy, f32, fixed, rows
 

@@ -1,0 +1,267 @@
+"""What the parts of the worker hand to one another, and in the end to pallint."""
+
+import json
+from dataclasses import dataclass, field, is_dataclass
+from typing import Any, Literal
+
+Stage = Literal["trace", "lower", "compile", "simulate", "program"]
+
+
+@dataclass(frozen=True)
+class Location:
+    """As in a code object: rows count from 1, columns are UTF-8 offsets from 0, if known."""
+
+    filename: str
+    row: int
+    end_row: int | None = None
+    column: int | None = None
+    end_column: int | None = None
+
+
+@dataclass(frozen=True)
+class Argument:
+    """What was passed to a launcher or to `emit_pipeline`, under one of these keywords."""
+
+    call: Location  # the launch's site, or the line that runs the pipeline
+    keywords: tuple[str, ...]
+    item: int | None = None  # of a list of specs or scratch; None for all of it
+
+
+@dataclass(frozen=True)
+class Positional:
+    """A positional argument of the call at this place, such as a bound of a loop."""
+
+    call: Location
+    position: int
+
+
+@dataclass(frozen=True)
+class Returned:
+    """What the function that starts on this line returns."""
+
+    function: Location
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter of the function that starts on this line."""
+
+    function: Location
+    name: str
+
+
+@dataclass(frozen=True)
+class Rebinding:
+    """The assignments, if any, that give such a parameter's name another value."""
+
+    function: Location
+    name: str
+
+
+# The worker names a place by what it is. Only pallint reads source to find where that stands.
+Anchor = Location | Argument | Positional | Returned | Parameter | Rebinding
+
+
+@dataclass(frozen=True)
+class TimelineEntry:
+    """One thing that an actor did on the way to a race or a deadlock."""
+
+    actor: str
+    action: str
+    location: Location | None
+    is_culprit: bool = False
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A mistake whose rule the worker knows."""
+
+    rule: str
+    message: str
+    # With their labels. The first that can be found is the finding's place, or else the launch is.
+    places: tuple[tuple[str, Anchor], ...] = ()
+    evidence: str = "traced"
+    is_certain: bool = True  # a warning otherwise
+    cause: str | None = None  # which of the causes on the rule's page
+    hangs: bool = False  # the launch never ends
+    timeline: tuple[TimelineEntry, ...] = ()
+
+    @property
+    def location(self) -> Location | None:
+        return next((at for _, at in self.places if isinstance(at, Location)), None)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the function around a launch shows of its arrays."""
+
+    # For each output of which only parts are used: the subscripts that select them.
+    kept: dict[int, tuple[tuple[Any, ...], ...]] = field(default_factory=dict)
+    handles_tail: bool = False  # it deals with the end of an operand itself
+    repeats_an_operand: bool = False  # so each of its specs may read just a part
+
+
+@dataclass
+class CapturedLaunch:
+    """One `pallas_call` or `mpmd_map` equation, traced for one chip."""
+
+    primitive: Any
+    params: dict[str, Any]
+    in_avals: list[Any]
+    backend: str  # "tpu", "triton" or "mosaic-gpu"
+    chip: dict[str, Any]  # the chip's table in rules/chips.toml, and its "name"
+    location: Location
+    values: list[Any] = field(default_factory=list)  # per operand: a NumPy array, or None
+    mesh: Any = None  # of the enclosing shard_map
+    # Under `shard_map`: `values` for each device, by its row-major number in the mesh.
+    shard_values: dict[int, list[Any]] = field(default_factory=dict)
+    surroundings: Surroundings = field(default_factory=Surroundings)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One call of a function, written as an entry: `matmul(f32[8,128], f32[128,128])`."""
+
+    id: int
+    call: str
+    derived_for: tuple[Location, ...] = ()  # if the user did not write it: the launches it is for
+    is_guessed: bool = False  # some of its arguments are made up
+
+
+@dataclass(frozen=True)
+class Job:
+    """A module to import, and the calls to trace in it."""
+
+    module: str
+    filename: str | None  # None: wherever `import` finds it
+    import_root: str
+    attempts: tuple[Attempt, ...] = ()
+    backend: str | None = None  # what the file's text shows
+
+
+@dataclass(frozen=True)
+class Request:
+    """What pallint asks of a worker. It holds either `argv` or `jobs`, or neither under pytest."""
+
+    folder: str  # for the records
+    chips: dict[str, dict[str, Any]]  # by family, "tpu" and "gpu": as in `CapturedLaunch.chip`
+    backend: str | None = None  # for the launches that do not show one
+    family: str | None = None  # the family of chips that the user chose, if any
+    skipped_families: tuple[str, ...] = ()  # other workers check these
+    devices: int = 4
+    compile: bool = False
+    simulate: bool = False
+    inspect: bool = False
+    timeout: float | None = None
+    user_files: tuple[str, ...] = ()  # the user's, even if they lie among installed packages
+    skipped_steps: tuple[str, ...] = ()  # the keys of the steps that killed an earlier worker
+    argv: tuple[str, ...] = ()
+    jobs: tuple[Job, ...] = ()
+
+
+@dataclass(frozen=True)
+class Part:
+    """A piece of a launch's set-up, and where the user wrote it."""
+
+    # "block", "scratch", "tiling", "swizzle", "params" or "return type"; and for two mistakes that
+    # JAX meets much later, "float map" and "long tiling"
+    kind: str
+    location: Location
+    shape: tuple[int, ...] = ()
+    dtype: str = ""
+    size: int = 0  # bytes
+    memory: str = ""
+
+
+@dataclass(frozen=True)
+class Context:
+    """The launch that a record is about."""
+
+    site: Location
+    backend: str | None = None
+    chip: str | None = None
+    operands: tuple[str, ...] = ()  # such as "f32[8,128]"
+    kernel: Location | None = None  # the first line of the kernel function
+    parts: tuple[Part, ...] = ()
+    callers: tuple[Location, ...] = ()  # the user's frames that called it, innermost first
+    attempt: int | None = None
+    is_backend_assumed: bool = False  # and the kernel works on another backend
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An exception, or a compiler's complaint. pallint finds its rule from the text."""
+
+    stage: Stage
+    text: str  # "ExceptionType: message"
+    trail: tuple[Location, ...]  # the user's code that caused it, innermost first
+    context: Context | None = None
+    subject: str | None = None  # "index map", "block", "gradient", "pallas" for its other parts
+    traceback: str = ""  # its end, below the user's code
+    operation: str = ""  # the operation that was rejected, with its types
+    related: tuple[tuple[str, Location], ...] = ()
+    attempt: int | None = None
+    index_map: Location | None = None  # the first line of the one at fault
+    is_excused: bool = False  # a stand-in result may be the cause
+    rule: str | None = None  # if the worker can tell; `text` is then its own wording
+    correction: tuple[str, str] | None = None  # an argument of the call at fault, and its value
+
+
+@dataclass(frozen=True)
+class Found:
+    problem: Problem
+    context: Context
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A launch was called. `stage` is how far it went without an error."""
+
+    context: Context
+    stage: Stage | None
+    description: Any = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """Work that may kill the worker begins, or, without a `key`, has ended."""
+
+    key: str | None = None
+    stage: Stage = "lower"
+    context: Context | None = None
+
+
+@dataclass(frozen=True)
+class Event:
+    """`value` is, by `kind`: JAX's version, an index into the jobs, the id of an attempt, where
+    a stand-in was returned, what this JAX lacks, why the worker cannot go on, and the program's
+    exit status."""
+
+    kind: Literal["jax", "job", "attempt", "stand-in", "unhooked", "fatal", "done"]
+    value: Any = None
+
+
+Record = Failure | Found | Checked | Step | Event
+
+
+def encode(value: object) -> str:
+    """One line of JSON. Pickles would tie the worker to pallint's Python and module names."""
+
+    def plain(item: Any) -> Any:
+        if is_dataclass(item):
+            return {"$": type(item).__name__, **vars(item)}
+        return item.tolist() if hasattr(item, "tolist") else str(item)
+
+    return json.dumps(value, default=plain)
+
+
+def decode(line: str | bytes) -> Any:
+    def tuples(item: Any) -> Any:
+        return tuple(map(tuples, item)) if isinstance(item, list) else item
+
+    def record(data: dict[str, Any]) -> Any:
+        if "$" not in data:
+            return data
+        return globals()[data.pop("$")](**{name: tuples(item) for name, item in data.items()})
+
+    return json.loads(line, object_hook=record)
