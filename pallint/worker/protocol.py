@@ -113,9 +113,9 @@ class CapturedLaunch:
     location: Location
     values: list[Any] = field(default_factory=list)  # per operand: a NumPy array, or None
     mesh: Any = None  # of the enclosing shard_map
+    surroundings: Surroundings = field(default_factory=Surroundings)
     # Under `shard_map`: `values` for each device, by its row-major number in the mesh.
     shard_values: dict[int, list[Any]] = field(default_factory=dict)
-    surroundings: Surroundings = field(default_factory=Surroundings)
 
 
 @dataclass(frozen=True)

@@ -66,4 +66,4 @@ def _limits(kernel: Kernel, steps: Steps, body: Outcome) -> list[Problem]:
         reason = f"the index maps were checked in full, but the body only up to {body.stopped_at}"
     else:
         return []
-    return [Problem("partial-check", f"the check was partial: {reason}", None)]
+    return [Problem("partial-check", f"the check was partial: {reason}")]
