@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.api.drift import drift_reports
+from pallint.checks.helpers.upgrade.drift import drift_reports
 from pallint.checks.report import Report
 from pallint.model.model import Model
 

@@ -5,8 +5,8 @@ from difflib import get_close_matches
 
 from pallint.catalog.history import MODULES, Change, is_available, name_change, unknown_part
 from pallint.catalog.surface import surface
-from pallint.checks.api.migrations import migrate_name
-from pallint.checks.api.survey import survey
+from pallint.checks.helpers.upgrade.migrations import migrate_name
+from pallint.checks.helpers.upgrade.survey import survey
 from pallint.checks.report import Report
 from pallint.model.guards import is_guarded, is_unevaluated
 from pallint.model.model import Model

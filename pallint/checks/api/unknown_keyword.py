@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from pallint.catalog.history import history, keyword_change, newest_name
 from pallint.catalog.surface import surface
-from pallint.checks.api.survey import survey
+from pallint.checks.helpers.upgrade.survey import survey
 from pallint.checks.report import Report, unsafe
 from pallint.model.api_uses import Call
 from pallint.model.guards import is_guarded

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.edits import add_argument, lies_in, written_in
+from pallint.checks.helpers.edits import add_argument, lies_in, written_in
 from pallint.checks.report import Report, unsafe
 from pallint.findings import Edit, Fix, Span
 from pallint.model.events import Call

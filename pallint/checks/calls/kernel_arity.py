@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from pallint.checks.helpers.wording import launch_note, setting_note, takes
 from pallint.checks.report import Report
-from pallint.checks.wording import launch_note, setting_note, takes
 from pallint.model.frames import function_name, heading
 from pallint.model.launch import Launch, Role
 from pallint.model.model import Model

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.edits import lies_in, line_before
+from pallint.checks.helpers.edits import lies_in, line_before
+from pallint.checks.helpers.wording import setting_note
 from pallint.checks.report import Report, safe
-from pallint.checks.wording import setting_note
 from pallint.findings import Fix
 from pallint.model.events import Call
 from pallint.model.launch import Launch

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.edits import wrap
+from pallint.checks.helpers.edits import wrap
+from pallint.checks.helpers.wording import launch_note, setting_note
 from pallint.checks.report import Report, safe
-from pallint.checks.wording import launch_note, setting_note
 from pallint.model.launch import Launch
 from pallint.model.model import Model
 from pallint.model.values import Array, Record, Value, is_const, items_of, name_of

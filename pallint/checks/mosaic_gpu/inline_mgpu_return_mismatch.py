@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from pallint.checks.edits import JNP
+from pallint.checks.helpers.edits import JNP
 from pallint.checks.report import Note, Report, unsafe
 from pallint.findings import Edit
 from pallint.model.dtypes import effective, named_dtype

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.edits import suffix
+from pallint.checks.helpers.edits import suffix
 from pallint.checks.report import Report, unsafe
 from pallint.model.events import Call
 from pallint.model.frames import heading

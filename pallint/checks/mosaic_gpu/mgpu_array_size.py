@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from pallint.checks.helpers.wording import ref_notes
 from pallint.checks.report import Report
-from pallint.checks.wording import ref_notes
 from pallint.model.events import Access, Call
 from pallint.model.launch import Launch
 from pallint.model.model import Model

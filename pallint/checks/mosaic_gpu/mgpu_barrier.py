@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.edits import insert_at
-from pallint.checks.mosaic_gpu.layouts import declaration_of
-from pallint.checks.ordering import run_together
+from pallint.checks.helpers.edits import insert_at
+from pallint.checks.helpers.layouts import declaration_of
+from pallint.checks.helpers.ordering import run_together
+from pallint.checks.helpers.semaphores import buffer_of, loaded_by
+from pallint.checks.helpers.slots import by_slot
+from pallint.checks.helpers.wording import declaration_note
 from pallint.checks.report import Report
-from pallint.checks.sync.operations import buffer_of, loaded_by
-from pallint.checks.sync.slots import by_slot
-from pallint.checks.wording import declaration_note
 from pallint.model.events import Call
 from pallint.model.launch import Buffer, Launch
 from pallint.model.model import Model

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 
-from pallint.checks.indexing import is_traced
-from pallint.checks.mosaic_gpu.layouts import is_untransformed, semantics
+from pallint.checks.helpers.indexing import is_traced
+from pallint.checks.helpers.layouts import is_untransformed, semantics
+from pallint.checks.helpers.semaphores import loaded_by, unequal_ends
+from pallint.checks.helpers.wording import declaration_note
 from pallint.checks.report import Report
-from pallint.checks.sync.operations import loaded_by, unequal_ends
-from pallint.checks.wording import declaration_note
 from pallint.model.dtypes import bits
 from pallint.model.model import Model
 from pallint.model.shapes import align, is_window, sizes

@@ -5,8 +5,8 @@ from difflib import get_close_matches
 
 import libcst as cst
 
+from pallint.checks.helpers.wording import setting_note
 from pallint.checks.report import Report
-from pallint.checks.wording import setting_note
 from pallint.model.choices import is_none
 from pallint.model.events import Call
 from pallint.model.launch import Launch

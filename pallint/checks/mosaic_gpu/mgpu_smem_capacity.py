@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from pallint.catalog.chips import chip
-from pallint.checks.blocks import block_bytes
+from pallint.checks.helpers.blocks import block_bytes
+from pallint.checks.helpers.wording import byte_size, declaration_note, launch_note
 from pallint.checks.report import Report
-from pallint.checks.wording import byte_size, declaration_note, launch_note
 from pallint.model.launch import Buffer, Launch
 from pallint.model.model import Model
 from pallint.model.shapes import element_count

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.mosaic_gpu.layouts import tile_of, transformed
+from pallint.checks.helpers.layouts import tile_of, transformed
 from pallint.checks.report import Report
 from pallint.model.model import Model
 from pallint.model.shapes import show

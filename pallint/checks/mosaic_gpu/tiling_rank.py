@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.mosaic_gpu.layouts import tile_of, transformed
+from pallint.checks.helpers.layouts import tile_of, transformed
 from pallint.checks.report import Report, unsafe
 from pallint.findings import Fix
 from pallint.model.model import Model

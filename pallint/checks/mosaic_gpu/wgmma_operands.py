@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.indexing import is_traced
-from pallint.checks.mosaic_gpu.layouts import is_untransformed, semantics, swizzle_of
+from pallint.checks.helpers.indexing import is_traced
+from pallint.checks.helpers.layouts import is_untransformed, semantics, swizzle_of
+from pallint.checks.helpers.wording import declaration_note
 from pallint.checks.report import Report
-from pallint.checks.wording import declaration_note
 from pallint.model.dtypes import dtype_of
 from pallint.model.events import Call
 from pallint.model.model import Model

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.edits import suffix
-from pallint.checks.printing.prints import prints
+from pallint.checks.helpers.edits import suffix
+from pallint.checks.helpers.prints import prints
 from pallint.checks.report import Report, safe
 from pallint.model.model import Model
 from pallint.model.values import Array, Ref, Seq, Text, str_of

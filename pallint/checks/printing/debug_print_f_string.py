@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.edits import written_in
-from pallint.checks.indexing import is_traced
-from pallint.checks.printing.prints import Print, prints
+from pallint.checks.helpers.edits import written_in
+from pallint.checks.helpers.indexing import is_traced
+from pallint.checks.helpers.prints import Print, prints
 from pallint.checks.report import Report, unsafe
 from pallint.findings import Fix
 from pallint.model.model import Model

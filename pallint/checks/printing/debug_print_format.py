@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.printing.prints import Print, prints, replace_fields
+from pallint.checks.helpers.prints import Print, prints, replace_fields
 from pallint.checks.report import Report, unsafe
 from pallint.findings import Edit, Fix, Span
 from pallint.model.model import Model

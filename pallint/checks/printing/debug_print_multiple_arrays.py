@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.edits import callee_text, lies_in, own_line, written_in
-from pallint.checks.printing.prints import PLACEHOLDER, Print, prints, quoted
+from pallint.checks.helpers.edits import callee_text, lies_in, own_line, written_in
+from pallint.checks.helpers.prints import PLACEHOLDER, Print, prints, quoted
 from pallint.checks.report import Report, safe, unsafe
 from pallint.findings import Fix
 from pallint.model.model import Model

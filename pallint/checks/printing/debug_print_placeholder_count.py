@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.printing.prints import Print, prints
+from pallint.checks.helpers.prints import Print, prints
 from pallint.checks.report import Report, unsafe
 from pallint.findings import Fix
 from pallint.model.model import Model

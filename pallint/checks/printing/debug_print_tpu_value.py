@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.edits import JNP, wrap_in_call, written_in
-from pallint.checks.printing.prints import Print, prints, replace_fields
+from pallint.checks.helpers.edits import JNP, wrap_in_call, written_in
+from pallint.checks.helpers.prints import Print, prints, replace_fields
 from pallint.checks.report import Report, unsafe
 from pallint.model.dtypes import bits, dtype_of
 from pallint.model.model import Model

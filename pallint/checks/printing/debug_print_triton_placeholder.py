@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.edits import PL
-from pallint.checks.printing.prints import Print, prints, replace_fields
+from pallint.checks.helpers.edits import PL
+from pallint.checks.helpers.prints import Print, prints, replace_fields
 from pallint.checks.report import Report, unsafe
 from pallint.findings import Fix
 from pallint.model.imports import spell

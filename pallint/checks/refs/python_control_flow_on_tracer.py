@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.edits import JNP, PL, wrap
-from pallint.checks.indexing import is_traced
+from pallint.checks.helpers.edits import JNP, PL, wrap
+from pallint.checks.helpers.indexing import is_traced
 from pallint.checks.report import Report, unsafe
 from pallint.findings import Edit, Fix, Span
 from pallint.model.events import Call

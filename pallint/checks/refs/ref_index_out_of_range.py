@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from pallint.checks.blocks import has_steps, program_axis
-from pallint.checks.indexing import indexings, window_bounds
+from pallint.checks.helpers.blocks import has_steps, program_axis
+from pallint.checks.helpers.indexing import indexings, window_bounds
+from pallint.checks.helpers.steps import last_step, value_at
+from pallint.checks.helpers.wording import ref_notes
 from pallint.checks.report import Report
-from pallint.checks.steps import last_step, value_at
-from pallint.checks.wording import ref_notes
 from pallint.model.events import Access
 from pallint.model.launch import Launch
 from pallint.model.model import Model

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.edits import grade_in, suffix
+from pallint.checks.helpers.edits import grade_in, suffix
+from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
-from pallint.checks.wording import launch_note
 from pallint.model.model import Model
 from pallint.model.values import Ref
 

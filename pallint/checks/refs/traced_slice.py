@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.edits import PL, grade_in
-from pallint.checks.indexing import indexings, is_traced
+from pallint.checks.helpers.edits import PL, grade_in
+from pallint.checks.helpers.indexing import indexings, is_traced
 from pallint.checks.report import Report
 from pallint.findings import Fix
 from pallint.model.events import Context

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from pallint.catalog.operations import Operation, unsupported_operations
-from pallint.checks.liveness import is_dead
-from pallint.checks.refs.operation_forms import uses_by_form
+from pallint.checks.helpers.liveness import is_dead
+from pallint.checks.helpers.operation_forms import uses_by_form
+from pallint.checks.helpers.wording import backend_names, launch_note
 from pallint.checks.report import Report
-from pallint.checks.wording import backend_names, launch_note
 from pallint.model.events import Access, Call
 from pallint.model.model import Model
 from pallint.model.names import canonical

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.indexing import is_traced
+from pallint.checks.helpers.indexing import is_traced
 from pallint.checks.report import Report
 from pallint.model.choices import is_none
 from pallint.model.events import Call

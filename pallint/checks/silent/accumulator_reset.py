@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pallint.checks.blocks import block_indices, has_steps, ignored_axes, inner_axes, selecting_axes
-from pallint.checks.report import Note, Report
-from pallint.checks.silent.accumulation import (
+from pallint.checks.helpers.accumulation import (
     accumulates,
     covers_block,
     first_step_axis,
@@ -13,6 +11,14 @@ from pallint.checks.silent.accumulation import (
     loads_in,
     tracked_buffers,
 )
+from pallint.checks.helpers.blocks import (
+    block_indices,
+    has_steps,
+    ignored_axes,
+    inner_axes,
+    selecting_axes,
+)
+from pallint.checks.report import Note, Report
 from pallint.model.events import Access, Guard
 from pallint.model.launch import Buffer, Launch
 from pallint.model.model import Model

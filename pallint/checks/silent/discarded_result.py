@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.edits import own_line, written_in
-from pallint.checks.indexing import is_traced
+from pallint.checks.helpers.edits import own_line, written_in
+from pallint.checks.helpers.indexing import is_traced
 from pallint.checks.report import Report, unsafe
 from pallint.findings import Fix
 from pallint.model.events import Access, Call

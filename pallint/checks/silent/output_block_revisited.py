@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.blocks import has_steps, ignored_axes, inner_axes, selecting_axes
-from pallint.checks.report import Note, Report
-from pallint.checks.silent.accumulation import (
+from pallint.checks.helpers.accumulation import (
     accumulates,
     first_step_axis,
     kernel_guards,
     loads_in,
     tracked_buffers,
 )
-from pallint.checks.wording import setting_note
+from pallint.checks.helpers.blocks import has_steps, ignored_axes, inner_axes, selecting_axes
+from pallint.checks.helpers.wording import setting_note
+from pallint.checks.report import Note, Report
 from pallint.model.events import Access, Call
 from pallint.model.launch import Buffer, Launch
 from pallint.model.model import Model

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.blocks import selecting_axes
-from pallint.checks.report import Report
-from pallint.checks.silent.accumulation import (
+from pallint.checks.helpers.accumulation import (
     accumulates,
     kernel_guards,
     may_be_aliased,
     tracked_buffers,
 )
-from pallint.checks.steps import first_step, holds_at
-from pallint.checks.wording import ref_notes
+from pallint.checks.helpers.blocks import selecting_axes
+from pallint.checks.helpers.steps import first_step, holds_at
+from pallint.checks.helpers.wording import ref_notes
+from pallint.checks.report import Report
 from pallint.model.events import Access
 from pallint.model.launch import Buffer, Launch
 from pallint.model.model import Model

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.edits import written_in
+from pallint.checks.helpers.edits import written_in
 from pallint.checks.report import Report, safe
 from pallint.model.model import Model
 from pallint.model.values import Function, Partial

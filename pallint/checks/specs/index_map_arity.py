@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from pallint.checks.helpers.wording import map_notes, setting_note, takes
 from pallint.checks.report import Report, unsafe
-from pallint.checks.wording import map_notes, setting_note, takes
 from pallint.findings import Fix
 from pallint.model.frames import heading, positional_parameters
 from pallint.model.launch import Mismatch

@@ -5,12 +5,18 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.blocks import may_feed_pipeline
-from pallint.checks.edits import JNP, lies_in, operand_text, wrap_in_call
-from pallint.checks.floats import FloatTrail, as_integer, integer_arithmetic, trail_of, whole_number
+from pallint.checks.helpers.blocks import may_feed_pipeline
+from pallint.checks.helpers.edits import JNP, lies_in, operand_text, wrap_in_call
+from pallint.checks.helpers.floats import (
+    FloatTrail,
+    as_integer,
+    integer_arithmetic,
+    trail_of,
+    whole_number,
+)
+from pallint.checks.helpers.index_map_results import indices
+from pallint.checks.helpers.wording import declaration_note, map_notes
 from pallint.checks.report import Note, Report, safe, unsafe
-from pallint.checks.specs.results import indices
-from pallint.checks.wording import declaration_note, map_notes
 from pallint.findings import Fix
 from pallint.model.dtypes import dtype_of
 from pallint.model.launch import IndexMap

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.blocks import may_be_read_by_hand, may_feed_pipeline
+from pallint.checks.helpers.blocks import may_be_read_by_hand, may_feed_pipeline
+from pallint.checks.helpers.index_map_results import Index, indices
+from pallint.checks.helpers.wording import map_notes
 from pallint.checks.report import Report
-from pallint.checks.specs.results import Index, indices
-from pallint.checks.wording import map_notes
 from pallint.model.model import Model
 from pallint.model.shapes import is_window, shape_of, show
 from pallint.model.values import (

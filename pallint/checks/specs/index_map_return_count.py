@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.blocks import may_be_read_by_hand
+from pallint.checks.helpers.blocks import may_be_read_by_hand
+from pallint.checks.helpers.index_map_results import returned_items
+from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
-from pallint.checks.specs.results import returned_items
-from pallint.checks.wording import launch_note
 from pallint.model.model import Model
 from pallint.model.values import items_of
 from pallint.phrases import counted

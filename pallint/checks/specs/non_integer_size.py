@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.edits import PL
-from pallint.checks.floats import as_integer, integer_arithmetic, whole_number
+from pallint.checks.helpers.edits import PL
+from pallint.checks.helpers.floats import as_integer, integer_arithmetic, whole_number
+from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report, safe, unsafe
-from pallint.checks.wording import launch_note
 from pallint.findings import Fix
 from pallint.model.imports import spell
 from pallint.model.launch import Launch

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
-from pallint.checks.wording import launch_note
 from pallint.model.model import Model
 from pallint.model.values import Const, Number, items_of, name_of
 

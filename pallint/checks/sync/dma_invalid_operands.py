@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.edits import insert_at
-from pallint.checks.indexing import is_traced
-from pallint.checks.report import Report
-from pallint.checks.sync.operations import (
+from pallint.checks.helpers.edits import insert_at
+from pallint.checks.helpers.indexing import is_traced
+from pallint.checks.helpers.semaphores import (
     LOCAL_COPIES,
     REMOTE_COPIES,
     buffer_of,
     loaded_by,
     unequal_ends,
 )
-from pallint.checks.wording import declaration_note, launch_note
+from pallint.checks.helpers.wording import declaration_note, launch_note
+from pallint.checks.report import Report
 from pallint.model.events import Call
 from pallint.model.model import Model
 from pallint.model.values import Ref, Slice, int_of, name_of

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.liveness import variable_uses
-from pallint.checks.ordering import (
+from pallint.checks.helpers.liveness import variable_uses
+from pallint.checks.helpers.ordering import (
     read_before_wait,
     run_together,
     store_before_wait,
     unawaited_read,
 )
+from pallint.checks.helpers.semaphores import LOCAL_COPIES, SIGNALS, WAITS, buffer_of
+from pallint.checks.helpers.slots import by_slot
+from pallint.checks.helpers.transfers import Ledger, Step, ledgers
+from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
-from pallint.checks.sync.operations import LOCAL_COPIES, SIGNALS, WAITS, buffer_of
-from pallint.checks.sync.slots import by_slot
-from pallint.checks.sync.transfers import Ledger, Step, ledgers
-from pallint.checks.wording import launch_note
 from pallint.model.bindings import enclosing
 from pallint.model.events import Call
 from pallint.model.launch import Buffer, Launch

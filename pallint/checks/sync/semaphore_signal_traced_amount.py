@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.indexing import is_traced
+from pallint.checks.helpers.indexing import is_traced
+from pallint.checks.helpers.semaphores import SIGNALS, amounts
 from pallint.checks.report import Report
-from pallint.checks.sync.operations import SIGNALS, amounts
 from pallint.model.model import Model
 
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from pallint.checks.edits import JNP, lies_in, wrap_in_call, written_in
-from pallint.checks.floats import as_integer, integer_arithmetic, trail_of, whole_number
+from pallint.checks.helpers.edits import JNP, lies_in, wrap_in_call, written_in
+from pallint.checks.helpers.floats import as_integer, integer_arithmetic, trail_of, whole_number
+from pallint.checks.helpers.semaphores import Amount, amounts
 from pallint.checks.report import Report, safe, unsafe
-from pallint.checks.sync.operations import Amount, amounts
 from pallint.model.model import Model
 from pallint.model.values import Array, is_const, number_of
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.edits import suffix
+from pallint.checks.helpers.edits import suffix
+from pallint.checks.helpers.semaphores import amounts
 from pallint.checks.report import Report, unsafe
-from pallint.checks.sync.operations import amounts
 from pallint.model.model import Model
 from pallint.model.shapes import is_window, show, sizes
 from pallint.model.values import Array, items_of

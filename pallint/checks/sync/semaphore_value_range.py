@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.floats import whole_number
+from pallint.checks.helpers.floats import whole_number
+from pallint.checks.helpers.semaphores import amounts
 from pallint.checks.report import Report
-from pallint.checks.sync.operations import amounts
 from pallint.model.model import Model
 from pallint.model.values import Array, int_of
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.edits import insert_at
+from pallint.checks.helpers.edits import insert_at
+from pallint.checks.helpers.semaphores import LOCAL_COPIES, REMOTE_COPIES, loaded_by
+from pallint.checks.helpers.wording import declaration_note
 from pallint.checks.report import Report
-from pallint.checks.sync.operations import LOCAL_COPIES, REMOTE_COPIES, loaded_by
-from pallint.checks.wording import declaration_note
 from pallint.model.events import Call
 from pallint.model.model import Model
 from pallint.model.values import Item, Ref

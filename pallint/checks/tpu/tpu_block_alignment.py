@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.blocks import block_indices, grid_axis, has_steps, tensor_core_calls
-from pallint.checks.edits import lies_in
+from pallint.checks.helpers.blocks import block_indices, grid_axis, has_steps, tensor_core_calls
+from pallint.checks.helpers.edits import lies_in
+from pallint.checks.helpers.wording import launch_note, spec_note
 from pallint.checks.report import Report
-from pallint.checks.wording import launch_note, spec_note
 from pallint.model.dtypes import bits
 from pallint.model.events import Call
 from pallint.model.launch import Buffer, Launch

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from pallint.checks.helpers.wording import ref_notes
 from pallint.checks.report import Report
-from pallint.checks.wording import ref_notes
 from pallint.model.model import Model
 from pallint.model.shapes import is_window
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from pallint.catalog.chips import chip
-from pallint.checks.blocks import block_bytes, selecting_axes, tensor_core_calls
+from pallint.checks.helpers.accumulation import covers_block, kernel_guards
+from pallint.checks.helpers.blocks import block_bytes, selecting_axes, tensor_core_calls
+from pallint.checks.helpers.wording import byte_size, declaration_note, launch_note
 from pallint.checks.report import Report
-from pallint.checks.silent.accumulation import covers_block, kernel_guards
-from pallint.checks.wording import byte_size, declaration_note, launch_note
 from pallint.findings import Severity
 from pallint.model.dtypes import bits
 from pallint.model.launch import Buffer, Launch

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.dots import Dot, dots, einsum_terms
+from pallint.checks.helpers.dots import Dot, dots, einsum_terms
+from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
-from pallint.checks.wording import launch_note
 from pallint.model.model import Model
 from pallint.phrases import counted
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.liveness import is_dead
+from pallint.checks.helpers.liveness import is_dead
+from pallint.checks.helpers.wording import declaration_note, launch_note
 from pallint.checks.report import Report
-from pallint.checks.wording import declaration_note, launch_note
 from pallint.model.events import Access, Event
 from pallint.model.launch import Launch
 from pallint.model.model import Model

@@ -1,7 +1,7 @@
 import pytest
 
 from pallint.catalog.history import history
-from pallint.checks.api.migrations import CALL_REWRITES, KEYWORD_REWRITES
+from pallint.checks.helpers.upgrade.migrations import CALL_REWRITES, KEYWORD_REWRITES
 from tests.checks.api.upgrading import GPU, JNP, PL, TPU, TRITON, findings, fixed, flagged
 
 ON_TPU, ON_GPU, ON_TRITON = JNP + PL + TPU, JNP + PL + GPU, JNP + PL + TRITON

@@ -3,10 +3,10 @@
 import libcst as cst
 
 from pallint.catalog.history import Change, is_available, name_change, qualified_name
-from pallint.checks.api import call_rewrites, keyword_rewrites
-from pallint.checks.api.editing import Draft, NoFixError
-from pallint.checks.api.import_rewrites import drop_import, references_to, rename_import
-from pallint.checks.api.survey import Survey
+from pallint.checks.helpers.upgrade import call_rewrites, keyword_rewrites
+from pallint.checks.helpers.upgrade.editing import Draft, NoFixError
+from pallint.checks.helpers.upgrade.import_rewrites import drop_import, references_to, rename_import
+from pallint.checks.helpers.upgrade.survey import Survey
 from pallint.findings import Fix
 from pallint.model.api_uses import Call, Use, call_of
 from pallint.source.site import Site

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from pallint.checks.blocks import program_axis
+from pallint.checks.helpers.blocks import program_axis
 from pallint.model.choices import condition_of
 from pallint.model.evaluate.operators import COMPARISONS, OPERATOR_FUNCTIONS
 from pallint.model.events import Guard

@@ -5,8 +5,12 @@ from collections.abc import Callable
 import libcst as cst
 
 from pallint.catalog.history import history
-from pallint.checks.api.compiler_params import BACKEND_KEYS, params_class, rewrite_options
-from pallint.checks.api.editing import Draft, NoFixError, constant, is_none, subscript
+from pallint.checks.helpers.upgrade.compiler_params import (
+    BACKEND_KEYS,
+    params_class,
+    rewrite_options,
+)
+from pallint.checks.helpers.upgrade.editing import Draft, NoFixError, constant, is_none, subscript
 from pallint.model.api_uses import Call, pallas_name
 
 KeywordRewrite = Callable[[Draft, Call, cst.Arg], str]

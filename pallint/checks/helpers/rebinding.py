@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.liveness import METADATA
+from pallint.checks.helpers.liveness import METADATA
 from pallint.model.frames import assigned_names, name_uses
 from pallint.model.launch import Launch
 from pallint.model.parameters import signature_of

@@ -6,7 +6,7 @@ import libcst as cst
 
 from pallint.catalog.history import history, is_available, newest_name
 from pallint.catalog.surface import surface
-from pallint.checks.api.editing import Draft, NoFixError
+from pallint.checks.helpers.upgrade.editing import Draft, NoFixError
 from pallint.model.api_uses import BACKEND_MODULES, assigned_value, pallas_name
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name

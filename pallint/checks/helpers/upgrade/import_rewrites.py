@@ -5,7 +5,7 @@ import re
 import libcst as cst
 
 from pallint.catalog.history import Change, is_available, qualified_name
-from pallint.checks.api.editing import Draft, NoFixError
+from pallint.checks.helpers.upgrade.editing import Draft, NoFixError
 from pallint.findings import Position, Span
 from pallint.model.api_uses import Use
 from pallint.model.bindings import Binding, enclosing, import_bindings, scopes_of

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pallint.checks.edits import lies_in
+from pallint.checks.helpers.edits import lies_in
+from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Note
-from pallint.checks.wording import launch_note
 from pallint.model.events import Access, Call
 from pallint.model.launch import Buffer
 from pallint.model.model import Model

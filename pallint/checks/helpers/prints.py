@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from pallint.checks.edits import written_in
+from pallint.checks.helpers.edits import written_in
+from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Note
-from pallint.checks.wording import launch_note
 from pallint.findings import Edit
 from pallint.model.events import Call
 from pallint.model.model import Model

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from pallint.checks.edits import operand_text, wrap
+from pallint.checks.helpers.edits import operand_text, wrap
 from pallint.findings import Edit
 from pallint.model.values import Const, Value, number_of
 from pallint.source.site import Site

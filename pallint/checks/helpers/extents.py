@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from pallint.checks.blocks import block_indices, grid_axis, ignored_axes
-from pallint.checks.edits import PL
-from pallint.checks.report import Report, unsafe
-from pallint.checks.silent.accumulation import (
+from pallint.checks.helpers.accumulation import (
     accumulates,
     covers_block,
     kernel_guards,
     may_be_aliased,
 )
-from pallint.checks.wording import spec_note
+from pallint.checks.helpers.blocks import block_indices, grid_axis, ignored_axes
+from pallint.checks.helpers.edits import PL
+from pallint.checks.helpers.wording import spec_note
+from pallint.checks.report import Report, unsafe
 from pallint.findings import Fix
 from pallint.model.bindings import enclosing
 from pallint.model.events import Access

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from pallint.checks.sync.operations import LOCAL_COPIES, REMOTE_COPIES, buffer_of
-from pallint.checks.sync.slots import by_slot
+from pallint.checks.helpers.semaphores import LOCAL_COPIES, REMOTE_COPIES, buffer_of
+from pallint.checks.helpers.slots import by_slot
 from pallint.model.events import Call
 from pallint.model.launch import Buffer, Launch
 from pallint.model.values import Record, Ref

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import libcst as cst
 
 from pallint.catalog.history import Change, Status, history, keyword_change, name_change
-from pallint.checks.api.migrations import migrate_keyword, migrate_name
-from pallint.checks.api.practices import practices
-from pallint.checks.api.survey import Survey, survey
+from pallint.checks.helpers.upgrade.migrations import migrate_keyword, migrate_name
+from pallint.checks.helpers.upgrade.practices import practices
+from pallint.checks.helpers.upgrade.survey import Survey, survey
 from pallint.checks.report import Report
 from pallint.findings import Fix
 from pallint.model.api_uses import Call, Use

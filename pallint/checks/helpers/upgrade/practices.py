@@ -6,9 +6,14 @@ from functools import partial
 import libcst as cst
 
 from pallint.catalog.history import Change, history
-from pallint.checks.api.compiler_params import holds_options, is_dict, params_backend, rewrite_dict
-from pallint.checks.api.editing import Draft, NoFixError
-from pallint.checks.api.survey import Survey
+from pallint.checks.helpers.upgrade.compiler_params import (
+    holds_options,
+    is_dict,
+    params_backend,
+    rewrite_dict,
+)
+from pallint.checks.helpers.upgrade.editing import Draft, NoFixError
+from pallint.checks.helpers.upgrade.survey import Survey
 from pallint.findings import Fix
 from pallint.model.api_uses import Call, assigned_value, defined_function, pallas_name
 from pallint.model.bindings import enclosing, scopes_of

@@ -6,7 +6,14 @@ from collections.abc import Callable
 import libcst as cst
 
 from pallint.catalog.history import Change
-from pallint.checks.api.editing import Draft, NoFixError, bind, constant, is_none, subscript
+from pallint.checks.helpers.upgrade.editing import (
+    Draft,
+    NoFixError,
+    bind,
+    constant,
+    is_none,
+    subscript,
+)
 from pallint.model.api_uses import Call, assigned_value
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name

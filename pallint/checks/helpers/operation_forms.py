@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from pallint.checks.indexing import is_traced
+from pallint.checks.helpers.indexing import is_traced
 from pallint.model.dtypes import kind_of, named_dtype
 from pallint.model.events import Call, Event
 from pallint.model.model import Model

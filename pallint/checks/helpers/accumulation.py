@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.blocks import program_axis
-from pallint.checks.steps import tested_step
+from pallint.checks.helpers.blocks import program_axis
+from pallint.checks.helpers.steps import tested_step
 from pallint.model.choices import known_truth
 from pallint.model.events import Access, Guard
 from pallint.model.launch import Buffer, Launch, Role
