@@ -71,7 +71,7 @@ class _Session:
         from pallint.lint.deeper import Depth, trace_options
         from pallint.project.project import Choices, Project
         from pallint.project.settings import CHIPS, Layer
-        from pallint.trace.requests import requests_for, save
+        from pallint.trace.run.requests import requests_for, save
 
         chip = options.pallint_chip
         if chip is not None and chip not in CHIPS:

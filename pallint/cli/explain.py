@@ -43,7 +43,7 @@ def _choice_between(rules: list[Rule]) -> str:
 
 
 def _rules_behind(text: str) -> list[Rule]:
-    from pallint.trace.diagnose import rules_for_text
+    from pallint.trace.findings.diagnose import rules_for_text
 
     if rules := rules_for_text(text):
         return rules

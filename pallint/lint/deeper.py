@@ -107,7 +107,7 @@ def settle(
 
 
 def _merged(project: Project, reading: Reading, traced: Sequence[Finding]) -> list[Finding]:
-    from pallint.trace.merge import merge
+    from pallint.trace.findings.merge import merge
 
     findings = merge(static_findings(reading.results), list(traced))
     return sift(project, findings, reading.results, reading.stamps)

@@ -6,16 +6,16 @@ from dataclasses import replace
 
 from pallint.catalog.rules import rule
 from pallint.errors import PallintError
-from pallint.trace.inbox import Inbox
-from pallint.trace.interpreter import find_python
-from pallint.trace.log import Log
+from pallint.trace.files import Files
+from pallint.trace.findings.blame import Records
+from pallint.trace.findings.result import result_of
 from pallint.trace.options import Progress, TraceOptions, TraceResult
-from pallint.trace.outcome import result_of
-from pallint.trace.outlines import Outlines
-from pallint.trace.places import Files
-from pallint.trace.plan import Plan
-from pallint.trace.process import run_workers
-from pallint.trace.requests import requests_for
+from pallint.trace.plan.outlines import Outlines
+from pallint.trace.plan.trials import TracePlan
+from pallint.trace.run.executable import find_python
+from pallint.trace.run.process import run_workers
+from pallint.trace.run.records import RecordReader
+from pallint.trace.run.requests import requests_for
 from pallint.worker.protocol import Record
 
 
@@ -30,7 +30,7 @@ def run_program(
     for request in requests_for(options, scripts):
         program = replace(request, argv=tuple(argv))
         records += run_workers(program, python, progress, lambda: [outlines[s] for s in scripts])
-    log = Log(records)
+    log = Records(records)
     status = max((abs(each.value) for each in log.events if each.kind == "done"), default=0)
     if status and not (log.checked or log.failures):
         raise PallintError(f"`{' '.join(argv)}` exited with status {status} before any launch")
@@ -39,7 +39,7 @@ def run_program(
 
 def read_records(folder: str, options: TraceOptions) -> TraceResult:
     """The result of workers that something else has started, as pytest does."""
-    log = Log(Inbox(folder).take())
+    log = Records(RecordReader(folder).take())
     for event in log.events:
         if event.kind == "fatal":
             raise PallintError(event.value)
@@ -53,14 +53,14 @@ def trace_files(
     python = find_python(options.python, options.root)
     filenames = [os.path.abspath(name) for name in files]
     outlines = Outlines(Files(), options.target)
-    plan = Plan(outlines, options.root)
+    plan = TracePlan(outlines, options.root)
     jobs = plan.jobs(filenames, entries)
     records: list[Record] = []
     user_files = [*filenames, *filter(None, (job.filename for job in jobs))]
     for request in requests_for(options, user_files):
         records += run_workers(replace(request, jobs=jobs), python, progress)
     records = [record for record in records if not plan.is_beside_the_point(record)]
-    result = result_of(Log(records, plan.trials), outlines, options, filenames)
+    result = result_of(Records(records, plan.trials), outlines, options, filenames)
     refused = [
         rule("trace-failed").finding(entry.place, f"this entry {entry.problem}", evidence="traced")
         for entry in plan.bad_entries

@@ -2,10 +2,10 @@ import contextlib
 
 import pytest
 
-from tests.judge.court import Court
+from tests.judge.child_process import JudgeProcess
 
 
 @pytest.fixture(scope="session")
-def court():
-    with contextlib.closing(Court()) as opened:
+def judge_process():
+    with contextlib.closing(JudgeProcess()) as opened:
         yield opened

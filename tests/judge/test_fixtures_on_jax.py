@@ -10,7 +10,7 @@ import pytest
 from pallint.catalog.rules import rule
 from pallint.target import parse_version
 from tests.fixture_files import fixtures
-from tests.judge.court import ABORTED
+from tests.judge.child_process import ABORTED
 
 JAX_VERSION = parse_version(importlib.metadata.version("jax"))
 FIXTURES = [found for found in fixtures() if found.applies_to(JAX_VERSION)]
@@ -24,10 +24,10 @@ def require_compiler(target):
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=repr)
-def test_jax_agrees_with_the_fixture(court, fixture):
+def test_jax_agrees_with_the_fixture(judge_process, fixture):
     if fixture.judge == "compile":
         require_compiler(fixture.target)
-    complaint = court.complaint(fixture)
+    complaint = judge_process.complaint(fixture)
     if not fixture.is_bad:
         assert complaint is None
         return

@@ -1,7 +1,7 @@
 import pytest
 
-from pallint.trace.diagnose import rules_for_text
-from pallint.trace.wording import detail
+from pallint.trace.findings.diagnose import rules_for_text
+from pallint.trace.findings.wording import detail
 from pallint.worker.entry_syntax import dtype_named
 
 INDEX_MAP_TRACEBACK = """

@@ -1,8 +1,8 @@
 import pytest
 
 from pallint.model.outline import ArrayHint, Caller
-from pallint.trace.guesses import guesses
-from pallint.trace.places import File
+from pallint.trace.files import File
+from pallint.trace.plan.guesses import guesses
 
 
 def first_guess(project, text, **arrays):

@@ -1,6 +1,6 @@
 from pallint.catalog.rules import rule
 from pallint.findings import Edit, Fix, Place, Position, Related, Span
-from pallint.trace.merge import merge
+from pallint.trace.findings.merge import merge
 
 
 def at(row, start=5, end=20, filename="/kernels.py"):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pallint.errors import PallintError
 from pallint.findings import Place
-from pallint.trace.places import File, Function
+from pallint.trace.files import File, Function
 from pallint.worker.entry_syntax import parse_call
 
 _ENTRY = re.compile(
@@ -18,27 +18,27 @@ _COMMENT = re.compile(r"\s*#\s*pallint:\s*trace\b(?P<arguments>.*)")
 _EXAMPLE = "pkg.module:function(f32[256,128], causal=True)"
 
 
-class Module(NamedTuple):
+class UserModule(NamedTuple):
     name: str
     filename: str | None  # None: an installed module
     import_root: str
 
 
 class Entry(NamedTuple):
-    module: Module
+    module: UserModule
     call: str
     place: Place | None = None  # of its comment
     problem: str | None = None  # why the comment cannot be used
 
 
-def module_at(filename: str, root: str) -> Module:
+def module_at(filename: str, root: str) -> UserModule:
     """How a file is imported: from above its outermost package."""
     folder, name = os.path.split(os.path.splitext(filename)[0])
     parts = [] if name == "__init__" else [name]
     while _is_package(folder, root):
         folder, package = os.path.split(folder)
         parts.insert(0, package)
-    return Module(".".join(parts) or name, filename, folder)
+    return UserModule(".".join(parts) or name, filename, folder)
 
 
 def _is_package(folder: str, root: str) -> bool:
@@ -69,7 +69,7 @@ def _problem_with(call: str) -> str | None:
     return None if isinstance(tree.body, ast.Call) else f"is not a call; write it like {_EXAMPLE}"
 
 
-def _find_module(name: str, entry: str, root: str) -> Module:
+def _find_module(name: str, entry: str, root: str) -> UserModule:
     folders = (os.getcwd(), root, os.path.join(root, "src"))
     if name.endswith(".py"):
         paths = (os.path.abspath(os.path.join(folder, name)) for folder in folders)
@@ -82,11 +82,11 @@ def _find_module(name: str, entry: str, root: str) -> Module:
         stem = os.path.join(folder, *name.split("."))
         for path in (f"{stem}.py", os.path.join(stem, "__init__.py")):
             if os.path.isfile(path):
-                return Module(name, path, folder)
-    return Module(name, None, root)
+                return UserModule(name, path, folder)
+    return UserModule(name, None, root)
 
 
-def commented_entries(file: File, module: Module) -> Iterator[Entry]:
+def commented_entries(file: File, module: UserModule) -> Iterator[Entry]:
     """Each `# pallint: trace ARGUMENTS` above a top-level function, or among its decorators."""
     if "pallint" not in file.source.text:
         return

@@ -4,7 +4,7 @@ import math
 import re
 
 from pallint.catalog.rules import Rule, all_rules, rule
-from pallint.trace.api_errors import API_RULES, api_rule_name
+from pallint.trace.findings.api_errors import API_RULES, api_rule_name
 from pallint.worker.protocol import Failure
 
 _LONGEST_PASTE = 50_000  # characters; the error is at the end of a longer one

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from pallint.catalog.rules import rule
 from pallint.findings import Finding, Place, Related
-from pallint.trace.api_errors import API_RULES
-from pallint.trace.places import Files
-from pallint.trace.verdicts import LAUNCH_LABEL
-from pallint.trace.wording import EVIDENCE
+from pallint.trace.files import Files
+from pallint.trace.findings.api_errors import API_RULES
+from pallint.trace.findings.collect import LAUNCH_LABEL
+from pallint.trace.findings.wording import EVIDENCE
 
 _STRENGTH = ("static", "traced", "compiled", "simulated")
 _VAGUE = ("trace-failed", "kernel-rejected")

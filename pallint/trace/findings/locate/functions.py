@@ -5,9 +5,16 @@ import re
 from collections.abc import Iterator
 
 from pallint.findings import Related
-from pallint.trace.clues.names import assignments, binding, callee, names_in, own_nodes, partials_of
-from pallint.trace.diagnose import miscalled_function
-from pallint.trace.places import File, Files, Function, Node
+from pallint.trace.files import File, Files, Function, Node
+from pallint.trace.findings.diagnose import miscalled_function
+from pallint.trace.findings.locate.names import (
+    assignments,
+    binding,
+    callee,
+    names_in,
+    own_nodes,
+    partials_of,
+)
 from pallint.worker.protocol import Context, Failure
 
 # The rules whose cause is often a few lines above the error.

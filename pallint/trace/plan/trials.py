@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from pallint.findings import Place
 from pallint.model.outline import LaunchOutline
-from pallint.trace.entries import Entry, Module, commented_entries, module_at, parse_entry
-from pallint.trace.guesses import Guess, guesses
-from pallint.trace.outlines import Outlines, rows_of
+from pallint.trace.plan.entries import Entry, UserModule, commented_entries, module_at, parse_entry
+from pallint.trace.plan.guesses import Guess, guesses
+from pallint.trace.plan.outlines import Outlines, rows_of
 from pallint.worker.protocol import Attempt, Failure, Job, Location, Record
 
 _MOST_CALLERS = 4
@@ -19,7 +19,7 @@ _TEST_FILE = re.compile(r"(?:[/\\]test_\w*|_test|[/\\]conftest)\.py$")
 class Trial(NamedTuple):
     """An attempt, with what pallint knows about it and the worker need not."""
 
-    module: Module
+    module: UserModule
     call: str
     guess: Guess | None = None  # None: the user wrote it
     place: Place | None = None  # of the comment, or of the launch that it was derived for
@@ -29,12 +29,12 @@ class Trial(NamedTuple):
         return self.call.partition("(")[0]
 
 
-class Plan:
+class TracePlan:
     def __init__(self, outlines: Outlines, root: str) -> None:
         self.trials: list[Trial] = []  # an attempt's id is its index here
         self.bad_entries: list[Entry] = []
         self._outlines, self._root = outlines, root
-        self._attempts: dict[Module, list[Attempt]] = {}
+        self._attempts: dict[UserModule, list[Attempt]] = {}
 
     def jobs(self, filenames: Sequence[str], entries: Sequence[str]) -> tuple[Job, ...]:
         """The user's entries come first: a launch that they reach needs no guess."""
@@ -74,7 +74,7 @@ class Plan:
         self._attempts.setdefault(trial.module, []).append(attempt)
         self.trials.append(trial)
 
-    def _add_guesses(self, module: Module, launches: Sequence[LaunchOutline]) -> None:
+    def _add_guesses(self, module: UserModule, launches: Sequence[LaunchOutline]) -> None:
         for guess, reached in self._guesses(launches).items():
             self._add(Trial(module, guess.call, guess, reached[0].place), reached)
 
@@ -90,7 +90,7 @@ class Plan:
                     found.setdefault(guess, []).append(launch)
         return found
 
-    def _job(self, module: Module, attempts: list[Attempt]) -> Job:
+    def _job(self, module: UserModule, attempts: list[Attempt]) -> Job:
         launches = self._outlines[module.filename] if module.filename else []
         backend = next(filter(None, (launch.backend for launch in launches)), None)
         return Job(module.name, module.filename, module.import_root, tuple(attempts), backend)

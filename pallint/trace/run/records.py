@@ -5,7 +5,7 @@ from pathlib import Path
 from pallint.worker.protocol import Record, decode
 
 
-class Inbox:
+class RecordReader:
     def __init__(self, folder: str) -> None:
         self._folder = Path(folder)
         self._offsets: dict[Path, int] = {}

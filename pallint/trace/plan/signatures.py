@@ -4,7 +4,7 @@ import ast
 import re
 
 from pallint.model.outline import ArrayHint
-from pallint.trace.places import File, Function
+from pallint.trace.files import File, Function
 from pallint.worker.entry_syntax import dtype_named
 
 _DIMENSIONS = r"\[(?P<dimensions>[^\[\]\n]+)\]"

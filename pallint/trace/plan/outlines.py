@@ -4,7 +4,7 @@ from pallint.model.outline import LaunchOutline
 from pallint.source.relevance import mentions_pallas
 from pallint.source.text import SourceError
 from pallint.target import Target
-from pallint.trace.places import Files
+from pallint.trace.files import Files
 from pallint.worker.protocol import Location
 
 

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from pallint.catalog.rules import rule
 from pallint.findings import Finding, Place
 from pallint.model.outline import LaunchOutline
-from pallint.trace.log import Log
-from pallint.trace.outlines import Outlines
-from pallint.trace.wording import detail
+from pallint.trace.findings.blame import Records
+from pallint.trace.findings.wording import detail
+from pallint.trace.plan.outlines import Outlines
 from pallint.worker.protocol import Checked, Failure
 
 _STAGES = ("program", "trace", "lower")  # the later that an attempt failed, the nearer it came
 
 
 class Coverage:
-    def __init__(self, log: Log, outlines: Outlines, filenames: Iterable[str]) -> None:
+    def __init__(self, log: Records, outlines: Outlines, filenames: Iterable[str]) -> None:
         self._log, self._outlines = log, outlines
         self._launches = [launch for name in filenames for launch in outlines[name]]
         real = [each for each in log.checked if not log.is_guessed(each.context.attempt)]
@@ -43,9 +43,9 @@ class Coverage:
                 message = "this launch was only lowered, because its arguments are guessed"
                 yield self._note("partial-check", launch, message)
 
-    def _places(self, records: Sequence[Checked | Failure]) -> set[Place]:
+    def _places(self, log: Sequence[Checked | Failure]) -> set[Place]:
         """A launch is known by its place in the text, if reading has found it there."""
-        sites = {each.context.site for each in records if each.context}
+        sites = {each.context.site for each in log if each.context}
         launches = {site: self._outlines.launch_at(site) for site in sites}
         files = self._outlines.files
         return {found.place if found else files.place(site) for site, found in launches.items()}

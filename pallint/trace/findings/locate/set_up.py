@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 
 from pallint.findings import Place, Related
-from pallint.trace.api_errors import unexpected_keyword
-from pallint.trace.clues.names import MOST_OF_A_KIND, assignments, callee, own_nodes
-from pallint.trace.places import Files
+from pallint.trace.files import Files
+from pallint.trace.findings.api_errors import unexpected_keyword
+from pallint.trace.findings.locate.names import MOST_OF_A_KIND, assignments, callee, own_nodes
 from pallint.worker.protocol import Context, Failure, Location, Part
 from pallint.worker.sizes import size_text
 

@@ -5,11 +5,11 @@ from typing import cast
 
 from pallint.catalog.rules import Rule, rule
 from pallint.findings import Evidence, Finding, Place, Related
-from pallint.trace import wording
-from pallint.trace.clues import functions, names, set_up
-from pallint.trace.corrections import correction
-from pallint.trace.diagnose import is_about_absent_hardware, rule_for
-from pallint.trace.places import Files
+from pallint.trace.files import Files
+from pallint.trace.findings import wording
+from pallint.trace.findings.corrections import correction
+from pallint.trace.findings.diagnose import is_about_absent_hardware, rule_for
+from pallint.trace.findings.locate import functions, names, set_up
 from pallint.worker.protocol import Context, Failure, Found, Location
 
 LAUNCH_LABEL = "the launch"
@@ -52,7 +52,7 @@ _CHOOSE_A_TARGET = (
 )
 
 
-class Verdicts:
+class Collector:
     """The same mistake, met in several launches or on several chips, is one finding."""
 
     def __init__(self, files: Files) -> None:

@@ -1,4 +1,4 @@
-"""Hears fixtures in a child process: a compiler can abort, and an interpreter can deadlock."""
+"""Judges fixtures in a child process: a compiler can abort, and an interpreter can deadlock."""
 
 import faulthandler
 import multiprocessing
@@ -21,7 +21,7 @@ ENVIRONMENT = {
 }
 
 
-class MistrialError(Exception):
+class CannotJudgeError(Exception):
     """The fixture could not be judged, which confirms neither a bad one nor a good one."""
 
 
@@ -29,20 +29,20 @@ def _prepare():
     os.environ.update(ENVIRONMENT)
 
 
-def _hear(fixture):
-    from tests.judge.verdicts import complaint  # jax must see the environment first
+def _judge(fixture):
+    from tests.judge.judges import complaint  # jax must see the environment first
 
     faulthandler.dump_traceback_later(SECONDS_PER_FIXTURE, exit=True)
     try:
         return complaint(fixture)
     except Exception:
         # Many of JAX's errors cannot be pickled.
-        raise MistrialError(traceback.format_exc()) from None
+        raise CannotJudgeError(traceback.format_exc()) from None
     finally:
         faulthandler.cancel_dump_traceback_later()
 
 
-class Court:
+class JudgeProcess:
     def __init__(self):
         self._pool = self._start()
 
@@ -53,12 +53,12 @@ class Court:
     def complaint(self, fixture):
         """What JAX holds against a fixture, or None."""
         try:
-            return self._pool.submit(_hear, fixture).result()
+            return self._pool.submit(_judge, fixture).result()
         except BrokenProcessPool:
             self._pool = self._start()
             if fixture.judge == "compile":
                 return ABORTED
-            raise MistrialError(ABORTED) from None
+            raise CannotJudgeError(ABORTED) from None
 
     def close(self):
         self._pool.shutdown()

@@ -1,4 +1,4 @@
-"""The four judges that a fixture can name. They run in the process that `court` starts."""
+"""The four judges that a fixture can name. They run in the process that `JudgeProcess` starts."""
 
 import contextlib
 import inspect

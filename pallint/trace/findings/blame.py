@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from pallint.trace.api_errors import API_RULES
-from pallint.trace.diagnose import is_about_absent_hardware, rule_for
-from pallint.trace.plan import Trial
+from pallint.trace.findings.api_errors import API_RULES
+from pallint.trace.findings.diagnose import is_about_absent_hardware, rule_for
+from pallint.trace.plan.trials import Trial
 from pallint.worker.protocol import Checked, Event, Failure, Found, Record
 
 # Any call that reaches the line fails in this way, whatever the shapes and dtypes of its arrays.
@@ -30,7 +30,7 @@ _MISSING_EVERYWHERE = re.compile(
 _FLOAT_ARRAY = re.compile(r"\bb?f\d+\w*\[")
 
 
-class Log:
+class Records:
     def __init__(self, records: Sequence[Record], trials: Sequence[Trial] = ()) -> None:
         self.trials = trials
         self.checked = [each for each in records if isinstance(each, Checked)]

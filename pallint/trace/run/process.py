@@ -12,13 +12,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from pallint.errors import PallintError
-from pallint.trace.inbox import Inbox
 from pallint.trace.options import Progress
-from pallint.trace.requests import save
+from pallint.trace.run.records import RecordReader
+from pallint.trace.run.requests import save
 from pallint.worker.hooks import ENVIRONMENT
 from pallint.worker.protocol import Event, Failure, Location, Record, Request, Step
 
-_STARTUP = Path(__file__).parent.parent / "worker" / "startup"
+_STARTUP = Path(__file__).parents[2] / "worker" / "startup"
 _JOB_SECONDS = 120.0
 _DERIVED_SECONDS = 30.0  # nobody asked for this call, so nobody should wait long for it
 _POLL_SECONDS = 0.02
@@ -50,7 +50,7 @@ class _Worker:
         self.records: list[Record] = []
         self.is_done = False
         self._request, self._python, self._progress = request, python, progress
-        self._inbox, self._log = Inbox(request.folder), Path(request.folder, "log")
+        self._reader, self._log = RecordReader(request.folder), Path(request.folder, "log")
         self._job: int | None = None
         self._attempt: int | None = None
         self._step: Step | None = None
@@ -112,7 +112,7 @@ class _Worker:
             process.wait()
 
     def _read(self) -> None:
-        for record in self._inbox.take():
+        for record in self._reader.take():
             self.records.append(record)
             if isinstance(record, Step):
                 self._step = record if record.key else None

@@ -1,4 +1,4 @@
-"""Turns the log of a check into its result."""
+"""Turns the records of a check into its result."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -6,30 +6,30 @@ from collections.abc import Iterator, Sequence
 from pallint.errors import PallintError
 from pallint.findings import FILE_START, Place
 from pallint.target import NEWEST_JAX, format_version, parse_version
-from pallint.trace.coverage import Coverage
-from pallint.trace.log import Log
+from pallint.trace.findings.blame import Records
+from pallint.trace.findings.collect import Collector
+from pallint.trace.findings.coverage import Coverage
+from pallint.trace.findings.wording import detail
 from pallint.trace.options import TraceOptions, TraceResult
-from pallint.trace.outlines import Outlines
-from pallint.trace.verdicts import Verdicts
-from pallint.trace.wording import detail
+from pallint.trace.plan.outlines import Outlines
 from pallint.worker.protocol import Failure
 
 OLDEST_TRACED_JAX = (0, 10, 2)
 
 
 def result_of(
-    log: Log, outlines: Outlines, options: TraceOptions, filenames: Sequence[str]
+    log: Records, outlines: Outlines, options: TraceOptions, filenames: Sequence[str]
 ) -> TraceResult:
     """`filenames` are those whose launches should have been reached."""
-    verdicts = Verdicts(outlines.files)
+    collector = Collector(outlines.files)
     for failure in log.mistakes:
-        verdicts.add_failure(failure, _fallback_place(failure, log, filenames))
+        collector.add_failure(failure, _fallback_place(failure, log, filenames))
     for found in log.found:
-        verdicts.add_problem(found)
+        collector.add_problem(found)
     coverage = Coverage(log, outlines, filenames)
     notes = coverage.notes(wants_more_than_lowering=options.compile or options.simulate)
     return TraceResult(
-        [*verdicts.findings(options.target.chips), *notes],
+        [*collector.findings(options.target.chips), *notes],
         log.files,
         coverage.summary,
         list(dict.fromkeys(_warnings(log))),
@@ -37,7 +37,7 @@ def result_of(
     )
 
 
-def _fallback_place(failure: Failure, log: Log, filenames: Sequence[str]) -> Place:
+def _fallback_place(failure: Failure, log: Records, filenames: Sequence[str]) -> Place:
     """Where to report an error that names no line of the user's."""
     trial = log.trial(failure.attempt)
     if trial and trial.place:
@@ -53,7 +53,7 @@ def _fallback_place(failure: Failure, log: Log, filenames: Sequence[str]) -> Pla
     return Place(known[0], FILE_START)
 
 
-def _warnings(log: Log) -> Iterator[str]:
+def _warnings(log: Records) -> Iterator[str]:
     for version in (each.value for each in log.events if each.kind == "jax"):
         if not OLDEST_TRACED_JAX <= parse_version(version) <= NEWEST_JAX:
             supported = f"{format_version(OLDEST_TRACED_JAX)} to {format_version(NEWEST_JAX)}"

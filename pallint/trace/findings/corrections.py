@@ -3,7 +3,7 @@
 import ast
 
 from pallint.findings import Edit, Fix
-from pallint.trace.places import Files
+from pallint.trace.files import Files
 from pallint.worker.protocol import Failure
 
 _PARAMETERS = ("shape", "dtype", "layout")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pallint.model.outline import ArrayHint, Caller
-from pallint.trace.places import File, Function
-from pallint.trace.signatures import alternatives, hint_in_text, static_names
+from pallint.trace.files import File, Function
+from pallint.trace.plan.signatures import alternatives, hint_in_text, static_names
 from pallint.worker.entry_syntax import dtype_named, short_dtype
 
 
@@ -51,7 +51,7 @@ _BY_NAME = (
 )
 
 
-class _Value(NamedTuple):
+class _Argument(NamedTuple):
     text: str
     is_exact: bool = False
     is_array: bool = True
@@ -95,7 +95,7 @@ def _required(arguments: ast.arguments) -> Iterator[tuple[ast.arg, bool]]:
 
 def _value(
     file: File, parameter: ast.arg, hint: ArrayHint | None, style: _Style, is_static: bool
-) -> _Value:
+) -> _Argument:
     name, kinds = parameter.arg, alternatives(file, parameter.annotation)
     for kind in kinds:
         if annotated := _from_jaxtyping(kind, hint or ArrayHint(), style):
@@ -104,11 +104,11 @@ def _value(
     if hint is not None and "None" not in texts:
         return _from_hint(name, hint, style)
     if "None" in texts:
-        return _Value("None", is_array=False)
+        return _Argument("None", is_array=False)
     if static := _static(name.lower(), texts[0] if texts else "", style):
-        return _Value(static, is_array=False)
+        return _Argument(static, is_array=False)
     if is_static:
-        return _Value("128", is_array=False)
+        return _Argument("128", is_array=False)
     return _from_hint(name, ArrayHint(), style)._replace(is_array="Array" in "".join(texts))
 
 
@@ -131,7 +131,7 @@ def _static(name: str, kind: str, style: _Style) -> str | None:
     )
 
 
-def _from_jaxtyping(annotation: ast.expr, hint: ArrayHint, style: _Style) -> _Value | None:
+def _from_jaxtyping(annotation: ast.expr, hint: ArrayHint, style: _Style) -> _Argument | None:
     """For `Float[Array, "batch 128"]`. Every named dimension of one place gets the same size."""
     match annotation:
         case ast.Subscript(owner, ast.Tuple([_, ast.Constant(str(dimensions))])):
@@ -148,7 +148,7 @@ def _from_jaxtyping(annotation: ast.expr, hint: ArrayHint, style: _Style) -> _Va
     dtype = short_dtype(exact or hint.dtype or _JAXTYPING[category] or floating)
     if fixed != words:
         sizes = [style.size] * max(min(style.rank, 2) - len(sizes), 0) + sizes
-    return _Value(_array(dtype, sizes), exact is not None and all(map(str.isdecimal, words)))
+    return _Argument(_array(dtype, sizes), exact is not None and all(map(str.isdecimal, words)))
 
 
 def _named_size(name: str, style: _Style) -> int:
@@ -156,7 +156,7 @@ def _named_size(name: str, style: _Style) -> int:
     return _LEADING if is_small else style.size
 
 
-def _from_hint(name: str, hint: ArrayHint, style: _Style) -> _Value:
+def _from_hint(name: str, hint: ArrayHint, style: _Style) -> _Argument:
     is_table = hint.is_prefetch or _INDICES.search(name) is not None
     dtype = short_dtype(hint.dtype) if hint.dtype else "i32" if is_table else style.dtype
     rank = len(hint.shape or hint.block or ()) or (1 if is_table else style.rank)
@@ -165,7 +165,7 @@ def _from_hint(name: str, hint: ArrayHint, style: _Style) -> _Value:
         block = hint.block[axis] if hint.block and len(hint.block) == rank else None
         usual = _LEADING if hint.is_prefetch or axis < rank - 2 else style.size
         sizes.append((hint.shape and hint.shape[axis]) or math.lcm(usual, block or 1))
-    return _Value(_array(dtype, sizes))
+    return _Argument(_array(dtype, sizes))
 
 
 def _array(dtype: str, sizes: list[int]) -> str:

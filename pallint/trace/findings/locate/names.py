@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from pallint.findings import Place, Related
-from pallint.trace.places import File, Files, Function, Node
+from pallint.trace.files import File, Files, Function, Node
 from pallint.worker.entry_syntax import dtype_named
 from pallint.worker.protocol import Context
 

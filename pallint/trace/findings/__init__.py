@@ -1,0 +1,1 @@
+"""Turns records into findings: their rule, their place and their words."""
