@@ -45,7 +45,7 @@ def _start(config: pytest.Config, options: object) -> None:
     if not is_asked or is_running or is_under_pallint_run:
         return
     from pallint.errors import PallintError
-    from pallint.worker import hooks, pytest_hooks
+    from pallint.worker.hooks import lifetime, pytest_hooks
 
     if not (os.environ.get("PYTEST_XDIST_WORKER") and _REQUEST in os.environ):
         try:
@@ -56,7 +56,7 @@ def _start(config: pytest.Config, options: object) -> None:
         environment = pytest.MonkeyPatch()
         environment.setenv(_REQUEST, session.request_path)  # xdist's workers inherit it
         config.add_cleanup(environment.undo)
-    hooks.install(os.environ[_REQUEST])
+    lifetime.install(os.environ[_REQUEST])
     config.pluginmanager.register(pytest_hooks, "pallint-worker")
 
 

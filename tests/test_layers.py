@@ -55,6 +55,6 @@ def test_the_worker_needs_nothing_but_jax(path):
     assert {name.split(".")[0] for name in imported(path)} <= allowed
 
 
-def test_private_jax_api_is_used_in_one_module():
+def test_private_jax_api_is_used_in_compat_only():
     users = {path for path in MODULES if any("._src" in name for name in imported(path))}
-    assert users == {PACKAGE / "worker" / "jax_private.py"}
+    assert {path.parent for path in users} == {PACKAGE / "worker" / "compat"}

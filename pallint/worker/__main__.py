@@ -12,10 +12,10 @@ import time
 import traceback
 from collections.abc import Sequence
 
-from . import failures, hooks
-from .frames import is_user_file
+from .hooks import failures, lifetime
+from .hooks.frames import is_user_file
+from .hooks.state import STATE
 from .protocol import Event
-from .state import STATE
 
 
 def main() -> None:
@@ -34,10 +34,10 @@ def main() -> None:
     if STATE.request.argv:
         status = _run_program(STATE.request.argv)
     else:
-        from .entries import run_jobs
+        from .hooks.entries import run_jobs
 
         run_jobs(STATE.request.jobs)
-    hooks.finish()
+    lifetime.finish()
     STATE.emit(Event("done", status))
 
 

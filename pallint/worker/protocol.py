@@ -92,7 +92,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class CallerSlices:
     """What the function around a launch shows of its arrays."""
 
     # For each output of which only parts are used: the subscripts that select them.
@@ -113,7 +113,7 @@ class CapturedLaunch:
     location: Location
     values: list[Any] = field(default_factory=list)  # per operand: a NumPy array, or None
     mesh: Any = None  # of the enclosing shard_map
-    surroundings: Surroundings = field(default_factory=Surroundings)
+    caller_slices: CallerSlices = field(default_factory=CallerSlices)
     # Under `shard_map`: `values` for each device, by its row-major number in the mesh.
     shard_values: dict[int, list[Any]] = field(default_factory=dict)
 

@@ -15,7 +15,7 @@ from pallint.errors import PallintError
 from pallint.trace.options import Progress
 from pallint.trace.run.records import RecordReader
 from pallint.trace.run.requests import save
-from pallint.worker.hooks import ENVIRONMENT
+from pallint.worker.hooks.lifetime import ENVIRONMENT
 from pallint.worker.protocol import Event, Failure, Location, Record, Request, Step
 
 _STARTUP = Path(__file__).parents[2] / "worker" / "startup"
@@ -81,7 +81,7 @@ class _Worker:
         path = [str(_STARTUP), *filter(None, [os.environ.get("PYTHONPATH")])]
         plugins = [
             *filter(None, [os.environ.get("PYTEST_PLUGINS")]),
-            "_pallint_worker.pytest_hooks",
+            "_pallint_worker.hooks.pytest_hooks",
         ]
         environment = {
             **os.environ,

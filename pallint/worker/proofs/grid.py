@@ -80,7 +80,7 @@ def _holes(kernel: Kernel, blocks: Blocks) -> Iterator[Problem]:
         if not (gap := blocks.gap(axis)):
             continue
         is_handled = (
-            kernel.launch.surroundings.handles_tail and size - gap.start < operand.block[axis].size
+            kernel.launch.caller_slices.handles_tail and size - gap.start < operand.block[axis].size
         )
         if gap.start >= wanted.stop or is_handled:
             has_excused_gap = True

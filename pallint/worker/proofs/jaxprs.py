@@ -10,8 +10,9 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
-from ..frames import WORKER_FOLDER, is_jax_file, location_of
-from ..jax_private import inner_jaxprs, source_frames
+from ..compat.equations import inner_jaxprs
+from ..compat.frames import WORKER_FOLDER, is_jax_file, location_of
+from ..compat.tracebacks import source_frames
 from ..protocol import Location
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")

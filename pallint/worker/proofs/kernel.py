@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..jax_private import inner_jaxprs, is_ref
+from ..compat.equations import inner_jaxprs, is_ref
 from ..protocol import CapturedLaunch, Location
 from . import jaxprs, places
 from .places import Related
@@ -176,7 +176,7 @@ def read_kernel(launch: CapturedLaunch) -> Kernel:
     kernel = _mesh_kernel(launch) if "meshes" in launch.params else _grid_kernel(launch)
     batched = len(kernel.grid) - len(kernel.user_axes)
     outputs = kernel.with_role("output")
-    for position, subscripts in launch.surroundings.kept.items():
+    for position, subscripts in launch.caller_slices.kept.items():
         # `vmap` adds leading axes, in a mesh kernel without a sign of how many.
         if position < len(outputs) and not kernel.is_mesh:
             outputs[position].kept = _hull(subscripts, outputs[position].shape, batched)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..jax_private import inner_jaxprs
+from ..compat.equations import inner_jaxprs
 from ..protocol import Problem
 from ..sizes import size_text
 from . import jaxprs, places

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..jax_private import inner_jaxprs
+from ..compat.equations import inner_jaxprs
 from . import jaxprs
 from .arithmetic import CALLS, ELEMENTWISE, Array, compute, constant
 from .kernel import Kernel

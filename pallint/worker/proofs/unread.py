@@ -11,7 +11,7 @@ from .wording import span_text
 
 
 def unread_inputs(kernel: Kernel, operands: list[Blocks]) -> Iterator[Problem]:
-    if kernel.launch.surroundings.handles_tail:
+    if kernel.launch.caller_slices.handles_tail:
         return
     outputs = [blocks for blocks in operands if blocks.operand.role == "output"]
     for blocks in operands:
@@ -56,7 +56,7 @@ def _short_reduction(
 
 def _counts_another_axis(kernel: Kernel, blocks: Blocks, axis: int, gap: range) -> bool:
     """A reduction over the start of a cache is common. `n // bk` for `k // bk` leaves a trace."""
-    if kernel.launch.surroundings.repeats_an_operand:
+    if kernel.launch.caller_slices.repeats_an_operand:
         return False
     size, steps = gap.stop, gap.start // blocks.operand.block[axis].size
     tiled = [
@@ -73,7 +73,7 @@ def _stuck(
 ) -> Problem | None:
     """An input that is cut just as an output is, but stays on its first block along one axis."""
     operand = blocks.operand
-    is_exempt = operand.aliased or kernel.launch.surroundings.repeats_an_operand
+    is_exempt = operand.aliased or kernel.launch.caller_slices.repeats_an_operand
     # A map that moves along no axis at all says plainly that it means the first block.
     is_stuck = gap.start == operand.block[axis].size and blocks.distinct > 1
     if is_exempt or not is_stuck or not kernel.is_copied(operand):

@@ -12,4 +12,4 @@ if __name__ == "__main__":
     spec = importlib.util.spec_from_file_location(_PACKAGE, _INIT)
     assert spec is not None
     sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
-    importlib.import_module(f"{_PACKAGE}.topologies").serve()
+    importlib.import_module(f"{_PACKAGE}.build.topologies").serve()

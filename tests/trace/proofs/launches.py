@@ -2,7 +2,7 @@
 
 import jax
 
-from pallint.worker.jax_private import inner_jaxprs
+from pallint.worker.compat.equations import inner_jaxprs
 from pallint.worker.proofs import prove
 from pallint.worker.proofs.jaxprs import user_locations
 from pallint.worker.protocol import CapturedLaunch

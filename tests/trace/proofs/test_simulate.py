@@ -11,9 +11,9 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 
+from pallint.worker.build.simulate import simulate
 from pallint.worker.proofs import prove
-from pallint.worker.protocol import Surroundings
-from pallint.worker.simulate import simulate
+from pallint.worker.protocol import CallerSlices
 from tests.trace.proofs.launches import capture, rows_of
 from tests.trace.proofs.pairs import ANY, DMA, TRITON, copy, f32, fixed, rows
 
@@ -137,5 +137,5 @@ def test_only_the_part_of_an_output_that_the_caller_keeps_must_be_written(width,
         y_ref[:, :4] = x_ref[:8, :4]
 
     launch = launch_of(on_tpu(kernel, source=pl.BlockSpec()), 0)
-    launch.surroundings = Surroundings({0: ((..., slice(width)),)})
+    launch.caller_slices = CallerSlices({0: ((..., slice(width)),)})
     assert [problem.rule for problem in simulate(launch, 60)] == rules

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...jax_private import is_ref
+from ...compat.equations import is_ref
 from .. import jaxprs, places
 from ..arithmetic import CALLS
 from ..steps import grid_axis

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ...jax_private import inner_jaxprs, is_ref
+from ...compat.equations import inner_jaxprs, is_ref
 from ...protocol import Location
 from .. import jaxprs
 from ..arithmetic import Array, constant

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...jax_private import is_ref
+from ...compat.equations import is_ref
 from .. import places
 from . import access
 from .buffers import Buffer

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...jax_private import inner_jaxprs, is_ref
+from ...compat.equations import inner_jaxprs, is_ref
 from .. import jaxprs
 from ..arithmetic import Array
 from ..blocks import Blocks

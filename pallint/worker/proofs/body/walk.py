@@ -4,7 +4,7 @@ import math
 from itertools import islice
 from typing import NamedTuple
 
-from ...jax_private import is_ref
+from ...compat.equations import is_ref
 from ...protocol import Problem
 from .. import places
 from ..blocks import Blocks
@@ -150,7 +150,7 @@ class Walk:
             self._check_inputs()
         if finished and not state.problems:
             state.problems |= {("swap", each.location): each for each in swapped}
-        if finished and not state.problems and not self.kernel.launch.surroundings.handles_tail:
+        if finished and not state.problems and not self.kernel.launch.caller_slices.handles_tail:
             for problem in islice(dropped_tails(state.inputs, [s.ref for s in outputs]), 1):
                 state.problems["tail", None] = problem
         follows_data = any(

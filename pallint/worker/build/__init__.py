@@ -1,0 +1,1 @@
+"""Lowers, compiles and simulates one launch, as a program of its own."""

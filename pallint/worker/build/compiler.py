@@ -1,0 +1,78 @@
+"""Hands lowered launches to the native compilers, in a process of their own: they can abort."""
+
+import functools
+import os
+import pickle
+import select
+import subprocess
+import sys
+import tempfile
+from typing import IO, NamedTuple
+
+from ..compat.frames import WORKER_FOLDER
+from ..hooks.state import STATE
+from ..protocol import CapturedLaunch, Event
+
+_DEFAULT_SECONDS = 300.0
+_MOST_LOG_BYTES = 4000
+
+
+class Answer(NamedTuple):
+    error: str = ""  # why the compiler rejects the kernel
+    skipped: str = ""  # why it was not compiled
+
+
+class Compiler:
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+
+    @functools.cached_property
+    def _log(self) -> IO[bytes]:
+        return tempfile.TemporaryFile(dir=STATE.request.folder)
+
+    def compile(self, module: bytes, launch: CapturedLaunch) -> Answer:
+        devices = launch.mesh.size if launch.mesh is not None else 1
+        process = self._process = self._process or self._start()
+        assert process.stdin is not None and process.stdout is not None
+        logged = os.fstat(self._log.fileno()).st_size
+        seconds = STATE.request.timeout or _DEFAULT_SECONDS
+        try:
+            pickle.dump((module, launch.backend, launch.chip, devices), process.stdin)
+            process.stdin.flush()
+            if not select.select([process.stdout], [], [], seconds)[0]:
+                self.stop()
+                return Answer(skipped=f"the compiler did not finish in {seconds:g} s")
+            kind, text = pickle.load(process.stdout)
+        except (EOFError, BrokenPipeError):
+            status = process.wait()
+            self.stop()
+            return Answer(f"CompilerAbort: {self._log_since(logged) or f'exit status {status}'}")
+        if kind == "missing":
+            STATE.emit(Event("fatal", text))
+        if kind in ("missing", "skipped"):
+            return Answer(skipped=text)
+        # Some passes raise only "Pass pipeline failed", and log the reason.
+        return Answer(text and f"{text}\n{self._log_since(logged)}".strip())
+
+    def stop(self) -> None:
+        if self._process is not None:
+            with self._process:
+                self._process.kill()
+            self._process = None
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        return subprocess.Popen(
+            [sys.executable, "-P", os.path.join(WORKER_FOLDER, "startup", "compile_server.py")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env={name: value for name, value in os.environ.items() if name != "PALLINT_REQUEST"},
+        )
+
+    def _log_since(self, offset: int) -> str:
+        return (
+            os.pread(self._log.fileno(), _MOST_LOG_BYTES, offset).decode(errors="replace").strip()
+        )
+
+
+COMPILER = Compiler()

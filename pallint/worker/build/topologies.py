@@ -1,0 +1,117 @@
+"""The compiling process. libtpu and the CUDA plugin compile for chips that are only described."""
+
+import functools
+import importlib.util
+import os
+import pickle
+import sys
+from typing import Any
+
+from ..hooks.lifetime import ENVIRONMENT
+
+_LIBTPU_ENVIRONMENT = {
+    "TPU_ACCELERATOR_TYPE": "v5litepod-4",  # only keeps libtpu quiet; it serves every topology
+    "TPU_WORKER_HOSTNAMES": "localhost",
+    "TPU_WORKER_ID": "0",
+    "TPU_LOG_DIR": "disabled",
+    "ALLOW_MULTIPLE_LIBTPU_LOAD": "1",
+}
+_FLAT = ("2x2", "2x4", "4x4", "4x8", "8x8", "8x16", "16x16")
+_CUBIC = ("2x2x1", "2x2x2", "2x2x4", "2x4x4", "4x4x4", "4x4x8", "4x8x8")
+_TPU_TOPOLOGIES = {
+    "v4": ("v4", _CUBIC),
+    "v5e": ("v5e", _FLAT),
+    "v5p": ("v5p", _CUBIC),
+    "v6e": ("v6e", _FLAT),
+    "7x": ("tpu7x", _CUBIC),
+}
+_GPU_DESCRIPTION = """
+platform_name: "CUDA" device_description_str: "{kind}" dnn_version_info {{ major: 9 minor: 7 }}
+gpu_device_info {{
+  cuda_compute_capability {{ major: {major} }} core_count: {cores} fpus_per_core: 128
+  threads_per_block_limit: 1024 threads_per_warp: 32 threads_per_core_limit: 2048
+  shared_memory_per_block: 49152 shared_memory_per_block_optin: {shared_memory}
+  shared_memory_per_core: {per_core}
+  registers_per_core_limit: 65536 registers_per_block_limit: 65536
+  block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535
+  memory_bandwidth: 3352320000000 l2_cache_size: 52428800 clock_rate_ghz: 1.98
+  device_memory_size: 84978434048
+}}
+"""
+
+
+def serve() -> None:
+    """Answer each request on stdin with a kind ("done", "skipped" or "missing") and a text."""
+    os.environ.update({**ENVIRONMENT, **_LIBTPU_ENVIRONMENT})
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    while True:
+        try:
+            request = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
+        pickle.dump(_answer(*request), answers)
+        answers.flush()
+
+
+def _answer(module: bytes, backend: str, chip: dict[str, Any], count: int) -> tuple[str, str]:
+    from ..compat import runtime
+    from ..hooks import failures
+
+    if missing := _missing_package(backend):
+        return "missing", missing
+    try:
+        devices = _tpus(chip["name"], count) if backend == "tpu" else _gpus(chip, backend, count)
+    except Exception as error:
+        reason = failures.text_of(error)
+        return "missing", f"the compiler for {chip['name']} cannot be loaded: {reason}"
+    if len(devices) < count:
+        return "skipped", f"not compiled: no {chip['name']} topology has {count} devices"
+    try:
+        runtime.compile_module(module, devices[:count])
+    except Exception as error:
+        return "done", failures.text_of(error)
+    return "done", ""
+
+
+def _missing_package(backend: str) -> str | None:
+    import jax
+
+    if backend == "tpu":
+        is_there = bool(importlib.util.find_spec("libtpu") or os.environ.get("TPU_LIBRARY_PATH"))
+        what, extra, packages = "libtpu", "compile-tpu", f"'jax[tpu]=={jax.__version__}'"
+    else:
+        is_there = any(importlib.util.find_spec(f"jax_cuda{major}_plugin") for major in (12, 13))
+        what, extra = "JAX's CUDA plugin and ptxas", "compile-gpu"
+        packages = f"jax-cuda12-plugin=={jax.__version__} nvidia-cuda-{{nvcc,runtime}}-cu12"
+    if is_there:
+        return None
+    return (
+        f"--compile needs {what}, which {sys.executable} lacks: "
+        f"install pallint[{extra}], or run `pip install {packages}`"
+    )
+
+
+@functools.cache
+def _tpus(chip: str, count: int) -> list[Any]:
+    from jax.experimental.topologies import get_topology_desc
+
+    generation, shapes = _TPU_TOPOLOGIES[chip]
+    for shape in shapes:
+        devices = get_topology_desc(f"{generation}:{shape}", "tpu").devices
+        if len(devices) >= count:
+            break
+    return list(devices)
+
+
+def _gpus(chip: dict[str, Any], backend: str, count: int) -> list[Any]:
+    from jax.experimental.topologies import get_topology_desc
+
+    from ..hooks.hardware import COMPUTE_CAPABILITIES
+
+    if backend == "mosaic-gpu":
+        importlib.import_module("jax.experimental.mosaic.gpu")  # registers its compiler with XLA
+    major = COMPUTE_CAPABILITIES[chip["name"]].partition(".")[0]
+    text = _GPU_DESCRIPTION.format(**chip, major=major, per_core=chip["shared_memory"] + 1024)
+    topology = get_topology_desc("any", "cuda", target_config=text, topology=f"1x1x{count}")
+    return list(topology.devices)

@@ -1,0 +1,1 @@
+"""All that is private in JAX, or differs between its releases."""

@@ -1,0 +1,28 @@
+"""Tells JAX's frames from others, and where a frame stands. It loads no jax."""
+
+import functools
+import itertools
+import os
+import sys
+from types import CodeType
+
+from ..protocol import Location
+
+WORKER_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+
+
+@functools.cache
+def is_jax_file(filename: str) -> bool:
+    """JAX's machinery. The kernels that ship with it launch as any library's do."""
+    jax = sys.modules.get("jax")
+    if jax is None or not filename.startswith(os.path.join(jax.__path__[0], "")):
+        return False
+    return f"{os.sep}pallas{os.sep}ops{os.sep}" not in filename
+
+
+def location_of(code: CodeType, instruction: int) -> Location:
+    """The expression that is running at a bytecode offset."""
+    positions = itertools.islice(code.co_positions(), max(instruction, 0) // 2, None)
+    row, end_row, column, end_column = next(positions, (None, None, None, None))
+    filename = os.path.abspath(code.co_filename)
+    return Location(filename, row or code.co_firstlineno, end_row, column, end_column)

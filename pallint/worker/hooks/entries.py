@@ -1,0 +1,123 @@
+"""Imports modules and traces calls in them, without running a kernel or making an array."""
+
+import ast
+import functools
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from types import ModuleType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from ..compat import options
+from ..entry_syntax import ARRAY, parse_call
+from ..protocol import Attempt, Event, Job, Location
+from . import capture, failures
+from .frames import is_user_file
+from .state import STATE
+
+_NEEDS_VALUES = (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError,
+                 jax.errors.TracerIntegerConversionError)  # fmt: skip
+
+
+def run_jobs(jobs: Sequence[Job]) -> None:
+    importlib.import_module("jax.experimental.pallas")  # before the first job's clock starts
+    settings, path, package = dict(jax.config.values), list(sys.path), None
+    for index, job in enumerate(jobs):
+        STATE.emit(Event("job", index))
+        if package != (package := (job.import_root, job.module.partition(".")[0])):
+            _start_afresh(job, settings, path)
+        STATE.attempt, STATE.job_backend, STATE.has_stand_in = None, job.backend, False
+        module = _guarded(functools.partial(_import, job), job)
+        for attempt in job.attempts if module else ():
+            if not attempt.derived_for or not all(map(_is_settled, attempt.derived_for)):
+                STATE.emit(Event("attempt", attempt.id))
+                STATE.attempt, STATE.has_stand_in = attempt, False
+                _guarded(functools.partial(_trace, module, attempt))
+
+
+def _is_settled(launch: Location) -> bool:
+    return any(
+        site.filename == launch.filename and launch.row <= site.row <= (launch.end_row or 0)
+        for site in STATE.settled
+    )
+
+
+def _start_afresh(job: Job, settings: dict[str, Any], path: list[str]) -> None:
+    """Unrelated scripts must not see each other's JAX options, or modules of the same name."""
+    for name in ("jax_enable_x64", "jax_default_matmul_precision", "jax_disable_jit"):
+        options.set_option(name, settings[name])
+    sys.path[:] = [job.import_root, *path]
+    for name, module in list(sys.modules.items()):
+        filename = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+        is_foreign = filename and not filename.startswith(os.path.join(job.import_root, ""))
+        is_same_name = name.partition(".")[0] == job.module.partition(".")[0]
+        if filename and is_user_file(filename) and (is_foreign or is_same_name):
+            del sys.modules[name]
+
+
+def _import(job: Job) -> ModuleType:
+    sys.argv = [job.filename or job.module]
+    if job.filename is None or "." in job.module:
+        return importlib.import_module(job.module)
+    # A script's name may be no identifier, or that of a module which is loaded already.
+    name = f"_pallint_{job.module}" if job.module in sys.modules else job.module
+    loader = importlib.machinery.SourceFileLoader(name, job.filename)
+    spec = importlib.util.spec_from_file_location(name, job.filename, loader=loader)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def _guarded(action: Callable[[], Any], importing: Job | None = None) -> Any:
+    try:
+        return action()
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        failure = failures.of_program(error, STATE.has_stand_in)
+        if importing and importing.filename and not failure.trail:
+            failure = replace(failure, trail=(Location(importing.filename, 1),))
+        elif importing and not failure.trail:
+            STATE.emit(Event("fatal", f"cannot import {importing.module}: {failure.text}"))
+        STATE.emit(failure)
+        return None
+    finally:
+        STATE.is_abstract = False
+        capture.check_staged()
+
+
+def _trace(module: ModuleType, attempt: Attempt) -> None:
+    tree = parse_call(attempt.call)
+    code = compile(tree, "<entry>", "eval")
+    names = {"jax": jax, "jnp": jnp, **vars(module), ARRAY: _array}
+
+    def call() -> list[Any]:
+        leaves = jax.tree.leaves(eval(code, names))
+        return [leaf for leaf in leaves if isinstance(leaf, jax.Array)]
+
+    has_arrays = any(isinstance(node, ast.Name) and node.id == ARRAY for node in ast.walk(tree))
+    if has_arrays or attempt.is_guessed:
+        try:
+            STATE.is_abstract = True
+            jax.jit(call).lower()
+            return
+        except _NEEDS_VALUES:
+            if attempt.derived_for:
+                raise
+            STATE.is_abstract, STATE.has_stand_in = False, True  # the arrays hold zeros
+    jax.block_until_ready(call())  # type: ignore[no-untyped-call]
+
+
+def _array(dtype: str, shape: tuple[int, ...]) -> Any:
+    if dtype == "key":
+        return jax.random.split(jax.random.key(0), shape) if shape else jax.random.key(0)
+    # Under `jit` the barrier makes even a scalar a traced value, as an argument would be.
+    return jax.lax.optimization_barrier(jnp.zeros(shape, dtype))  # type: ignore[no-untyped-call]

@@ -1,0 +1,126 @@
+"""Turns an exception into a record: its text, and the user's code that caused it."""
+
+import ast
+import itertools
+import linecache
+import os
+import re
+from collections.abc import Iterator, Sequence
+from types import FrameType
+
+from ..compat.frames import location_of
+from ..protocol import Failure, Location
+from . import frames
+from .state import STATE
+
+_MLIR_LOCATION = re.compile(r'"([^"\n]+)":(\d+):(\d+)(?: to (\d*):(\d+))?')
+_INTERPRETED = "_pallint_interpreted_at"
+# Wrong values do not cause these, so a stand-in result is no excuse for them.
+_NOT_ABOUT_VALUES = (NameError, ImportError, AttributeError, TypeError, SyntaxError, OSError)
+_LONGEST_TEXT = 6000
+_MOST_FRAMES = 12
+
+
+def text_of(error: BaseException) -> str:
+    try:
+        message = str(error)
+    except Exception:
+        message = "<no text>"
+    return f"{type(error).__name__}: {message}"[:_LONGEST_TEXT]
+
+
+def traceback_tail(error: BaseException) -> str:
+    """The functions below the user's code, and the line that raised: some errors have no text."""
+    raised = frames.raised_through(error)
+    foreign = itertools.takewhile(lambda pair: not _is_users(pair[0]), raised[:_MOST_FRAMES])
+    if not (names := [f"in {frame.f_code.co_name}" for frame, _ in foreign]):
+        return ""
+    at = location_of(raised[0][0].f_code, raised[0][1])
+    return "\n".join([*reversed(names), linecache.getline(at.filename, at.row).strip()])
+
+
+def _is_users(frame: FrameType) -> bool:
+    return frames.is_user_file(frame.f_code.co_filename)
+
+
+def mark_as_interpreted(error: BaseException, trail: tuple[Location, ...]) -> None:
+    """The error comes from the interpreter that the user asked for, so the program must see it."""
+    setattr(error, _INTERPRETED, trail)
+
+
+def is_from_running(error: BaseException) -> bool:
+    return hasattr(error, _INTERPRETED) or type(error).__name__ == "JaxRuntimeError"
+
+
+def locations_in_text(text: str) -> tuple[Location, ...]:
+    """The user's places in MLIR's locations, which list the innermost frame first."""
+    found = (
+        Location(os.path.abspath(name), int(row), int(end_row or row), int(column), int(end or 0))
+        for name, row, column, end_row, end in _MLIR_LOCATION.findall(text)
+        if frames.is_user_file(name)
+    )
+    return tuple(dict.fromkeys(found))
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def is_pallas(frame: FrameType) -> bool:
+    name = str(frame.f_globals.get("__name__"))
+    is_wrapper = name == f"{__package__}.origins"
+    return is_wrapper or (name.startswith("jax.") and ("pallas" in name or "mosaic" in name))
+
+
+def own_fault(error: BaseException) -> str | None:
+    """The rule for an error that comes from a change in JAX's private API, if it does."""
+    packages = [
+        str(frame.f_globals.get("__package__")) for frame, _ in frames.raised_through(error)
+    ]
+    return "internal-error" if packages and packages[0].endswith("worker.compat") else None
+
+
+def of_program(error: BaseException, after_stand_in: bool) -> Failure:
+    """An exception that no launch caught."""
+    raised = frames.raised_through(error)
+    trail = frames.user_locations((frame.f_code, at) for frame, at in raised)
+    if isinstance(error, SyntaxError) and error.filename and frames.is_user_file(error.filename):
+        trail = (Location(os.path.abspath(error.filename), error.lineno or 1), *trail)
+    subject = None
+    if any(is_pallas(frame) for frame, _ in raised) or hasattr(error, _INTERPRETED):
+        subject = "pallas"
+    elif not STATE.differentiating.isdisjoint(trail):
+        subject = "gradient"
+    return Failure(
+        "program",
+        text_of(error),
+        (*getattr(error, _INTERPRETED, ()), *trail),
+        subject=subject,
+        traceback=traceback_tail(error),
+        attempt=STATE.attempt.id if STATE.attempt else None,
+        rule=own_fault(error),
+        is_excused=after_stand_in and _may_depend_on_values(error, trail),
+    )
+
+
+def _may_depend_on_values(error: BaseException, trail: Sequence[Location]) -> bool:
+    if isinstance(error, _NOT_ABOUT_VALUES):
+        return False
+    if isinstance(error, AssertionError) or not trail:
+        return True
+    innermost = frames.enclosing_statements(trail[0])[-1:]
+    is_deliberate = any(isinstance(node, ast.Raise) for node in innermost)
+    if isinstance(error, SystemExit):
+        calls = (
+            each for node in innermost for each in ast.walk(node) if isinstance(each, ast.Call)
+        )
+        is_deliberate = all(isinstance(arg, ast.Constant) for call in calls for arg in call.args)
+    around = [node for location in trail for node in frames.enclosing_statements(location)]
+    return not is_deliberate or any(
+        isinstance(node, ast.If | ast.While) and "__name__" not in ast.unparse(node.test)
+        for node in around
+    )

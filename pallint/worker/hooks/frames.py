@@ -1,0 +1,112 @@
+"""Tells the user's code from JAX's and from installed packages, and finds places in it."""
+
+import ast
+import functools
+import os
+import re
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from types import CodeType, FrameType
+from typing import Any
+
+from ..compat.frames import WORKER_FOLDER, is_jax_file, location_of
+from ..protocol import Location
+from .state import STATE
+
+_INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]")
+_EXPECTS_ERROR = re.compile(r"raises|assertRaises", re.IGNORECASE)
+_adopted: set[str] = set()
+
+
+@functools.cache
+def _foreign_folders() -> tuple[str, ...]:
+    folders = [WORKER_FOLDER, sysconfig.get_path("stdlib"), sysconfig.get_path("scripts")]
+    return tuple(os.path.join(folder, "") for folder in folders)
+
+
+@functools.cache
+def is_user_file(filename: str) -> bool:
+    path = os.path.abspath(filename)
+    if path in STATE.request.user_files or path in _adopted:
+        return True
+    if _INSTALLED.search(path) or path.startswith(_foreign_folders()) or is_jax_file(path):
+        return False
+    return os.path.isfile(path)
+
+
+def adopt(filename: str) -> None:
+    """Treat an installed file as the user's: no code of theirs stands above it."""
+    if os.path.isfile(filename):
+        _adopted.add(os.path.abspath(filename))
+        is_user_file.cache_clear()
+
+
+def user_locations(frames: Iterable[tuple[CodeType, int]]) -> tuple[Location, ...]:
+    return tuple(location_of(*frame) for frame in frames if is_user_file(frame[0].co_filename))
+
+
+def stack(frame: FrameType | None = None) -> Iterator[FrameType]:
+    """The running frames from `frame` outwards, by default from the caller's."""
+    return _outwards(frame or sys._getframe(1))
+
+
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def user_stack(frame: FrameType | None = None) -> tuple[Location, ...]:
+    return user_locations((each.f_code, each.f_lasti) for each in stack(frame))
+
+
+def raised_through(error: BaseException) -> list[tuple[FrameType, int]]:
+    """The frames of a traceback with their bytecode offsets, innermost first."""
+    frames, entry = [], error.__traceback__
+    while entry is not None:
+        frames.append((entry.tb_frame, entry.tb_lasti))
+        entry = entry.tb_next
+    return frames[::-1]
+
+
+def definition_of(function: Any) -> Location | None:
+    """The first line of a user's function, seen through partials and decorators."""
+    for _ in range(16):
+        inner = getattr(function, "__wrapped__", None) or getattr(function, "func", None)
+        if inner is None:
+            break
+        function = inner
+    code = getattr(function, "__code__", None)
+    if not isinstance(code, CodeType) or not is_user_file(code.co_filename):
+        return None
+    return Location(os.path.abspath(code.co_filename), code.co_firstlineno)
+
+
+@functools.cache
+def _statements(filename: str) -> list[ast.stmt]:
+    try:
+        with open(filename, "rb") as file:
+            tree = ast.parse(file.read())
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return []
+    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]
+
+
+@functools.cache
+def enclosing_statements(location: Location) -> list[ast.stmt]:
+    """The statements around a place, outermost first."""
+    found = _statements(location.filename)
+    return [node for node in found if node.lineno <= location.row <= (node.end_lineno or 0)]
+
+
+def expects_error(locations: Iterable[Location]) -> bool:
+    """Whether a test runs this code in order to see it fail."""
+    return any(
+        _EXPECTS_ERROR.search(ast.unparse(item.context_expr.func))
+        for location in locations
+        for node in enclosing_statements(location)
+        if isinstance(node, ast.With)
+        for item in node.items
+        if isinstance(item.context_expr, ast.Call)
+    )

@@ -1,0 +1,65 @@
+"""Catches a kernel that is differentiated with no rule of its own, and lets the program go on."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..compat import names, primitives
+from ..compat.frames import is_jax_file, location_of
+from ..protocol import Failure, Location
+from . import capture, failures
+from .frames import is_user_file, stack, user_stack
+from .launchers import stand_in_returned
+from .state import STATE
+
+_NEAR = 8  # frames between a JVP rule and the code that wants it for reverse mode
+_TRANSFORMS = frozenset({"vjp", "_vjp", "jvp", "linearize", "value_and_grad_f", "jacfun"})
+
+
+def install() -> None:
+    primitives.on_launch_primitives(
+        lambda primitive: primitives.wrap_jvp(primitive, lambda rule: _guarded(primitive, rule))
+    )
+
+
+def _guarded(primitive: Any, rule: Callable[..., Any] | None) -> Callable[..., Any]:
+    def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
+        call = capture.call_of(params)
+        nearby = {frame.f_code.co_name for frame in itertools.islice(stack(), _NEAR)}
+        is_reverse = not nearby.isdisjoint(names.LINEARIZERS)
+        trail = _transform_call()
+        STATE.differentiating.update(trail)
+        is_ours = call is not None and STATE.is_watching and not call.expects_error
+        text = "the kernel is differentiated in reverse mode, which Pallas cannot do"
+        try:
+            if rule is None:
+                raise NotImplementedError(f"no differentiation rule for {primitive.name}")
+            if not (is_ours and is_reverse):
+                return rule(primals, tangents, **params)
+        except Exception as error:
+            if not is_ours:
+                raise
+            if not is_reverse:
+                text = f"Pallas cannot differentiate this kernel ({failures.text_of(error)})"
+        assert call is not None
+        attempt = call.attempt.id if call.attempt else None
+        rule_name = "missing-custom-vjp"
+        STATE.emit(Failure("trace", text, trail, call.context(), attempt=attempt, rule=rule_name))
+        stand_in_returned(call)
+        results = primitive.bind(*primals, **params)
+        return results, [primitives.zero_tangent(result) for result in results]
+
+    return jvp
+
+
+def _transform_call() -> tuple[Location, ...]:
+    """The user's line that called `grad` or its like."""
+    has_passed_transform = False
+    for frame in stack():
+        filename = frame.f_code.co_filename
+        if is_jax_file(filename):
+            is_api = frame.f_globals["__name__"].endswith(".api")
+            has_passed_transform |= is_api and frame.f_code.co_name in _TRANSFORMS
+        elif has_passed_transform and is_user_file(filename):
+            return (location_of(frame.f_code, frame.f_lasti),)
+    return user_stack()[:1]

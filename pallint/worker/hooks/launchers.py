@@ -1,0 +1,141 @@
+"""Wraps `pallas_call` and its kin, so that a kernel which fails to trace does not end the run."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import replace as changed
+from types import FrameType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from ..compat import names, options, primitives, tracebacks
+from ..compat.frames import is_jax_file
+from ..entry_syntax import type_of
+from ..protocol import Checked, Event
+from . import backends, failures, locating, origins, patching
+from .caller_slices import caller_slices_of
+from .frames import adopt, definition_of, expects_error, user_stack
+from .state import STATE, Call
+
+_BODY_NAMES = ("kernel", "body")
+_OUTPUT_NAMES = ("out_shape", "out_type")
+
+
+def install() -> None:
+    for module_name, name in names.LAUNCHERS:
+        patching.replace(module_name, name, _watched)
+
+
+def _watched(launcher: Callable[..., Any]) -> Callable[..., Any]:
+    positional = list(inspect.signature(launcher).parameters)
+
+    @functools.wraps(launcher)
+    def launch(*args: Any, **kwargs: Any) -> Any:
+        caller = sys._getframe(1)
+        if not STATE.is_watching or is_jax_file(caller.f_code.co_filename):
+            return launcher(*args, **kwargs)
+        if not user_stack(caller):
+            adopt(caller.f_code.co_filename)
+        if primitives.is_inside_kernel() or not (callers := user_stack(caller)):
+            return launcher(*args, **kwargs)
+        arguments = {**dict(zip(positional, args, strict=False)), **kwargs}
+        shown = backends.from_arguments(launcher, arguments)
+        call = Call(
+            callers[0],
+            callers,
+            backends.chosen(shown, backends.from_imports(caller.f_globals)),
+            parts=origins.parts_of(arguments),
+        )
+        return _Launch(call, arguments, launcher.__name__).built(lambda: launcher(*args, **kwargs))
+
+    return launch
+
+
+def new_call(call: Call, caller: FrameType | None = None) -> Call:
+    """`call` as it is being made now, by the running code."""
+    callers = user_stack(caller)
+    return changed(
+        call,
+        callers=callers,
+        parts=list(call.parts),
+        settings=options.local_options(),
+        expects_error=expects_error(callers),
+        attempt=STATE.attempt,
+    )
+
+
+def stand_in_returned(call: Call) -> None:
+    STATE.has_stand_in = True
+    STATE.stand_ins_run += 1
+    if STATE.attempt is None:
+        STATE.emit(Event("stand-in", call.site))
+
+
+class _Launch:
+    """What a launcher returned: a function of the operands, or a decorator for the kernel."""
+
+    def __init__(self, call: Call, arguments: dict[str, Any], launcher_name: str) -> None:
+        self._call, self._launcher_name = call, launcher_name
+        self._outputs = next((arguments[n] for n in _OUTPUT_NAMES if n in arguments), None)
+        self._body = next((arguments[n] for n in _BODY_NAMES if n in arguments), None)
+        self._function: Any = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__dict__.get("_function"), name)
+
+    def built(self, build: Callable[[], Any]) -> "_Launch":
+        self._call.kernel = definition_of(self._body)
+        self._function = self._guarded(new_call(self._call), build, lambda: None)
+        return self
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        is_decorating = self._body is None and len(args) == 1 and callable(args[0])
+        if is_decorating and self._launcher_name != "core_map":
+            decorated = _Launch(changed(self._call), {"body": args[0]}, self._launcher_name)
+            decorated._outputs = self._outputs
+            return decorated.built(lambda: self._function and self._function(*args, **kwargs))
+        if not STATE.is_watching and self._function is not None:
+            return self._function(*args, **kwargs)
+        call = new_call(self._call)
+        if is_decorating:
+            call.kernel = definition_of(args[0])
+        else:
+            operands = jax.tree.leaves(args)
+            call.operands = tuple(map(type_of, operands))
+            has_one_result = hasattr(self._outputs, "shape")
+            call.caller_slices = caller_slices_of(sys._getframe(1), operands, has_one_result)
+        if self._function is None:
+            return self._stand_in(call)
+        return self._guarded(
+            call, lambda: self._function(*args, **kwargs), lambda: self._stand_in(call)
+        )
+
+    @staticmethod
+    def _guarded(call: Call, action: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        try:
+            with STATE.calling(call), tracebacks.own_source_positions():
+                return action()
+        except Exception as error:
+            if call.expects_error or failures.is_from_running(error):
+                raise
+            call.has_failed = True
+            STATE.emit(locating.failure_of(error, "trace", call))
+            STATE.emit(Checked(call.context(), None))
+        return otherwise()
+
+    def _stand_in(self, call: Call) -> Any:
+        stand_in_returned(call)
+        outputs = tuple(self._outputs) if isinstance(self._outputs, list) else self._outputs
+        if isinstance(outputs, tuple) and outputs and all(type(n) is int for n in outputs):
+            return jnp.zeros(outputs)  # a bare shape, which is itself the mistake
+        return jax.tree.map(_zeros, outputs)
+
+
+def _zeros(declared: Any) -> Any:
+    try:
+        return jnp.zeros([int(size) for size in declared.shape], declared.dtype)
+    except (AttributeError, TypeError, ValueError):
+        return jnp.zeros(())

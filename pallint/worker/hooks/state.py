@@ -1,0 +1,142 @@
+"""What one worker process knows: its request, the launches in progress, where records go."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ..protocol import (
+    Attempt,
+    CallerSlices,
+    Checked,
+    Context,
+    Location,
+    Part,
+    Record,
+    Request,
+    encode,
+)
+
+PALLAS_PACKAGES = ("jax.pallas", "jax.experimental.pallas")
+
+
+class Mismatch(NamedTuple):
+    """The body of an `inline_mgpu` returned something other than it declared."""
+
+    text: str
+    declared: Location | None
+    correction: tuple[str, str] | None = None
+
+
+@dataclass
+class Call:
+    """One call of a launch, from the user's line to its results."""
+
+    site: Location
+    callers: tuple[Location, ...]
+    backend: str | None = None  # if its arguments or its module show one
+    kernel: Location | None = None
+    operands: tuple[str, ...] = ()
+    parts: list[Part] = field(default_factory=list)
+    settings: dict[Any, Any] = field(default_factory=dict)  # JAX's thread-local options
+    expects_error: bool = False  # it stands in a block such as `with pytest.raises(...)`
+    attempt: Attempt | None = None
+    caller_slices: CallerSlices = field(default_factory=CallerSlices)
+    has_failed: bool = False
+    mismatch: Mismatch | None = None
+
+    @property
+    def is_guessed(self) -> bool:
+        return self.attempt is not None and self.attempt.is_guessed
+
+    def inside(self, trail: Iterable[Location]) -> tuple[Location, ...]:
+        """A trail without the frames that led to the launch."""
+        outside = {(each.filename, each.row, each.column) for each in (self.site, *self.callers)}
+        return tuple(at for at in trail if (at.filename, at.row, at.column) not in outside)
+
+    def context(self, backend: str | None = None) -> Context:
+        backend = backend or self.backend or STATE.request.backend
+        return Context(
+            self.site,
+            backend,
+            STATE.request.chips[family_of(backend)]["name"] if backend else None,
+            self.operands,
+            self.kernel,
+            tuple(dict.fromkeys(self.parts)),
+            self.callers,
+            self.attempt.id if self.attempt else None,
+        )
+
+
+def family_of(backend: str) -> str:
+    return "tpu" if backend == "tpu" else "gpu"
+
+
+class _ThreadState(threading.local):
+    call: Call | None = None
+    family: str | None = None  # of the launch that this thread traces or checks
+    is_checking: bool = False  # the thread is pallint's own: the hooks stand aside
+
+
+class State:
+    request: Request
+
+    def __init__(self) -> None:
+        self.thread = _ThreadState()
+        self.is_recording = False
+        self.attempt: Attempt | None = None
+        self.job_backend: str | None = None
+        self.is_abstract = False  # nothing that is lowered now will run
+        self.has_stand_in = False  # some array in the program may be made up
+        self.stand_ins_run = 0
+        self.counts_stand_ins = False
+        self.differentiating: set[Location] = set()  # the lines that want a kernel's derivative
+        self.settled: set[Location] = set()  # the launches that need no further guess
+
+    def emit(self, record: Record) -> None:
+        """Each process appends to a file of its own, so that a crash loses nothing."""
+        is_real = self.attempt is None or not self.attempt.is_guessed
+        if isinstance(record, Checked) and (is_real or record.stage not in (None, "trace")):
+            self.settled.add(record.context.site)
+        path = os.path.join(self.request.folder, f"{os.getpid()}.records")
+        with open(path, "a", encoding="utf-8") as file:
+            file.write(encode(record) + "\n")
+
+    @property
+    def family(self) -> str:
+        """The kind of chip that code which asks for the device is shown."""
+        if chosen := self.thread.family or self.request.family:
+            return chosen
+        if self.job_backend:
+            return family_of(self.job_backend)
+        loaded = {name for name in ("tpu", "triton", "mosaic_gpu") if _is_imported(name)}
+        return "gpu" if loaded and "tpu" not in loaded else "tpu"
+
+    @property
+    def chip(self) -> dict[str, Any]:
+        return self.request.chips[self.family]
+
+    @contextmanager
+    def calling(self, call: Call) -> Iterator[None]:
+        thread = self.thread
+        before = thread.call, thread.family
+        thread.call = call
+        thread.family = family_of(call.backend) if call.backend else thread.family
+        try:
+            yield
+        finally:
+            thread.call, thread.family = before
+
+    @property
+    def is_watching(self) -> bool:
+        return self.is_recording and not self.thread.is_checking
+
+
+def _is_imported(backend_module: str) -> bool:
+    return any(f"{package}.{backend_module}" in sys.modules for package in PALLAS_PACKAGES)
+
+
+STATE = State()
