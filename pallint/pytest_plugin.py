@@ -67,18 +67,13 @@ class _Session:
         import tempfile
         from dataclasses import replace
 
-        from pallint.errors import PallintError
         from pallint.lint.deeper import Depth, trace_options
         from pallint.project.project import Choices, Project
-        from pallint.project.settings import CHIPS, Layer
+        from pallint.project.settings import parse_layer
         from pallint.trace.run.requests import requests_for, save
 
-        chip = options.pallint_chip
-        if chip is not None and chip not in CHIPS:
-            raise PallintError(
-                f"--pallint-chip: expected one of {', '.join(CHIPS)}, found {chip!r}"
-            )
-        layer = Layer(target=options.pallint_target, chip=(chip,) if chip else ())
+        layer = parse_layer({"chip": options.pallint_chip or ()})
+        layer = layer._replace(target=options.pallint_target)
         self._project = Project(Choices(layer), str(config.invocation_params.dir))
         chosen = trace_options(self._project, Depth(compile=options.pallint_compile))
         # The tests run once, so of several chips in the settings they see the first.

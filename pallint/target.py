@@ -7,8 +7,6 @@ from pallint.errors import PallintError
 
 Backend = Literal["tpu", "triton", "mosaic-gpu"]
 BACKENDS: tuple[Backend, ...] = ("tpu", "triton", "mosaic-gpu")
-TPU_CHIPS = ("v4", "v5e", "v5p", "v6e", "7x")
-GPU_CHIPS = ("a100", "h100", "b200")
 
 Version = tuple[int, int, int]
 OLDEST_JAX: Version = (0, 4, 35)
@@ -41,18 +39,3 @@ class Target(NamedTuple):
     backend: Backend | None = None
     chips: tuple[str, ...] = ()
     jax_version: Version = NEWEST_JAX
-
-    def chips_for(self, backend: Backend) -> tuple[str, ...]:
-        """The chosen chips that run `backend`, or its default chip."""
-        family, default = (TPU_CHIPS, "v5e") if backend == "tpu" else (GPU_CHIPS, "h100")
-        return tuple(chip for chip in self.chips if chip in family) or (default,)
-
-    @property
-    def fallback_backend(self) -> Backend | None:
-        """The backend of a `pallas_call` whose source does not show one, if the user chose."""
-        if self.backend or not self.chips:
-            return self.backend
-        if self.chips[0] in TPU_CHIPS:
-            return "tpu"
-        # JAX's default on a GPU was Mosaic GPU for these releases only.
-        return "mosaic-gpu" if (0, 9, 0) <= self.jax_version < (0, 11, 2) else "triton"

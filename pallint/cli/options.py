@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import click
 
+from pallint.catalog.chips import all_chips, chip
 from pallint.catalog.rules import all_rules
 from pallint.cli.streams import say
 from pallint.errors import PallintError
 from pallint.lint.deeper import Depth
 from pallint.project.project import Choices, Project
 from pallint.project.selection import require_known
-from pallint.project.settings import CHIPS, OUTPUT_FORMATS, Layer
+from pallint.project.settings import OUTPUT_FORMATS, Layer
 from pallint.target import BACKENDS, NEWEST_JAX, OLDEST_JAX, format_version, parse_version
 
 Command = Callable[..., Any]
@@ -33,6 +34,17 @@ def complete_rule(_context: click.Context, _option: click.Parameter, start: str)
     done, comma, start = start.rpartition(",")
     words = (word for rule in all_rules() for word in (rule.name, rule.code))
     return [done + comma + word for word in words if word.startswith(start)]
+
+
+def _chip_name(spelling: str) -> str:
+    try:
+        return chip(spelling).name
+    except PallintError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _complete_chip(_context: click.Context, _option: click.Parameter, start: str) -> list[str]:
+    return [each.name for each in all_chips() if each.name.startswith(start.lower())]
 
 
 def _list_option(name: str, help: str, **more: Any) -> click.Option:
@@ -95,7 +107,9 @@ project_options = _group(
     ),
     click.Option(
         ["--chip"],
-        type=click.Choice(CHIPS, case_sensitive=False),
+        type=_chip_name,
+        metavar="NAME",
+        shell_complete=_complete_chip,
         multiple=True,
         help="The chip to check for; may be repeated. Default: v5e or h100.",
     ),

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from pallint.catalog.chips import fallback_backend
 from pallint.model.events import Access, Call, Context
 from pallint.model.launch import IndexMap, Launch
 from pallint.source.syntax import SyntaxTree
@@ -30,7 +31,7 @@ class Model:
     @property
     def default_backends(self) -> frozenset[Backend]:
         """What code that shows no backend may be meant for."""
-        chosen = self.target.fallback_backend
+        chosen = fallback_backend(self.target)
         return frozenset([chosen] if chosen else self.imported_backends or BACKENDS)
 
     def backends_at(self, context: Context) -> frozenset[Backend]:

@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
+from pallint.catalog.chips import chip
 from pallint.errors import PallintError
 from pallint.project.patterns import Patterns
 from pallint.project.selection import closest, did_you_mean, require_known
-from pallint.target import BACKENDS, GPU_CHIPS, TPU_CHIPS, Backend, Version, parse_version
+from pallint.target import BACKENDS, Backend, Version, parse_version
 
 OUTPUT_FORMATS = ("full", "concise", "json", "sarif", "github")
-CHIPS = (*TPU_CHIPS, *GPU_CHIPS)
 
 
 class Layer(NamedTuple):
@@ -74,7 +74,7 @@ def _selectors(value: Any) -> tuple[str, ...]:
 
 
 def _chips(value: Any) -> tuple[str, ...]:
-    return tuple(_one_of(chip, CHIPS) for chip in _texts([value] if type(value) is str else value))
+    return tuple(chip(name).name for name in _texts([value] if type(value) is str else value))
 
 
 Parsers = Mapping[str, Callable[[Any], Any]]

@@ -3,6 +3,7 @@
 import json
 import os
 
+from pallint.catalog.chips import chips_for, fallback_backend
 from pallint.errors import PallintError
 from pallint.lint.baseline import baseline_file
 from pallint.project.project import Project
@@ -23,8 +24,8 @@ def render_settings(project: Project, path: str) -> str:
         "project-root": project.root_of(folder),
         "jax-version": format_version(target.jax_version),
         "jax-version-from": origin,
-        "target": target.fallback_backend,
-        "chip": [*target.chips_for("tpu"), *target.chips_for("mosaic-gpu")],
+        "target": fallback_backend(target),
+        "chip": [each.name for each in chips_for(target, "tpu") + chips_for(target, "triton")],
         "exclude": [line for patterns in project.exclusions_in(folder) for line in patterns.lines],
         "force-exclude": project.forces_exclusion(folder),
         "respect-gitignore": project.respects_gitignore(folder),

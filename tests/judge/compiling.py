@@ -4,21 +4,14 @@ import jax
 from jax.experimental.topologies import get_topology_desc
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from tests.judge.lowering import CAPABILITIES, chip_for, pretend_device
+from tests.judge.lowering import chip_for, pretend_device
 
-TOPOLOGIES = {
-    "v4": "v4:2x2x1",
-    "v5e": "v5e:2x2",
-    "v5p": "v5p:2x2x1",
-    "v6e": "v6e:2x2",
-    "7x": "tpu7x:2x2x1",
-}
 GPU_CONFIG = """
 platform_name: "CUDA"
 device_description_str: "{chip.kind}"
 dnn_version_info {{ major: 9 minor: 7 }}
 gpu_device_info {{
-  cuda_compute_capability {{ major: {capability} }}
+  cuda_compute_capability {{ major: {major} minor: {minor} }}
   core_count: {chip.cores}
   shared_memory_per_block: 49152
   shared_memory_per_block_optin: {chip.shared_memory}
@@ -35,8 +28,10 @@ gpu_device_info {{
 def topology(target, chip_name):
     hardware = chip_for(target, chip_name)
     if target == "tpu":
-        return get_topology_desc(TOPOLOGIES[hardware.name], "tpu")
-    config = GPU_CONFIG.format(chip=hardware, capability=CAPABILITIES[hardware.name])
+        cores = "megacore" if hardware.cores > 1 else "default"
+        return get_topology_desc(f"{hardware.topology}:2x2x1", "tpu", chip_config_name=cores)
+    major, minor = hardware.compute_capability.split(".")
+    config = GPU_CONFIG.format(chip=hardware, major=major, minor=minor)
     return get_topology_desc(hardware.name, "cuda", target_config=config, topology="1x1x1")
 
 

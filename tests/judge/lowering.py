@@ -6,9 +6,8 @@ import inspect
 import jax
 from jax.sharding import AbstractDevice, AbstractMesh, use_abstract_mesh
 
-from pallint.catalog.chips import chip
-
-CAPABILITIES = {"a100": 8, "h100": 9, "b200": 10}
+from pallint.catalog.chips import chips_for
+from pallint.target import Target
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,7 +17,7 @@ class AbstractGpu(AbstractDevice):
 
 
 def chip_for(target, name=None):
-    return chip(name or ("v5e" if target == "tpu" else "h100"))
+    return chips_for(Target(chips=(name,) if name else ()), target)[0]
 
 
 def pretend_device(target, chip_name=None):
@@ -29,7 +28,7 @@ def pretend_device(target, chip_name=None):
     if target == "tpu":
         device = AbstractDevice(**fields)
     else:
-        device = AbstractGpu(**fields, compute_capability=f"{CAPABILITIES[hardware.name]}.0")
+        device = AbstractGpu(**fields, compute_capability=hardware.compute_capability)
     return use_abstract_mesh(AbstractMesh((), (), abstract_device=device))
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from pallint.project.project import Choices, Project
 from pallint.project.selection import narrow
-from pallint.project.settings import CHIPS, Layer, settings_keys
+from pallint.project.settings import Layer, settings_keys
 from pallint.target import Target
 from tests.command_line import BAD, Folder
 
@@ -33,7 +33,7 @@ per-file-ignores = { "tests/**" = ["PAL101"] }
 [[tool.pallint.overrides]]
 paths = ["gpu/"]
 target = "triton"
-chip = ["a100", "h100"]
+chip = ["A100-80GB", "h100"]
 """
 
 
@@ -53,7 +53,7 @@ def test_the_schema_describes_every_key(tmp_path):
     table = tomllib.loads(EVERY_KEY)["tool"]["pallint"]
     jsonschema.validate(table, schema)
     assert set(schema["properties"]) == set(settings_keys("")) == set(table)
-    assert tuple(schema["definitions"]["chip-name"]["enum"]) == CHIPS
+    assert "gb200" in schema["definitions"]["chip-name"]["examples"]
 
 
 def test_the_nearest_pyproject_with_a_table_counts(tmp_path):
@@ -79,7 +79,7 @@ def test_settings_may_have_a_bom_and_crlf(tmp_path):
         ('select = "PAL1"', "`select`: expected a list of strings, found 'PAL1'"),
         ('ignore = ["nope"]', "`ignore`: unknown rule `nope`"),
         ("jax-version = 0.10", "`jax-version`: expected a string in quotes"),
-        ('chip = "v9"', "`chip`: expected one of v4"),
+        ('chip = "v9"', "`chip`: expected one of v2"),
         ("devices = 0", "`devices`: expected a number above 0"),
         ("devices = true", "`devices`: expected a whole number"),
         ("timeout = nan", "`timeout`: expected a number above 0"),

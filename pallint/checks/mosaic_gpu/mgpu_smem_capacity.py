@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pallint.catalog.chips import chip
+from pallint.catalog.chips import chips_for
 from pallint.checks.helpers.blocks import block_bytes
 from pallint.checks.helpers.wording import byte_size, declaration_note, launch_note
 from pallint.checks.report import Report
@@ -24,8 +24,8 @@ def check(model: Model) -> Iterator[Report]:
         }
         if not needs:
             continue
-        name = min(model.target.chips_for("mosaic-gpu"), key=lambda one: chip(one).shared_memory)
-        total, room = sum(needs.values()), chip(name).shared_memory
+        chip = min(chips_for(model.target, "mosaic-gpu"), key=lambda one: one.shared_memory)
+        total, room = sum(needs.values()), chip.shared_memory
         if total > room:
             sites = [
                 declaration_note(buffer)[1] for buffer in sorted(needs, key=lambda one: -needs[one])
@@ -33,7 +33,7 @@ def check(model: Model) -> Iterator[Report]:
             yield Report(
                 sites[0] or launch.site,
                 f"the kernel needs at least {byte_size(total)} of shared memory, "
-                f"and the {name} has {byte_size(room)}",
+                f"and the {chip.name} has {byte_size(room)}",
                 [
                     *(("this takes shared memory too", site) for site in sites[1:]),
                     launch_note(launch),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pallint.catalog.chips import chip
+from pallint.catalog.chips import chips_for
 from pallint.checks.helpers.accumulation import covers_block, kernel_guards
 from pallint.checks.helpers.blocks import block_bytes, selecting_axes, tensor_core_calls
 from pallint.checks.helpers.wording import byte_size, declaration_note, launch_note
@@ -22,12 +22,12 @@ def check(model: Model) -> Iterator[Report]:
         buffers = [one for one in launch.buffers if one.space == "VMEM" and block_bytes(one)]
         if not buffers:
             continue
-        name = min(model.target.chips_for("tpu"), key=lambda one: chip(one).vmem)
-        capacity = chip(name).vmem
+        chip = min(chips_for(model.target, "tpu"), key=lambda one: one.vmem)
+        capacity = chip.vmem
         needs = {one: size for one in buffers if (size := _bytes(launch, one, capacity))}
         limit = launch.compiler_option("vmem_limit_bytes")
         if sum(needs.values()) > capacity:
-            yield _report(launch, needs, f"a {name} has {byte_size(capacity)}", "error")
+            yield _report(launch, needs, f"a {chip.name} has {byte_size(capacity)}", "error")
         elif limit and (stated := int_of(limit.value) or 0) > 0:
             yield from _against_limit(launch, needs, stated, capacity)
 

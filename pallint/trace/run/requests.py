@@ -3,8 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from pallint.catalog.chips import chip
-from pallint.target import TPU_CHIPS
+from pallint.catalog.chips import Family, chip, chips_for, family_of
 from pallint.trace.options import TraceOptions
 from pallint.worker.protocol import Request, encode
 
@@ -12,7 +11,7 @@ from pallint.worker.protocol import Request, encode
 def requests_for(options: TraceOptions, user_files: Iterable[str] = ()) -> list[Request]:
     """Code that asks for the device may choose other kernels on each chip, so each gets a run."""
     chips = list(dict.fromkeys(options.target.chips))
-    families = {_family(name) for name in chips}
+    families = {chip(name).family for name in chips}
     files = tuple(user_files)
     return [_request(options, name, families, files) for name in chips or [None]]  # type: ignore[list-item]
 
@@ -25,23 +24,17 @@ def save(request: Request) -> str:
     return path
 
 
-def _family(name: str) -> str:
-    """Of a chip or a backend."""
-    return "tpu" if name == "tpu" or name in TPU_CHIPS else "gpu"
-
-
 def _request(
-    options: TraceOptions, name: str | None, families: set[str], files: tuple[str, ...]
+    options: TraceOptions, name: str | None, families: set[Family], files: tuple[str, ...]
 ) -> Request:
     target = options.target._replace(chips=(name,) if name else ())
-    chosen = name or target.backend
-    family = _family(chosen) if chosen else None
-    backend = target.backend if target.backend and _family(target.backend) == family else None
-    names = {"tpu": target.chips_for("tpu")[0], "gpu": target.chips_for("triton")[0]}
+    asked = family_of(target.backend) if target.backend else None
+    family = chip(name).family if name else asked
+    shown = chips_for(target, "tpu")[0], chips_for(target, "triton")[0]
     return Request(
         folder="",
-        chips={kind: chip(each)._asdict() for kind, each in names.items()},
-        backend=backend,
+        chips={each.family: each._asdict() for each in shown},
+        backend=target.backend if family == asked else None,
         family=family,
         skipped_families=tuple(families - {family}),
         devices=options.devices,

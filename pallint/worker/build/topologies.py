@@ -16,19 +16,15 @@ _LIBTPU_ENVIRONMENT = {
     "TPU_LOG_DIR": "disabled",
     "ALLOW_MULTIPLE_LIBTPU_LOAD": "1",
 }
-_FLAT = ("2x2", "2x4", "4x4", "4x8", "8x8", "8x16", "16x16")
-_CUBIC = ("2x2x1", "2x2x2", "2x2x4", "2x4x4", "4x4x4", "4x4x8", "4x8x8")
-_TPU_TOPOLOGIES = {
-    "v4": ("v4", _CUBIC),
-    "v5e": ("v5e", _FLAT),
-    "v5p": ("v5p", _CUBIC),
-    "v6e": ("v6e", _FLAT),
-    "7x": ("tpu7x", _CUBIC),
+_SLICES = {
+    2: ("2x2", "2x4", "4x4", "4x8", "8x8", "8x16", "16x16"),
+    3: ("2x2x1", "2x2x2", "2x2x4", "2x4x4", "4x4x4", "4x4x8", "4x8x8"),
 }
 _GPU_DESCRIPTION = """
 platform_name: "CUDA" device_description_str: "{kind}" dnn_version_info {{ major: 9 minor: 7 }}
 gpu_device_info {{
-  cuda_compute_capability {{ major: {major} }} core_count: {cores} fpus_per_core: 128
+  cuda_compute_capability {{ major: {major} minor: {minor} }}
+  core_count: {cores} fpus_per_core: 128
   threads_per_block_limit: 1024 threads_per_warp: 32 threads_per_core_limit: 2048
   shared_memory_per_block: 49152 shared_memory_per_block_optin: {shared_memory}
   shared_memory_per_core: {per_core}
@@ -61,7 +57,10 @@ def _answer(module: bytes, backend: str, chip: dict[str, Any], count: int) -> tu
     if missing := _missing_package(backend):
         return "missing", missing
     try:
-        devices = _tpus(chip["name"], count) if backend == "tpu" else _gpus(chip, backend, count)
+        if backend == "tpu":
+            devices = _tpus(chip["topology"], chip["torus"], chip["cores"], count)
+        else:
+            devices = _gpus(chip, backend, count)
     except Exception as error:
         reason = failures.text_of(error)
         return "missing", f"the compiler for {chip['name']} cannot be loaded: {reason}"
@@ -93,12 +92,12 @@ def _missing_package(backend: str) -> str | None:
 
 
 @functools.cache
-def _tpus(chip: str, count: int) -> list[Any]:
+def _tpus(name: str, torus: int, cores: int, count: int) -> list[Any]:
     from jax.experimental.topologies import get_topology_desc
 
-    generation, shapes = _TPU_TOPOLOGIES[chip]
-    for shape in shapes:
-        devices = get_topology_desc(f"{generation}:{shape}", "tpu").devices
+    config = "megacore" if cores > 1 else "default"
+    for shape in _SLICES[torus]:
+        devices = get_topology_desc(f"{name}:{shape}", "tpu", chip_config_name=config).devices
         if len(devices) >= count:
             break
     return list(devices)
@@ -107,11 +106,10 @@ def _tpus(chip: str, count: int) -> list[Any]:
 def _gpus(chip: dict[str, Any], backend: str, count: int) -> list[Any]:
     from jax.experimental.topologies import get_topology_desc
 
-    from ..hooks.hardware import COMPUTE_CAPABILITIES
-
     if backend == "mosaic-gpu":
         importlib.import_module("jax.experimental.mosaic.gpu")  # registers its compiler with XLA
-    major = COMPUTE_CAPABILITIES[chip["name"]].partition(".")[0]
-    text = _GPU_DESCRIPTION.format(**chip, major=major, per_core=chip["shared_memory"] + 1024)
+    major, minor = chip["compute_capability"].split(".")
+    per_core = chip["shared_memory"] + 1024
+    text = _GPU_DESCRIPTION.format(**chip, major=major, minor=minor, per_core=per_core)
     topology = get_topology_desc("any", "cuda", target_config=text, topology=f"1x1x{count}")
     return list(topology.devices)

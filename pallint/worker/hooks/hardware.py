@@ -14,7 +14,6 @@ from ..compat.frames import WORKER_FOLDER, is_jax_file
 from . import backends
 from .state import STATE, family_of
 
-COMPUTE_CAPABILITIES = {"a100": "8.0", "h100": "9.0", "b200": "10.0"}
 _ACCELERATORS = ("tpu", "gpu", "cuda")
 _CUDA_VERSION = 12090
 
@@ -48,7 +47,7 @@ def _disguise_devices() -> None:
         "device_kind": property(lambda _: STATE.chip["kind"]),
         "num_cores": _only_on("tpu", lambda chip: chip["cores"]),
         "core_count": _only_on("gpu", lambda chip: chip["cores"]),
-        "compute_capability": _only_on("gpu", lambda chip: COMPUTE_CAPABILITIES[chip["name"]]),
+        "compute_capability": _only_on("gpu", lambda chip: chip["compute_capability"]),
         "shared_memory_per_block_optin": _only_on("gpu", lambda chip: chip["shared_memory"]),
     }
     for name, attribute in attributes.items():

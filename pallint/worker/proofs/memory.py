@@ -13,7 +13,6 @@ from .blocks import Blocks
 from .kernel import Kernel, Operand
 from .places import Related
 
-_TPU_SMEM = 2**20
 _STATED = "vmem_limit_bytes"
 _LANES, _SUBLANES = 128, 8
 _RULES = {
@@ -146,7 +145,7 @@ def budgets(kernel: Kernel, operands: list[Blocks]) -> list[Budget]:
     found = [Budget("vmem", "VMEM", within("vmem"), chip["vmem"], chip["name"])]
     if stated := kernel.setting(_STATED):
         found.insert(0, Budget("vmem", "VMEM", within("vmem"), int(stated), _STATED))
-    return [*found, Budget("smem", "SMEM", within("smem"), _TPU_SMEM, chip["name"])]
+    return [*found, Budget("smem", "SMEM", within("smem"), chip["smem"], chip["name"])]
 
 
 def check_memory(kernel: Kernel, operands: list[Blocks]) -> Iterator[Problem]:

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from pallint.catalog.chips import fallback_backend
 from pallint.catalog.history import history, name_change, newest_name, unknown_part
 from pallint.catalog.surface import surface
 from pallint.model.api_scan import Mention
@@ -28,7 +29,7 @@ class Survey(NamedTuple):
     def backend(self) -> Backend | None:
         """The backend of the module's kernels, if it has only one or the user chose."""
         backends = self.api.backends
-        return next(iter(backends)) if len(backends) == 1 else self.target.fallback_backend
+        return next(iter(backends)) if len(backends) == 1 else fallback_backend(self.target)
 
 
 @once_per_tree
