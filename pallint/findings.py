@@ -56,6 +56,7 @@ class Finding(NamedTuple):
     place: Place
     related: tuple[Related, ...] = ()
     fix: Fix | None = None
+    cause: str | None = None  # which of the causes on the rule's page
 
 
 FILE_START = Span(Position(1, 1), Position(1, 1))

@@ -6,7 +6,7 @@ from pathlib import Path
 from pallint.target import in_range
 
 ROOT = Path(__file__).parent.parent
-HEADER = re.compile(r"^# (target|chip|jax|judge|error): (.+)$", re.M)
+HEADER = re.compile(r"^# (target|chip|jax|judge|error|cause): (.+)$", re.M)
 
 
 class Fixture:
@@ -19,6 +19,7 @@ class Fixture:
         self.target = self.header["target"]
         self.chip = self.header.get("chip")
         self.judge = self.header.get("judge", "lower")
+        self.causes = self.header.get("cause", "").split()
 
     def __repr__(self):
         return f"{self.rule}/{self.path.stem}"

@@ -2,11 +2,22 @@
 
 import tomllib
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pallint.catalog import RULES_FOLDER
 from pallint.findings import Evidence, Finding, Fix, Place, Related, Severity
 from pallint.target import Backend
+
+
+class Cause(NamedTuple):
+    """One way to break a rule, with a remedy of its own."""
+
+    name: str
+    summary: str
+    help: str
+    help_on: tuple[tuple[Backend, str], ...]  # for the backends on which the remedy differs
+    backends: tuple[Backend, ...]
+    messages: tuple[str, ...]
 
 
 class Rule(NamedTuple):
@@ -19,8 +30,17 @@ class Rule(NamedTuple):
     jax: str  # the releases that it applies to, such as ">=0.12.1"; empty for all
     evidence: tuple[Evidence, ...]  # the depths that can find it
     fix: Literal["none", "safe", "unsafe", "mixed"]
-    messages: tuple[str, ...]  # regular expressions for the JAX errors that it explains
+    messages: tuple[str, ...]  # regular expressions for the JAX errors of it and of its causes
     page: str
+    help_on: tuple[tuple[Backend, str], ...] = ()
+    causes: tuple[Cause, ...] = ()
+
+    def cause(self, name: str) -> Cause:
+        return {each.name: each for each in self.causes}[name]
+
+    def help_for(self, cause: str | None, backend: str | None) -> str:
+        source = self.cause(cause) if cause else self
+        return next((text for on, text in source.help_on if on == backend), source.help)
 
     def finding(
         self,
@@ -29,12 +49,16 @@ class Rule(NamedTuple):
         *,
         evidence: Evidence = "static",
         severity: Severity | None = None,
+        cause: str | None = None,
+        backend: str | None = None,
         help: str | None = None,
         related: tuple[Related, ...] = (),
         fix: Fix | None = None,
     ) -> Finding:
-        severity, help = severity or self.severity, help or self.help
-        return Finding(self.code, self.name, severity, evidence, message, help, place, related, fix)
+        severity, help = severity or self.severity, help or self.help_for(cause, backend)
+        return Finding(
+            self.code, self.name, severity, evidence, message, help, place, related, fix, cause
+        )
 
 
 @cache
@@ -42,18 +66,33 @@ def rule(name: str) -> Rule:
     """The rule with this name. Only its own page is read."""
     _, front, page = (RULES_FOLDER / f"{name}.md").read_text(encoding="utf-8").split("+++\n", 2)
     data = tomllib.loads(front)
+    backends = tuple(data.get("backends", ()))
+    causes = tuple(_cause(key, table, backends) for key, table in data.get("causes", {}).items())
     return Rule(
         code=data["code"],
         name=name,
         severity=data["severity"],
         summary=data["summary"],
         help=data["help"],
-        backends=tuple(data.get("backends", ())),
+        backends=backends,
         jax=data.get("jax", ""),
         evidence=tuple(data["evidence"]),
         fix=data.get("fix", "none"),
-        messages=tuple(data.get("messages", ())),
+        messages=(*data.get("messages", ()), *(text for each in causes for text in each.messages)),
         page=page.strip(),
+        help_on=tuple(data.get("help_on", {}).items()),
+        causes=causes,
+    )
+
+
+def _cause(name: str, data: dict[str, Any], backends: tuple[Backend, ...]) -> Cause:
+    return Cause(
+        name=name,
+        summary=data["summary"],
+        help=data["help"],
+        help_on=tuple(data.get("help_on", {}).items()),
+        backends=tuple(data.get("backends", backends)),
+        messages=tuple(data.get("messages", ())),
     )
 
 

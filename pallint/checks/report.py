@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pallint.findings import Edit, Fix, Severity
 from pallint.source.site import Site
+from pallint.target import Backend
 
 Note = tuple[str, Site | None]
 
@@ -16,6 +17,8 @@ class Report(NamedTuple):
     fix: Fix | None = None
     help: str | None = None
     severity: Severity | None = None
+    cause: str | None = None  # on the rule's page; with the backend, it picks the help
+    backend: Backend | None = None
 
 
 def safe(message: str, *edits: Edit) -> Fix:

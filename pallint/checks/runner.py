@@ -87,6 +87,8 @@ def _findings(name: str, reports: Iterable[Report]) -> Iterator[Finding]:
             report.site.place,
             report.message,
             severity=report.severity,
+            cause=report.cause,
+            backend=report.backend,
             help=report.help,
             related=tuple(Related(text, site.place) for site, text in reversed(notes.items())),
             fix=report.fix,

@@ -28,11 +28,16 @@ def explain(words: tuple[str, ...], output_format: str) -> None:
     selected = [rule for rule in all_rules() if rule.name in rules_matching(query)]
     rules = selected or _rules_behind(query)
     if output_format == "json":
-        write(sys.stdout, json.dumps([rule._asdict() for rule in rules], indent=2) + "\n")
+        write(sys.stdout, json.dumps([_as_json(rule) for rule in rules], indent=2) + "\n")
     elif len(selected) > 1:
         write(sys.stdout, rule_table(rules))
     else:
         _show(_choice_between(rules) + "\n".join(map(rule_page, rules)))
+
+
+def _as_json(rule: Rule) -> dict[str, object]:
+    causes = [each._asdict() | {"help_on": dict(each.help_on)} for each in rule.causes]
+    return rule._asdict() | {"help_on": dict(rule.help_on), "causes": causes}
 
 
 def _choice_between(rules: list[Rule]) -> str:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from pallint.catalog.rules import Rule
+from pallint.catalog.rules import Cause, Rule
+from pallint.target import Backend
 
 _FIXES = {"safe": "safe", "unsafe": "unsafe", "mixed": "safe or unsafe, by the case"}
 
@@ -16,7 +17,20 @@ def rule_page(rule: Rule) -> str:
         "Fix": _FIXES.get(rule.fix),
     }
     listed = "\n".join(f"- {name}: {value}" for name, value in facts.items() if value)
-    return f"# {rule.name} ({rule.code})\n\n{rule.summary}\n\n{listed}\n\n{rule.page}\n"
+    remedies = _by_backend(rule.help_on) + "".join(_remedy(rule, each) for each in rule.causes)
+    page = rule.page.replace("\n## Bad", f"\n{remedies}\n## Bad", 1) if remedies else rule.page
+    return f"# {rule.name} ({rule.code})\n\n{rule.summary}\n\n{listed}\n\n{page}\n"
+
+
+def _remedy(rule: Rule, cause: Cause) -> str:
+    where = f" ({', '.join(cause.backends)})" if cause.backends != rule.backends else ""
+    return f"- **{cause.name}**{where}: {cause.summary} {cause.help}\n" + _by_backend(
+        cause.help_on, indent="  "
+    )
+
+
+def _by_backend(helps: Sequence[tuple[Backend, str]], indent: str = "") -> str:
+    return "".join(f"{indent}- On {backend}: {text}\n" for backend, text in helps)
 
 
 def rule_table(rules: Sequence[Rule]) -> str:

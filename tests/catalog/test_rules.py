@@ -7,11 +7,14 @@ import pytest
 
 from pallint.catalog.rules import all_rules, rule
 from pallint.checks.runner import static_checks
+from pallint.findings import FILE_START, Place
+from pallint.report.pages import rule_page
 from pallint.target import NEWEST_JAX, Target
 from tests.fixture_files import ROOT, fixtures
 from tests.reading import findings, program
 from tests.refresh import RULE_LIST, rule_list
 
+FIXTURES = fixtures()
 KERNEL_RULES = [rule for rule in all_rules() if not rule.code.startswith("PAL0")]
 STATIC_RULES = [rule for rule in KERNEL_RULES if "static" in rule.evidence]
 # What JAX gets wrong stays wrong after such a fix, so tests/checks/test_founding_rules.py has them.
@@ -59,6 +62,35 @@ def test_a_rule_has_a_bad_fixture_a_near_miss_and_the_fix_that_it_promises(rule)
     }
     has_fixed_form = rule.fix != "none" and rule.name not in FIXES_THAT_CHANGE_NOTHING
     assert kinds == {"bad", "good", *["fixed"] * has_fixed_form}
+
+
+@pytest.mark.parametrize("rule", KERNEL_RULES, ids=by_name)
+def test_each_remedy_has_a_fixture_that_follows_it(rule):
+    """Other tests put those fixtures before JAX and before pallint."""
+    own = [each for each in FIXTURES if each.rule == rule.name]
+    good = [each for each in own if not each.is_bad]
+    assert {name for each in own for name in each.causes} <= set(map(by_name, rule.causes))
+    assert dict(rule.help_on).keys() <= {each.target for each in good}
+    for cause in rule.causes:
+        shown = {each.target for each in good if cause.name in each.causes}
+        special = dict(cause.help_on).keys()
+        assert special <= shown <= set(cause.backends) <= set(rule.backends), cause.name
+        assert shown - special, cause.name
+
+
+def test_the_cause_and_the_backend_pick_the_help():
+    described, place = rule("read-before-init"), Place("kernel.py", FILE_START)
+    assert "pl.when(step == 0)" in described.finding(place, "", backend="tpu").help
+    assert "input_output_aliases" in described.finding(place, "", backend="triton").help
+    assert "input ref" in described.finding(place, "", cause="aliased-block", backend="tpu").help
+
+
+def test_a_page_shows_every_remedy():
+    for described in all_rules():
+        page = rule_page(described)
+        for source in (described, *described.causes):
+            assert all(text in page for _, text in source.help_on)
+        assert all(cause.help in page for cause in described.causes)
 
 
 def test_each_bad_fixture_marks_its_own_rule():

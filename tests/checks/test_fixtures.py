@@ -11,6 +11,8 @@ from tests.reading import fixed_fixture, fixed_path, fixture_findings
 def test_findings_are_on_the_marked_lines(fixture):
     found = fixture_findings(fixture)
     assert {(each.place.span.start.row, each.name) for each in found} == fixture.expected
+    if fixture.causes:
+        assert {each.cause for each in found} <= set(fixture.causes)
     for each in filter(lambda each: each.fix, found):
         assert rule(each.name).fix in ("mixed", each.fix.applicability)
 

@@ -1,4 +1,4 @@
-"""Every fixture that JAX judges by lowering, through the real worker."""
+"""Every fixture that JAX judges by lowering, and every remedy, through the real worker."""
 
 import functools
 import importlib.metadata
@@ -12,7 +12,11 @@ from tests.fixture_files import ROOT, fixtures
 from tests.trace.planting import rows_of
 
 JAX_VERSION = parse_version(importlib.metadata.version("jax"))
-FIXTURES = [each for each in fixtures() if each.judge == "lower" and each.applies_to(JAX_VERSION)]
+FIXTURES = [
+    each
+    for each in fixtures()
+    if each.applies_to(JAX_VERSION) and (each.judge == "lower" or (each.causes and not each.is_bad))
+]
 
 
 @functools.cache

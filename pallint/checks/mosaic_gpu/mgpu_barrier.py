@@ -23,9 +23,8 @@ def check(model: Model) -> Iterator[Report]:
     for call in model.calls("plgpu.Barrier"):
         count = int_of(call.value("num_arrivals"))
         if count is not None and count < 1 and call.context.certain:
-            yield Report(
-                call.site_of("num_arrivals"), f"`num_arrivals` must be at least 1, and is {count}"
-            )
+            message = f"`num_arrivals` must be at least 1, and is {count}"
+            yield Report(call.site_of("num_arrivals"), message, cause="arrival-count")
     for call in model.calls("plgpu.barrier_wait", "plgpu.tcgen05_mma", *_ARRIVALS):
         if item := call.item("barrier"):
             yield from _operand(call, item)
@@ -38,21 +37,23 @@ def check(model: Model) -> Iterator[Report]:
 def _operand(call: Call, item: Item) -> Iterator[Report]:
     ref, site = item.value, item.site or call.site
     if (load := loaded_by(item)) and load.ref.buffer.space == "Barrier":
-        yield Report(
-            site, f"`{site.brief}` loads a value where a barrier is needed", fix=insert_at(site)
-        )
+        message = f"`{site.brief}` loads a value where a barrier is needed"
+        yield Report(site, message, fix=insert_at(site), cause="not-one-barrier")
     if type(ref) is not Ref or ref.buffer.space != "Barrier" or not call.context.certain:
         return
     declaration, notes = declaration_of(ref.buffer), [declaration_note(ref.buffer)]
     if ref.shape:
-        yield Report(site, f"`{site.brief}` is an array of barriers; pick one with `.at[i]`", notes)
+        yield Report(
+            site, f"`{site.brief}` is an array of barriers", notes, cause="not-one-barrier"
+        )
     elif (
         call.name == "plgpu.tcgen05_mma"
         and declaration
         and not declaration.arguments.keywords.keys() - {"num_arrivals", "num_barriers"}
         and declaration.arguments.exact
     ):
-        yield Report(site, "a barrier for `tcgen05_mma` needs `orders_tensor_core=True`", notes)
+        message = "a barrier for `tcgen05_mma` needs `orders_tensor_core=True`"
+        yield Report(site, message, notes, cause="tensor-core")
 
 
 def _arrivals(launch: Launch, barrier: Buffer) -> Iterator[Report]:
@@ -96,11 +97,13 @@ def _count(declaration: Call, wanted: int, calls: list[Call]) -> Report | None:
             arrivals.append(call)
         elif not arrivals:
             message = "no arrival is pending on this barrier, so this wait never returns"
-            return Report(call.site, message, [("the barrier", declaration.site)])
+            notes = [("the barrier", declaration.site)]
+            return Report(call.site, message, notes, cause="wait-without-arrival")
         elif len(arrivals) != wanted:
             message = f"the barrier expects {counted(wanted, 'arrival')} and gets {len(arrivals)}"
             notes = [("an arrival", arrival.site) for arrival in arrivals]
-            return Report(declaration.site, message, [*notes, ("the wait", call.site)])
+            notes.append(("the wait", call.site))
+            return Report(declaration.site, message, notes, cause="arrival-count")
         else:
             arrivals.clear()
     return None

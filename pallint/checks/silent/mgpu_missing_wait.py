@@ -47,7 +47,7 @@ def _early_reads(launch: Launch, calls: list[Call]) -> Iterator[Report]:
                 else None
             )
             notes = [("the copy starts here", copy.site)]
-            yield Report(early.site, unawaited_read(early), notes, fix)
+            yield Report(early.site, unawaited_read(early), notes, fix, cause="read-in-flight")
 
 
 def _is_for_another(wait: Call, copy: Call) -> bool:
@@ -73,11 +73,12 @@ def _early_end(launch: Launch, calls: list[Call]) -> Iterator[Report]:
         message = f"this wait leaves {counted(counts[later[-1]] or 0, 'copy', 'copies')} in flight"
         notes = [("the last copy", last.site), launch_note(launch)]
         fix = _insert(site, "wait_smem_to_gmem", "0", line_after)
-        yield Report(site, f"{message}, and then the kernel may end and free its SMEM", notes, fix)
+        message += ", and then the kernel may end and free its SMEM"
+        yield Report(site, message, notes, fix, cause="exit-in-flight")
     else:
         message = "the kernel may end, and free its SMEM, while this copy is in flight"
         fix = _insert(last.site, "wait_smem_to_gmem", "0", line_after)
-        yield Report(last.site, message, [launch_note(launch)], fix)
+        yield Report(last.site, message, [launch_note(launch)], fix, cause="exit-in-flight")
 
 
 def _may_repeat(call: Call) -> bool:

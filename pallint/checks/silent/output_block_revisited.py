@@ -12,6 +12,7 @@ from pallint.checks.helpers.accumulation import (
 from pallint.checks.helpers.blocks import has_steps, ignored_axes, inner_axes, selecting_axes
 from pallint.checks.helpers.wording import setting_note
 from pallint.checks.report import Note, Report
+from pallint.findings import Severity
 from pallint.model.events import Access, Call
 from pallint.model.launch import Buffer, Launch
 from pallint.model.model import Model
@@ -64,13 +65,13 @@ def _race(launch: Launch, output: Buffer) -> Iterator[Report]:
     sums, along = _sums(launch, output, shared)
     sums = [one for one in sums if _on_every_step(launch, one)]
     if sums and along:
-        store, axis, what = sums[0], along[0], "the sum"
+        store, axis, what, cause = sums[0], along[0], "the sum", "racing-sum"
     elif overwrite := _overwrite(launch, output, shared):
-        (store, axis), what = overwrite, "the store"
+        (store, axis), what, cause = overwrite, "the store", None
     else:
         return
     problem = f"the steps of grid axis {axis} run in parallel on Triton, and race on this block"
-    yield _report(launch, _map_site(output, store), problem, (what, store.site))
+    yield _report(launch, _map_site(output, store), problem, (what, store.site), cause)
 
 
 def _may_lock(launch: Launch) -> bool:
@@ -107,11 +108,13 @@ def _lost_block(launch: Launch, output: Buffer) -> Iterator[Report]:
         later = inner_axes(launch, output, axis)
         if _parallel_mark(launch, axis):
             problem = f'grid axis {axis} is "parallel", but all its steps add to this one block'
+            cause = "parallel-axis"
         elif later:
             problem = f"the sum runs along grid axis {axis}, but axis {later[0]} evicts the block"
+            cause = "evicted"
         else:
             continue
-        yield _report(launch, _map_site(output, sums[0]), problem, ("the sum", sums[0].site))
+        yield _report(launch, _map_site(output, sums[0]), problem, ("the sum", sums[0].site), cause)
         return
 
 
@@ -123,7 +126,7 @@ def _split_sum(launch: Launch, scratch: Buffer) -> Iterator[Report]:
     is_reset = any(one.writes and not accumulates(one) for one in scratch.accesses)
     if is_reset and along and (mark := _parallel_mark(launch, along[0])) and mark.site:
         problem = f'grid axis {along[0]} is "parallel", but `{scratch.name}` sums along it'
-        yield _report(launch, mark.site, problem, ("the sum", sums[0].site))
+        yield _report(launch, mark.site, problem, ("the sum", sums[0].site), "parallel-axis")
 
 
 def _parallel_mark(launch: Launch, axis: int) -> Item | None:
@@ -138,11 +141,12 @@ def _map_site(output: Buffer, store: Access) -> Site:
     return output.spec.site_of("index_map") if output.spec else store.site
 
 
-def _report(launch: Launch, site: Site, problem: str, store: Note) -> Report:
+def _report(launch: Launch, site: Site, problem: str, store: Note, cause: str | None) -> Report:
     semantics = launch.compiler_option("dimension_semantics")
     notes = [
         store,
         setting_note(launch, "grid", "the grid"),
         ("the axes' semantics", semantics.site if semantics else None),
     ]
-    return Report(site, problem, notes, severity=None if sizes(launch.grid) else "warning")
+    severity: Severity | None = None if sizes(launch.grid) else "warning"
+    return Report(site, problem, notes, severity=severity, cause=cause, backend=launch.backend)

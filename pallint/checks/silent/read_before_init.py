@@ -38,7 +38,10 @@ def check(model: Model) -> Iterator[Report]:
                 for store in skipped
                 if store.writes
             ]
-            yield Report(first.site, message, [*notes, *ref_notes(first.ref, first.context)])
+            related = [*notes, *ref_notes(first.ref, first.context)]
+            is_aliased = buffer.role == "output" and may_be_aliased(launch)
+            cause = "aliased-block" if is_aliased and launch.on_tensor_core else None
+            yield Report(first.site, message, related, cause=cause, backend=launch.backend)
 
 
 def _first_use(launch: Launch, buffer: Buffer) -> tuple[Access | None, list[Access]]:

@@ -23,6 +23,7 @@ from pallint.model.model import Model
 from pallint.model.values import Const, Record, Ref, int_of, same
 from pallint.source.walk import walk
 
+_NOT_STARTED = "this describes a copy, but nothing starts it"
 _NEVER_AWAITED = {
     "sem": "this copy is never awaited",
     "send_sem": "nothing waits until this copy is sent; `wait_send` or `wait` does",
@@ -34,10 +35,10 @@ def check(model: Model) -> Iterator[Report]:
     for use in model.calls("op.discard"):
         value = use.value(0)
         if type(value) is Record and ".make_" in value.call.name and value.call.site == use.site:
-            yield Report(use.site, "this describes a copy, but nothing starts it")
+            yield Report(use.site, _NOT_STARTED, cause="never-started")
     for copy in model.calls("pltpu.make_async_copy"):
         if _fills_nothing(copy) and variable_uses(copy.site) == []:
-            yield Report(copy.site, "this describes a copy, but nothing starts it")
+            yield Report(copy.site, _NOT_STARTED, cause="never-started")
     for launch in model.launches:
         if not (launch.complete and launch.on_tensor_core):
             continue
@@ -66,7 +67,8 @@ def _copies(launch: Launch, ledger: Ledger) -> Iterator[Report]:
         is_local = all(step.side == "sem" for step in ledger.steps)
         if is_local and waits[0].context.certain and not waits[0].context.traced_guards():
             message = "this waits for a copy that is never started, so it never returns"
-            yield _uncalled(waits[0], "start") or Report(waits[0].site, message)
+            report = _uncalled(waits[0], "start") or Report(waits[0].site, message)
+            yield report._replace(cause="never-started")
         return
     for start in starts:
         is_local = start.side == "sem"  # else the destination is another device's
@@ -75,14 +77,15 @@ def _copies(launch: Launch, ledger: Ledger) -> Iterator[Report]:
         started = [("the copy starts here", start.call.site)]
         if not waits:
             notes = [("its destination is read here", early.site if early else None)]
-            yield _uncalled(start.call, "wait") or Report(
+            report = _uncalled(start.call, "wait") or Report(
                 start.call.site, _NEVER_AWAITED[start.side], [*notes, launch_note(launch)]
             )
+            yield report._replace(cause="never-awaited")
         elif early:
-            yield Report(early.site, unawaited_read(early), started)
+            yield Report(early.site, unawaited_read(early), started, cause="used-in-flight")
         elif is_local and (store := store_before_wait(launch, start.call, source, waits)):
             message = f"`{store.site.brief}` is overwritten before the copy from it is awaited"
-            yield Report(store.site, message, started)
+            yield Report(store.site, message, started, cause="used-in-flight")
     if waits and ledger.is_one_semaphore and _count_alike(ledger.steps):
         yield from _balance(ledger.steps)
 
@@ -129,13 +132,12 @@ def _balance(steps: list[Step]) -> Iterator[Report]:
         else:
             message = "no copy is under way on this semaphore, so this wait never returns"
             notes = [("the semaphore is also used here", one.call.site) for one in steps[:at]]
-            yield Report(step.call.site, message, notes)
+            yield Report(step.call.site, message, notes, cause="extra-wait")
             return
     if running:
         notes = [("a wait", step.call.site) for step in steps if step.waits]
-        yield Report(
-            running[-1].site, "more copies start than are awaited on this semaphore", notes
-        )
+        message = "more copies start than are awaited on this semaphore"
+        yield Report(running[-1].site, message, notes, cause="never-awaited")
 
 
 def _counts(launch: Launch, semaphore: Buffer) -> Iterator[Report]:
@@ -164,10 +166,10 @@ def _sum(changes: list[tuple[Call, int]]) -> Iterator[Report]:
     for call, change in changes:
         if count + change < 0:
             message = f"this waits for {-change}, but the semaphore only reaches {count}"
-            yield Report(call.site, f"{message}, so it never returns", notes)
+            yield Report(call.site, f"{message}, so it never returns", notes, cause="extra-wait")
             return
         count += change
     if count:
         signalled = sum(change for _, change in changes if change > 0)
         message = f"the semaphore is signalled by {signalled} but awaited by {signalled - count}"
-        yield Report(changes[0][0].site, message, notes)
+        yield Report(changes[0][0].site, message, notes, cause="leftover-signal")

@@ -97,7 +97,9 @@ class Collector:
             self._found[key] = known._replace(related=self._tidy(notes, known.place, context))
             return
         evidence = cast(Evidence, problem.evidence)
-        finding = rule(problem.rule).finding(place, problem.message, evidence=evidence)
+        finding = rule(problem.rule).finding(
+            place, problem.message, evidence=evidence, cause=problem.cause, backend=context.backend
+        )
         if not problem.is_certain:
             finding = finding._replace(severity="warning")
         self._add(finding._replace(related=self._tidy(related, place, context)), context)
@@ -133,6 +135,7 @@ class Collector:
             place,
             wording.in_launch(failure, known, context),
             evidence="compiled" if failure.stage == "compile" else "traced",
+            backend=context.backend,
             related=self._tidy(related, place, context),
             fix=correction(failure, self._files),
         )
