@@ -9,7 +9,7 @@ from tests.fixture_files import ROOT
 
 # A module may import from its own layer and from those before it.
 LAYERS = [
-    *("errors", "phrases", "target", "findings", "catalog"),
+    *("errors", "cores", "phrases", "target", "findings", "catalog"),
     *("worker", "source", "model", "checks", "project", "trace"),
     *("lint", "fix", "report", "inspect", "api", "pytest_plugin", "server", "cli", "__main__"),
 ]

@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from pallint.cli.options import project_options
+from pallint.cli.options import VARIANTS_HELP, project_options
 from pallint.cli.streams import progress_line, say, wants_color, write, write_file
 from pallint.errors import PallintError
 from pallint.inspect.page import render_page
@@ -42,6 +42,7 @@ _FILE_WIDTH = 160
 @click.option("--color", type=click.Choice(["auto", "always", "never"]), default="auto")
 @click.option("--timeout", type=click.FloatRange(0, 1e6, min_open=True), metavar="SECONDS")
 @click.option("--devices", type=click.IntRange(min=1), metavar="N")
+@click.option("--variants", type=click.IntRange(min=1), metavar="N", help=VARIANTS_HELP)
 @project_options
 def inspect(
     program: tuple[str, ...],
@@ -52,6 +53,7 @@ def inspect(
     color: str,
     timeout: float | None,
     devices: int | None,
+    variants: int | None,
     project: Project,
 ) -> None:
     """Show each launch of a script or an entry: its grid, blocks and memory."""
@@ -62,7 +64,8 @@ def inspect(
     destination = html if html not in (None, _STANDARD_OUTPUT) else output_file
     if destination and program and os.path.realpath(destination) == os.path.realpath(program[0]):
         raise PallintError(f"{destination} is the script; name another file for the output")
-    result = _trace(project, program, Depth(entries=entries, timeout=timeout, devices=devices))
+    depth = Depth(entries=entries, timeout=timeout, devices=devices, variants=variants)
+    result = _trace(project, program, depth)
     if html:
         text = render_page(result.launches)
     elif output_format == "json":

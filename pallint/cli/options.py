@@ -15,8 +15,10 @@ from pallint.project.project import Choices, Project
 from pallint.project.selection import require_known
 from pallint.project.settings import OUTPUT_FORMATS, Layer
 from pallint.target import BACKENDS, NEWEST_JAX, OLDEST_JAX, format_version, parse_version
+from pallint.trace.options import DEFAULT_VARIANTS
 
 Command = Callable[..., Any]
+VARIANTS_HELP = f"How many variants of each sweep to check. Default: {DEFAULT_VARIANTS}."
 
 
 class Output(NamedTuple):
@@ -175,6 +177,7 @@ trace_options = _group(
         metavar="ENTRY",
         help="Trace this call, such as 'pkg.mod:fn(f32[256,128])'; may be repeated.",
     ),
+    click.Option(["--variants"], type=click.IntRange(min=1), metavar="N", help=VARIANTS_HELP),
     *_DEPTH_OPTIONS,
 )
 

@@ -10,7 +10,7 @@ from pallint.lint.reading import Reading, read_inputs
 from pallint.lint.sifting import sift, static_findings
 from pallint.project.discovery import Input
 from pallint.project.project import Project
-from pallint.trace.options import Progress, TraceOptions
+from pallint.trace.options import DEFAULT_VARIANTS, Progress, TraceOptions
 
 
 class Depth(NamedTuple):
@@ -22,6 +22,7 @@ class Depth(NamedTuple):
     simulate: bool = False
     timeout: float | None = None
     devices: int | None = None
+    variants: int | None = None
 
     @property
     def runs_code(self) -> bool:
@@ -39,6 +40,7 @@ def trace_options(project: Project, depth: Depth, filename: str | None = None) -
         python=project.choices.python,
         timeout=depth.timeout or settings.timeout,
         devices=depth.devices or settings.devices or 4,
+        variants=depth.variants or settings.variants or DEFAULT_VARIANTS,
         compile=depth.compile,
         simulate=depth.simulate,
     )

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import IO, NamedTuple, NoReturn
 
+from pallint.cores import usable_cores
 from pallint.lint.jobs import FileResult, Job, failure, load_checks, run_job
 from pallint.source.limits import MAX_CPU_SECONDS
 
@@ -80,7 +81,7 @@ def run_jobs(jobs: Sequence[Job]) -> list[FileResult]:
 
     Neighbouring files import the same modules, so each worker starts on a stretch of its own.
     """
-    count, results = min(len(jobs), _usable_cores()), {}
+    count, results = min(len(jobs), usable_cores()), {}
     workers = [Worker() for _ in range(count)]
     queues = [
         deque(jobs[len(jobs) * n // count : len(jobs) * (n + 1) // count]) for n in range(count)
@@ -109,12 +110,6 @@ def run_jobs(jobs: Sequence[Job]) -> list[FileResult]:
         for worker in workers:
             worker.stop()
     return [results[job.filename] for job in jobs]
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def _death(job: Job, status: int) -> FileResult:

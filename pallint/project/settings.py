@@ -37,6 +37,7 @@ class Settings(NamedTuple):
     entries: tuple[str, ...] = ()
     timeout: float | None = None
     devices: int | None = None
+    variants: int | None = None
 
 
 def _of_type(kind: type | tuple[type, ...], wanted: str) -> Callable[[Any], Any]:
@@ -131,6 +132,7 @@ def settings_keys(folder: str) -> Parsers:
         "entries": _texts,
         "timeout": lambda value: _positive(_of_type((int, float), "a number")(value)),
         "devices": lambda value: _positive(_of_type(int, "a whole number")(value)),
+        "variants": lambda value: _positive(_of_type(int, "a whole number")(value)),
         "overrides": lambda value: tuple(map(override, _of_type(list, "a list of tables")(value))),
         "per-file-ignores": lambda value: tuple(
             (patterns([pattern]), Layer(ignore=_selectors(selectors)))

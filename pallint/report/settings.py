@@ -34,6 +34,7 @@ def render_settings(project: Project, path: str) -> str:
         "entries": settings.entries,
         "timeout": settings.timeout,
         "devices": settings.devices,
+        "variants": settings.variants,
         "rules-on": len(rules_matching("ALL") - disabled),
         "rules-off": sorted(disabled),
     }

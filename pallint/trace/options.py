@@ -7,6 +7,7 @@ from pallint.findings import Finding
 from pallint.target import Target
 
 Progress = Callable[[str], None] | None
+DEFAULT_VARIANTS = 200
 
 
 class TraceOptions(NamedTuple):
@@ -18,6 +19,7 @@ class TraceOptions(NamedTuple):
     compile: bool = False
     simulate: bool = False
     inspect: bool = False
+    variants: int = DEFAULT_VARIANTS  # the budget of each sweep
 
 
 class TraceResult(NamedTuple):

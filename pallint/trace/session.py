@@ -16,6 +16,7 @@ from pallint.trace.run.executable import find_python
 from pallint.trace.run.process import run_workers
 from pallint.trace.run.records import RecordReader
 from pallint.trace.run.requests import requests_for
+from pallint.trace.sweep.rounds import Sweeper
 from pallint.worker.protocol import Record
 
 
@@ -57,8 +58,11 @@ def trace_files(
     jobs = plan.jobs(filenames, entries)
     records: list[Record] = []
     user_files = [*filenames, *filter(None, (job.filename for job in jobs))]
+    sweeper = Sweeper(plan, outlines, options, progress)
     for request in requests_for(options, user_files):
-        records += run_workers(replace(request, jobs=jobs), python, progress)
+        records += (swept := sweeper.run(replace(request, jobs=jobs), python))
+        if (left := plan.left_after(swept, jobs)) or not jobs:
+            records += run_workers(replace(request, jobs=left), python, progress)
     records = [record for record in records if not plan.is_beside_the_point(record)]
     result = result_of(Records(records, plan.trials), outlines, options, filenames)
     refused = [
@@ -66,4 +70,4 @@ def trace_files(
         for entry in plan.bad_entries
         if entry.place
     ]
-    return result._replace(findings=result.findings + refused)
+    return sweeper.told_in(result._replace(findings=result.findings + refused))

@@ -33,6 +33,10 @@ def main() -> None:
     status = 0
     if STATE.request.argv:
         status = _run_program(STATE.request.argv)
+    elif STATE.request.takes_orders:
+        from .hooks.orders import serve
+
+        serve(STATE.request.jobs)
     else:
         from .hooks.entries import run_jobs
 

@@ -1,8 +1,15 @@
-"""The call in an entry: Python, in which `f32[256,128]` stands for an array."""
+"""The call in an entry: Python, in which `f32[256,128]` stands for an array.
+
+A sweep is a call that ends in the clauses of a comprehension.
+"""
 
 import ast
+import copy
+import functools
+import keyword
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 ARRAY = "__pallint_array__"
 _KINDS = {"f": "float", "bf": "bfloat", "i": "int", "s": "int", "u": "uint", "c": "complex"}
@@ -11,7 +18,9 @@ _DTYPE = re.compile(
     r"bool|key|(?:f|float)(?:16|32|64)|(?:bf|bfloat)16|(?:[isu]|u?int)(?:2|4|8|16|32|64)"
     r"|(?:c|complex)(?:64|128)|(?:f|float)[48]_?e\dm\d\w*"
 )
-_SCALAR = re.compile(rf"\b({_DTYPE.pattern})\s*\[\s*\]")
+_STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+_SCALAR = re.compile(rf"{_STRING}|\b(?!(?:{'|'.join(keyword.kwlist)})\b)(\w+)\s*\[\s*\]")
+_TOKEN = re.compile(rf"{_STRING}|\w+|[][(){{}}]")
 
 
 def dtype_named(name: str) -> str | None:
@@ -33,6 +42,13 @@ def type_of(value: Any) -> str:
     return f"{short_dtype(str(value.dtype))}[{','.join(map(str, value.shape))}]"
 
 
+class ArrayType(NamedTuple):
+    """What `f32[8,128]` is in the clauses of a sweep."""
+
+    dtype: str
+    shape: tuple[int, ...]
+
+
 class _Arrays(ast.NodeTransformer):
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         dtype = dtype_named(node.value.id) if isinstance(node.value, ast.Name) else None
@@ -44,7 +60,32 @@ class _Arrays(ast.NodeTransformer):
         return ast.Call(ast.Name(ARRAY, ast.Load()), [ast.Constant(dtype), shape], [])
 
 
-def parse_call(text: str) -> ast.Expression:
-    """Raises SyntaxError."""
-    tree = ast.parse(_SCALAR.sub(r"\1[()]", text.strip()), mode="eval")
-    return ast.fix_missing_locations(ast.Expression(_Arrays().visit(tree.body)))
+def parse(text: str) -> ast.expr:
+    """A call, or for a sweep a generator expression. Raises SyntaxError."""
+    python = _SCALAR.sub(lambda match: f"{match[1]}[()]" if match[1] else match[0], text.strip())
+    call, clauses = split_clauses(python)
+    return ast.parse(f"({call} {clauses}\n)" if clauses else call, mode="eval").body
+
+
+def split_clauses(text: str) -> tuple[str, str]:
+    """What stands before the first `for` outside brackets, and the rest."""
+    depth = 0
+    for token in _TOKEN.finditer(text):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if token[0] == "for" and not depth:
+            return text[: token.start()].rstrip(), text[token.start() :]
+    return text, ""
+
+
+def with_arrays(node: ast.expr) -> ast.Expression:
+    """Ready to compile: each array has become a call of `ARRAY`."""
+    return ast.fix_missing_locations(ast.Expression(_Arrays().visit(copy.deepcopy(node))))
+
+
+def evaluator(node: ast.expr) -> Callable[[dict[str, Any]], Any]:
+    """A function from the global names to the expression's value."""
+    return functools.partial(eval, compile(with_arrays(node), "<entry>", "eval"))
+
+
+def names_in(node: ast.AST) -> list[str]:
+    return list(dict.fromkeys(each.id for each in ast.walk(node) if isinstance(each, ast.Name)))

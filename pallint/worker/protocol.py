@@ -1,10 +1,12 @@
 """What the parts of the worker hand to one another, and in the end to pallint."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, field, is_dataclass
 from typing import Any, Literal
 
 Stage = Literal["trace", "lower", "compile", "simulate", "program"]
+Point = tuple[int, ...]  # a variant of a sweep: its place along each `for` clause
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,16 @@ class Attempt:
     derived_for: tuple[Location, ...] = ()  # if the user did not write it: the launches it is for
     is_guessed: bool = False  # some of its arguments are made up
 
+    def is_needed(self, settled: Collection[Location]) -> bool:
+        """A derived call is not, once each of its launches has been reached."""
+        return not self.derived_for or not all(
+            any(
+                site.filename == launch.filename and launch.row <= site.row <= (launch.end_row or 0)
+                for site in settled
+            )
+            for launch in self.derived_for
+        )
+
 
 @dataclass(frozen=True)
 class Job:
@@ -137,6 +149,44 @@ class Job:
     import_root: str
     attempts: tuple[Attempt, ...] = ()
     backend: str | None = None  # what the file's text shows
+
+
+@dataclass(frozen=True)
+class Variant:
+    point: Point
+    call: str  # a plain one, with the values in place of the variables
+    values: tuple[tuple[str, str], ...]  # each variable, and its value as Python
+
+
+@dataclass(frozen=True)
+class Tried:
+    """How a variant has fared."""
+
+    point: Point
+    is_refused: bool = False
+    mistakes: tuple[int, ...] = ()  # a number stands for the same mistake in every variant
+    blocks: tuple[int, ...] = ()  # the sizes in the blocks and the scratch of its launches
+    extents: tuple[int, ...] = ()  # the sizes in their operands
+
+
+@dataclass(frozen=True)
+class Order:
+    """A line of standard input, for a worker that serves sweeps: trace this attempt.
+
+    With a `history`, the attempt is a sweep, and the worker answers with its next `Round`.
+    """
+
+    job: int
+    attempt: Attempt
+    history: tuple[Tried, ...] | None = None
+    budget: int = 0
+
+
+@dataclass(frozen=True)
+class Round:
+    variants: tuple[Variant, ...] = ()
+    size: int | None = None  # of the whole sweep, unless it is too large to count
+    problem: str | None = None  # with its clauses; continues "the entry ..."
 
 
 @dataclass(frozen=True)
@@ -157,6 +207,7 @@ class Request:
     skipped_steps: tuple[str, ...] = ()  # the keys of the steps that killed an earlier worker
     argv: tuple[str, ...] = ()
     jobs: tuple[Job, ...] = ()
+    takes_orders: bool = False  # the jobs only name the modules that the orders refer to
 
 
 @dataclass(frozen=True)
@@ -205,6 +256,7 @@ class Failure:
     is_excused: bool = False  # a stand-in result may be the cause
     rule: str | None = None  # if the worker can tell; `text` is then its own wording
     correction: tuple[str, str] | None = None  # an argument of the call at fault, and its value
+    is_deliberate: bool = False  # the user's code raised it itself, with `raise` or `assert`
 
 
 @dataclass(frozen=True)
@@ -235,13 +287,13 @@ class Step:
 class Event:
     """`value` is, by `kind`: JAX's version, an index into the jobs, the id of an attempt, where
     a stand-in was returned, what this JAX lacks, why the worker cannot go on, and the program's
-    exit status."""
+    exit status. "served" ends the records of an order."""
 
-    kind: Literal["jax", "job", "attempt", "stand-in", "unhooked", "fatal", "done"]
+    kind: Literal["jax", "job", "attempt", "served", "stand-in", "unhooked", "fatal", "done"]
     value: Any = None
 
 
-Record = Failure | Found | Checked | Step | Event
+Record = Failure | Found | Checked | Step | Event | Round
 
 
 def encode(value: object) -> str:

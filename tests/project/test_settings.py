@@ -28,6 +28,7 @@ baseline = "old.json"
 entries = ["k:f(f32[8])"]
 timeout = 1.5
 devices = 2
+variants = 50
 per-file-ignores = { "tests/**" = ["PAL101"] }
 
 [[tool.pallint.overrides]]

@@ -9,13 +9,14 @@ from typing import NamedTuple
 from pallint.errors import PallintError
 from pallint.findings import Place
 from pallint.trace.files import File, Function
-from pallint.worker.entry_syntax import parse_call
+from pallint.worker.entry_syntax import evaluator, parse, split_clauses
 
 _ENTRY = re.compile(
     r"\s*(?P<module>[^()]+?)\s*:\s*(?P<function>[\w.]+)\s*(?P<arguments>\(.*)?", re.S
 )
 _COMMENT = re.compile(r"\s*#\s*pallint:\s*trace\b(?P<arguments>.*)")
 _EXAMPLE = "pkg.module:function(f32[256,128], causal=True)"
+_SWEEP = "pkg.module:function(f32[n,128]) for n in range(8, 4097, 8)"
 
 
 class UserModule(NamedTuple):
@@ -29,6 +30,11 @@ class Entry(NamedTuple):
     call: str
     place: Place | None = None  # of its comment
     problem: str | None = None  # why the comment cannot be used
+    prefix: str = ""  # what stands before the colon in `--entry`
+
+    @property
+    def is_sweep(self) -> bool:
+        return bool(split_clauses(self.call)[1])
 
 
 def module_at(filename: str, root: str) -> UserModule:
@@ -57,16 +63,29 @@ def parse_entry(text: str, root: str) -> Entry:
     call = match["function"] + (match["arguments"] or "()").strip()
     if problem := _problem_with(call):
         raise PallintError(f"the entry {text!r} {problem}")
-    return Entry(_find_module(match["module"], text, root), call)
+    return Entry(_find_module(match["module"], text, root), call, prefix=match["module"])
 
 
 def _problem_with(call: str) -> str | None:
+    kind, example = ("sweep", _SWEEP) if split_clauses(call)[1] else ("call", _EXAMPLE)
     try:
-        tree = parse_call(call)
-        compile(tree, "<entry>", "eval")
+        evaluator(tree := parse(call))
     except (SyntaxError, ValueError) as error:
-        return f"is not a valid call ({getattr(error, 'msg', error)}); write it like {_EXAMPLE}"
-    return None if isinstance(tree.body, ast.Call) else f"is not a call; write it like {_EXAMPLE}"
+        return f"is not a valid {kind} ({getattr(error, 'msg', error)}); write it like {example}"
+    if isinstance(tree, ast.GeneratorExp):
+        return _problem_with_sweep(tree)
+    return None if isinstance(tree, ast.Call) else f"is not a call; write it like {example}"
+
+
+def _problem_with_sweep(sweep: ast.GeneratorExp) -> str | None:
+    if not isinstance(sweep.elt, ast.Call):
+        return f"is not a call with clauses; write it like {_SWEEP}"
+    targets = [node for clause in sweep.generators for node in ast.walk(clause.target)]
+    if any(isinstance(node, ast.Attribute | ast.Subscript) for node in targets):
+        return "has a `for` clause that assigns to something other than names"
+    names = [node.id for node in targets if isinstance(node, ast.Name) and node.id != "_"]
+    twice = next((name for name in names if names.count(name) > 1), None)
+    return twice and f"has two clauses for `{twice}`"
 
 
 def _find_module(name: str, entry: str, root: str) -> UserModule:
@@ -100,5 +119,6 @@ def commented_entries(file: File, module: UserModule) -> Iterator[Entry]:
         if not isinstance(below, Function) or below.lineno < row:
             yield Entry(module, "", place, "must stand above a top-level function")
             continue
-        call = f"{below.name}({match['arguments'].partition(' #')[0].strip()})"
-        yield Entry(module, call, place, _problem_with(call))
+        arguments, clauses = split_clauses(match["arguments"].partition(" #")[0].strip())
+        call = f"{below.name}({arguments}) {clauses}".rstrip()
+        yield Entry(module, call, place, _problem_with(call), os.path.relpath(place.filename))

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from pallint.errors import PallintError
 from pallint.findings import Place
 from pallint.model.outline import LaunchOutline
 from pallint.trace.plan.entries import Entry, UserModule, commented_entries, module_at, parse_entry
 from pallint.trace.plan.guesses import Guess, guesses
 from pallint.trace.plan.outlines import Outlines, rows_of
-from pallint.worker.protocol import Attempt, Failure, Job, Location, Record
+from pallint.worker.protocol import Attempt, Checked, Failure, Job, Location, Record
 
 _MOST_CALLERS = 4
 # These are for pytest to run: they need its fixtures, and often packages that a library does not.
@@ -29,10 +31,15 @@ class Trial(NamedTuple):
         return self.call.partition("(")[0]
 
 
+def module_of(job: Job) -> UserModule:
+    return UserModule(job.module, job.filename, job.import_root)
+
+
 class TracePlan:
     def __init__(self, outlines: Outlines, root: str) -> None:
         self.trials: list[Trial] = []  # an attempt's id is its index here
         self.bad_entries: list[Entry] = []
+        self.sweeps: list[Entry] = []
         self._outlines, self._root = outlines, root
         self._attempts: dict[UserModule, list[Attempt]] = {}
 
@@ -45,6 +52,10 @@ class TracePlan:
         for entry in named:
             if entry.problem:
                 self.bad_entries.append(entry)
+            elif entry.is_sweep:
+                modules[entry.module.filename or ""] = entry.module
+                self._attempts.setdefault(entry.module, [])
+                self.sweeps.append(entry)
             else:
                 modules[entry.module.filename or ""] = entry.module
                 self._add(Trial(entry.module, entry.call, place=entry.place))
@@ -53,6 +64,23 @@ class TracePlan:
                 self._attempts.setdefault(modules[name], [])
                 self._add_guesses(modules[name], self._outlines[name])
         return tuple(self._job(module, attempts) for module, attempts in self._attempts.items())
+
+    def reject(self, entry: Entry, problem: str) -> None:
+        """For a sweep whose clauses turn out to be of no use."""
+        if entry.place is None:
+            raise PallintError(f"the entry {f'{entry.prefix}:{entry.call}'!r} {problem}")
+        if (rejected := entry._replace(problem=problem)) not in self.bad_entries:
+            self.bad_entries.append(rejected)
+
+    def left_after(self, swept: Sequence[Record], jobs: Sequence[Job]) -> tuple[Job, ...]:
+        """Sweeps have imported their modules, and a launch that they reach needs no guess."""
+        settled = {each.context.site for each in swept if isinstance(each, Checked)}
+        imported = {entry.module for entry in self.sweeps}
+        left = (
+            replace(job, attempts=tuple(each for each in job.attempts if each.is_needed(settled)))
+            for job in jobs
+        )
+        return tuple(job for job in left if job.attempts or module_of(job) not in imported)
 
     def is_beside_the_point(self, record: Record) -> bool:
         """A module that has nothing to trace may well need a package that is optional."""
@@ -63,6 +91,7 @@ class TracePlan:
         prefix = importer.removesuffix("__init__.py")
         wanted = [m for m in self._attempts if m.filename and m.filename.startswith(prefix)]
         is_idle = not any(self._attempts[m] or self._outlines[m.filename or ""] for m in wanted)
+        is_idle = is_idle and not any(each.module in wanted for each in self.sweeps)
         return bool(importer and wanted) and is_idle and "jax" not in record.text
 
     def _add(self, trial: Trial, launches: Iterable[LaunchOutline] = ()) -> None:

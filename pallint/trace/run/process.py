@@ -16,7 +16,7 @@ from pallint.trace.options import Progress
 from pallint.trace.run.records import RecordReader
 from pallint.trace.run.requests import save
 from pallint.worker.hooks.lifetime import ENVIRONMENT
-from pallint.worker.protocol import Event, Failure, Location, Record, Request, Step
+from pallint.worker.protocol import Event, Failure, Location, Order, Record, Request, Step, encode
 
 _STARTUP = Path(__file__).parents[2] / "worker" / "startup"
 _JOB_SECONDS = 120.0
@@ -34,7 +34,7 @@ def run_workers(
     records: list[Record] = []
     while True:
         with tempfile.TemporaryDirectory(prefix="pallint-", ignore_cleanup_errors=True) as folder:
-            worker = _Worker(replace(request, folder=folder), python, progress)
+            worker = TracingWorker(replace(request, folder=folder), python, progress)
             worker.run(meanwhile)
             records += worker.records
             if worker.is_done:
@@ -45,12 +45,13 @@ def run_workers(
         request, meanwhile = rest, None
 
 
-class _Worker:
+class TracingWorker:
     def __init__(self, request: Request, python: str, progress: Progress) -> None:
         self.records: list[Record] = []
         self.is_done = False
         self._request, self._python, self._progress = request, python, progress
         self._reader, self._log = RecordReader(request.folder), Path(request.folder, "log")
+        self._process: subprocess.Popen[bytes]
         self._job: int | None = None
         self._attempt: int | None = None
         self._step: Step | None = None
@@ -59,24 +60,43 @@ class _Worker:
         self._status: int | None = None  # None if it had to be stopped
 
     def run(self, meanwhile: Callable[[], object] | None) -> None:
-        with self._started() as process:
+        with self.started():
             if meanwhile:
                 meanwhile()
-            while self._status is None:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    self._status = process.wait(_POLL_SECONDS)
-                self._read()
-                if self._status is None and self._is_overdue():
-                    process.terminate()  # which makes it write down its stack
-                    with contextlib.suppress(subprocess.TimeoutExpired):
-                        process.wait(2)
-                    break
+            while self.poll(_POLL_SECONDS):
+                pass
+
+    def poll(self, seconds: float = 0) -> bool:
+        """Read the new records. False if the worker has ended, or had to be stopped."""
+        process = self._process
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._status = process.wait(seconds)
+        self._read()
+        if self._status is None:
+            if not self._is_overdue():
+                return True
+            process.terminate()  # which makes it write down its stack
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(2)
         if not self.is_done and not Path(self._request.folder, "stack").exists() and self._status:
             reason = self._last_output() or f"exit status {self._status}"
             raise PallintError(f"{self._python} cannot run the tracer (Python 3.11+): {reason}")
+        return False
+
+    def send(self, order: Order) -> None:
+        assert self._process.stdin is not None
+        with contextlib.suppress(BrokenPipeError):  # the next poll finds it dead
+            self._process.stdin.write(f"{encode(order)}\n".encode())
+            self._process.stdin.flush()
+
+    @property
+    def has_hung(self) -> bool:
+        """Ask this once it has ended."""
+        return self._status is None
 
     @contextlib.contextmanager
-    def _started(self) -> Iterator["subprocess.Popen[bytes]"]:
+    def started(self) -> Iterator[None]:
+        orders = subprocess.PIPE if self._request.takes_orders else subprocess.DEVNULL
         is_program = bool(self._request.argv)
         path = [str(_STARTUP), *filter(None, [os.environ.get("PYTHONPATH")])]
         plugins = [
@@ -93,9 +113,9 @@ class _Worker:
         }
         with self._log.open("wb") as log:
             try:
-                process = subprocess.Popen(
+                process = self._process = subprocess.Popen(
                     [self._python, "-m", "_pallint_worker"],
-                    stdin=None if is_program else subprocess.DEVNULL,
+                    stdin=None if is_program else orders,
                     stdout=2 if is_program else log,
                     stderr=None if is_program else log,
                     env=environment,
@@ -104,12 +124,12 @@ class _Worker:
             except OSError as error:
                 raise PallintError(f"cannot start {self._python}: {error.strerror}") from None
         try:
-            yield process
+            yield
         finally:
             with contextlib.suppress(ProcessLookupError, PermissionError, AttributeError):
                 os.killpg(process.pid, signal.SIGKILL)
-            process.kill()
-            process.wait()
+            with contextlib.suppress(BrokenPipeError), process:  # closes the pipe, and waits
+                process.kill()
 
     def _read(self) -> None:
         for record in self._reader.take():
@@ -130,6 +150,8 @@ class _Worker:
             raise PallintError(event.value)
         if event.kind == "done":
             self.is_done, self._since = True, time.monotonic()
+        elif event.kind == "served":
+            self._since = None
         elif event.kind == "attempt":
             self._attempt, self._since = event.value, time.monotonic()
             attempts = jobs[self._job or 0].attempts

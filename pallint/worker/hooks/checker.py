@@ -100,13 +100,19 @@ class Checker:
             return pending
         return None
 
-    def finish(self) -> None:
+    def flush(self) -> None:
+        """Do the proofs and simulations that are still waiting."""
         if self._unproved:
             jax.effects_barrier()  # type: ignore[no-untyped-call]
         self._prove(only_with_values=False)
-        STATE.is_recording = False
+        was_recording, STATE.is_recording = STATE.is_recording, False
         while self._unsimulated:
             self._simulate(self._unsimulated.pop(0))
+        STATE.is_recording = was_recording
+
+    def finish(self) -> None:
+        self.flush()
+        STATE.is_recording = False
         COMPILER.stop()
 
     def _build(self, pending: Pending, is_assumed: bool) -> None:

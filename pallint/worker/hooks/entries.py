@@ -1,10 +1,11 @@
 """Imports modules and traces calls in them, without running a kernel or making an array."""
 
-import ast
 import functools
 import importlib
 import importlib.machinery
 import importlib.util
+import itertools
+import math
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -14,9 +15,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ..compat import options
-from ..entry_syntax import ARRAY, parse_call
+from ..entry_syntax import ARRAY, dtype_named, names_in, parse, with_arrays
 from ..protocol import Attempt, Event, Job, Location
 from . import capture, failures
 from .frames import is_user_file
@@ -24,29 +26,40 @@ from .state import STATE
 
 _NEEDS_VALUES = (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError,
                  jax.errors.TracerIntegerConversionError)  # fmt: skip
+_MODULES = {"jax": jax, "jnp": jnp, "np": np, "math": math, "itertools": itertools}
 
 
 def run_jobs(jobs: Sequence[Job]) -> None:
-    importlib.import_module("jax.experimental.pallas")  # before the first job's clock starts
-    settings, path, package = dict(jax.config.values), list(sys.path), None
+    importer = Importer()
     for index, job in enumerate(jobs):
+        if (module := importer.module_of(index, job)) is None:
+            continue
+        for attempt in job.attempts:
+            if attempt.is_needed(STATE.settled):
+                run_attempt(attempt, functools.partial(trace, module, attempt))
+
+
+class Importer:
+    def __init__(self) -> None:
+        importlib.import_module("jax.experimental.pallas")  # before the first job's clock starts
+        self._settings, self._path = dict(jax.config.values), list(sys.path)
+        self._package: tuple[str, str] | None = None
+
+    def module_of(self, index: int, job: Job) -> ModuleType | None:
+        """None if the import fails, which has then been reported."""
         STATE.emit(Event("job", index))
-        if package != (package := (job.import_root, job.module.partition(".")[0])):
-            _start_afresh(job, settings, path)
+        if self._package != (package := (job.import_root, job.module.partition(".")[0])):
+            _start_afresh(job, self._settings, self._path)
+            self._package = package
         STATE.attempt, STATE.job_backend, STATE.has_stand_in = None, job.backend, False
-        module = _guarded(functools.partial(_import, job), job)
-        for attempt in job.attempts if module else ():
-            if not attempt.derived_for or not all(map(_is_settled, attempt.derived_for)):
-                STATE.emit(Event("attempt", attempt.id))
-                STATE.attempt, STATE.has_stand_in = attempt, False
-                _guarded(functools.partial(_trace, module, attempt))
+        module: ModuleType | None = _guarded(functools.partial(_import, job), job)
+        return module
 
 
-def _is_settled(launch: Location) -> bool:
-    return any(
-        site.filename == launch.filename and launch.row <= site.row <= (launch.end_row or 0)
-        for site in STATE.settled
-    )
+def run_attempt(attempt: Attempt, action: Callable[[], object]) -> None:
+    STATE.emit(Event("attempt", attempt.id))
+    STATE.attempt, STATE.has_stand_in = attempt, False
+    _guarded(action)
 
 
 def _start_afresh(job: Job, settings: dict[str, Any], path: list[str]) -> None:
@@ -94,17 +107,23 @@ def _guarded(action: Callable[[], Any], importing: Job | None = None) -> Any:
         capture.check_staged()
 
 
-def _trace(module: ModuleType, attempt: Attempt) -> None:
-    tree = parse_call(attempt.call)
+def entry_names(module: ModuleType, text: str) -> dict[str, Any]:
+    """What the names in an entry mean: first of all what they do in its module."""
+    dtypes = {name: dtype_named(name) for name in names_in(parse(text)) if name != "bool"}
+    known = {name: getattr(jnp, dt) for name, dt in dtypes.items() if dt and hasattr(jnp, dt)}
+    return {**_MODULES, **known, **vars(module), ARRAY: _array}
+
+
+def trace(module: ModuleType, attempt: Attempt) -> None:
+    tree = with_arrays(parse(attempt.call))
     code = compile(tree, "<entry>", "eval")
-    names = {"jax": jax, "jnp": jnp, **vars(module), ARRAY: _array}
+    names = entry_names(module, attempt.call)
 
     def call() -> list[Any]:
         leaves = jax.tree.leaves(eval(code, names))
         return [leaf for leaf in leaves if isinstance(leaf, jax.Array)]
 
-    has_arrays = any(isinstance(node, ast.Name) and node.id == ARRAY for node in ast.walk(tree))
-    if has_arrays or attempt.is_guessed:
+    if ARRAY in names_in(tree) or attempt.is_guessed or STATE.request.takes_orders:
         try:
             STATE.is_abstract = True
             jax.jit(call).lower()

@@ -5,6 +5,7 @@ import itertools
 import linecache
 import os
 import re
+import traceback
 from collections.abc import Iterator, Sequence
 from types import FrameType
 
@@ -84,6 +85,16 @@ def own_fault(error: BaseException) -> str | None:
     return "internal-error" if packages and packages[0].endswith("worker.compat") else None
 
 
+def is_deliberate(error: BaseException) -> bool:
+    """Whether it comes from a `raise` or an `assert` of the user's code, or of a library's."""
+    lines = list(traceback.walk_tb(error.__traceback__))
+    if not lines or not frames.is_authored(filename := lines[-1][0].f_code.co_filename):
+        return False
+    around = frames.enclosing_statements(Location(filename, lines[-1][1]))
+    kinds = (ast.Raise, ast.Assert) if isinstance(error, AssertionError) else ast.Raise
+    return any(isinstance(node, kinds) and ast.unparse(node) != "raise" for node in around[-1:])
+
+
 def of_program(error: BaseException, after_stand_in: bool) -> Failure:
     """An exception that no launch caught."""
     raised = frames.raised_through(error)
@@ -104,6 +115,7 @@ def of_program(error: BaseException, after_stand_in: bool) -> Failure:
         attempt=STATE.attempt.id if STATE.attempt else None,
         rule=own_fault(error),
         is_excused=after_stand_in and _may_depend_on_values(error, trail),
+        is_deliberate=is_deliberate(error),
     )
 
 

@@ -16,6 +16,7 @@ from .state import STATE
 
 _INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]")
 _EXPECTS_ERROR = re.compile(r"raises|assertRaises", re.IGNORECASE)
+_UNDER_JAX = ("jaxlib", "ml_dtypes", "numpy", "opt_einsum")
 _adopted: set[str] = set()
 
 
@@ -33,6 +34,15 @@ def is_user_file(filename: str) -> bool:
     if _INSTALLED.search(path) or path.startswith(_foreign_folders()) or is_jax_file(path):
         return False
     return os.path.isfile(path)
+
+
+def is_authored(filename: str) -> bool:
+    """The user's code, or an installed library's: neither Python's own, nor JAX's or NumPy's."""
+    if is_user_file(filename):
+        return True
+    package = _INSTALLED.split(filename)[-1].partition(os.sep)[0]
+    is_machinery = is_jax_file(filename) or filename.startswith(WORKER_FOLDER)
+    return bool(_INSTALLED.search(filename)) and not is_machinery and package not in _UNDER_JAX
 
 
 def adopt(filename: str) -> None:

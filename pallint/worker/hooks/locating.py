@@ -39,6 +39,7 @@ def failure_of(
         tail,
         attempt=call.attempt.id if call.attempt else None,
         rule=failures.own_fault(error),
+        is_deliberate=failures.is_deliberate(error),
     )
     if spec is not None:
         return _in_spec(failure, spec, stack, call)

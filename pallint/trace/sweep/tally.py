@@ -1,0 +1,99 @@
+"""What the variants of one sweep have shown on one chip."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pallint.findings import Finding, Place
+from pallint.trace.plan.entries import Entry
+from pallint.worker.protocol import Checked, Failure, Found, Record, Tried, Variant
+
+Mistake = tuple[str, Place]
+_SHAPE = re.compile(r"\[([\d,]*)\]")
+
+
+class VariantResult(NamedTuple):
+    variant: Variant
+    records: list[Record]
+    findings: list[Finding]
+
+    @property
+    def launches(self) -> list[Checked]:
+        checked = (each for each in self.records if isinstance(each, Checked))
+        return [each for each in checked if each.description is None]
+
+    @property
+    def objection(self) -> Failure | None:
+        """The function's own `raise` or `assert`."""
+        failures = (each for each in self.records if isinstance(each, Failure))
+        return next((each for each in failures if each.is_deliberate), None)
+
+
+class Tally:
+    def __init__(self, entry: Entry, chip: str | None) -> None:
+        self.entry, self.chip = entry, chip
+        self.size: int | None = None
+        self.is_cut_short = False  # variants hung
+        self.other_records: list[Record] = []  # of no variant, such as a failed import
+        self._results: list[VariantResult] = []
+        self._most_launches = 0
+
+    def add(self, results: Sequence[VariantResult]) -> None:
+        self._results = sorted([*self._results, *results], key=lambda each: each.variant.point)
+        self._most_launches = max((len(each.launches) for each in self._results), default=0)
+
+    @property
+    def checked(self) -> list[VariantResult]:
+        """The smallest first, as all lists here."""
+        return [each for each in self._results if not self._is_refused(each)]
+
+    @property
+    def refused(self) -> list[VariantResult]:
+        return list(filter(self._is_refused, self._results))
+
+    def history(self) -> tuple[Tried, ...]:
+        numbers = {mistake: number for number, mistake in enumerate(self.mistakes())}
+        return tuple(self._tried(each, numbers) for each in self._results)
+
+    def mistakes(self) -> dict[Mistake, list[VariantResult]]:
+        """Notes too, each with the variants that show it."""
+        found: dict[Mistake, list[VariantResult]] = {}
+        for result in self.checked:
+            for finding in result.findings:
+                found.setdefault((finding.name, finding.place), []).append(result)
+        return found
+
+    def telling_records(self) -> Iterator[Record]:
+        """Each mistake is met first in its smallest variant, which therefore words the finding."""
+        yield from self.other_records
+        smallest = {results[0].variant for results in self.mistakes().values()}
+        for result in self.checked:
+            is_telling = result.variant in smallest or not result.findings
+            yield from (
+                r for r in result.records if is_telling or not isinstance(r, Failure | Found)
+            )
+        if not self.checked and self.refused:
+            yield from self.refused[0].records
+
+    def _is_refused(self, result: VariantResult) -> bool:
+        """An objection after the last launch is about its result, and so a failure."""
+        if (objection := result.objection) is None:
+            return False
+        return objection.context is not None or len(result.launches) < max(self._most_launches, 1)
+
+    def _tried(self, result: VariantResult, numbers: dict[Mistake, int]) -> Tried:
+        if self._is_refused(result):
+            return Tried(result.variant.point, is_refused=True)
+        contexts = [each.context for each in result.launches]
+        parts = (part for each in contexts for part in each.parts)
+        shapes = (shape for each in contexts for shape in _SHAPE.findall("".join(each.operands)))
+        return Tried(
+            result.variant.point,
+            mistakes=tuple(
+                numbers[each.name, each.place]
+                for each in result.findings
+                if each.severity != "note"
+            ),
+            blocks=tuple(sorted({size for part in parts for size in part.shape})),
+            extents=tuple(sorted({int(n) for shape in shapes for n in shape.split(",") if n})),
+        )

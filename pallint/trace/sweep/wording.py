@@ -1,0 +1,77 @@
+"""Says what a sweep has checked, and which variant shows a mistake."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+
+from pallint.findings import Finding
+from pallint.trace.sweep.tally import Mistake, Tally, VariantResult
+from pallint.worker.protocol import Variant
+
+_SPECIAL_IN_DOUBLE_QUOTES = re.compile(r'["$`\\!]')
+
+
+def with_variants(findings: Iterable[Finding], tallies: Sequence[Tally]) -> list[Finding]:
+    remarks: dict[Mistake, str] = {}
+    for tally in tallies:
+        for mistake, remark in _remarks(tally):
+            remarks.setdefault(mistake, remark)
+    return [
+        each._replace(message=each.message + remarks.get((each.name, each.place), ""))
+        for each in findings
+    ]
+
+
+def summaries(tallies: Sequence[Tally]) -> list[str]:
+    """One for each sweep, and for each chip if they differ in it."""
+    chips: dict[tuple[int, str], list[str | None]] = {}
+    for tally in tallies:
+        if tally.checked or tally.refused:
+            chips.setdefault((id(tally.entry), _summary(tally)), []).append(tally.chip)
+    every = len({tally.chip for tally in tallies})
+    return [
+        text if len(names) == every else f"{text} (on {', '.join(map(str, names))})"
+        for (_, text), names in chips.items()
+    ]
+
+
+def entry_of(tally: Tally, variant: Variant) -> str:
+    return f"{tally.entry.prefix}:{variant.call}"
+
+
+def _summary(tally: Tally) -> str:
+    checked, refused = len(tally.checked), len(tally.refused)
+    size = "too many to count" if tally.size is None else f"{tally.size:,}"
+    noun = "variant" if tally.size == 1 else "variants"
+    text = f"checked {checked:,} of {size} {noun} of `{tally.entry.call.partition('(')[0]}`"
+    if refused:
+        text += f", which refuses {refused:,} more" if checked else f", which refuses {_all(tally)}"
+    if tally.is_cut_short:
+        return f"{text} (stopped, since variants hang)"
+    is_whole = checked + refused == tally.size
+    return text if is_whole else f"{text} (a sample; `--variants` enlarges it)"
+
+
+def _all(tally: Tally) -> str:
+    count = len(tally.refused)
+    return "them all" if count == tally.size else f"all {count:,} that were tried"
+
+
+def _remarks(tally: Tally) -> Iterator[tuple[Mistake, str]]:
+    if not (count := len(tally.checked)):
+        for result in tally.refused[:1]:
+            text = f"; no variant was checked, as the function refuses {_all(tally)}, such as "
+            for finding in result.findings:
+                yield (finding.name, finding.place), text + _pasted(tally, result)
+    for mistake, results in tally.mistakes().items():
+        first = next(each for each in results[0].findings if (each.name, each.place) == mistake)
+        verb = "this holds for" if first.severity == "note" else "it fails in"
+        share = f"{len(results):,} of {count:,} variant{'s' * (count > 1)} tried"
+        yield mistake, f"; {verb} {share}, the smallest being {_pasted(tally, results[0])}"
+
+
+def _pasted(tally: Tally, result: VariantResult) -> str:
+    entry = entry_of(tally, result.variant)
+    is_double = "'" in entry and not _SPECIAL_IN_DOUBLE_QUOTES.search(entry)
+    values = ", ".join(f"{name}={value}" for name, value in result.variant.values)
+    return f"{values}: --entry " + (f'"{entry}"' if is_double else shlex.quote(entry))

@@ -1,0 +1,58 @@
+"""Serves sweeps: takes one order after another, and imports each module only once for them."""
+
+import functools
+import itertools
+import os
+from collections.abc import Sequence
+from types import ModuleType
+
+import jax
+
+from ..protocol import Event, Job, Order, Round, decode
+from ..sweep.planner import Planner
+from ..sweep.space import ClauseError
+from .checker import CHECKER
+from .entries import Importer, entry_names, run_attempt, trace
+from .frames import adopt, is_authored
+from .state import STATE
+
+_CACHED_ORDERS = 500  # JAX keeps what it has traced for every shape
+
+
+def serve(jobs: Sequence[Job]) -> None:
+    with open(os.dup(0), "rb") as lines, open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)  # the user's code must not read the orders
+        importer, orders = Importer(), map(decode, lines)
+        for index, group in itertools.groupby(orders, lambda order: order.job):
+            module = importer.module_of(index, jobs[index])
+            CHECKER.flush()
+            for count, order in enumerate(group, 1):
+                if module is not None:
+                    _carry_out(order, module)
+                if count % _CACHED_ORDERS == 0:
+                    jax.clear_caches()  # type: ignore[no-untyped-call]
+                STATE.emit(Event("served", order.attempt.id))
+
+
+def _carry_out(order: Order, module: ModuleType) -> None:
+    adopt(getattr(module, "__file__", None) or "")  # it may fail before it launches
+    if order.history is not None:
+        run_attempt(order.attempt, lambda: STATE.emit(_next_round(order, module)))
+        return
+    run_attempt(order.attempt, lambda: trace(module, order.attempt))
+    CHECKER.flush()
+    if STATE.has_stand_in:
+        # `jit` would remember the stand-in for a launch that failed, and the next variant pass.
+        jax.clear_caches()  # type: ignore[no-untyped-call]
+
+
+def _next_round(order: Order, module: ModuleType) -> Round:
+    try:
+        return _planner(module, order.attempt.call).next_round(order.history or (), order.budget)
+    except ClauseError as error:
+        return Round(problem=str(error))
+
+
+@functools.lru_cache(1)
+def _planner(module: ModuleType, sweep: str) -> Planner:
+    return Planner(sweep, entry_names(module, sweep), is_authored)

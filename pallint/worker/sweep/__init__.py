@@ -1,0 +1,1 @@
+"""Chooses the variants of a sweep, and writes each as a plain call. Needs no jax."""
