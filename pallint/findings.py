@@ -57,6 +57,7 @@ class Finding(NamedTuple):
     related: tuple[Related, ...] = ()
     fix: Fix | None = None
     cause: str | None = None  # which of the causes on the rule's page
+    raised: str | None = None  # if JAX raised an error: the end of the message that quotes it
 
 
 FILE_START = Span(Position(1, 1), Position(1, 1))

@@ -34,6 +34,12 @@ class Rule(NamedTuple):
     page: str
     help_on: tuple[tuple[Backend, str], ...] = ()
     causes: tuple[Cause, ...] = ()
+    # For the deeper checks; docs/contributing.md explains each.
+    fails: Literal["to lower", "silently"] | None = None
+    places: tuple[str, ...] = ()
+    leads_to: tuple[str, ...] = ()
+    about_the_code: tuple[str, ...] = ()
+    disguises: tuple[tuple[str, str], ...] = ()
 
     def cause(self, name: str) -> Cause:
         return {each.name: each for each in self.causes}[name]
@@ -68,6 +74,7 @@ def rule(name: str) -> Rule:
     data = tomllib.loads(front)
     backends = tuple(data.get("backends", ()))
     causes = tuple(_cause(key, table, backends) for key, table in data.get("causes", {}).items())
+    about_the_code = data.get("about_the_code", ())
     return Rule(
         code=data["code"],
         name=name,
@@ -82,6 +89,11 @@ def rule(name: str) -> Rule:
         page=page.strip(),
         help_on=tuple(data.get("help_on", {}).items()),
         causes=causes,
+        fails=data.get("fails"),
+        places=tuple(data.get("places", ())),
+        leads_to=tuple(data.get("leads_to", ())),
+        about_the_code=("",) if about_the_code is True else tuple(about_the_code),
+        disguises=tuple(data.get("disguises", {}).items()),
     )
 
 

@@ -27,4 +27,5 @@ class LaunchOutline(NamedTuple):
     launcher: str  # "pl.pallas_call", "pl.kernel", "pl.core_map" or "plgpu.kernel"
     backend: Backend | None  # None if neither the source nor the target shows it
     callers: tuple[Caller, ...]  # the innermost first; none for a launch at module level
-    specs: tuple[Place | None, ...]  # per operand: inputs without prefetch, outputs, scratch
+    # By keyword, with those of its grid spec and compiler parameters: each place that gives it.
+    arguments: dict[str, list[Place]]

@@ -3,10 +3,10 @@
 from pallint.findings import Place
 from pallint.model.build import build_model
 from pallint.model.frames import function_name
-from pallint.model.launch import Buffer, Launch
+from pallint.model.launch import Launch
 from pallint.model.outline import ArrayHint, Caller, LaunchOutline
 from pallint.model.shapes import as_shape, block_size
-from pallint.model.values import Shape, Value, int_of
+from pallint.model.values import Record, Shape, Value, int_of
 from pallint.source.site import Site
 from pallint.source.text import Source
 from pallint.target import Target
@@ -31,22 +31,24 @@ def _outline(launches: list[Launch]) -> LaunchOutline:
             if function.site.source is source and function.site.chunk.name == name:
                 callers.setdefault(name, Caller(name, _hints(launch, arguments)))
     backends = {launch.backend for launch in launches}
-    operands = first.with_role("input", "output", "scratch", "semaphore")
     return LaunchOutline(
         first.call.site.place,
         first.launcher,
         first.backend if len(backends) == 1 else None,
         tuple(callers.values()),
-        tuple(map(_spec_place, operands)) if first.counts_are_known else (),
+        _arguments(launches),
     )
 
 
-def _spec_place(buffer: Buffer) -> Place | None:
-    if buffer.spec:
-        return buffer.spec.site.place
-    is_scratch = buffer.role in ("scratch", "semaphore")
-    site = buffer.declared.value.origin if is_scratch and buffer.declared else None
-    return site.place if site else None
+def _arguments(launches: list[Launch]) -> dict[str, list[Place]]:
+    found: dict[str, list[Place]] = {}
+    for launch in launches:
+        parameters = launch.value("compiler_params")
+        options = parameters.call.arguments.keywords if type(parameters) is Record else {}
+        for keyword, item in {**options, **launch.settings}.items():
+            if item.site and item.site.place not in found.setdefault(keyword, []):
+                found[keyword].append(item.site.place)
+    return found
 
 
 def _hints(launch: Launch, arguments: dict[str, Value]) -> dict[str, ArrayHint]:

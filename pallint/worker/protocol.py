@@ -82,7 +82,7 @@ class Problem:
     message: str
     # With their labels. The first that can be found is the finding's place, or else the launch is.
     places: tuple[tuple[str, Anchor], ...] = ()
-    evidence: str = "traced"
+    evidence: Literal["traced", "compiled", "simulated"] = "traced"
     is_certain: bool = True  # a warning otherwise
     cause: str | None = None  # which of the causes on the rule's page
     hangs: bool = False  # the launch never ends
@@ -215,13 +215,15 @@ class Part:
     """A piece of a launch's set-up, and where the user wrote it."""
 
     # "block", "scratch", "tiling", "swizzle", "params" or "return type"; and for two mistakes that
-    # JAX meets much later, "float map" and "long tiling"
+    # JAX meets much later, "float map" and "long tiling"; "item" for what an `Argument` names
     kind: str
     location: Location
     shape: tuple[int, ...] = ()
     dtype: str = ""
     size: int = 0  # bytes
     memory: str = ""
+    keyword: str = ""
+    item: int | None = None
 
 
 @dataclass(frozen=True)
@@ -237,6 +239,7 @@ class Context:
     callers: tuple[Location, ...] = ()  # the user's frames that called it, innermost first
     attempt: int | None = None
     is_backend_assumed: bool = False  # and the kernel works on another backend
+    test: str | None = None  # pytest's id of the test that was running
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pallint.checks.runner import static_checks
 from pallint.findings import FILE_START, Place
 from pallint.report.pages import rule_page
 from pallint.target import NEWEST_JAX, Target
+from pallint.trace.findings.locate.errors import WORDS
 from tests.fixture_files import ROOT, fixtures
 from tests.reading import findings, program
 from tests.refresh import RULE_LIST, rule_list
@@ -91,6 +92,20 @@ def test_a_page_shows_every_remedy():
         for source in (described, *described.causes):
             assert all(text in page for _, text in source.help_on)
         assert all(cause.help in page for cause in described.causes)
+
+
+@pytest.mark.parametrize("rule", all_rules(), ids=by_name)
+def test_a_page_names_known_places_and_rules(rule):
+    words = {*rule.places, *dict(rule.disguises)}
+    assert {word for word in words if not word.endswith(("=", "()"))} <= WORDS
+    assert set(rule.leads_to) <= set(map(by_name, all_rules()))
+    assert rule.fails in (None, "to lower", "silently")
+
+
+def test_jax_refuses_to_lower_a_static_finding_if_its_page_says_so():
+    for fixture in fixtures("bad*.py"):
+        for _, name in fixture.expected:
+            assert rule(name).fails != "to lower" or fixture.judge == "lower", fixture
 
 
 def test_each_bad_fixture_marks_its_own_rule():

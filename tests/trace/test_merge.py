@@ -15,9 +15,13 @@ def read(name, place, **others):
     return rule(name).finding(place, "what reading says", **others)
 
 
-def traced(name, place, *related, message="a cause; tracing with f32[8] fails: Boom", **others):
+def traced(name, place, *related, message=None, **others):
+    """An error that JAX raised, or with a `message`, a proof."""
     options = {"evidence": "traced", "related": (*related, LAUNCH), **others}
-    return rule(name).finding(place, message, **options)
+    raised = None if message else "; tracing with f32[8] fails: Boom"
+    return (
+        rule(name).finding(place, message or f"a cause{raised}", **options)._replace(raised=raised)
+    )
 
 
 def test_one_mistake_keeps_the_static_place_and_fix_and_gains_the_real_types():

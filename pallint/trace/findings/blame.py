@@ -9,26 +9,6 @@ from pallint.trace.findings.diagnose import is_about_absent_hardware, rule_for
 from pallint.trace.plan.trials import Trial
 from pallint.worker.protocol import Checked, Event, Failure, Found, Record
 
-# Any call that reaches the line fails in this way, whatever the shapes and dtypes of its arrays.
-_ABOUT_THE_CODE = (
-    "blockspec-swapped-arguments",
-    "collective-id-mismatch",
-    "debug-print-format",
-    "debug-print-triton-placeholder",
-    "grid-spec-conflict",
-    "invalid-item-assignment",
-    "kernel-returns-value",
-    "kernel-writes-input",
-    "python-control-flow-on-tracer",
-    "ref-used-as-value",
-    "semaphore-wrong-ref",
-)
-_MISSING_EVERYWHERE = re.compile(
-    r"Unimplemented primitive[^.]*: (?:cum\w+|sort|erf\w*|reduce_prod)\b"
-    r"|only allowed on VMEM and SMEM"
-)
-_FLOAT_ARRAY = re.compile(r"\bb?f\d+\w*\[")
-
 
 class Records:
     def __init__(self, records: Sequence[Record], trials: Sequence[Trial] = ()) -> None:
@@ -56,8 +36,7 @@ class Records:
 
     def is_mistake(self, failure: Failure) -> bool:
         known, trial = rule_for(failure), self.trial(failure.attempt)
-        name = known.name if known else ""
-        if name in API_RULES:
+        if known and known.name in API_RULES:
             return True
         if failure.context is None:
             is_derived = trial is not None and trial.guess is not None
@@ -65,11 +44,8 @@ class Records:
             return not (is_derived or is_excused or is_about_absent_hardware(failure))
         if trial is None or trial.guess is None or trial.guess.is_exact:
             return True
-        holds = (
-            name in _ABOUT_THE_CODE
-            or _MISSING_EVERYWHERE.search(failure.text) is not None
-            or (name == "index-map-non-integer" and not _FLOAT_ARRAY.search(trial.call))
-        )
+        text = f"{', '.join(failure.context.operands)}\n{failure.text}"
+        holds = known is not None and any(re.search(each, text) for each in known.about_the_code)
         return holds and trial.guess.has_only_arrays and not self._has_passed(failure)
 
     def _has_passed(self, failure: Failure) -> bool:

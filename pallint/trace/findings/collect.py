@@ -1,73 +1,39 @@
 """Turns the worker's records into findings."""
 
-from collections.abc import Iterable, Sequence
-from typing import cast
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
-from pallint.catalog.rules import Rule, rule
-from pallint.findings import Evidence, Finding, Place, Related
-from pallint.trace.files import Files
+from pallint.catalog.rules import Rule, all_rules, rule
+from pallint.findings import Finding, Place, Related
 from pallint.trace.findings import wording
 from pallint.trace.findings.corrections import correction
 from pallint.trace.findings.diagnose import is_about_absent_hardware, rule_for
-from pallint.trace.findings.locate import functions, names, set_up
+from pallint.trace.findings.locate.anchors import Locator
+from pallint.trace.findings.locate.errors import ErrorPlaces, keyword_at_fault
+from pallint.trace.findings.locate.names import set_here
+from pallint.trace.plan.outlines import Outlines
 from pallint.worker.protocol import Context, Failure, Found, Location
 
-LAUNCH_LABEL = "the launch"
-_Key = tuple[str, Place]
 _MOST_RELATED = 8
 _MOST_CALLERS = 2
-_MOST_FOLLOWED = 4  # related places whose names are followed to their values
-# The likeliest first: if an error has no line of its own, the first clue is its place.
-_CLUES = (
-    functions.in_index_map,
-    functions.in_kernel,
-    functions.near_error,
-    set_up.in_parts,
-    set_up.in_arguments,
-    set_up.in_calls,
-)
-# These help to mend an error, but are never its place.
-_HINTS = (set_up.in_operands, set_up.in_settings, functions.under_jit, functions.in_signature)
-# These fail where the ref is used, but what has to change is its declaration.
-_ABOUT_THE_SET_UP = ("tiling-rank", "tiling-divisibility", "swizzle-mismatch")
-# How the names start of the rules for which sizes and dtypes are beside the point.
-_NOT_ABOUT_TYPES = (
-    "debug-print",
-    "index-map",
-    "kernel-arity",
-    "kernel-captures",
-    "kernel-returns",
-    "missing-",
-    "python-control-flow",
-    "ref-used-as-value",
-    "removed-",
-    "trace-failed",
-    "unknown-",
-    "when-loop",
-)
-_NOT_ABOUT_SIZES = ("missing-commit-smem", "result-stored-in-input")
+_MOST_FOLLOWED = 4  # places whose sizes are followed to their values
 _CHOOSE_A_TARGET = (
     "This is wrong on a TPU only, and the launch does not show its backend: "
     "choose one with `--target`."
 )
+_ByChip = dict[str | None, Finding]
 
 
 class Collector:
     """The same mistake, met in several launches or on several chips, is one finding."""
 
-    def __init__(self, files: Files) -> None:
-        self._files = files
-        self._found: dict[_Key, Finding] = {}
-        self._chips: dict[_Key, list[str]] = {}
-        self._rejections: dict[tuple[str, Location, str | None], _Key] = {}
+    def __init__(self, outlines: Outlines) -> None:
+        self._outlines, self._files = outlines, outlines.files
+        self._found: dict[object, _ByChip] = {}
+        self._rejections: dict[tuple[str, Location, str | None], _ByChip] = {}
 
     def findings(self, chosen_chips: Sequence[str]) -> list[Finding]:
-        if len(set(chosen_chips)) < 2:
-            return list(self._found.values())
-        return [
-            found._replace(message=f"{found.message} (on {', '.join(chips)})") if chips else found
-            for found, chips in zip(self._found.values(), self._chips.values(), strict=True)
-        ]
+        return [_across_chips(each, len(set(chosen_chips)) > 1) for each in self._found.values()]
 
     def add_failure(self, failure: Failure, otherwise: Place) -> None:
         """`otherwise` is the place of a failure that has neither a line nor a launch."""
@@ -77,113 +43,136 @@ class Collector:
         elif is_about_absent_hardware(failure):
             message = f"not checked, for want of the right hardware: {wording.detail(failure.text)}"
             place = self._files.place(context.site)
-            self._add(rule("partial-check").finding(place, message, evidence="traced"), context)
+            self._add(
+                rule("partial-check").finding(place, message, evidence="traced"), context.chip
+            )
         else:
             finding = self._in_launch(failure, known or rule("kernel-rejected"), context)
-            self._rejections[finding.name, context.site, context.chip] = finding.name, finding.place
-            self._add(finding, context)
+            by_chip = self._add(finding, context.chip)
+            self._rejections[finding.name, context.site, context.chip] = by_chip
 
     def add_problem(self, found: Found) -> None:
         """Call this after the failures: a proof may be about what JAX has rejected anyway."""
         problem, context = found.problem, found.context
-        place = self._files.place(problem.location or context.site)
-        related = self._related((t, at) for t, at in problem.places[1:] if isinstance(at, Location))
-        if problem.location and problem.rule not in _NOT_ABOUT_SIZES:
-            for each in [place, *(note.place for note in related[:_MOST_FOLLOWED])]:
-                related += names.constants_behind(each, self._files)
-        if key := self._rejections.get((problem.rule, context.site, context.chip)):
-            known = self._found[key]
-            notes = [Related(problem.message, place), *known.related, *related]
-            self._found[key] = known._replace(related=self._tidy(notes, known.place, context))
+        known, locator = rule(problem.rule), Locator(self._outlines, context)
+        notes = [note for label, at in problem.places for note in locator.resolve(label, at)]
+        place = notes[0].place if notes else self._files.place(context.site)
+        notes += self._sizes(known, notes, locator)
+        if by_chip := self._rejections.get((problem.rule, context.site, context.chip)):
+            first = by_chip[context.chip]
+            notes = [Related(problem.message, place), *first.related, *notes]
+            by_chip[context.chip] = first._replace(related=self._tidy(notes, first.place, context))
             return
-        evidence = cast(Evidence, problem.evidence)
-        finding = rule(problem.rule).finding(
-            place, problem.message, evidence=evidence, cause=problem.cause, backend=context.backend
-        )
-        if not problem.is_certain:
-            finding = finding._replace(severity="warning")
-        self._add(finding._replace(related=self._tidy(related, place, context)), context)
-
-    def _add(self, finding: Finding, context: Context | None) -> None:
-        key = finding.name, finding.place
-        known = self._found.setdefault(key, finding)
-        is_stronger = finding.evidence == "simulated" and known.evidence != "simulated"
-        if is_stronger or (known.severity == "note" and finding.severity != "note"):
-            self._found[key] = finding
-        chips = self._chips.setdefault(key, [])
-        if context and context.chip and context.chip not in chips:
-            chips.append(context.chip)
-
-    def _outside_launch(self, failure: Failure, known: Rule | None, otherwise: Place) -> Finding:
-        message, known = wording.outside_launch(failure, known), known or rule("trace-failed")
-        place = otherwise
-        if failure.trail:
-            keyword = set_up.keyword_at_fault(failure, failure.trail[0], self._files)
-            place = keyword or self._files.place(failure.trail[0])
-        related = self._callers(failure.trail[1:])
-        if not known.name.startswith(_NOT_ABOUT_TYPES):
-            related += names.constants_behind(place, self._files)
-        return known.finding(place, message, evidence="traced", related=self._tidy(related, place))
-
-    def _in_launch(self, failure: Failure, known: Rule, context: Context) -> Finding:
-        if functions.misuses_a_body(known.name, failure, context, self._files):
-            known = rule("when-loop-misuse")
-        place, related = self._located(failure, known, context)
-        if not known.name.startswith(_NOT_ABOUT_TYPES):
-            related += self._sizes_and_dtypes(failure, context, place, related)
         finding = known.finding(
             place,
-            wording.in_launch(failure, known, context),
+            problem.message,
+            evidence=problem.evidence,
+            severity=None if problem.is_certain else "warning",
+            cause=problem.cause,
+            backend=context.backend,
+            related=self._tidy(notes, place, context),
+        )
+        self._add(finding, context.chip)
+
+    def _add(self, finding: Finding, chip: str | None) -> _ByChip:
+        # One line may be left unchecked for several reasons.
+        is_gap = rule(finding.name).severity == "note"
+        key = finding.name, finding.place, is_gap and (finding.cause, finding.evidence)
+        by_chip = self._found.setdefault(key, {})
+        by_chip[chip] = max(by_chip.get(chip, finding), finding, key=_weight)
+        return by_chip
+
+    def _outside_launch(self, failure: Failure, known: Rule | None, otherwise: Place) -> Finding:
+        locator = Locator(self._outlines, None, failure.trail)
+        calls = [call for at in failure.trail[:1] for call in locator.code_of(at)]
+        notes = [note for call in calls for note in keyword_at_fault(failure, call)]
+        notes = notes or [Related("", self._files.place(at)) for at in failure.trail[:1]]
+        place = notes[0].place if notes else otherwise
+        words, known = wording.outside_launch(failure, known), known or rule("trace-failed")
+        notes = [*self._callers(failure.trail[1:]), *self._sizes(known, notes, locator)]
+        finding = known.finding(
+            place, "".join(words), evidence="traced", related=self._tidy(notes, place)
+        )
+        return finding._replace(raised=words.error)
+
+    def _in_launch(self, failure: Failure, known: Rule, context: Context) -> Finding:
+        locator = Locator(self._outlines, context, failure.trail)
+        places = ErrorPlaces(locator, failure, context)
+        known = next(_disguised(failure, places), known)
+        blamed, hints = places.find(known.places)
+        place = blamed[0].place if blamed else self._files.place(context.site)
+        sizes = self._sizes(known, [*blamed, *hints], locator)
+        notes = [*blamed, *hints, *self._callers(failure.trail[1:]), *sizes]
+        words = wording.in_launch(failure, known, context)
+        finding = known.finding(
+            place,
+            "".join(words),
             evidence="compiled" if failure.stage == "compile" else "traced",
             backend=context.backend,
-            related=self._tidy(related, place, context),
+            related=self._tidy(notes, place, context),
             fix=correction(failure, self._files),
-        )
+        )._replace(raised=words.error)
         if context.is_backend_assumed:
             return finding._replace(severity="note", help=_CHOOSE_A_TARGET)
         return finding
 
-    def _located(
-        self, failure: Failure, known: Rule, context: Context
-    ) -> tuple[Place, list[Related]]:
-        files = self._files
-        clues = [clue for find in _CLUES for clue in find(known.name, failure, context, files)]
-        given = self._related(failure.related)
-        own = self._related(("it fails here", at) for at in failure.trail[:1])
-        leads = [*clues, *own] if known.name in _ABOUT_THE_SET_UP else [*own, *clues]
-        place = next((note.place for note in [*leads, *given]), files.place(context.site))
-        call = failure.trail[0] if failure.trail else context.site
-        place = set_up.keyword_at_fault(failure, call, files) or place
-        hints = [hint for find in _HINTS for hint in find(known.name, failure, context, files)]
-        return place, [*own, *given, *clues, *hints, *self._callers(failure.trail[1:])]
-
-    def _sizes_and_dtypes(
-        self, failure: Failure, context: Context, place: Place, related: Sequence[Related]
-    ) -> list[Related]:
-        text = f"{wording.detail(failure.text)} {failure.operation}"
-        found = names.dtype_mentions(text, place, context, self._files)
-        for each in [place, *(note.place for note in related[:_MOST_FOLLOWED])]:
-            found += names.constants_behind(each, self._files)
-        outer = [at for at in context.callers if at.row != context.site.row]
-        return found + self._related(("with these arguments", at) for at in outer[:1])
-
-    def _related(self, notes: Iterable[tuple[str, Location]]) -> list[Related]:
-        return [Related(text, self._files.place(at)) for text, at in notes]
+    def _sizes(self, known: Rule, notes: Sequence[Related], locator: Locator) -> list[Related]:
+        followed = notes[:_MOST_FOLLOWED] if "sizes" in known.places else ()
+        found = filter(None, (self._files.code_in(note.place) for note in followed))
+        return set_here(size for code in found for size in locator.names.sizes(code.with_store))
 
     def _callers(self, trail: Iterable[Location]) -> list[Related]:
-        return self._related(("called from here", at) for at in dict.fromkeys(trail))[
-            :_MOST_CALLERS
-        ]
+        callers = list(dict.fromkeys(trail))[:_MOST_CALLERS]
+        return [Related("called from here", self._files.place(at)) for at in callers]
+
+    def _way_here(self, context: Context) -> Iterator[Related]:
+        """The outermost call that chose the launch's arguments, in its test, and the launch."""
+        launch = context.site.filename, context.site.row
+        outside = (at for at in context.callers if (at.filename, at.row) != launch)
+        calls = filter(None, map(self._files.code_at, outside))
+        choosing = [call for call in calls if call.has_arguments]
+        label = f"called from here, in `{context.test}`" if context.test else "called from here"
+        yield from (call.note(label) for call in choosing[-1:])
+        yield Related("the launch", self._files.place(context.site))
 
     def _tidy(
-        self, related: Iterable[Related], place: Place, context: Context | None = None
+        self, notes: Iterable[Related], place: Place, context: Context | None = None
     ) -> tuple[Related, ...]:
-        """Each line once, and the launch last."""
-        launch = self._files.place(context.site) if context else place
-        distinct: dict[tuple[str, int, int], Related] = {}
-        for note in related:
-            if note.place not in (place, launch) and len(distinct) < _MOST_RELATED:
-                start, end = note.place.span
-                distinct.setdefault((note.place.filename, start.row, end.row), note)
-        last = [Related(LAUNCH_LABEL, launch)] if launch != place else []
-        return (*distinct.values(), *last)
+        """Each line once, and the way to the launch last."""
+        way = list(self._way_here(context)) if context else []
+        taken = [place, *(note.place for note in way)]
+        causes = _one_a_line(note for note in notes if note.place not in taken)[:_MOST_RELATED]
+        return (*causes, *(note for note in way if note.place != place))
+
+
+def _one_a_line(notes: Iterable[Related]) -> list[Related]:
+    distinct: dict[object, Related] = {}
+    for note in notes:
+        distinct.setdefault((note.place.filename, note.place.span.start.row), note)
+    return list(distinct.values())
+
+
+def _disguised(failure: Failure, places: ErrorPlaces) -> Iterator[Rule]:
+    """The rules whose mistake stands in the text, and shows only as this other error."""
+    for each in all_rules():
+        for word, pattern in each.disguises:
+            if re.search(pattern, failure.text) and places.has(word):
+                yield each
+
+
+def _weight(finding: Finding) -> tuple[int, bool]:
+    return ("note", "warning", "error").index(finding.severity), finding.evidence == "simulated"
+
+
+def _across_chips(by_chip: _ByChip, names_chips: bool) -> Finding:
+    """Chips share a sentence only if its figures are the same for them."""
+    first, *others = sorted(by_chip.items(), key=lambda pair: _weight(pair[1]), reverse=True)
+    if not names_chips or None in by_chip:
+        return first[1]
+    alike: dict[str, list[str]] = {}
+    for chip, finding in [first, *others]:
+        alike.setdefault(finding.message.replace(str(chip), ""), []).append(str(chip))
+    lines = [f"{by_chip[chips[0]].message} (on {', '.join(chips)})" for chips in alike.values()]
+    message, raised = "\n".join(lines), first[1].raised
+    lead = len(first[1].message) - len(raised or "")
+    return first[1]._replace(message=message, raised=raised and message[lead:])

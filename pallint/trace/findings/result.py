@@ -21,7 +21,7 @@ def result_of(
     log: Records, outlines: Outlines, options: TraceOptions, filenames: Sequence[str]
 ) -> TraceResult:
     """`filenames` are those whose launches should have been reached."""
-    collector = Collector(outlines.files)
+    collector = Collector(outlines)
     for failure in log.mistakes:
         collector.add_failure(failure, _fallback_place(failure, log, filenames))
     for found in log.found:

@@ -1,12 +1,11 @@
 """Puts an error in one line: the rule's cause, the real types, then JAX's own words."""
 
 import re
+from typing import NamedTuple
 
 from pallint.catalog.rules import Rule
 from pallint.worker.protocol import Context, Failure
 
-# The half of a message that only tracing knows; `merge` carries it over to a static finding.
-EVIDENCE = re.compile(r"; (?:running|traced|tracing|lowering|compiling) .*", re.S)
 _LONGEST_DETAIL = 400
 _MOST_OPERANDS = 4
 _STAGE_VERBS = {"trace": "tracing", "lower": "lowering", "compile": "compiling"}
@@ -36,6 +35,13 @@ _ASIDES = re.compile(
 )
 
 
+class Words(NamedTuple):
+    """A message in two halves."""
+
+    cause: str
+    error: str = ""  # what only tracing knows, which can follow a static finding's message too
+
+
 def detail(text: str) -> str:
     """The part of an error that is about the user's kernel."""
     short = text
@@ -46,18 +52,19 @@ def detail(text: str) -> str:
     return short if len(short) <= _LONGEST_DETAIL else short[: _LONGEST_DETAIL - 3] + "..."
 
 
-def outside_launch(failure: Failure, known: Rule | None) -> str:
+def outside_launch(failure: Failure, known: Rule | None) -> Words:
     if failure.rule:
-        return failure.text
-    lead = f"{_cause(known)}; running it fails:" if known else "the code stopped with"
-    return f"{lead} {detail(failure.text)}"
+        return Words(failure.text)
+    if known is None:
+        return Words(f"the code stopped with {detail(failure.text)}")
+    return Words(_cause(known), f"; running it fails: {detail(failure.text)}")
 
 
-def in_launch(failure: Failure, known: Rule, context: Context) -> str:
+def in_launch(failure: Failure, known: Rule, context: Context) -> Words:
     shown = ", ".join(context.operands[:_MOST_OPERANDS])
     operands = shown and f" with {shown}{', ...' * (len(context.operands) > _MOST_OPERANDS)}"
     if failure.rule:
-        return f"{failure.text}; traced{operands}" if operands else failure.text
+        return Words(failure.text, operands and f"; traced{operands}")
     doing = _STAGE_VERBS[failure.stage]
     if failure.stage != "trace" and context.backend:
         doing += f" for {_BACKEND_NAMES[context.backend]} ({context.chip})"
@@ -65,7 +72,7 @@ def in_launch(failure: Failure, known: Rule, context: Context) -> str:
     text = detail(failure.text)
     if text == "AssertionError" and failure.traceback:
         text += f" at `{failure.traceback.splitlines()[-1]}`"
-    return f"{_cause(known)}; {doing}{operands} {result}: {text}"
+    return Words(_cause(known), f"; {doing}{operands} {result}: {text}")
 
 
 def _cause(known: Rule) -> str:

@@ -47,7 +47,7 @@ def _watched(launcher: Callable[..., Any]) -> Callable[..., Any]:
             callers[0],
             callers,
             backends.chosen(shown, backends.from_imports(caller.f_globals)),
-            parts=origins.parts_of(arguments),
+            parts=[*origins.parts_of(arguments), *origins.items_of(arguments)],
         )
         return _Launch(call, arguments, launcher.__name__).built(lambda: launcher(*args, **kwargs))
 

@@ -124,6 +124,18 @@ def parts_of(value: object) -> list[Part]:
     return parts
 
 
+def items_of(arguments: Mapping[str, Any]) -> list[Part]:
+    """Where each item of a launcher's lists was written, however the lists were put together."""
+    lists = {name: getattr(arguments.get("grid_spec"), name, None) for name in _HOLDERS}
+    return [
+        Part("item", location, keyword=keyword, item=item)
+        for keyword, listed in [*lists.items(), *arguments.items()]
+        if isinstance(listed, list | tuple)
+        for item, each in enumerate(listed)
+        if (location := origin(each))
+    ]
+
+
 def _part(kind: str, location: Location, value: Any) -> Part:
     sizes = next(filter(None, (_sizes(value, n) for n in ("shape", "block_shape", "tiling"))), ())
     try:

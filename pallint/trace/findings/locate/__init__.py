@@ -1,1 +1,1 @@
-"""Finds the lines that an error is really about, when JAX names none or only the last of them."""
+"""Turns what the worker names into places in the user's text."""

@@ -1,158 +1,151 @@
 """Follows names back to where their values were written."""
 
 import ast
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from pallint.findings import Place, Related
-from pallint.trace.files import File, Files, Function, Node
-from pallint.worker.entry_syntax import dtype_named
-from pallint.worker.protocol import Context
+from pallint.findings import Related
+from pallint.trace.files import Code, Function, callee, names_in, own_nodes
 
 MOST_OF_A_KIND = 3
-_ORDINARY_DTYPES = ("float32", "int32", "bool", "key")
 _ARITHMETIC = (
     *("arange", "axis_index", "broadcasted_iota", "cdiv", "ds", "dslice", "len", "max", "min"),
     *("multiple_of", "num_programs", "program_id", "range", "rem", "slice"),
 )
 
 
-def callee(node: ast.AST | None) -> str | None:
-    function = node.func if isinstance(node, ast.Call) else None
-    return getattr(function, "attr", None) or getattr(function, "id", None)
+class Names:
+    def __init__(self, frames: Iterable[Code]) -> None:
+        """`frames` are the calls that were running, which tell what the parameters held."""
+        self._frames = list(frames)
+
+    def value_of(self, name: Code) -> Code | None:
+        """What a name was last assigned, looped over, or passed."""
+        binding = binding_of(name)
+        if binding is None:
+            return None
+        if isinstance(binding.node, ast.arg):
+            return self._passed(binding, binding.node.arg)
+        target, parent = binding.node, binding.parent
+        match name.file.parents.get(parent):
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
+                return next(name.at(v) for t, v in zip(targets, values, strict=True) if t is target)
+        for node in name.file.ancestors(target):
+            if isinstance(node, ast.stmt | ast.comprehension | ast.NamedExpr):
+                value = getattr(node, "iter", None) or getattr(node, "value", None)
+                return value and name.at(value)
+        return None
+
+    def seen_through(self, code: Code) -> Code:
+        """The expression that a bare name stands for."""
+        seen = set()
+        while code not in seen and (value := self.value_of(code)):
+            seen.add(code)
+            code = value
+        return code
+
+    def assignments(self, code: Code) -> list[tuple[str, Code]]:
+        """The variables in some code that a computation has set, each with that computation."""
+        measured = {getattr(_owner_of_property(n), "id", None) for n in ast.walk(code.node)}
+        values = dict(self._values(code)).items()
+        computed = [(n, v) for n, v in values if n not in measured and not _is_lookup(v.node)]
+        return computed[:MOST_OF_A_KIND]
+
+    def sizes(self, code: Code) -> list[tuple[str, Code]]:
+        """Where the sizes, offsets and Python loops that some code uses are written or computed."""
+        pending = list(self._values(code))
+        found: dict[Code, str] = {}
+        for name, value in pending:
+            if value not in found and _is_arithmetic(value.node):
+                found[value] = name
+                pending += self._values(value)
+        written = [value for value in found if _has_number(value.node)]
+        computed = [value for value in found if value not in written and _computes(value.node)]
+        return [(found[value], value) for value in [*written, *computed][:MOST_OF_A_KIND]]
+
+    def _values(self, code: Code) -> Iterator[tuple[str, Code]]:
+        for name in names_in(code.node):
+            is_called = getattr(code.file.parents[name], "func", None) is name
+            if isinstance(name.ctx, ast.Load) and not is_called:
+                value = self.value_of(code.at(name))
+                if value and value.node not in ast.walk(code.node):
+                    yield name.id, value
+
+    def _passed(self, parameter: Code, name: str) -> Code | None:
+        arguments = parameter.parent
+        function = parameter.file.parents[arguments]
+        if not isinstance(function, Function) or not isinstance(arguments, ast.arguments):
+            return None
+        positional = [each.arg for each in [*arguments.posonlyargs, *arguments.args]]
+        calls = [each for each in self._frames if callee(each.node) == function.name]
+        for call in [*calls[:1], *partials_of(parameter.at(function))]:
+            given = getattr(call.node, "args", [])[callee(call.node) == "partial" :]
+            passed = dict(zip((each for each in positional if each != "self"), given, strict=False))
+            if any(isinstance(each, ast.Starred) for each in given):
+                passed.clear()
+            passed |= {each.arg: each.value for each in getattr(call.node, "keywords", ())}
+            if name in passed:
+                return call.at(passed[name])
+        defaults: dict[str, ast.expr | None] = {
+            **dict(zip(positional[::-1], arguments.defaults[::-1], strict=False)),
+            **{a.arg: d for a, d in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)},
+        }
+        return parameter.at(default) if (default := defaults.get(name)) else None
 
 
-def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
-    """The nodes of a function or module, without those of the functions inside it."""
-    for child in ast.iter_child_nodes(scope):
-        yield child
-        if not isinstance(child, Function | ast.Lambda | ast.ClassDef):
-            yield from own_nodes(child)
+def set_here(definitions: Iterable[tuple[str, Code]]) -> list[Related]:
+    return [value.note(f"`{name}` is set here") for name, value in definitions]
 
 
-def names_in(node: ast.AST) -> list[ast.Name]:
-    return [each for each in ast.walk(node) if isinstance(each, ast.Name)]
-
-
-def binding(file: File, name: ast.Name) -> ast.Assign | ast.arg | None:
-    """The parameter, or the last assignment before it, that a name refers to."""
-    for scope in file.scopes(name):
-        sources = [
-            node
-            for node in own_nodes(scope)
-            if isinstance(node, ast.arg | ast.Assign) and name.id in _bound_by(node)
-        ]
-        if sources:
-            earlier = [node for node in sources if (node.end_lineno or 0) < name.lineno]
-            return (earlier or sources)[-1]
+def binding_of(name: Code) -> Code | None:
+    """The parameter, or the target of the last assignment before it, that a name refers to."""
+    file, used = name.file, name.node
+    if not isinstance(used, ast.Name):
+        return None
+    for scope in file.scopes(used):
+        bindings = [node for node in own_nodes(scope) if _bound_name(node) == used.id]
+        if bindings:
+            earlier = [node for node in bindings if name.at(node).ends_before(used)]
+            return name.at((earlier or bindings)[-1])
     return None
 
 
-def _bound_by(node: ast.Assign | ast.arg) -> set[str]:
-    if isinstance(node, ast.arg):
-        return {node.arg}
-    names = (name for target in node.targets for name in names_in(target))
-    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+def partials_of(function: Code) -> list[Code]:
+    name = getattr(function.node, "name", None)
+    calls = (node for node in function.file.calls if callee(node) == "partial" and node.args)
+    return [function.at(call) for call in calls if ast.unparse(call.args[0]) == name]
 
 
-def assignments(file: File, node: ast.AST) -> list[Related]:
-    """Where the variables in a piece of code got their values."""
-    sources = {name.id: binding(file, name) for name in names_in(node)}
-    return [
-        Related(f"`{name}` is set here", file.place_of(source))
-        for name, source in sources.items()
-        if isinstance(source, ast.Assign) and source is not node
-    ][:MOST_OF_A_KIND]
+def _bound_name(node: ast.AST) -> str | None:
+    match node:
+        case ast.arg(name) | ast.Name(name, ast.Store()):
+            return name
+    return None
 
 
-def constants_behind(place: Place, files: Files) -> list[Related]:
-    """Where the sizes, offsets and Python loops that some lines use are written down."""
-    file = files[place.filename]
-    rows = range(place.span.start.row, place.span.end.row + 1)
-    names = [name for name in names_in(file.tree) if name.lineno in rows]
-    literal: list[Related] = []
-    derived: list[Related] = []
-    seen = set()
-    for name in names:
-        source = _loop_over(file, name) or _bound_early(file, binding(file, name))
-        value = _value_of(file, source) if isinstance(name.ctx, ast.Load) else None
-        if source is None or value is None or source in seen or not _is_arithmetic(value):
-            continue
-        seen.add(source)
-        note = Related(f"`{name.id}` is set here", file.place_of(source))
-        numbers = (each.value for each in ast.walk(value) if isinstance(each, ast.Constant))
-        if any(type(number) is int and number > 1 for number in numbers):
-            literal.append(note)
-        elif _is_size(source, value):
-            derived.append(note)
-        names += names_in(value)
-    return [*literal, *derived][:MOST_OF_A_KIND]
+def _owner_of_property(node: ast.AST) -> ast.expr | None:
+    match node:
+        case ast.Attribute(owner, "shape" | "dtype" | "size" | "ndim"):
+            return owner
+    return None
 
 
-def _loop_over(file: File, name: ast.Name) -> ast.expr | None:
-    loops = (node for node in file.ancestors(name) if isinstance(node, ast.For))
-    return next((n.iter for n in loops if name.id in [t.id for t in names_in(n.target)]), None)
+def _is_lookup(value: ast.AST) -> bool:
+    """Unpacking a shape and naming a program id leave little to get wrong."""
+    return bool(_owner_of_property(value)) or callee(value) in ("program_id", "axis_index")
 
 
-def partials_of(file: File, function: Function) -> list[ast.Call]:
-    calls = (n for n in file.parents if isinstance(n, ast.Call) and callee(n) == "partial")
-    return [call for call in calls if call.args and ast.unparse(call.args[0]) == function.name]
-
-
-def _bound_early(file: File, source: ast.Assign | ast.arg | None) -> Node | None:
-    """In place of a parameter, the value that a `partial` gives it."""
-    function = next(iter(file.scopes(source)), None) if source else None
-    if isinstance(source, ast.arg) and isinstance(function, Function):
-        keywords = (each for call in partials_of(file, function) for each in call.keywords)
-        return next((each.value for each in keywords if each.arg == source.arg), source)
-    return source
-
-
-def _value_of(file: File, source: ast.AST | None) -> ast.expr | None:
-    if isinstance(source, ast.expr):
-        return source
-    return source.value if isinstance(source, ast.Assign) else _default(file, source)
-
-
-def _is_size(source: ast.AST, value: ast.expr) -> bool:
-    """Unpacking a shape, naming a program id and loading from a ref leave little to get wrong."""
-    if isinstance(source, ast.Assign) and not isinstance(source.targets[0], ast.Name):
-        return False
-    if source is value:
-        return True
-    subscripts = (node.value for node in ast.walk(value) if isinstance(node, ast.Subscript))
-    is_load = any(not isinstance(each, ast.Attribute) for each in subscripts)
-    is_plain = isinstance(value, ast.Attribute | ast.Lambda | ast.Constant)
-    return not (is_load or is_plain) and callee(value) not in ("program_id", "axis_index")
-
-
-def _is_arithmetic(value: ast.expr) -> bool:
+def _is_arithmetic(value: ast.AST) -> bool:
     calls = (node for node in ast.walk(value) if isinstance(node, ast.Call))
-    return all(callee(call) in _ARITHMETIC for call in calls)
+    return not isinstance(value, ast.Lambda) and all(callee(c) in _ARITHMETIC for c in calls)
 
 
-def _default(file: File, parameter: ast.AST | None) -> ast.expr | None:
-    arguments = file.parents.get(parameter) if parameter else None
-    if not isinstance(arguments, ast.arguments):
-        return None
-    positional = [*arguments.posonlyargs, *arguments.args]
-    pairs = zip(positional[::-1], arguments.defaults[::-1], strict=False)
-    keywords = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
-    return next((default for each, default in [*pairs, *keywords] if each is parameter), None)
+def _has_number(value: ast.AST) -> bool:
+    numbers = (each.value for each in ast.walk(value) if isinstance(each, ast.Constant))
+    return any(type(number) is int and number > 1 for number in numbers)
 
 
-def dtype_mentions(text: str, near: Place, context: Context, files: Files) -> list[Related]:
-    """Where the user names an unusual dtype that the error is about, the nearest first."""
-    words = re.findall(r"(?:\b|(?<=\dx))[a-z]+\d\w*", text.lower())
-    dtypes = set(map(dtype_named, words)) - {None, *_ORDINARY_DTYPES}
-    anchors = [(at.filename, at.row) for at in (context.site, *context.callers)]
-    anchors.append((near.filename, near.span.start.row))
-    found = []
-    for filename in {name for name, _ in anchors} if dtypes else ():
-        file, rows = files[filename], [row for name, row in anchors if name == filename]
-        for node in file.parents:
-            name = getattr(node, "attr", None) or getattr(node, "value", None)
-            if isinstance(node, ast.expr) and isinstance(name, str) and name in dtypes:
-                distance = min(abs(node.lineno - row) for row in rows)
-                found.append((distance, Related(f"{name} is chosen here", file.place_of(node))))
-    return [note for _, note in sorted(found)[:MOST_OF_A_KIND]]
+def _computes(value: ast.AST) -> bool:
+    """Arithmetic on sizes, as opposed to that on what a ref holds."""
+    indexed = (node.value for node in ast.walk(value) if isinstance(node, ast.Subscript))
+    is_operation = isinstance(value, ast.BinOp | ast.Call | ast.Tuple) and not _is_lookup(value)
+    return is_operation and all(isinstance(each, ast.Attribute) for each in indexed)
