@@ -37,11 +37,14 @@ runs:
         INPUT_EXTRAS: ${{ inputs.extras }}
       run: |
         environment="$RUNNER_TEMP/pallint"
-        "$PYTHON" -m venv "$environment"
-        export PATH="$environment/bin:$environment/Scripts:$PATH"
-        python -m pip install --quiet "$GITHUB_ACTION_PATH${INPUT_EXTRAS:+[$INPUT_EXTRAS]}"
-        python -P - <<'PYTHON'
+        "$PYTHON" -P -m venv "$environment"
+        # The environment stays off PATH, where `--python python` has to find the project's own.
+        python="$environment/bin/python"
+        [ -e "$python" ] || python="$environment/Scripts/python.exe"
+        "$python" -P -m pip install --quiet "$GITHUB_ACTION_PATH${INPUT_EXTRAS:+[$INPUT_EXTRAS]}"
+        "$python" -P - <<'PYTHON'
         import os, shlex, subprocess, sys
         words = shlex.split(f"{os.environ['INPUT_ARGS']} {os.environ['INPUT_PATHS']}")
-        sys.exit(subprocess.call(["pallint", "check", "--output-format", "github", *words]))
+        check = [sys.executable, "-P", "-m", "pallint", "check", "--output-format", "github"]
+        sys.exit(subprocess.call([*check, *words]))
         PYTHON

@@ -105,3 +105,9 @@ def test_the_action_is_valid_and_annotates(repository, tmp_path):
     [annotation] = done.stdout.splitlines()
     assert annotation.startswith("::error ") and "file=my kernels/k.py,line=2" in annotation
     assert done.returncode == 1
+
+    # The action's own environment has no jax, so this passes only with the project's `python`.
+    project.write("fine.py", GOOD)
+    inputs |= {"INPUT_PATHS": "fine.py", "INPUT_ARGS": "--trace --python python"}
+    runner["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
+    run("bash", "-ec", script, cwd=project.path, **inputs, **runner)

@@ -10,11 +10,12 @@ import watchfiles
 
 from pallint.cli.streams import say
 from pallint.errors import PallintError
-from pallint.project.patterns import relative_to
 from pallint.project.project import EXCLUDED_FOLDERS, Project
+from pallint.source.folders import relative_to
 
 _WATCHED = re.compile(
-    r"\.(?:py|ipynb|toml|lock|gitignore)$|baseline\.json$|(?:requirements|constraints).*\.txt$"
+    r"\.(?:py|ipynb|toml|lock|gitignore)$|(?:baseline\.json|setup\.cfg|Pipfile)$"
+    r"|(?:requirements|constraints|environment).*\.(?:txt|in|ya?ml)$"
 )
 
 

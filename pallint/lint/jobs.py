@@ -5,16 +5,16 @@ from typing import NamedTuple
 from pallint.catalog.rules import rule
 from pallint.findings import FILE_START, Finding, Place
 from pallint.lint.suppressions import Suppression, find_suppressions
+from pallint.project.jax_version import jax_version_for
+from pallint.project.project import FileSettings
 from pallint.source.document import load_document
 from pallint.source.text import SourceError
-from pallint.target import Target
 
 
 class Job(NamedTuple):
     filename: str
     data: bytes | None  # None to read the disk
-    target: Target
-    disabled: frozenset[str]
+    settings: FileSettings
 
 
 class FileResult(NamedTuple):
@@ -37,7 +37,7 @@ def failure(filename: str, name: str, cause: str) -> FileResult:
 
 def load_checks() -> None:
     """Import libcst and the rules, which is most of the time that one file takes."""
-    run_job(Job("", b"", Target(), frozenset()))
+    run_job(Job("", b"", FileSettings()))
 
 
 def run_job(job: Job) -> FileResult:
@@ -59,6 +59,8 @@ def _check(job: Job) -> FileResult:
     from pallint.checks.runner import check_source
 
     document = load_document(job.filename, job.data)
-    result = check_source(document.source, job.target, job.disabled)
+    target, disabled, jax = job.settings
+    target = target._replace(jax_version=jax_version_for(document, jax).version)
+    result = check_source(document.source, target, disabled)
     findings = tuple(map(document.localize, result.findings))
     return FileResult(findings, find_suppressions(document), tuple(result.dependencies))

@@ -1,5 +1,6 @@
 """The static check of many files: from the cache where possible, else in workers."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ def read_inputs(project: Project, inputs: Sequence[Input], runner: Runner | None
         for job, result in zip(jobs, (runner or run_jobs)(jobs), strict=True):
             results[job.filename] = result
             if job.data is None:
-                cache.put(job.filename, stamps[job.filename], _key(job), result)
+                cache.put(job.filename, stamps[job.filename], _key(project, job), result)
     cache.save()
     return Reading(dict(sorted(results.items())), stamps)
 
@@ -56,9 +57,8 @@ def _look_up(
             if entry is None:
                 cache.put(each.filename, stamp)
             return None
-    settings = project.for_file(each.filename)
-    job = Job(each.filename, each.data, settings.target, settings.disabled)
-    return entry.result if entry and entry.key == _key(job) else job
+    job = Job(each.filename, each.data, project.for_file(each.filename))
+    return entry.result if entry and entry.key == _key(project, job) else job
 
 
 def _is_relevant(filename: str) -> bool:
@@ -72,5 +72,8 @@ def _is_relevant(filename: str) -> bool:
     return b"pallint:" in data or mentions_pallas(data)
 
 
-def _key(job: Job) -> str:
-    return f"{job.target} {sorted(job.disabled)}"
+def _key(project: Project, job: Job) -> str:
+    """What a result rests on, besides the files that were read or looked for."""
+    target, disabled, jax = job.settings
+    imports = project.import_path(os.path.dirname(job.filename))
+    return f"{target} {jax.is_chosen} {sorted(disabled)} {imports}"

@@ -5,6 +5,7 @@ import re
 from functools import cached_property
 
 from pallint.model.frames import Module
+from pallint.source.folders import import_path
 from pallint.source.syntax import SyntaxTree
 from pallint.source.text import Source, SourceError
 
@@ -33,16 +34,7 @@ class Project:
 
     @cached_property
     def _search_path(self) -> list[str]:
-        """The folders above the file that are not packages, up to the project's top."""
-        folders: list[str] = []
-        folder = os.path.dirname(self._main.path)
-        while (parent := os.path.dirname(folder)) != folder:
-            if not os.path.exists(os.path.join(folder, "__init__.py")):
-                folders.append(folder)
-            if any(os.path.exists(os.path.join(folder, top)) for top in ("pyproject.toml", ".git")):
-                return [*folders, os.path.join(folder, "src")]
-            folder = parent
-        return folders[:3]
+        return import_path(os.path.dirname(self._main.path))
 
     def top_level(self, name: str) -> Module | None:
         found = [self._find(os.path.join(folder, name)) for folder in self._search_path]
@@ -64,7 +56,7 @@ class Project:
     def _find(self, stem: str) -> Module | None:
         initialiser = os.path.join(stem, "__init__.py")
         if not os.path.isdir(stem):
-            self._modules.setdefault(initialiser, None)
+            self._modules.setdefault(stem, None)
             return self._read(f"{stem}.py")
         return self._read(initialiser) or self._read(f"{stem}.py") or Module(initialiser, None)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pallint.errors import PallintError
 from pallint.project.patterns import Patterns
 from pallint.project.project import EXCLUDED_FOLDERS, Project
+from pallint.source.folders import repository_top, upwards
 
 SUFFIXES = (".py", ".ipynb")
 
@@ -102,14 +103,10 @@ def _is_listed(lists: list[Patterns], path: str, is_folder: bool) -> bool:
 
 def _ignore_files_above(folder: str, root: str) -> list[Patterns]:
     """The nearest first, up to the top of the repository, or of the project if there is none."""
-    found: list[Patterns] = []
-    current = folder
-    while not os.path.exists(os.path.join(current, ".git")):
-        if (parent := os.path.dirname(current)) == current:
-            return [patterns for patterns in found if len(patterns.folder) >= len(root)]
-        current = parent
-        found += _read_ignores(current, ".gitignore")
-    return found + _read_ignores(current, ".git/info/exclude")
+    repository = repository_top(folder)
+    above = [each for each in upwards(folder) if len(repository or root) <= len(each) < len(folder)]
+    found = [patterns for each in above for patterns in _read_ignores(each, ".gitignore")]
+    return found + (_read_ignores(repository, ".git/info/exclude") if repository else [])
 
 
 def _read_ignores(folder: str, name: str) -> list[Patterns]:

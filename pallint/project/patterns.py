@@ -1,4 +1,8 @@
-"""Path patterns in the syntax of .gitignore, anchored at a folder."""
+"""Path patterns in the syntax of .gitignore, anchored at a folder.
+
+`pathspec` tries each pattern on each path. With a usual .gitignore that takes ten times as long,
+which is half as much again as a whole cached run.
+"""
 
 import fnmatch
 import os
@@ -8,12 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from pallint.errors import PallintError
-
-
-def relative_to(path: str, folder: str) -> str | None:
-    """`path` below `folder`, with forward slashes; None if it lies elsewhere."""
-    prefix = folder if folder.endswith(os.sep) else folder + os.sep
-    return path[len(prefix) :].replace(os.sep, "/") if path.startswith(prefix) else None
+from pallint.source.folders import relative_to
 
 
 class _Pattern(NamedTuple):

@@ -4,10 +4,11 @@ import os
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from pallint.project.jax_version import JaxVersion, detect_jax_version
-from pallint.project.patterns import Patterns, relative_to
+from pallint.project.jax_version import NEWEST, JaxVersion, detect_jax_version
+from pallint.project.patterns import Patterns
 from pallint.project.selection import narrow
 from pallint.project.settings import Layer, Settings, read_settings
+from pallint.source.folders import import_path, is_package, project_top, relative_to
 from pallint.target import Target
 
 EXCLUDED_FOLDERS = frozenset(
@@ -33,9 +34,9 @@ class Choices(NamedTuple):
 
 
 class FileSettings(NamedTuple):
-    target: Target
-    disabled: frozenset[str]  # rule names
-    jax_origin: str
+    target: Target = Target()
+    disabled: frozenset[str] = frozenset()  # rule names
+    jax: JaxVersion = NEWEST  # the target's, unless the file itself asks for another
 
 
 class Project:
@@ -46,6 +47,7 @@ class Project:
         self.folder = os.path.abspath(folder or os.getcwd())
         self.settings_in = cache(self._settings_in)
         self.root_of = cache(self._root_of)
+        self.import_path = cache(import_path)
         self._detected = cache(lambda root: detect_jax_version(root, self.choices.python))
         self._combined = cache(self._combine)
         self._exclude = Patterns.from_user(self.folder, self.choices.exclude or ())
@@ -78,16 +80,12 @@ class Project:
 
     def _root_of(self, folder: str) -> str:
         """The nearest folder that marks a project, else the working folder or the import root."""
-        current, previous = folder, None
-        while current != previous:
-            if any(os.path.exists(os.path.join(current, m)) for m in ("pyproject.toml", ".git")):
-                return current
-            current, previous = os.path.dirname(current), current
+        if top := project_top(folder):
+            return top
         if folder == self.folder or relative_to(folder, self.folder):
             return self.folder
         parent = os.path.dirname(folder)
-        is_package = parent != folder and os.path.exists(os.path.join(folder, "__init__.py"))
-        return self.root_of(parent) if is_package else folder
+        return self.root_of(parent) if parent != folder and is_package(folder) else folder
 
     def for_file(self, filename: str) -> FileSettings:
         folder = os.path.dirname(filename)
@@ -107,10 +105,11 @@ class Project:
         backend = next((layer.target for layer in layers if layer.target), None)
         chips = next((layer.chip for layer in layers if layer.chip), ())
         if version := next((layer.jax_version for layer in layers if layer.jax_version), None):
-            jax = JaxVersion(version, "--jax-version" if chosen.jax_version else "the settings")
+            origin = "--jax-version" if chosen.jax_version else "the settings"
+            jax = JaxVersion(version, origin, is_chosen=True)
         else:
             jax = self._detected(root)
-        return FileSettings(Target(backend, chips, jax.version), disabled, jax.origin)
+        return FileSettings(Target(backend, chips, jax.version), disabled, jax)
 
     def exclusions_in(self, folder: str) -> list[Patterns]:
         settings = self.settings_in(folder)

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 
 from pallint.findings import Finding
-from pallint.project.patterns import relative_to
 from pallint.report.terminal import location, printable, printable_lines, short_path
+from pallint.source.folders import relative_to
 
 _LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})

@@ -10,8 +10,8 @@ from urllib.parse import quote
 from pallint import __version__
 from pallint.catalog.rules import Rule, rule
 from pallint.findings import Finding, Fix, Place, Span
-from pallint.project.patterns import relative_to
 from pallint.report.pages import rule_page
+from pallint.source.folders import relative_to, repository_top
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _ROOT = "SRCROOT"
@@ -22,11 +22,13 @@ def render_sarif(findings: Sequence[Finding]) -> str:
     rules = sorted({rule(finding.name) for finding in findings})
     indexes = {each.name: index for index, each in enumerate(rules)}
     driver = {"name": "pallint", "version": __version__, "rules": list(map(_rule, rules))}
+    # Code scanning takes every path to count from the top of the repository.
+    top = repository_top(os.getcwd()) or os.environ.get("GITHUB_WORKSPACE") or os.getcwd()
     run = {
         "tool": {"driver": driver},
-        "originalUriBaseIds": {_ROOT: {"uri": Path.cwd().as_uri().rstrip("/") + "/"}},
+        "originalUriBaseIds": {_ROOT: {"uri": Path(top).as_uri().rstrip("/") + "/"}},
         "columnKind": "unicodeCodePoints",
-        "results": [_result(finding, indexes[finding.name]) for finding in findings],
+        "results": [_result(finding, indexes[finding.name], top) for finding in findings],
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
 
@@ -42,21 +44,21 @@ def _rule(described: Rule) -> Json:
     }
 
 
-def _result(finding: Finding, rule_index: int) -> Json:
+def _result(finding: Finding, rule_index: int, top: str) -> Json:
     result = {
         "ruleId": finding.code,
         "ruleIndex": rule_index,
         "level": finding.severity,
         "message": _message(finding.message, finding.place),
-        "locations": [_location(finding.place)],
+        "locations": [_location(finding.place, top)],
         "relatedLocations": [
-            {"id": index, "message": _message(message, place), **_location(place)}
+            {"id": index, "message": _message(message, place), **_location(place, top)}
             for index, (message, place) in enumerate(finding.related, 1)
         ],
         "properties": {"evidence": finding.evidence, "help": finding.help},
     }
     if finding.fix and finding.fix.edits and finding.place.cell is None:
-        result["fixes"] = [_fix(finding.fix, finding.place.filename)]
+        result["fixes"] = [_fix(finding.fix, _artifact(finding.place.filename, top))]
     return result
 
 
@@ -66,14 +68,15 @@ def _message(text: str, place: Place) -> Json:
     }
 
 
-def _location(place: Place) -> Json:
+def _location(place: Place, top: str) -> Json:
     # A region counts in the file, and a cell's rows are not those of the notebook's JSON.
     region = {"startLine": 1} if place.cell else _region(place.span)
-    return {"physicalLocation": {"artifactLocation": _artifact(place.filename), "region": region}}
+    artifact = _artifact(place.filename, top)
+    return {"physicalLocation": {"artifactLocation": artifact, "region": region}}
 
 
-def _artifact(filename: str) -> Json:
-    if below := relative_to(filename, os.getcwd()):
+def _artifact(filename: str, top: str) -> Json:
+    if below := relative_to(filename, top):
         return {"uri": quote(os.fsencode(below)), "uriBaseId": _ROOT}
     return {"uri": Path(filename).as_uri()}
 
@@ -83,15 +86,13 @@ def _region(span: Span) -> Json:
     return dict(zip(keys, (*span.start, *span.end), strict=True))
 
 
-def _fix(fix: Fix, filename: str) -> Json:
+def _fix(fix: Fix, artifact: Json) -> Json:
     replacements = [
         {"deletedRegion": _region(span), "insertedContent": {"text": content}}
         for span, content in fix.edits
     ]
     return {
         "description": {"text": fix.message},
-        "artifactChanges": [
-            {"artifactLocation": _artifact(filename), "replacements": replacements}
-        ],
+        "artifactChanges": [{"artifactLocation": artifact, "replacements": replacements}],
         "properties": {"applicability": fix.applicability},
     }

@@ -6,9 +6,11 @@ import os
 from pallint.catalog.chips import chips_for, fallback_backend
 from pallint.errors import PallintError
 from pallint.lint.baseline import baseline_file
+from pallint.project.jax_version import jax_version_for
 from pallint.project.project import Project
 from pallint.project.selection import rules_matching
 from pallint.report.terminal import printable
+from pallint.source.document import Documents
 from pallint.target import format_version
 
 
@@ -17,13 +19,16 @@ def render_settings(project: Project, path: str) -> str:
         raise PallintError(f"{path} does not exist")
     filename = os.path.join(path, "__init__.py") if os.path.isdir(path) else path
     folder = os.path.dirname(filename)
-    settings, (target, disabled, origin) = project.settings_in(folder), project.for_file(filename)
+    settings, (target, disabled, jax) = project.settings_in(folder), project.for_file(filename)
+    if document := Documents().get(path):
+        jax = jax_version_for(document, jax)
+    target = target._replace(jax_version=jax.version)
     values = {
         "path": path,
         "settings-file": settings.filename,
         "project-root": project.root_of(folder),
         "jax-version": format_version(target.jax_version),
-        "jax-version-from": origin,
+        "jax-version-from": jax.origin,
         "target": fallback_backend(target),
         "chip": [each.name for each in chips_for(target, "tpu") + chips_for(target, "triton")],
         "exclude": [line for patterns in project.exclusions_in(folder) for line in patterns.lines],

@@ -4,7 +4,7 @@ import os
 import re
 
 from pallint.findings import Place
-from pallint.project.patterns import relative_to
+from pallint.source.folders import relative_to
 
 SEVERITY_COLORS = {"error": "red", "warning": "yellow", "note": "cyan"}
 # Controls, line separators, marks that reorder text, and the bytes of undecodable file names.

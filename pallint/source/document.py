@@ -1,10 +1,10 @@
 """A file as the user sees it: a script, or a notebook of cells."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from pallint.findings import Finding
 from pallint.source.limits import require_size, size_limit
-from pallint.source.text import Source, SourceError
+from pallint.source.text import Source, SourceError, encoding_of
 
 Cell = int | None  # a notebook's cells count from 1; a script is the one cell None
 
@@ -16,6 +16,10 @@ class Document:
         self.source = source  # all of the Python, as the checks read it
         self.cells: Mapping[Cell, Source] = {None: source}  # as written
         self.python_cells = self.cells  # with the same positions, but nothing that is not Python
+
+    def commands(self) -> Iterator[str]:
+        """The lines that are for IPython or the shell."""
+        return iter(())
 
     def localize(self, finding: Finding) -> Finding:
         """Turn a finding's positions in `source` into positions in a cell."""
@@ -41,7 +45,7 @@ def encode_text(text: str) -> bytes:
     """Bytes that decode to `text` again, whatever its coding comment says."""
     data = text.encode(errors="replace")
     try:
-        encoding = Source.from_bytes("", data).encoding
+        encoding = encoding_of(data)
     except SourceError:
         return data
     return data if encoding.startswith("utf-8") else text.encode(encoding, "replace")

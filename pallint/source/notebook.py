@@ -4,7 +4,7 @@ import codecs
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pallint.findings import FILE_START, Edit, Finding, Fix, Place, Position, Related, Span
@@ -39,6 +39,12 @@ class Notebook(Document):
             pieces.append(cell.text + ("\r\n" if cell.text.endswith("\r") else "\n"))
             row += len(cell.line_starts) + 1
         self.source = Source(filename, "".join(pieces))
+
+    def commands(self) -> Iterator[str]:
+        for number, cell in self.cells.items():
+            python, rows = self.python_cells[number], range(1, len(cell.line_starts) + 1)
+            lines = [cell.line(row) for row in rows if cell.line(row) != python.line(row)]
+            yield from "\n".join(lines).replace("\\\n", " ").split("\n")
 
     def rewritten(self, texts: Mapping[Cell, str]) -> bytes:
         sources = {number: text for number, text in texts.items() if number}

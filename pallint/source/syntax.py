@@ -21,6 +21,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 _WORD = re.compile(r"[^\W\d]\w*")
 _PROSE = re.compile(STRING_OR_COMMENT, re.VERBOSE | re.DOTALL)
+_LAZY = re.compile(r"(?m)((?:^|[;:])[ \t]*)(lazy[ \t]+)(import|from)\b")
 _PUNCTUATION = {ord(mark): " " for mark in string.punctuation if mark != "_"}
 
 
@@ -107,7 +108,7 @@ class Chunk:
 
     def _position(self, line: int, column: int, *, is_start: bool) -> Position:
         row, printed = line + self.first_row, self._parsed.positions.lines[line]
-        actual = self.tree.source.line(row)
+        actual = _eager(self.tree.source.line(row))
         if printed == actual:
             return Position(row, column + 1)
         # libcst drops some white space, so count the other characters instead.
@@ -124,6 +125,7 @@ class SyntaxTree:
     def __init__(self, source: Source, *, whole: bool = False, is_sketch: bool = False) -> None:
         self.source, self.is_sketch = source, is_sketch
         text = LINE_END.sub("\n", source.text) if "\r" in source.text else source.text
+        text = _eager(text)
         pieces = [Cut(text, 1, None)] if whole else cut(text)
         self.chunks = [Chunk(self, piece) for piece in pieces]
         self.memo: dict[Hashable, Any] = {}
@@ -131,6 +133,13 @@ class SyntaxTree:
     def validate(self) -> None:
         for chunk in self.chunks:
             chunk.validate()
+
+
+def _eager(text: str) -> str:
+    """`lazy` imports bind what plain ones do. Every name keeps its column."""
+    if "lazy" not in text:
+        return text
+    return _LAZY.sub(lambda match: match[1] + match[3] + " " * len(match[2]), text)
 
 
 def once_per_tree(

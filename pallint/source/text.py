@@ -1,7 +1,7 @@
 """A file's text, and the way back to its exact bytes."""
 
-import codecs
 import re
+import tokenize
 from bisect import bisect_right
 from functools import cached_property
 
@@ -9,7 +9,6 @@ from pallint.findings import FILE_START, Place, Position, Span
 
 # Python ends a line at these alone; str.splitlines also breaks at form feeds and U+2028.
 LINE_END = re.compile(r"\r\n|\r|\n")
-_CODING = re.compile(rb"[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+)")
 
 
 class SourceError(Exception):
@@ -29,9 +28,7 @@ class Source:
     @classmethod
     def from_bytes(cls, filename: str, data: bytes) -> "Source":
         """Decode as Python does: a BOM, else a coding comment, else UTF-8."""
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise SourceError("the file is saved as UTF-16, which Python cannot run; use UTF-8")
-        encoding = _declared_encoding(data)
+        encoding = encoding_of(data)
         try:
             return cls(filename, data.decode(encoding), encoding)
         except UnicodeDecodeError as error:
@@ -41,7 +38,7 @@ class Source:
             message = f"byte 0x{byte:02x} is not valid {name}; save the file as UTF-8"
             raise SourceError(message, Span(at, at)) from None
         except (LookupError, UnicodeError):
-            raise SourceError(f"the coding comment names an unknown encoding: {encoding}") from None
+            raise SourceError(f"{encoding} is not an encoding of text") from None
 
     @cached_property
     def line_starts(self) -> list[int]:
@@ -76,12 +73,8 @@ class Source:
         return Place(self.filename, span)
 
 
-def _declared_encoding(data: bytes) -> str:
-    if data.startswith(codecs.BOM_UTF8):
-        return "utf-8-sig"
-    for line in data[:4096].splitlines()[:2]:
-        if match := _CODING.match(line):
-            return match[1].decode("ascii")
-        if line.strip() and not line.lstrip().startswith(b"#"):
-            break
-    return "utf-8"
+def encoding_of(data: bytes) -> str:
+    try:
+        return tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)[0]
+    except (SyntaxError, UnicodeError) as error:
+        raise SourceError(f"{error}; save the file as UTF-8") from None

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from pallint.catalog.rules import rule
 from pallint.errors import PallintError
+from pallint.project.environment import find_python
 from pallint.trace.files import Files
 from pallint.trace.findings.blame import Records
 from pallint.trace.findings.result import result_of
 from pallint.trace.options import Progress, TraceOptions, TraceResult
 from pallint.trace.plan.outlines import Outlines
 from pallint.trace.plan.trials import TracePlan
-from pallint.trace.run.executable import find_python
 from pallint.trace.run.process import run_workers
 from pallint.trace.run.records import RecordReader
 from pallint.trace.run.requests import requests_for

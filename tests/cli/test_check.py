@@ -95,6 +95,7 @@ def test_a_file_without_pallas_is_read_only_when_named(tmp_path):
         BAD.replace("\n", "\r").encode(),
         BAD.rstrip().encode(),
         BAD.replace("\n", "  # coding: latin-1\n", 1).encode(),
+        BAD.replace("from", "lazy from").encode(),
         BAD.replace("\n", "  # \f \u2028\n", 1).encode(),
         (BAD + "type Pair[T = int] = tuple[T, T]\n").encode(),
     ],
@@ -102,6 +103,22 @@ def test_a_file_without_pallas_is_read_only_when_named(tmp_path):
 def test_how_a_file_is_saved_changes_no_finding(tmp_path, data):
     folder = Folder(tmp_path, {"naïve kernel.py": data})
     assert [f["location"] for f in folder.findings()] == [{"row": 2, "column": 42}]
+
+
+@pytest.mark.parametrize("comment", ["# -*- coding: utf-8-unix -*-", "# vim: fileencoding=latin-1"])
+@pytest.mark.parametrize("newline", ["\n", "\r"])
+def test_a_coding_comment_is_read_as_python_reads_it(tmp_path, comment, newline):
+    text = f"{comment}\n{BAD}name = 'é'\n".replace("\n", newline)
+    data = text.encode("latin-1" if "latin" in comment else "utf-8")
+    assert Folder(tmp_path, {"k.py": data}).found() == ["k.py:3:PAL101"]
+
+
+def test_sarif_paths_count_from_the_top_of_the_repository(tmp_path):
+    folder = Folder(tmp_path, {"sub/pyproject.toml": "", "sub/k.py": BAD})
+    [run] = json.loads(folder.run("check", "--output-format", "sarif", cwd="sub").stdout)["runs"]
+    [location] = run["results"][0]["locations"]
+    assert location["physicalLocation"]["artifactLocation"]["uri"] == "sub/k.py"
+    assert run["originalUriBaseIds"]["SRCROOT"]["uri"] == f"{tmp_path.as_uri()}/"
 
 
 def test_stdin_stands_for_the_named_file_and_takes_its_settings(tmp_path):

@@ -9,6 +9,7 @@ from pallint.lint import cache
 from pallint.project.stamps import is_settled
 from tests.command_line import BAD, COMMAND, GOOD, HEADER, Folder
 
+USER = f"{HEADER}from sizes import STEP\nspec = pl.BlockSpec((8,), lambda i: (i * STEP,))\n"
 FOUND = ["k.py:2:PAL101"]
 
 
@@ -65,8 +66,7 @@ def test_it_notices_settings_the_jax_version_and_pallint_itself(folder, monkeypa
 
 
 def test_it_notices_a_module_that_the_file_leans_on(tmp_path):
-    user = f"{HEADER}from sizes import STEP\nspec = pl.BlockSpec((8,), lambda i: (i * STEP,))\n"
-    folder = warmed(tmp_path, {"k.py": user})
+    folder = warmed(tmp_path, {"k.py": USER})
     for content, count in [("STEP = 1.5\n", 1), ("STEP = 2\n", 0)]:
         folder.write("sizes.py", content)
         time.sleep(0.05)
@@ -111,3 +111,19 @@ def test_two_runs_at_once_agree(tmp_path):
     first, second = (run.communicate()[0] for run in runs)
     assert first == second and b"PAL101" in first
     assert folder.found() == FOUND
+
+
+@pytest.mark.parametrize("marker", ["app/__init__.py", "app/inner/pyproject.toml"])
+def test_it_notices_a_file_that_changes_where_modules_are_found(tmp_path, marker):
+    folder = warmed(tmp_path, {"app/inner/k.py": USER, "app/sizes.py": "STEP = 1.5\n"})
+    assert len(folder.found()) == 1
+    path = folder.write(marker, "")
+    assert folder.found() == []
+    path.unlink()
+    assert len(folder.found()) == 1
+
+
+def test_it_notices_a_namespace_package_that_appears(tmp_path):
+    folder = warmed(tmp_path, {"k.py": USER.replace("sizes", "shared.sizes")})
+    folder.write("shared/sizes.py", "STEP = 1.5\n")
+    assert len(folder.found()) == 1

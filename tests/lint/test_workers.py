@@ -8,7 +8,7 @@ import pytest
 from pallint.checks import runner
 from pallint.lint.jobs import Job, run_job
 from pallint.lint.workers import Worker
-from pallint.target import Target
+from pallint.project.project import FileSettings
 from tests.command_line import BAD, Folder
 
 FAULTY_PARSER = """
@@ -41,7 +41,7 @@ def test_a_parser_that_dies_or_hangs_costs_one_file(tmp_path, word, code, cause,
 
 
 def test_a_worker_starts_again_after_it_dies():
-    worker, job = Worker(), Job("k.py", BAD.encode(), Target(), frozenset())
+    worker, job = Worker(), Job("k.py", BAD.encode(), FileSettings())
     try:
         worker.start()
         worker.kill()
@@ -60,7 +60,7 @@ def test_an_exception_becomes_a_finding_that_is_not_cached(monkeypatch, error, c
         raise error
 
     monkeypatch.setattr(runner, "check_source", fail)
-    result = run_job(Job("k.py", BAD.encode(), Target(), frozenset()))
+    result = run_job(Job("k.py", BAD.encode(), FileSettings()))
     assert ([finding.code for finding in result.findings], result.is_repeatable) == ([code], False)
 
 

@@ -10,7 +10,7 @@ import venv
 import pytest
 
 from pallint.errors import PallintError
-from pallint.trace.run.executable import find_python
+from pallint.project.environment import find_python
 from pallint.trace.session import run_program
 
 WITH_A_CHILD = """

@@ -1,0 +1,50 @@
+"""Where a file lies: its repository, its project, and the folders that it imports from."""
+
+import os
+from collections.abc import Iterator
+
+_LOOSE_DEPTH = 3  # how far up a file that belongs to no project looks for modules
+
+
+def upwards(folder: str) -> Iterator[str]:
+    """`folder`, then each one above it."""
+    yield folder
+    while (parent := os.path.dirname(folder)) != folder:
+        yield (folder := parent)
+
+
+def relative_to(path: str, folder: str) -> str | None:
+    """`path` below `folder`, with forward slashes; None if it lies elsewhere."""
+    prefix = folder if folder.endswith(os.sep) else folder + os.sep
+    return path[len(prefix) :].replace(os.sep, "/") if path.startswith(prefix) else None
+
+
+def repository_top(folder: str) -> str | None:
+    return next((each for each in upwards(folder) if _holds(each, ".git")), None)
+
+
+def project_top(folder: str) -> str | None:
+    return next((each for each in upwards(folder) if _holds(each, "pyproject.toml", ".git")), None)
+
+
+def is_package(folder: str) -> bool:
+    return _holds(folder, "__init__.py")
+
+
+def workspace(root: str) -> list[str]:
+    """`root`, then the folders above it that may hold its environment or its lock file."""
+    if top := repository_top(root):
+        return [each for each in upwards(root) if len(each) >= len(top)]
+    return [each for each in upwards(root) if each == root or _holds(each, "pyproject.toml")]
+
+
+def import_path(folder: str) -> list[str]:
+    """Where the files of `folder` find top-level modules: in each plain folder up to the top."""
+    top = project_top(folder)
+    folders = [each for each in upwards(folder) if len(each) >= len(top or "")]
+    plain = [each for each in folders if not is_package(each)]
+    return [*plain, os.path.join(top, "src")] if top else plain[:_LOOSE_DEPTH]
+
+
+def _holds(folder: str, *names: str) -> bool:
+    return any(os.path.exists(os.path.join(folder, name)) for name in names)
