@@ -21,6 +21,7 @@ class Chip(NamedTuple):
     family: Family
     kind: str
     cores: int
+    hbm: int
     aliases: tuple[str, ...] = ()
     default: bool = False
     vmem: int = 0
@@ -28,6 +29,7 @@ class Chip(NamedTuple):
     sparse_cores: int = 0
     subcores: int = 0
     subcore_vmem: int = 0
+    devices_per_chip: int = 1
     topology: str = ""
     torus: int = 0
     compute_capability: str = ""

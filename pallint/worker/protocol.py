@@ -8,6 +8,12 @@ from typing import Any, Literal
 Stage = Literal["trace", "lower", "compile", "simulate", "program"]
 Point = tuple[int, ...]  # a variant of a sweep: its place along each `for` clause
 
+# jax and libtpu read these as they load: no accelerator, and no query to a metadata server.
+ENVIRONMENT = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "", "TPU_SKIP_MDS_QUERY": "1"}
+_LONGEST_TEXT = 6000
+
+ChipFacts = dict[str, Any]  # the chip's table in rules/chips.toml, with its "name" and "family"
+
 
 @dataclass(frozen=True)
 class Location:
@@ -111,7 +117,7 @@ class CapturedLaunch:
     params: dict[str, Any]
     in_avals: list[Any]
     backend: str  # "tpu", "triton" or "mosaic-gpu"
-    chip: dict[str, Any]  # the chip's table in rules/chips.toml, and its "name"
+    chip: ChipFacts
     location: Location
     values: list[Any] = field(default_factory=list)  # per operand: a NumPy array, or None
     mesh: Any = None  # of the enclosing shard_map
@@ -194,7 +200,7 @@ class Request:
     """What pallint asks of a worker. It holds either `argv` or `jobs`, or neither under pytest."""
 
     folder: str  # for the records
-    chips: dict[str, dict[str, Any]]  # by family, "tpu" and "gpu": as in `CapturedLaunch.chip`
+    chips: dict[str, ChipFacts]  # by family, "tpu" and "gpu"
     backend: str | None = None  # for the launches that do not show one
     family: str | None = None  # the family of chips that the user chose, if any
     skipped_families: tuple[str, ...] = ()  # other workers check these
@@ -297,6 +303,14 @@ class Event:
 
 
 Record = Failure | Found | Checked | Step | Event | Round
+
+
+def error_text(error: BaseException) -> str:
+    try:
+        message = str(error)
+    except Exception:
+        message = "<no text>"
+    return f"{type(error).__name__}: {message}"[:_LONGEST_TEXT]
 
 
 def encode(value: object) -> str:

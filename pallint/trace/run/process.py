@@ -15,8 +15,17 @@ from pallint.errors import PallintError
 from pallint.trace.options import Progress
 from pallint.trace.run.records import RecordReader
 from pallint.trace.run.requests import save
-from pallint.worker.hooks.lifetime import ENVIRONMENT
-from pallint.worker.protocol import Event, Failure, Location, Order, Record, Request, Step, encode
+from pallint.worker.protocol import (
+    ENVIRONMENT,
+    Event,
+    Failure,
+    Location,
+    Order,
+    Record,
+    Request,
+    Step,
+    encode,
+)
 
 _STARTUP = Path(__file__).parents[2] / "worker" / "startup"
 _JOB_SECONDS = 120.0

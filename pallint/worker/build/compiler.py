@@ -9,9 +9,11 @@ import sys
 import tempfile
 from typing import IO, NamedTuple
 
+from jax.stages import Lowered
+
+from ..compat import runtime
 from ..compat.frames import WORKER_FOLDER
-from ..hooks.state import STATE
-from ..protocol import CapturedLaunch, Event
+from ..protocol import CapturedLaunch
 
 _DEFAULT_SECONDS = 300.0
 _MOST_LOG_BYTES = 4000
@@ -20,37 +22,43 @@ _MOST_LOG_BYTES = 4000
 class Answer(NamedTuple):
     error: str = ""  # why the compiler rejects the kernel
     skipped: str = ""  # why it was not compiled
+    is_missing: bool = False  # the compiler is not installed
+    has_aborted: bool = False
 
 
 class Compiler:
-    def __init__(self) -> None:
+    def __init__(self, folder: str, seconds: float | None) -> None:
+        self._folder, self._seconds = folder, seconds or _DEFAULT_SECONDS
         self._process: subprocess.Popen[bytes] | None = None
 
     @functools.cached_property
     def _log(self) -> IO[bytes]:
-        return tempfile.TemporaryFile(dir=STATE.request.folder)
+        return tempfile.TemporaryFile(dir=self._folder)
 
-    def compile(self, module: bytes, launch: CapturedLaunch) -> Answer:
+    def compile(self, program: Lowered, launch: CapturedLaunch) -> Answer:
+        if any(
+            "sem" in str(aval.dtype) for aval in (*launch.in_avals, *launch.params["out_avals"])
+        ):
+            return Answer(skipped="not compiled, because it shares a semaphore with another launch")
+        module = runtime.module_bytes(program)
         devices = launch.mesh.size if launch.mesh is not None else 1
         process = self._process = self._process or self._start()
         assert process.stdin is not None and process.stdout is not None
         logged = os.fstat(self._log.fileno()).st_size
-        seconds = STATE.request.timeout or _DEFAULT_SECONDS
         try:
             pickle.dump((module, launch.backend, launch.chip, devices), process.stdin)
             process.stdin.flush()
-            if not select.select([process.stdout], [], [], seconds)[0]:
+            if not select.select([process.stdout], [], [], self._seconds)[0]:
                 self.stop()
-                return Answer(skipped=f"the compiler did not finish in {seconds:g} s")
+                return Answer(skipped=f"the compiler did not finish in {self._seconds:g} s")
             kind, text = pickle.load(process.stdout)
         except (EOFError, BrokenPipeError):
             status = process.wait()
             self.stop()
-            return Answer(f"CompilerAbort: {self._log_since(logged) or f'exit status {status}'}")
-        if kind == "missing":
-            STATE.emit(Event("fatal", text))
+            last_words = self._log_since(logged) or f"exit status {status}"
+            return Answer(f"CompilerAbort: {last_words}", has_aborted=True)
         if kind in ("missing", "skipped"):
-            return Answer(skipped=text)
+            return Answer(skipped=text, is_missing=kind == "missing")
         # Some passes raise only "Pass pipeline failed", and log the reason.
         return Answer(text and f"{text}\n{self._log_since(logged)}".strip())
 
@@ -73,6 +81,3 @@ class Compiler:
         return (
             os.pread(self._log.fileno(), _MOST_LOG_BYTES, offset).decode(errors="replace").strip()
         )
-
-
-COMPILER = Compiler()

@@ -7,7 +7,7 @@ import pickle
 import sys
 from typing import Any
 
-from ..hooks.lifetime import ENVIRONMENT
+from ..protocol import ENVIRONMENT, ChipFacts, error_text
 
 _LIBTPU_ENVIRONMENT = {
     "TPU_ACCELERATOR_TYPE": "v5litepod-4",  # only keeps libtpu quiet; it serves every topology
@@ -50,9 +50,8 @@ def serve() -> None:
         answers.flush()
 
 
-def _answer(module: bytes, backend: str, chip: dict[str, Any], count: int) -> tuple[str, str]:
+def _answer(module: bytes, backend: str, chip: ChipFacts, count: int) -> tuple[str, str]:
     from ..compat import runtime
-    from ..hooks import failures
 
     if missing := _missing_package(backend):
         return "missing", missing
@@ -62,14 +61,14 @@ def _answer(module: bytes, backend: str, chip: dict[str, Any], count: int) -> tu
         else:
             devices = _gpus(chip, backend, count)
     except Exception as error:
-        reason = failures.text_of(error)
+        reason = error_text(error)
         return "missing", f"the compiler for {chip['name']} cannot be loaded: {reason}"
     if len(devices) < count:
         return "skipped", f"not compiled: no {chip['name']} topology has {count} devices"
     try:
         runtime.compile_module(module, devices[:count])
     except Exception as error:
-        return "done", failures.text_of(error)
+        return "done", error_text(error)
     return "done", ""
 
 
@@ -103,7 +102,7 @@ def _tpus(name: str, torus: int, cores: int, count: int) -> list[Any]:
     return list(devices)
 
 
-def _gpus(chip: dict[str, Any], backend: str, count: int) -> list[Any]:
+def _gpus(chip: ChipFacts, backend: str, count: int) -> list[Any]:
     from jax.experimental.topologies import get_topology_desc
 
     if backend == "mosaic-gpu":

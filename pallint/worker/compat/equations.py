@@ -1,38 +1,69 @@
 """Looks into equations, and builds shorter jaxprs from them."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from jax._src import (
-    core,
-)
+import jax.numpy as jnp
+from jax._src import core
+from jax.extend.core import Jaxpr, JaxprEqn
 
 
-def is_equation(value: object) -> bool:
-    return isinstance(value, core.JaxprEqn)
-
-
-def inner_jaxprs(equation: Any) -> list[Any]:
+def inner_jaxprs(equation: JaxprEqn) -> list[Jaxpr]:
     return list(core.jaxprs_in_params(equation.params))
 
 
-def _carried(jaxpr: Any) -> list[Any]:
+def walk(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in inner_jaxprs(equation):
+            yield from walk(inner)
+
+
+def operation_name(equation: JaxprEqn) -> str | None:
+    """That of the primitive or the `jnp` function. None for control flow."""
+    if equation.primitive.name == "jit":
+        return str(equation.params["name"])
+    return None if inner_jaxprs(equation) else equation.primitive.name
+
+
+def only_arranges(equation: JaxprEqn) -> bool:
+    arranging = ("broadcast_in_dim", "convert_element_type", "jit", "reshape", "squeeze")
+    return equation.primitive.name in arranging
+
+
+def non_integer_chain(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+    """From an index map's wrong result back to the equation that left the integers."""
+    makers = {id(var): each for each in jaxpr.eqns for var in each.outvars}
+    atoms = jaxpr.outvars
+    while wrong := [atom for atom in atoms if id(atom) in makers and not _is_index(atom.aval)]:
+        yield (equation := makers[id(wrong[0])])
+        atoms = equation.invars
+
+
+def _is_index(aval: Any) -> bool:
+    return aval.dtype in (jnp.int32, jnp.int64)
+
+
+def _carried(jaxpr: Jaxpr) -> list[object]:
     """For each result of a loop's body, a parameter of its type."""
     return [next((v for v in jaxpr.invars if v.aval == out.aval), None) for out in jaxpr.outvars]
 
 
-def can_truncate(jaxpr: Any) -> bool:
+def can_truncate(jaxpr: Jaxpr) -> bool:
     return all(var is not None for var in _carried(jaxpr))
 
 
-def truncated(jaxpr: Any, length: int, *last: Any) -> Any:
+def truncated(jaxpr: Any, length: int, *last: JaxprEqn) -> Jaxpr:
     """The first equations of a jaxpr, then `last`. A result that is gone is a parameter instead."""
     equations = [*jaxpr.eqns[:length], *last]
     made = {id(var) for equation in equations for var in equation.outvars}
     results = zip(jaxpr.outvars, _carried(jaxpr), strict=True)
-    return jaxpr.replace(eqns=equations, outvars=[a if id(a) in made else b for a, b in results])
+    outvars = [result if id(result) in made else parameter for result, parameter in results]
+    shorter: Jaxpr = jaxpr.replace(eqns=equations, outvars=outvars)
+    return shorter
 
 
-def with_body(equation: Any, old: Any, new: Any) -> Any:
+def with_body(equation: JaxprEqn, old: Jaxpr, new: Jaxpr) -> JaxprEqn:
     """The equation with another jaxpr in place of one of its own."""
 
     def swapped(value: Any) -> Any:
@@ -42,7 +73,9 @@ def with_body(equation: Any, old: Any, new: Any) -> Any:
             return new
         return value.replace(jaxpr=new) if getattr(value, "jaxpr", None) is old else value
 
-    return equation.replace(params={name: swapped(each) for name, each in equation.params.items()})
+    params = {name: swapped(each) for name, each in equation.params.items()}
+    changed: JaxprEqn = equation.replace(params=params)
+    return changed
 
 
 def is_ref(aval: object) -> bool:

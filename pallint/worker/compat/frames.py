@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 import sys
-from types import CodeType
+from types import CodeType, FrameType
 
 from ..protocol import Location
 
@@ -18,6 +18,15 @@ def is_jax_file(filename: str) -> bool:
     if jax is None or not filename.startswith(os.path.join(jax.__path__[0], "")):
         return False
     return f"{os.sep}pallas{os.sep}ops{os.sep}" not in filename
+
+
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def is_pallas(frame: FrameType) -> bool:
+    name = module_of(frame)
+    return name.startswith("jax.") and ("pallas" in name or "mosaic" in name)
 
 
 def location_of(code: CodeType, instruction: int) -> Location:

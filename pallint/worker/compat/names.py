@@ -1,48 +1,88 @@
-"""JAX's private names for the parts of Pallas that are hooked."""
+"""JAX's private names for everything that is hooked. It loads no jax."""
+
+import os
+import sys
+from typing import NamedTuple
+
+Release = tuple[int, ...]
+
+
+def installed_release() -> Release:
+    return tuple(sys.modules["jax"].__version_info__)
+
+
+class Private(NamedTuple):
+    """A name in one of JAX's modules. It is hooked in every release that has it."""
+
+    module: str
+    name: str  # or `Class.member`
+    since: Release = ()  # earlier releases may lack it
+    last: Release | None = None  # and so may later ones
+
+    @property
+    def is_expected(self) -> bool:
+        release = installed_release()
+        return self.since <= release <= (self.last or release)
+
+    @property
+    def has_module(self) -> bool:
+        path = os.path.join(sys.modules["jax"].__path__[0], *self.module.split(".")[1:])
+        return os.path.isfile(f"{path}.py") or os.path.isdir(path)
+
+    def member(self, name: str) -> "Private":
+        return self._replace(name=f"{self.name}.{name}")
+
 
 PALLAS_CORE = "jax._src.pallas.core"
 PALLAS_CALL = "jax._src.pallas.pallas_call"
 MPMD = "jax._src.pallas.mpmd"
 _PRIMITIVES = "jax._src.pallas.primitives"
-_TPU_CORE = "jax._src.pallas.mosaic.core"
 _GPU_CORE = "jax._src.pallas.mosaic_gpu.core"
 _GPU_PRIMITIVES = "jax._src.pallas.mosaic_gpu.primitives"
+_BRIDGE = "jax._src.xla_bridge"
 
+LAUNCH_PRIMITIVES = (
+    Private(PALLAS_CALL, "pallas_call_p"),
+    Private(MPMD, "mpmd_map_p", since=(0, 9, 2)),
+)
+# It stages a `core_map`, and JAX makes a launch of it later.
+CORE_MAP_PRIMITIVE = Private(PALLAS_CORE, "core_map_p", last=(0, 11, 0))
 LAUNCHERS = (
-    (PALLAS_CALL, "pallas_call"),
-    ("jax._src.pallas.helpers", "kernel"),
-    (PALLAS_CORE, "core_map"),
-    (_GPU_CORE, "kernel"),
+    Private(PALLAS_CALL, "pallas_call"),
+    Private(PALLAS_CORE, "core_map"),
+    Private("jax._src.pallas.helpers", "kernel", since=(0, 8, 3)),
+    Private("jax._src.pallas.mosaic.sc_core", "kernel", last=(0, 8, 0)),
+    Private(_GPU_CORE, "kernel"),
 )
-SET_UP_CLASSES = (
-    (PALLAS_CORE, "BlockSpec", "block"),
-    (PALLAS_CORE, "MemoryRef", "scratch"),
-    (_TPU_CORE, "CompilerParams", "params"),
-    (_GPU_CORE, "BlockSpec", "block"),
-    (_GPU_CORE, "GPUMemoryRef", "scratch"),
-    (_GPU_CORE, "WGMMAAccumulatorRef", "scratch"),
-    (_GPU_CORE, "TilingTransform", "tiling"),
-    (_GPU_CORE, "SwizzleTransform", "swizzle"),
-    (_GPU_CORE, "CompilerParams", "params"),
-    (_GPU_PRIMITIVES, "ShapeDtypeStruct", "return type"),
-    ("jax._src.pallas.triton.core", "CompilerParams", "params"),
-)
+BLOCK_SPEC = Private(PALLAS_CORE, "BlockSpec")
+SET_UP_CLASSES = {
+    BLOCK_SPEC: "block",
+    Private(PALLAS_CORE, "MemoryRef"): "scratch",
+    Private("jax._src.pallas.mosaic.core", "CompilerParams"): "params",
+    Private(_GPU_CORE, "BlockSpec"): "block",
+    Private(_GPU_CORE, "GPUMemoryRef"): "scratch",
+    Private(_GPU_CORE, "WGMMAAccumulatorRef"): "scratch",
+    Private(_GPU_CORE, "TilingTransform"): "tiling",
+    Private(_GPU_CORE, "SwizzleTransform"): "swizzle",
+    Private(_GPU_CORE, "CompilerParams"): "params",
+    Private(_GPU_PRIMITIVES, "ShapeDtypeStruct"): "return type",
+    Private("jax._src.pallas.triton.core", "CompilerParams"): "params",
+}
+TO_BLOCK_MAPPING = BLOCK_SPEC.member("to_block_mapping")
+INDEX_MAP = Private(PALLAS_CORE, "_IndexMapFunc")
 # The amount is the second argument of each.
 SEMAPHORE_FUNCTIONS = (
-    (_PRIMITIVES, "semaphore_wait"),
-    (_PRIMITIVES, "semaphore_signal"),
-    (_GPU_PRIMITIVES, "semaphore_wait"),
-    (_GPU_PRIMITIVES, "semaphore_signal"),
-    (_GPU_PRIMITIVES, "semaphore_signal_multicast"),
+    Private(_PRIMITIVES, "semaphore_wait"),
+    Private(_PRIMITIVES, "semaphore_signal"),
+    Private(_GPU_PRIMITIVES, "semaphore_wait", since=(0, 10, 2)),
+    Private(_GPU_PRIMITIVES, "semaphore_signal", since=(0, 10, 2)),
+    Private(_GPU_PRIMITIVES, "semaphore_signal_multicast", since=(0, 8, 0)),
 )
-INLINE_MGPU = (_GPU_PRIMITIVES, "inline_mgpu")
-BACKEND_PACKAGES = {
-    "jax._src.pallas.mosaic.": "tpu",
-    "jax._src.pallas.mosaic_gpu.": "mosaic-gpu",
-    "jax._src.pallas.triton.": "triton",
-}
-# Names of JAX's own functions and variables, as they appear in a traceback.
-SPEC_FUNCTIONS = frozenset({"to_block_mapping"})
-BLOCK_VARIABLES = ("bm", "block_mapping", "spec", "block_spec")
-INDEX_MAP_CLASS = "_IndexMapFunc"
-LINEARIZERS = frozenset({"linearize_from_jvp", "fallback_linearize_rule"})
+INLINE_MGPU = Private(_GPU_PRIMITIVES, "inline_mgpu")
+
+START_BACKENDS = Private(_BRIDGE, "backends")
+BACKEND_BY_NAME = Private(_BRIDGE, "_get_backend_uncached")
+BACKEND_OF_LOWERING = Private("jax._src.interpreters.mlir", "ModuleContext.get_backend")
+DESCRIBE_DEVICE = Private("jax._src.mesh", "AbstractDevice.__init__")
+CUDA_VERSIONS = Private("jax._src.lib", "cuda_versions")
+MEASURE_KERNELS = Private("jax.experimental.mosaic.gpu.profiler", "Cupti.measure")

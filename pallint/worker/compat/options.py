@@ -2,6 +2,8 @@
 
 import functools
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from jax._src import (
@@ -30,3 +32,14 @@ def set_local_options(options: dict[Any, Any]) -> None:
 
 def set_option(name: str, value: object) -> None:
     config.config.update(name, value)  # type: ignore[no-untyped-call]
+
+
+@contextmanager
+def overridden(values: Mapping[str, object]) -> Iterator[None]:
+    """For this thread only, and without the options' validators."""
+    holders: Any = config.config._value_holders
+    before = {holders[name]: holders[name].swap_local(value) for name, value in values.items()}
+    try:
+        yield
+    finally:
+        set_local_options(before)

@@ -1,61 +1,49 @@
 """JAX's backends, devices and compilers."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from types import FrameType
 from typing import Any
 
 import jax
 import numpy as np
-from jax._src import (
-    compiler,
-    lib,
-    xla_bridge,
-)
+from jax._src import compiler, xla_bridge
 from jax._src.interpreters import mlir
 from jaxlib import xla_client
 from jaxlib.mlir import ir
 
+from .frames import WORKER_FOLDER, is_jax_file, module_of
 
-def before_backends_start(prepare: Callable[[], None]) -> None:
-    original = xla_bridge.backends
-
-    @functools.wraps(original)
-    def backends() -> Any:
-        if not xla_bridge._backends:
-            prepare()
-        return original()
-
-    xla_bridge.backends = backends
+Device = Any  # jaxlib's class has no types, and each plugin adds attributes of its own
+Client = xla_client.Client
 
 
-def assume_current_runtime(when: Callable[[], bool]) -> None:
-    """With no backend to ask, Mosaic lowers for a month-old libtpu and refuses newer features."""
-    original = mlir.ModuleContext.get_backend
-
-    def get_backend(self: Any, optional: bool = False) -> Any:
-        if optional and when():
-            return xla_bridge.get_backend("cpu")
-        return original(self, optional)
-
-    mlir.ModuleContext.get_backend = get_backend  # type: ignore[method-assign]
+def has_started() -> bool:
+    return bool(xla_bridge._backends)
 
 
-def supply_cuda_versions(stand_in: object) -> None:
-    """JAX's GPU kernels ask the CUDA plugin for its version as they are traced."""
-    if lib.cuda_versions is None:
-        lib.cuda_versions = stand_in  # type: ignore[assignment]
+def cpu_client() -> object:
+    return xla_bridge.get_backend("cpu")
 
 
-def device_classes() -> tuple[type, type]:
-    """The classes of a device and of its client."""
-    return jax.Device, xla_client.Client
+def needs_the_cpu(frame: FrameType) -> bool:
+    """Whether the code that asks for the platform would lower the whole program for the answer.
+
+    That is JAX itself, but for the helpers that guard a test.
+    """
+    if frame.f_code is xla_bridge.default_backend.__code__ and frame.f_back:
+        frame = frame.f_back
+    filename, module = frame.f_code.co_filename, module_of(frame)
+    if is_jax_file(filename):
+        return "test_" not in module
+    return filename.startswith(WORKER_FOLDER) or module.startswith("jaxlib")
 
 
-def module_bytes(lowered: Any) -> bytes:
-    return mlir.module_to_bytecode(lowered.compiler_ir("stablehlo"))
+def module_bytes(lowered: jax.stages.Lowered) -> bytes:
+    module: Any = lowered.compiler_ir("stablehlo")
+    return mlir.module_to_bytecode(module)
 
 
-def compile_module(bytecode: bytes, devices: Sequence[Any]) -> None:
+def compile_module(bytecode: bytes, devices: Sequence[Device]) -> None:
     """Compile for devices that are only described. Raises the compiler's own error."""
     assignment = np.array([devices], dtype=object)
     options = compiler.get_compile_options(1, len(devices), device_assignment=assignment)

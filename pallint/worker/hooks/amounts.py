@@ -21,8 +21,8 @@ _NON_INTEGER, _RANGE = "semaphore-value-non-integer", "semaphore-value-range"
 
 
 def install() -> None:
-    for module_name, name in names.SEMAPHORE_FUNCTIONS:
-        patching.replace(module_name, name, _watched)
+    for function in names.SEMAPHORE_FUNCTIONS:
+        patching.wrap(function, _watched)
 
 
 def _watched(function: Callable[..., Any]) -> Callable[..., Any]:

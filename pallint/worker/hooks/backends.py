@@ -1,51 +1,24 @@
-"""Works out which backend a launch is written for."""
+"""Works out which backend a launch is written for, and which kind of chip a program is."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import linecache
+import re
+import sys
+from collections.abc import Mapping
 from types import ModuleType
-from typing import Any
 
-import jax
+from ..compat import parameters
+from ..compat.frames import is_jax_file
+from .frames import user_stack
+from .state import STATE, family_of
 
-from ..compat import names
-from .origins import held_by
-from .state import PALLAS_PACKAGES, STATE, family_of
-
-_PUBLIC_MODULES = {
-    "tpu": "tpu",
-    "tpu_sc": "tpu",
-    "mosaic_gpu": "mosaic-gpu",
-    "triton": "triton",
-}
-_BARE_CALLS_ARE_TRITONS = (0, 11, 2)
-_NOT_EVIDENCE = ("interpret",)
-
-
-def _owner(module_name: str) -> str | None:
-    packages = names.BACKEND_PACKAGES.items()
-    return next((backend for prefix, backend in packages if module_name.startswith(prefix)), None)
-
-
-def _first_owner(values: Iterable[object]) -> str | None:
-    return next(filter(None, (_owner(type(value).__module__) for value in values)), None)
-
-
-def from_arguments(launcher: Any, arguments: Mapping[str, Any]) -> str | None:
-    """The launcher's own backend, or that of its compiler parameters, mesh, specs or scratch."""
-    others = [value for name, value in arguments.items() if name not in _NOT_EVIDENCE]
-    held = list(held_by([arguments.get("compiler_params"), *others]))
-    spaces = [vars(value).get("memory_space") for value in held if hasattr(value, "__dict__")]
-    return _owner(getattr(launcher, "__module__", "")) or _first_owner([*held, *spaces])
+_BACKENDS = {"tpu": "tpu", "tpu_sc": "tpu", "mosaic_gpu": "mosaic-gpu", "triton": "triton"}
+_MODULE = re.compile(rf"\bjax\.(?:experimental\.)?pallas(?:\.| import )({'|'.join(_BACKENDS)})\b")
 
 
 def imported_by(namespace: Mapping[str, object]) -> set[str]:
     """The backends whose modules a file imports."""
     names = (value.__name__ for value in list(namespace.values()) if type(value) is ModuleType)
-    parts = (name.rpartition(".") for name in names)
-    return {
-        _PUBLIC_MODULES[module]
-        for package, _, module in parts
-        if package in PALLAS_PACKAGES and module in _PUBLIC_MODULES
-    }
+    return {_BACKENDS[match[1]] for match in map(_MODULE.fullmatch, names) if match}
 
 
 def from_imports(namespace: Mapping[str, object]) -> str | None:
@@ -54,39 +27,16 @@ def from_imports(namespace: Mapping[str, object]) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
-def from_equation(params: Mapping[str, Any]) -> str | None:
-    """The backend that a traced launch needs: its parameters, then what its kernel does."""
-    meshes = params.get("meshes") or [params.get("mesh")]
-    if found := _first_owner([params.get("compiler_params"), *meshes]):
-        return found
-    refs = (var.aval for jaxpr in kernel_jaxprs(params) for var in jaxpr.invars)
-    return _first_owner(getattr(aval, "memory_space", None) for aval in refs)
-
-
-def kernel_jaxprs(params: Mapping[str, Any]) -> Iterator[Any]:
-    yield from params.get("jaxprs") or [params["jaxpr"]]
-
-
-def runnable(backend: str, primitive: Any, params: Mapping[str, Any]) -> str:
-    """Newer releases give a bare `pallas_call` to Triton, whatever it was written for."""
-    is_bare = primitive.name == "pallas_call" and params["compiler_params"] is None
-    is_triton_only = is_bare and jax.__version_info__ >= _BARE_CALLS_ARE_TRITONS
-    return "triton" if backend == "mosaic-gpu" and is_triton_only else backend
-
-
-def default_on_gpu() -> str:
-    """What JAX makes of a `pallas_call` without compiler parameters."""
-    has_choice = jax.__version_info__ < _BARE_CALLS_ARE_TRITONS
-    uses_mosaic = has_choice and jax.config.values.get("jax_pallas_use_mosaic_gpu")
-    return "mosaic-gpu" if uses_mosaic else "triton"
-
-
 def requested() -> str | None:
     """The backend that `--target` names, or that `--chip` implies."""
     request = STATE.request
     if request.backend or request.family is None:
         return request.backend
-    return "tpu" if request.family == "tpu" else default_on_gpu()
+    return default_for(request.family)
+
+
+def default_for(family: str) -> str:
+    return "tpu" if family == "tpu" else parameters.default_on_gpu()
 
 
 def chosen(shown: str | None, imported: str | None) -> str | None:
@@ -94,3 +44,27 @@ def chosen(shown: str | None, imported: str | None) -> str | None:
     if imported and STATE.request.backend is None and STATE.request.family == family_of(imported):
         return shown or imported
     return shown or requested() or imported
+
+
+def shown_family() -> str:
+    """The kind of chip that code which asks for the device is shown.
+
+    A kernel sees the kind that it is written for. The program keeps the first answer that it gets.
+    """
+    if family := STATE.thread.family or STATE.request.family or STATE.program_family:
+        return family
+    STATE.program_family = "gpu" if set(map(family_of, _backends_in_use())) == {"gpu"} else "tpu"
+    return STATE.program_family
+
+
+def _backends_in_use() -> set[str]:
+    """JAX loads all backends for its own ends, and a script may ask before it imports its own."""
+    found = set()
+    for module in list(sys.modules.values()):
+        if type(module) is ModuleType and not is_jax_file(vars(module).get("__file__") or ""):
+            found |= imported_by(vars(module))
+    for filename in {at.filename for at in user_stack()}:
+        found |= {
+            _BACKENDS[name] for name in _MODULE.findall("".join(linecache.getlines(filename)))
+        }
+    return found

@@ -10,10 +10,10 @@ from typing import Any
 
 import jax
 
-from ..compat import primitives
-from . import failures, locating
+from ..compat import activity, names, parameters, primitives
+from . import failures, locating, patching
 from .checker import CHECKER, Pending
-from .frames import user_stack
+from .frames import stack, user_stack
 from .launchers import new_call, stand_in_returned
 from .state import STATE, Call
 
@@ -24,8 +24,9 @@ _staged: dict[str, tuple[Call, Any, dict[str, Any], list[Any], Any]] = {}
 
 
 def install() -> None:
-    primitives.on_launch_primitives(_watch)
-    primitives.on_core_map_primitive(functools.partial(_tag_binds, is_launch=False))
+    for primitive in names.LAUNCH_PRIMITIVES:
+        patching.visit(primitive, _watch)
+    patching.visit(names.CORE_MAP_PRIMITIVE, functools.partial(_tag_binds, is_launch=False))
 
 
 def _watch(primitive: Any) -> None:
@@ -34,13 +35,8 @@ def _watch(primitive: Any) -> None:
 
 
 def call_of(params: Mapping[str, Any]) -> Call | None:
-    tag = (params.get("metadata") or {}).get(_TAG)
+    tag = parameters.tag_of(params, _TAG)
     return None if tag is None else _calls[int(tag)]
-
-
-def _untagged(params: Mapping[str, Any]) -> dict[str, Any]:
-    metadata = {key: value for key, value in params["metadata"].items() if key != _TAG}
-    return {**params, "metadata": primitives.frozen(metadata) if metadata else None}
 
 
 def _enclosing_mesh() -> Any:
@@ -52,16 +48,15 @@ def _tag_binds(primitive: Any, is_launch: bool) -> None:
     original = primitive.bind
 
     def bind(*args: Any, **params: Any) -> Any:
-        is_new = STATE.is_watching and not call_of(params) and not primitives.is_inside_kernel()
-        if not is_new or (call := _current_call()) is None:
+        is_new = STATE.is_watching and not call_of(params)
+        if not is_new or activity.is_inside_kernel(stack()) or (call := _current_call()) is None:
             return original(*args, **params)
         _calls.append(call)
         tag = str(len(_calls) - 1)
-        tagged = primitives.frozen({**(params.get("metadata") or {}), _TAG: tag})
         avals = [jax.typeof(arg) for arg in args]
         if is_launch and not call.expects_error and all(map(_has_fixed_shape, avals)):
             _staged[tag] = call, primitive, params, avals, _enclosing_mesh()
-        return original(*args, **{**params, "metadata": tagged})
+        return original(*args, **parameters.with_tag(params, _TAG, tag))
 
     primitive.bind = bind
 
@@ -84,7 +79,7 @@ def _capturing(primitive: Any, original: Callable[..., Any]) -> Callable[..., An
         if call is None or not STATE.is_watching:
             return original(context, *nodes, **params)
         _staged.pop(params["metadata"][_TAG], None)
-        params = _untagged(params)
+        params = parameters.with_tag(params, _TAG, None)
         is_split = primitives.is_partitioned_automatically(context)
         avals = list(context.avals_in)
         pending = CHECKER.check(call, primitive, params, avals, _enclosing_mesh(), is_split)

@@ -11,14 +11,23 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.stages import Lowered
 
-from ..build import building
-from ..build.compiler import COMPILER
-from ..build.lowering import apart, lower
-from ..compat import equations
+from ..compat import equations, parameters
 from ..entry_syntax import type_of
-from ..protocol import CapturedLaunch, Checked, Context, Failure, Found, Problem, Stage, Step
-from . import backends, failures
+from ..protocol import (
+    CapturedLaunch,
+    Checked,
+    Context,
+    Failure,
+    Found,
+    Problem,
+    Stage,
+    Step,
+    error_text,
+)
+from . import backends, rejections
+from .apart import apart
 from .state import STATE, Call, family_of
 
 _MOST_INDICES = 2**16  # a larger integer operand is data, not a table that steers the kernel
@@ -64,9 +73,9 @@ class Checker:
         is_split: bool,
     ) -> Pending | None:
         """Check a launch unless it has been seen. Returns it if its operands are wanted."""
-        shown = backends.from_equation(params) or call.backend or backends.requested()
-        backend = shown or ("tpu" if STATE.family == "tpu" else backends.default_on_gpu())
-        backend = backends.runnable(backend, primitive, params)
+        shown = parameters.backend_of_equation(params) or call.backend or backends.requested()
+        backend = shown or backends.default_for(backends.shown_family())
+        backend = parameters.runnable_backend(backend, primitive, params)
         if family_of(backend) in STATE.request.skipped_families:
             return None
         chip = STATE.request.chips[family_of(backend)]
@@ -75,8 +84,9 @@ class Checker:
             primitive, params, avals, backend, chip, call.site, values, mesh, call.caller_slices
         )
         if call.expects_error:
-            if not params["interpret"]:
-                apart(call, backend, lambda: lower(launch))
+            built = None if params["interpret"] else rejections.try_lowering(launch, call)
+            if isinstance(built, Exception):
+                raise built
             return None
         context = replace(call.context(backend), operands=tuple(map(type_of, avals)))
         with self._lock, self._guard(context):
@@ -113,20 +123,22 @@ class Checker:
     def finish(self) -> None:
         self.flush()
         STATE.is_recording = False
-        COMPILER.stop()
+        rejections.compiler().stop()
 
     def _build(self, pending: Pending, is_assumed: bool) -> None:
         with _step(pending.key, "lower", pending.context) as is_safe:
             if not is_safe:
                 return
-            built = building.lowered(pending.launch, pending.call)
+            built: Lowered | Failure | Problem | None = rejections.lowered(
+                pending.launch, pending.call
+            )
             if isinstance(built, Failure) and is_assumed and pending.launch.backend == "tpu":
                 self._try_on_gpu(pending)
-        if not isinstance(built, Failure):
+        if isinstance(built, Lowered):
             pending.stage = "lower"
             if STATE.request.compile and not pending.call.is_guessed:
                 with _step(pending.key, "compile", pending.context):
-                    built = building.compiled(built, pending.launch, pending.call)
+                    built = rejections.compiled(built, pending.launch, pending.call)
                 pending.stage = "compile" if built is None else "lower"
         if isinstance(built, Problem):
             STATE.emit(Found(built, pending.context))
@@ -137,7 +149,7 @@ class Checker:
     def _try_on_gpu(self, pending: Pending) -> None:
         """A launch that shows no backend may be meant for the one on which it works."""
         on_gpu = replace(pending.launch, backend="triton", chip=STATE.request.chips["gpu"])
-        if not building.lowering_error(on_gpu, pending.call):
+        if not isinstance(rejections.try_lowering(on_gpu, pending.call), Exception):
             pending.context = replace(pending.context, is_backend_assumed=True)
             pending.launch = on_gpu
 
@@ -168,8 +180,7 @@ class Checker:
             # A compiler that has accepted the launch knows best what fits.
             return proofs.prove(pending.launch, is_known_to_fit=pending.stage == "compile")
 
-        # A kernel that JAX rejects may be too malformed to reason about, and has its finding.
-        self._collect(pending, prove, is_quiet=pending.stage == "trace")
+        self._collect(pending, prove, is_rejected=pending.stage == "trace")
 
     def _simulate(self, pending: Pending) -> None:
         seconds = STATE.request.timeout or _SIMULATION_SECONDS
@@ -188,9 +199,9 @@ class Checker:
         pending: Pending,
         find: Callable[[], list[Problem]],
         seconds: float | None = None,
-        is_quiet: bool = False,
+        is_rejected: bool = False,
     ) -> None:
-        with self._guard(pending.context, is_quiet):
+        with self._guard(pending.context, is_rejected):
             try:
                 problems = apart(pending.call, pending.launch.backend, find, seconds)
             except TimeoutError:
@@ -199,14 +210,17 @@ class Checker:
                 STATE.emit(Found(problem, pending.context))
 
     @contextmanager
-    def _guard(self, context: Context, is_quiet: bool = False) -> Iterator[None]:
+    def _guard(self, context: Context, is_rejected: bool = False) -> Iterator[None]:
         """A bug in pallint costs one finding, and never reaches the user's program."""
         try:
             yield
         except Exception as error:
-            message = f"pallint failed on this launch: {failures.text_of(error)}"
-            if not is_quiet:
-                STATE.emit(Found(Problem("internal-error", message), context))
+            text = error_text(error)
+            problem = Problem("internal-error", f"pallint failed on this launch: {text}")
+            if is_rejected:  # such a kernel may be too malformed to reason about
+                message = f"pallint cannot follow this kernel until JAX accepts it ({text})"
+                problem = Problem("partial-check", message)
+            STATE.emit(Found(problem, context))
 
 
 @contextmanager
@@ -222,19 +236,13 @@ def _step(launch_key: str, stage: Stage, context: Context) -> Iterator[bool]:
 
 def _fingerprint(launch: CapturedLaunch, call: Call, is_split: bool) -> str:
     """The same for launches that must get the same verdict, in this process or the next."""
-    params = launch.params
-    mappings = getattr(params.get("grid_mapping"), "block_mappings", ())
     pieces = [
         call.site,
         call.attempt and call.attempt.id,
         is_split,
         call.caller_slices,
         launch.in_avals,
-        getattr(params.get("grid_mapping"), "grid", None),
-        [(each.block_shape, each.pipeline_mode, str(each.index_map_jaxpr)) for each in mappings],
-        [dict(mesh.shape) for mesh in params.get("meshes", ())],
-        *(params[name] for name in ("out_avals", "compiler_params", "input_output_aliases")),
-        *backends.kernel_jaxprs(params),
+        *parameters.identity(launch.params),
     ]
     return hashlib.sha256("\n".join(map(str, pieces)).encode(errors="replace")).hexdigest()
 

@@ -22,7 +22,7 @@ from ..entry_syntax import ARRAY, dtype_named, names_in, parse, with_arrays
 from ..protocol import Attempt, Event, Job, Location
 from . import capture, failures
 from .frames import is_user_file
-from .state import STATE
+from .state import STATE, family_of
 
 _NEEDS_VALUES = (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError,
                  jax.errors.TracerIntegerConversionError)  # fmt: skip
@@ -51,7 +51,8 @@ class Importer:
         if self._package != (package := (job.import_root, job.module.partition(".")[0])):
             _start_afresh(job, self._settings, self._path)
             self._package = package
-        STATE.attempt, STATE.job_backend, STATE.has_stand_in = None, job.backend, False
+        STATE.attempt, STATE.has_stand_in = None, False
+        STATE.program_family = job.backend and family_of(job.backend)
         module: ModuleType | None = _guarded(functools.partial(_import, job), job)
         return module
 

@@ -1,6 +1,7 @@
 """Turns an exception into a record: its text, and the user's code that caused it."""
 
 import ast
+import dis
 import itertools
 import linecache
 import os
@@ -9,8 +10,8 @@ import traceback
 from collections.abc import Iterator, Sequence
 from types import FrameType
 
-from ..compat.frames import location_of
-from ..protocol import Failure, Location
+from ..compat.frames import WORKER_FOLDER, is_pallas, location_of, module_of
+from ..protocol import Failure, Location, error_text
 from . import frames
 from .state import STATE
 
@@ -18,16 +19,9 @@ _MLIR_LOCATION = re.compile(r'"([^"\n]+)":(\d+):(\d+)(?: to (\d*):(\d+))?')
 _INTERPRETED = "_pallint_interpreted_at"
 # Wrong values do not cause these, so a stand-in result is no excuse for them.
 _NOT_ABOUT_VALUES = (NameError, ImportError, AttributeError, TypeError, SyntaxError, OSError)
-_LONGEST_TEXT = 6000
 _MOST_FRAMES = 12
-
-
-def text_of(error: BaseException) -> str:
-    try:
-        message = str(error)
-    except Exception:
-        message = "<no text>"
-    return f"{type(error).__name__}: {message}"[:_LONGEST_TEXT]
+# `raise`, and `function(*args, **kwargs)`
+_PASSING_ON = {dis.opmap[name] for name in ("RAISE_VARARGS", "RERAISE", "CALL_FUNCTION_EX")}
 
 
 def traceback_tail(error: BaseException) -> str:
@@ -42,6 +36,11 @@ def traceback_tail(error: BaseException) -> str:
 
 def _is_users(frame: FrameType) -> bool:
     return frames.is_user_file(frame.f_code.co_filename)
+
+
+def _is_in_pallas(frame: FrameType) -> bool:
+    """A wrong argument of a spec is refused in the hook that stands before its class."""
+    return is_pallas(frame) or module_of(frame) == f"{__package__}.origins"
 
 
 def mark_as_interpreted(error: BaseException, trail: tuple[Location, ...]) -> None:
@@ -71,18 +70,13 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def is_pallas(frame: FrameType) -> bool:
-    name = str(frame.f_globals.get("__name__"))
-    is_wrapper = name == f"{__package__}.origins"
-    return is_wrapper or (name.startswith("jax.") and ("pallas" in name or "mosaic" in name))
-
-
 def own_fault(error: BaseException) -> str | None:
-    """The rule for an error that comes from a change in JAX's private API, if it does."""
-    packages = [
-        str(frame.f_globals.get("__package__")) for frame, _ in frames.raised_through(error)
-    ]
-    return "internal-error" if packages and packages[0].endswith("worker.compat") else None
+    """The rule for an error that a hook ran into, as opposed to one that it raised or passed on."""
+    for frame, at in frames.raised_through(error)[:1]:
+        code = frame.f_code
+        if code.co_filename.startswith(WORKER_FOLDER) and code.co_code[at] not in _PASSING_ON:
+            return "internal-error"
+    return None
 
 
 def is_deliberate(error: BaseException) -> bool:
@@ -102,13 +96,13 @@ def of_program(error: BaseException, after_stand_in: bool) -> Failure:
     if isinstance(error, SyntaxError) and error.filename and frames.is_user_file(error.filename):
         trail = (Location(os.path.abspath(error.filename), error.lineno or 1), *trail)
     subject = None
-    if any(is_pallas(frame) for frame, _ in raised) or hasattr(error, _INTERPRETED):
+    if any(_is_in_pallas(frame) for frame, _ in raised) or hasattr(error, _INTERPRETED):
         subject = "pallas"
     elif not STATE.differentiating.isdisjoint(trail):
         subject = "gradient"
     return Failure(
         "program",
-        text_of(error),
+        error_text(error),
         (*getattr(error, _INTERPRETED, ()), *trail),
         subject=subject,
         traceback=traceback_tail(error),

@@ -1,32 +1,32 @@
 """Catches a kernel that is differentiated with no rule of its own, and lets the program go on."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..compat import names, primitives
-from ..compat.frames import is_jax_file, location_of
-from ..protocol import Failure, Location
-from . import capture, failures
+from jax.extend.core import Primitive
+
+from ..compat import activity, names, primitives
+from ..compat.frames import location_of
+from ..protocol import Failure, Location, error_text
+from . import capture, patching
 from .frames import is_user_file, stack, user_stack
 from .launchers import stand_in_returned
 from .state import STATE
 
-_NEAR = 8  # frames between a JVP rule and the code that wants it for reverse mode
-_TRANSFORMS = frozenset({"vjp", "_vjp", "jvp", "linearize", "value_and_grad_f", "jacfun"})
-
 
 def install() -> None:
-    primitives.on_launch_primitives(
-        lambda primitive: primitives.wrap_jvp(primitive, lambda rule: _guarded(primitive, rule))
-    )
+    for primitive in names.LAUNCH_PRIMITIVES:
+        patching.visit(primitive, _watch)
+
+
+def _watch(primitive: Primitive) -> None:
+    primitives.wrap_jvp(primitive, lambda rule: _guarded(primitive, rule))
 
 
 def _guarded(primitive: Any, rule: Callable[..., Any] | None) -> Callable[..., Any]:
     def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
         call = capture.call_of(params)
-        nearby = {frame.f_code.co_name for frame in itertools.islice(stack(), _NEAR)}
-        is_reverse = not nearby.isdisjoint(names.LINEARIZERS)
+        is_reverse = activity.is_for_reverse_mode(stack())
         trail = _transform_call()
         STATE.differentiating.update(trail)
         is_ours = call is not None and STATE.is_watching and not call.expects_error
@@ -40,7 +40,7 @@ def _guarded(primitive: Any, rule: Callable[..., Any] | None) -> Callable[..., A
             if not is_ours:
                 raise
             if not is_reverse:
-                text = f"Pallas cannot differentiate this kernel ({failures.text_of(error)})"
+                text = f"Pallas cannot differentiate this kernel ({error_text(error)})"
         assert call is not None
         attempt = call.attempt.id if call.attempt else None
         rule_name = "missing-custom-vjp"
@@ -56,10 +56,7 @@ def _transform_call() -> tuple[Location, ...]:
     """The user's line that called `grad` or its like."""
     has_passed_transform = False
     for frame in stack():
-        filename = frame.f_code.co_filename
-        if is_jax_file(filename):
-            is_api = frame.f_globals["__name__"].endswith(".api")
-            has_passed_transform |= is_api and frame.f_code.co_name in _TRANSFORMS
-        elif has_passed_transform and is_user_file(filename):
+        has_passed_transform |= activity.differentiates(frame)
+        if has_passed_transform and is_user_file(frame.f_code.co_filename):
             return (location_of(frame.f_code, frame.f_lasti),)
     return user_stack()[:1]

@@ -1,109 +1,76 @@
-"""Keeps JAX on the CPU, and shows the chosen chip to code that asks for the device."""
+"""Keeps JAX on the CPU, and lets the CPU answer when a program calls for the chip."""
 
 import functools
 import os
-import sys
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import jax
 
-from ..compat import options, runtime, tracebacks
-from ..compat.frames import WORKER_FOLDER, is_jax_file
-from . import backends
-from .state import STATE, family_of
+from ..compat import names, options, runtime, tracebacks
+from ..compat.frames import WORKER_FOLDER
+from . import backends, patching
+from .state import STATE
 
-_ACCELERATORS = ("tpu", "gpu", "cuda")
-_CUDA_VERSION = 12090
+CUDA_VERSION = 12090
+_PLATFORMS = {"tpu": ("tpu",), "gpu": ("gpu", "cuda")}
+_MILLISECONDS = 1.0  # what the profiler says of any kernel
 
 
 def install() -> None:
     tracebacks.hide_from_tracebacks(WORKER_FOLDER)
     # JAX's frames stay in a traceback, where they tell what was being traced; pytest hides them.
     options.set_option("jax_traceback_filtering", "tracebackhide")
-    runtime.before_backends_start(_choose_cpu_devices)
-    runtime.assume_current_runtime(when=lambda: STATE.thread.is_checking)
-    runtime.supply_cuda_versions(SimpleNamespace(cuda_runtime_get_version=lambda: _CUDA_VERSION))
-    _disguise_devices()
-    _disguise_meshes()
-    jax.default_backend = lambda: STATE.family
-    for name in ("devices", "local_devices", "device_count", "local_device_count"):
-        setattr(jax, name, _asking_the_cpu(getattr(jax, name)))
+    patching.wrap(names.START_BACKENDS, _starting_cpus)
+    patching.wrap(names.BACKEND_BY_NAME, _giving_the_cpu)
+    patching.wrap(names.BACKEND_OF_LOWERING, _with_a_runtime)
+    patching.wrap(names.MEASURE_KERNELS, lambda _: _measure)
+    # JAX's GPU kernels ask the CUDA plugin for its version as they are traced.
+    versions = SimpleNamespace(cuda_runtime_get_version=lambda: CUDA_VERSION)
+    patching.wrap(names.CUDA_VERSIONS, lambda installed: installed or versions)
 
 
-def _choose_cpu_devices() -> None:
+def _starting_cpus(start: Callable[[], object]) -> Callable[[], object]:
     """Overrides a program that asks for an accelerator, but not one that asks for more CPUs."""
-    options.set_option("jax_platforms", "cpu")
-    options.set_option("jax_platform_name", "cpu")
-    is_chosen = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if not is_chosen and jax.config.values["jax_num_cpu_devices"] < 0:
-        options.set_option("jax_num_cpu_devices", STATE.request.devices)
+
+    @functools.wraps(start)
+    def backends() -> object:
+        if runtime.has_started():
+            return start()
+        chosen: dict[str, object] = {"jax_platforms": "cpu"}
+        is_counted = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+        if not is_counted and jax.config.values["jax_num_cpu_devices"] < 0:
+            chosen["jax_num_cpu_devices"] = STATE.request.devices
+        with options.overridden(chosen):  # JAX's test cases fail if an option stays changed
+            return start()
+
+    return backends
 
 
-def _disguise_devices() -> None:
-    device, client = runtime.device_classes()
-    attributes = {
-        "device_kind": property(lambda _: STATE.chip["kind"]),
-        "num_cores": _only_on("tpu", lambda chip: chip["cores"]),
-        "core_count": _only_on("gpu", lambda chip: chip["cores"]),
-        "compute_capability": _only_on("gpu", lambda chip: chip["compute_capability"]),
-        "shared_memory_per_block_optin": _only_on("gpu", lambda chip: chip["shared_memory"]),
-    }
-    for name, attribute in attributes.items():
-        setattr(device, name, attribute)
-    for owner in (device, client):
-        owner.platform = _platform(owner.platform)  # type: ignore[attr-defined]
+def _giving_the_cpu(backend_named: Callable[[object], object]) -> Callable[..., object]:
+    def backend(platform: object = None) -> object:
+        is_ours = platform in (None, "cpu") or platform in _PLATFORMS[backends.shown_family()]
+        return backend_named("cpu" if is_ours else platform)
+
+    return backend
 
 
-def _only_on(family: str, read: Callable[[dict[str, Any]], object]) -> property:
-    def get(_: object) -> object:
-        if STATE.family != family and not _is_written_for(family, sys._getframe(1).f_globals):
-            raise AttributeError(f"only a {family.upper()} has this attribute")
-        return read(STATE.request.chips[family])
+def _with_a_runtime(backend_of: Callable[..., object]) -> Callable[..., object]:
+    """With no backend to ask, Mosaic lowers for a month-old libtpu, and cannot call Python back."""
 
-    return property(get)
+    def backend(*args: object, **kwargs: object) -> object:
+        return runtime.cpu_client() if STATE.thread.is_checking else backend_of(*args, **kwargs)
 
-
-def _is_written_for(family: str, namespace: dict[str, Any]) -> bool:
-    """One program may hold kernels for both kinds of chip, and each file asks about its own."""
-    imported = set(map(family_of, backends.imported_by(namespace)))
-    return imported == {family} or (family in imported and STATE.request.family is None)
+    return backend
 
 
-def _platform(original: Any) -> property:
-    """JAX itself must go on seeing a CPU, or it would lower the whole program for the chip."""
-
-    def get(owner: object) -> object:
-        caller = sys._getframe(1).f_code.co_filename
-        is_internal = is_jax_file(caller) or caller.startswith(WORKER_FOLDER) or "jaxlib" in caller
-        return original.__get__(owner) if is_internal else STATE.family
-
-    return property(get)
-
-
-def _disguise_meshes() -> None:
-    """A mesh of CPUs describes its devices without a core count, which Pallas needs."""
-    described = jax.sharding.AbstractDevice
-    original = described.__init__
-
-    @functools.wraps(original)
-    def init(self: Any, *args: Any, **kwargs: Any) -> None:
-        original(self, *args, **kwargs)
-        if self.num_cores is None and self.device_kind == STATE.chip["kind"]:
-            object.__setattr__(self, "num_cores", STATE.chip["cores"])
-
-    described.__init__ = init  # type: ignore[method-assign]
-
-
-def _asking_the_cpu(query: Callable[..., Any]) -> Callable[..., Any]:
-    def translate(argument: object) -> object:
-        if argument in _ACCELERATORS and (argument == "tpu") == (STATE.family == "tpu"):
-            return "cpu"
-        return argument
-
-    @functools.wraps(query)
-    def ask(*args: Any, **kwargs: Any) -> Any:
-        return query(*map(translate, args), **{k: translate(v) for k, v in kwargs.items()})
-
-    return ask
+def _measure(
+    _profiler: object, function: Any, *, aggregate: bool = True, iterations: int = 1
+) -> Callable[..., tuple[object, object]]:
+    """In place of CUPTI, so that a benchmark or an autotuner goes on to its next launch."""
+    is_jitted = isinstance(function, jax.stages.Wrapped | jax.stages.Compiled)
+    jitted = function if is_jitted else jax.jit(function)
+    timing = _MILLISECONDS if aggregate else [("kernel", _MILLISECONDS)]
+    timings = timing if iterations == 1 else [timing] * iterations
+    return lambda *args, **kwargs: (jitted(*args, **kwargs), timings)

@@ -10,20 +10,16 @@ from dataclasses import replace
 from typing import Any
 
 import jax
-import numpy as np
 
-from ..compat import names, primitives
+from ..compat import fragments, names
 from ..protocol import Failure
 from . import patching
 from .origins import origin
 from .state import STATE, Call, Mismatch
 
-_FLOATS = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
-_LAYOUTS = ("WGMMA", "WGMMA_TRANSPOSED", "TCGEN05", "TCGEN05_TRANSPOSED")
-
 
 def install() -> None:
-    patching.replace(*names.INLINE_MGPU, _watched)
+    patching.wrap(names.INLINE_MGPU, _watched)
 
 
 def explain(failure: Failure, call: Call) -> Failure:
@@ -51,56 +47,25 @@ def _watched(inline_mgpu: Callable[..., Any]) -> Callable[..., Any]:
     return declare
 
 
-def _comparing(body: Callable[..., Any], declared: list[Any]) -> Callable[..., Any]:
+def _comparing(body: Callable[..., Any], declared: list[object]) -> Callable[..., Any]:
     def compared(*args: Any) -> Any:
         result = body(*args)
         if (call := STATE.thread.call) is not None and call.mismatch is None:
-            returned = jax.tree.leaves(result, lambda value: hasattr(value, "registers"))
+            returned = jax.tree.leaves(result, fragments.is_fragmented_array)
             call.mismatch = _mismatch(declared, returned)
         return result
 
     return compared
 
 
-def _mismatch(declared: list[Any], returned: list[Any]) -> Mismatch | None:
+def _mismatch(declared: list[object], returned: list[object]) -> Mismatch | None:
     if len(declared) != len(returned):
         count = f"{len(returned)} value{'s' * (len(returned) != 1)}"
         text = f"the body returns {count}, but `return_type` declares {len(declared)}"
         return Mismatch(text, origin(declared[0]) if declared else None)
     for wanted, value in zip(declared, returned, strict=True):
-        if difference := _difference(wanted, value):
+        if difference := fragments.difference(wanted, value):
             argument, actual, stated, source = difference
             text = f"the body returns {argument} {actual}, but `return_type` declares {stated}"
             return Mismatch(text, origin(wanted), (argument, source) if source else None)
     return None
-
-
-def _difference(wanted: Any, value: Any) -> tuple[str, str, str, str | None] | None:
-    """What differs, its actual and its declared value, and the right one as Python."""
-    if not hasattr(value, "registers"):
-        return None
-    if (shape := tuple(value.shape)) != tuple(wanted.shape):
-        return "shape", str(shape), str(tuple(wanted.shape)), str(shape)
-    stated = np.dtype(wanted.dtype).name
-    if value.mlir_dtype != primitives.mlir_dtype(wanted.dtype):
-        dtype = _dtype_name(value)
-        return "dtype", dtype or str(value.mlir_dtype), stated, dtype
-    if shape and value.layout != wanted.layout.to_mgpu():
-        layout = _layout_name(value.layout)
-        declared = _layout_name(wanted.layout.to_mgpu()) or str(wanted.layout)
-        return "layout", layout or str(value.layout), declared, layout
-    return None
-
-
-def _dtype_name(value: Any) -> str | None:
-    name = str(value.mlir_dtype)
-    if name[0] == "i" and name != "i1":
-        return f"{'int' if value.is_signed else 'uint'}{name[1:]}"
-    return _FLOATS.get(name)
-
-
-def _layout_name(layout: Any) -> str | None:
-    from jax.experimental.pallas.mosaic_gpu import Layout
-
-    known = (name for name in _LAYOUTS if hasattr(Layout, name))
-    return next((name for name in known if Layout[name].to_mgpu() == layout), None)

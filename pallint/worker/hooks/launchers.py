@@ -11,13 +11,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ..compat import names, options, primitives, tracebacks
+from ..compat import activity, names, options, parameters, tracebacks
 from ..compat.frames import is_jax_file
 from ..entry_syntax import type_of
 from ..protocol import Checked, Event
 from . import backends, failures, locating, origins, patching
 from .caller_slices import caller_slices_of
-from .frames import adopt, definition_of, expects_error, user_stack
+from .frames import adopt, definition_of, expects_error, stack, user_stack
 from .state import STATE, Call
 
 _BODY_NAMES = ("kernel", "body")
@@ -25,8 +25,8 @@ _OUTPUT_NAMES = ("out_shape", "out_type")
 
 
 def install() -> None:
-    for module_name, name in names.LAUNCHERS:
-        patching.replace(module_name, name, _watched)
+    for launcher in names.LAUNCHERS:
+        patching.wrap(launcher, _watched)
 
 
 def _watched(launcher: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,10 +39,10 @@ def _watched(launcher: Callable[..., Any]) -> Callable[..., Any]:
             return launcher(*args, **kwargs)
         if not user_stack(caller):
             adopt(caller.f_code.co_filename)
-        if primitives.is_inside_kernel() or not (callers := user_stack(caller)):
+        if activity.is_inside_kernel(stack()) or not (callers := user_stack(caller)):
             return launcher(*args, **kwargs)
         arguments = {**dict(zip(positional, args, strict=False)), **kwargs}
-        shown = backends.from_arguments(launcher, arguments)
+        shown = parameters.backend_of_arguments(launcher, arguments)
         call = Call(
             callers[0],
             callers,
@@ -84,7 +84,10 @@ class _Launch:
         self._function: Any = None
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.__dict__.get("_function"), name)
+        function = self.__dict__.get("_function")
+        if not hasattr(function, name):
+            raise AttributeError(f"a launch has no attribute {name!r}")
+        return getattr(function, name)
 
     def built(self, build: Callable[[], Any]) -> "_Launch":
         self._call.kernel = definition_of(self._body)

@@ -6,17 +6,20 @@ import os
 import sys
 from types import ModuleType
 
-from ..protocol import Event, decode
+from ..protocol import ENVIRONMENT, Event, decode
 from .patching import after_import
 from .state import STATE
 
-# jax and libtpu read these as they load: no accelerator, and no query to a metadata server.
-ENVIRONMENT = {
-    "JAX_PLATFORMS": "cpu",
-    "CUDA_VISIBLE_DEVICES": "",
-    "TPU_SKIP_MDS_QUERY": "1",
-}
-_PARTS = ("hardware", "launchers", "origins", "capture", "gradients", "amounts", "inline")
+_PARTS = (
+    "hardware",
+    "devices",
+    "launchers",
+    "origins",
+    "capture",
+    "gradients",
+    "amounts",
+    "inline",
+)
 
 
 def install(request_path: str) -> None:

@@ -3,46 +3,41 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from types import FrameType, ModuleType
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
-from ..compat import names
+from ..compat import names, parameters
 from ..compat.frames import location_of
 from ..protocol import Location, Part
+from . import patching
 from .frames import definition_of, is_user_file, stack
-from .patching import after_import
 from .state import STATE
 
 _STAMP = "_pallint_origin"
 _NEAR = 4  # frames; a user's frame further out did not write the object, JAX made it
-_HOLDERS = ("in_specs", "out_specs", "scratch_shapes", "transforms")
 
 
 def install() -> None:
-    for module_name, name, kind in names.SET_UP_CLASSES:
-        after_import(module_name, functools.partial(_stamp_instances, name=name, kind=kind))
-    after_import(names.PALLAS_CORE, _note_blocks)
-    after_import(names.PALLAS_CORE, _note_float_indices)
+    for owner, kind in names.SET_UP_CLASSES.items():
+        patching.wrap(owner.member("__init__"), functools.partial(_stamping, kind))
+    patching.wrap(names.TO_BLOCK_MAPPING, _noting_blocks)
+    patching.wrap(names.INDEX_MAP.member("__call__"), _noting_floats)
 
 
-def _stamp_instances(module: ModuleType, name: str, kind: str) -> None:
-    if (owner := getattr(module, name, None)) is None:
-        return
-    original = owner.__init__
-
+def _stamping(kind: str, original: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(original)
-    def init(self: Any, *args: Any, **kwargs: Any) -> None:
+    def init(self: object, *args: object, **kwargs: object) -> None:
         original(self, *args, **kwargs)
         if location := _written_at(itertools.islice(stack(), 1, _NEAR + 1)):
             object.__setattr__(self, _STAMP, (kind, location))
             if STATE.thread.call is not None:
                 STATE.thread.call.parts += parts_of(self)
 
-    owner.__init__ = init
+    return init
 
 
 def _written_at(frames: Iterable[FrameType]) -> Location | None:
@@ -54,12 +49,11 @@ def _written_at(frames: Iterable[FrameType]) -> Location | None:
     return None
 
 
-def _note_blocks(module: ModuleType) -> None:
+def _noting_blocks(original: Callable[..., Any]) -> Callable[..., object]:
     """A block's dtype is known only when its spec meets an array."""
-    original = module.BlockSpec.to_block_mapping
 
     @functools.wraps(original)
-    def to_block_mapping(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def to_block_mapping(self: object, *args: object, **kwargs: object) -> object:
         mapping = original(self, *args, **kwargs)
         if (location := origin(self)) is not None:
             object.__setattr__(mapping, _STAMP, ("block", location))
@@ -67,15 +61,13 @@ def _note_blocks(module: ModuleType) -> None:
                 STATE.thread.call.parts.append(_part("block", location, mapping.block_aval))
         return mapping
 
-    module.BlockSpec.to_block_mapping = to_block_mapping
+    return to_block_mapping
 
 
-def _note_float_indices(module: ModuleType) -> None:
+def _noting_floats(original: Callable[..., Sequence[object]]) -> Callable[..., object]:
     """A pipeline takes a float from an index map, and fails much later, with no word of the map."""
-    owner = getattr(module, names.INDEX_MAP_CLASS)
-    original = owner.__call__
 
-    def evaluate(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def evaluate(self: object, *args: object, **kwargs: object) -> object:
         indices = original(self, *args, **kwargs)
         starts = (getattr(index, "start", index) for index in indices)
         has_float = any("float" in str(getattr(each, "dtype", type(each))) for each in starts)
@@ -83,7 +75,7 @@ def _note_float_indices(module: ModuleType) -> None:
             STATE.thread.call.parts.append(Part("float map", location))
         return indices
 
-    owner.__call__ = evaluate
+    return evaluate
 
 
 def origin(value: object) -> Location | None:
@@ -98,24 +90,9 @@ def _stamp(value: object) -> tuple[str, Location] | None:
         return None
 
 
-def held_by(value: Any) -> Iterator[Any]:
-    """A launcher's argument, and what it holds: the specs of a grid spec, the items of a list."""
-    yield value
-    if isinstance(value, Mapping):
-        inside = list(value.values())
-    elif isinstance(value, list | tuple):
-        inside = list(value)
-    elif type(value).__module__.startswith("jax._src.pallas"):
-        inside = [getattr(value, name) for name in _HOLDERS if hasattr(value, name)]
-    else:
-        return
-    for item in inside:
-        yield from held_by(item)
-
-
 def parts_of(value: object) -> list[Part]:
     parts = []
-    for held in held_by(value):
+    for held in parameters.held_by(value):
         if (stamp := _stamp(held)) is not None:
             parts.append(owner := _part(*stamp, held))
             inside = parts_of(getattr(held, "transforms", ()))
@@ -126,7 +103,7 @@ def parts_of(value: object) -> list[Part]:
 
 def items_of(arguments: Mapping[str, Any]) -> list[Part]:
     """Where each item of a launcher's lists was written, however the lists were put together."""
-    lists = {name: getattr(arguments.get("grid_spec"), name, None) for name in _HOLDERS}
+    lists = {name: getattr(arguments.get("grid_spec"), name, None) for name in parameters.HOLDERS}
     return [
         Part("item", location, keyword=keyword, item=item)
         for keyword, listed in [*lists.items(), *arguments.items()]

@@ -1,11 +1,14 @@
 """Changes modules as they are imported, so that a program loads only what it would anyway."""
 
+import functools
 import importlib.machinery
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
+from ..compat.names import Private
 from ..protocol import Event
 from .state import STATE
 
@@ -38,40 +41,67 @@ class _PatchingLoader:
     def exec_module(self, module: ModuleType) -> None:
         self._loader.exec_module(module)
         for patch in _FINDER.waiting.pop(module.__name__, ()):
-            _apply(patch, module)
-
-
-def _apply(patch: Patch, module: ModuleType) -> None:
-    """A JAX that lacks something costs the check that needs it, and not the user's import."""
-    try:
-        patch(module)
-    except (AttributeError, KeyError) as error:
-        STATE.emit(Event("unhooked", f"{module.__name__}: {error}"))
+            with reporting_misfit(module.__name__):
+                patch(module)
 
 
 _FINDER = _PatchingFinder()
 
 
+@contextmanager
+def reporting_misfit(name: str) -> Iterator[None]:
+    """A hook that does not fit this JAX costs the check that needs it, not the user's import."""
+    try:
+        yield
+    except Exception as error:
+        STATE.emit(Event("unhooked", f"{name}: {type(error).__name__}: {error}"))
+
+
 def after_import(name: str, patch: Patch) -> None:
     """Call `patch` with the module once it is imported, which may be now."""
     if name in sys.modules:
-        _apply(patch, sys.modules[name])
+        with reporting_misfit(name):
+            patch(sys.modules[name])
         return
     _FINDER.waiting.setdefault(name, []).append(patch)
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
 
 
-def replace(module_name: str, name: str, wrap: Callable[[Any], Any]) -> None:
-    """Wrap a function of Pallas under every name that Pallas exports it by, if it exists."""
+def visit(private: Private, action: Callable[[Any], None]) -> None:
+    """Call `action` with one of JAX's objects, once it is defined."""
+    _once_defined(private, lambda owner, name: action(getattr(owner, name)))
 
+
+def wrap(private: Private, wrapper: Callable[[Any], object]) -> None:
+    """Replace one of JAX's objects, also in each of its modules that has imported it."""
+
+    def replace(owner: object, name: str) -> None:
+        original = getattr(owner, name)
+        wrapped = wrapper(original)
+        setattr(owner, name, wrapped)
+        for module_name, module in list(sys.modules.items()):
+            is_jax = module_name.partition(".")[0] == "jax"
+            if is_jax and name in vars(module) and vars(module)[name] is original:
+                setattr(module, name, wrapped)
+
+    _once_defined(private, replace)
+
+
+def _once_defined(private: Private, action: Callable[[object, str], None]) -> None:
     def patch(module: ModuleType) -> None:
-        if (original := vars(module).get(name)) is None:
-            return
-        wrapped = wrap(original)
-        for loaded_name, loaded in list(sys.modules.items()):
-            is_pallas = loaded_name.startswith("jax.") and "pallas" in loaded_name
-            if is_pallas and vars(loaded).get(name) is original:
-                setattr(loaded, name, wrapped)
+        *path, name = private.name.split(".")
+        if (path[0] if path else name) in vars(module):
+            action(functools.reduce(getattr, path, module), name)
+        else:
+            _report_absence(private)
 
-    after_import(module_name, patch)
+    if private.has_module:
+        after_import(private.module, patch)
+    else:
+        _report_absence(private)
+
+
+def _report_absence(private: Private) -> None:
+    if private.is_expected:
+        STATE.emit(Event("unhooked", f"{private.module}.{private.name} is gone"))

@@ -1,7 +1,6 @@
 """What one worker process knows: its request, the launches in progress, where records go."""
 
 import os
-import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,8 +18,6 @@ from ..protocol import (
     Request,
     encode,
 )
-
-PALLAS_PACKAGES = ("jax.pallas", "jax.experimental.pallas")
 
 
 class Mismatch(NamedTuple):
@@ -88,7 +85,7 @@ class State:
         self.thread = _ThreadState()
         self.is_recording = False
         self.attempt: Attempt | None = None
-        self.job_backend: str | None = None
+        self.program_family: str | None = None  # the kind of chip that it has been shown
         self.is_abstract = False  # nothing that is lowered now will run
         self.has_stand_in = False  # some array in the program may be made up
         self.stand_ins_run = 0
@@ -105,20 +102,6 @@ class State:
         with open(path, "a", encoding="utf-8") as file:
             file.write(encode(record) + "\n")
 
-    @property
-    def family(self) -> str:
-        """The kind of chip that code which asks for the device is shown."""
-        if chosen := self.thread.family or self.request.family:
-            return chosen
-        if self.job_backend:
-            return family_of(self.job_backend)
-        loaded = {name for name in ("tpu", "triton", "mosaic_gpu") if _is_imported(name)}
-        return "gpu" if loaded and "tpu" not in loaded else "tpu"
-
-    @property
-    def chip(self) -> dict[str, Any]:
-        return self.request.chips[self.family]
-
     @contextmanager
     def calling(self, call: Call) -> Iterator[None]:
         thread = self.thread
@@ -133,10 +116,6 @@ class State:
     @property
     def is_watching(self) -> bool:
         return self.is_recording and not self.thread.is_checking
-
-
-def _is_imported(backend_module: str) -> bool:
-    return any(f"{package}.{backend_module}" in sys.modules for package in PALLAS_PACKAGES)
 
 
 STATE = State()

@@ -1,0 +1,132 @@
+"""The parameters of a launch's equation and the arguments of a launcher, on every release."""
+
+import importlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import jax
+from jax._src.frozen_dict import FrozenDict
+from jax.extend.core import Jaxpr, Primitive
+
+from .names import installed_release
+
+Params = Mapping[str, Any]
+
+_PACKAGES = {
+    "jax._src.pallas.mosaic.": "tpu",
+    "jax._src.pallas.mosaic_gpu.": "mosaic-gpu",
+    "jax._src.pallas.triton.": "triton",
+}
+# Before 0.9, `pallas_call` takes these as `backend=`.
+_OLD_NAMES = {"tpu": "mosaic_tpu", "mosaic-gpu": "mosaic_gpu", "triton": "triton"}
+_BARE_CALLS_ARE_TRITONS = (0, 11, 2)
+HOLDERS = ("in_specs", "out_specs", "scratch_shapes", "transforms")
+
+
+def held_by(value: object) -> Iterator[object]:
+    """A launcher's argument, and what it holds: the specs of a grid spec, the items of a list."""
+    yield value
+    if isinstance(value, Mapping):
+        inside = list(value.values())
+    elif isinstance(value, list | tuple):
+        inside = list(value)
+    elif type(value).__module__.startswith("jax._src.pallas"):
+        inside = [getattr(value, name) for name in HOLDERS if hasattr(value, name)]
+    else:
+        return
+    for item in inside:
+        yield from held_by(item)
+
+
+def backend_of_arguments(launcher: object, arguments: Params) -> str | None:
+    """The launcher's own backend, or that of its compiler parameters, mesh, specs or scratch."""
+    others = [value for name, value in arguments.items() if name != "interpret"]
+    held = list(held_by([arguments.get("compiler_params"), *others]))
+    spaces = [vars(value).get("memory_space") for value in held if hasattr(value, "__dict__")]
+    return _owner(launcher.__module__) or _named(arguments) or _first_owner([*held, *spaces])
+
+
+def backend_of_equation(params: Params) -> str | None:
+    """The backend that a traced launch needs: its parameters, then the memory of its refs."""
+    refs = (var.aval for jaxpr in kernels(params) for var in jaxpr.invars)
+    spaces = (getattr(aval, "memory_space", None) for aval in refs)
+    return _named(params) or _first_owner([params["compiler_params"], *_meshes(params), *spaces])
+
+
+def _named(params: Params) -> str | None:
+    return next((ours for ours, name in _OLD_NAMES.items() if params.get("backend") == name), None)
+
+
+def _owner(module_name: str) -> str | None:
+    return next(
+        (name for prefix, name in _PACKAGES.items() if module_name.startswith(prefix)), None
+    )
+
+
+def _first_owner(values: Iterable[object]) -> str | None:
+    return next(filter(None, (_owner(type(value).__module__) for value in values)), None)
+
+
+def _meshes(params: Params) -> list[Any]:
+    return [mesh for mesh in params.get("meshes") or [params.get("mesh")] if mesh is not None]
+
+
+def _is_bare(primitive: Primitive, params: Params) -> bool:
+    return primitive.name == "pallas_call" and params["compiler_params"] is None
+
+
+def runnable_backend(backend: str, primitive: Primitive, params: Params) -> str:
+    """Newer releases give a bare `pallas_call` to Triton, whatever it was written for."""
+    is_triton_only = _is_bare(primitive, params) and installed_release() >= _BARE_CALLS_ARE_TRITONS
+    return "triton" if backend == "mosaic-gpu" and is_triton_only else backend
+
+
+def default_on_gpu() -> str:
+    """What JAX makes of a `pallas_call` without compiler parameters."""
+    has_choice = installed_release() < _BARE_CALLS_ARE_TRITONS
+    uses_mosaic = has_choice and jax.config.values.get("jax_pallas_use_mosaic_gpu")
+    return "mosaic-gpu" if uses_mosaic else "triton"
+
+
+def for_chip(primitive: Primitive, params: Params, backend: str) -> dict[str, Any]:
+    """JAX's choice of GPU backend changes between releases, so the launch has to name it."""
+    changed = {**params, "interpret": False, "debug": False}
+    if "backend" in params:
+        changed["backend"] = _OLD_NAMES[backend]
+    elif _is_bare(primitive, params) and backend != "tpu":
+        module = importlib.import_module(f"jax.experimental.pallas.{_OLD_NAMES[backend]}")
+        changed["compiler_params"] = module.CompilerParams()
+    return changed
+
+
+def kernels(params: Params) -> list[Jaxpr]:
+    return list(params.get("jaxprs") or [params["jaxpr"]])
+
+
+def with_kernel(params: Params, kernel: Jaxpr) -> dict[str, Any]:
+    return {**params, "jaxprs": (kernel,)} if "jaxprs" in params else {**params, "jaxpr": kernel}
+
+
+def tag_of(params: Params, key: str) -> str | None:
+    return dict(params.get("metadata") or {}).get(key)
+
+
+def with_tag(params: Params, key: str, tag: str | None) -> dict[str, Any]:
+    """JAX passes a launch's `metadata` through every transformation. None takes the tag off."""
+    metadata = {**(params.get("metadata") or {}), key: tag}
+    if tag is None:
+        del metadata[key]
+    return {**params, "metadata": FrozenDict(metadata) if metadata else None}
+
+
+def identity(params: Params) -> list[object]:
+    """All that bears on a launch's verdict, as objects that print alike in every process."""
+    mapping = params.get("grid_mapping")
+    blocks = mapping.block_mappings if mapping else ()
+    return [
+        mapping and mapping.grid,
+        [(each.block_shape, each.pipeline_mode, str(each.index_map_jaxpr)) for each in blocks],
+        [dict(mesh.shape) for mesh in _meshes(params)],
+        *(params[name] for name in ("out_avals", "compiler_params", "input_output_aliases")),
+        *kernels(params),
+    ]
