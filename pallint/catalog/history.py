@@ -36,6 +36,8 @@ class Change(NamedTuple):
     position: int | None = None
     covers_value: bool = False
     experimental_only: bool = False
+    new_type: bool = False
+    is_callable: bool = True
 
     def status(self, version: Version) -> Status | None:
         if (gone := self.gone or self.gone_by) and gone <= version:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pallint.findings import Edit, Fix, Severity
+from pallint.findings import Fix, Severity
 from pallint.source.site import Site
 from pallint.target import Backend
 
@@ -19,11 +19,3 @@ class Report(NamedTuple):
     severity: Severity | None = None
     cause: str | None = None  # on the rule's page; with the backend, it picks the help
     backend: Backend | None = None
-
-
-def safe(message: str, *edits: Edit) -> Fix:
-    return Fix("safe", message, tuple(sorted(edits, key=lambda edit: edit.span)))
-
-
-def unsafe(message: str, *edits: Edit) -> Fix:
-    return safe(message, *edits)._replace(applicability="unsafe")

@@ -145,6 +145,11 @@ def scopes_of(tree: SyntaxTree) -> Scopes:
     return Scopes(tree)
 
 
+def is_builtin(site: Site, name: str) -> bool:
+    """Whether the expression is the builtin of that name, which the module does not shadow."""
+    return dotted_name(site.node) == name and not scopes_of(site.chunk.tree).lookup(site, name)
+
+
 def import_bindings(statement: Site) -> Iterator[Binding]:
     node = statement.node
     assert isinstance(node, cst.Import | cst.ImportFrom)

@@ -16,6 +16,7 @@ from pallint.source.text import Source, SourceError
 
 CELL_HEADER = "# %%\n"
 _STARTS_INDENTED = re.compile(r"(?:[ \t]*(?:#[^\r\n]*)?[\r\n])*+[ \t]++[^\s#]")
+_FUTURE_IMPORT = re.compile(r"^from\s+__future__\s+import\s*(?:\([^)]*\)|[^\r\n]*)", re.M)
 _WHOLE_IMPORT = re.compile(r"\s*(?:(?:import|from) [^\r\n]+[\r\n]*)+")
 
 
@@ -92,9 +93,10 @@ class Notebook(Document):
         return written.rstrip("\r\n") == self.source.slice(span).rstrip("\r\n")
 
     def _first_statement(self, number: int) -> Position:
-        """Cell magics and Colab's `#@title` have to stay above it."""
+        """Cell magics, Colab's `#@title` and `from __future__` have to stay above it."""
         cell = self.python_cells[number]
-        rows = range(1, len(cell.line_starts) + 1)
+        ends = [cell.position(future.end()).row for future in _FUTURE_IMPORT.finditer(cell.text)]
+        rows = range(max(ends, default=0) + 1, len(cell.line_starts) + 1)
         is_code = (row for row in rows if cell.line(row).strip()[:1] not in ("", "#"))
         return Position(next(is_code, 1), 1)
 

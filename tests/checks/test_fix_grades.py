@@ -61,3 +61,109 @@ def test_the_grade(text, expected):
 )
 def test_the_result(text, mended):
     assert apply_once(text, findings(text, TPU)) == mended
+
+
+def launcher(parameter, wrong, call, before=""):
+    """A function that any module can call, and one caller that passes a wrong value."""
+    launch = f"pl.pallas_call(copy, jnp.ones(8), {call})(jnp.ones(8))"
+    copy = "def copy(x_ref, y_ref, *scratch):\n    y_ref[...] = x_ref[...]\n"
+    function = f"def launch({parameter}):\n    {before or 'pass'}\n    return {launch}\n"
+    return program(f"{copy}{function}launch({wrong})\n")
+
+
+SEMANTICS = "grid=(1,), compiler_params=pltpu.CompilerParams(dimension_semantics={})"
+HALF = "def half(i):\n    return i / 2, 0\npl.BlockSpec((8, 128), half)\n"
+SCALED = """
+def kernel(scale, x_ref, y_ref):
+    y_ref[...] = x_ref[...] * scale
+pl.pallas_call(kernel, jnp.ones(8))(jnp.ones(8), jnp.ones(8))
+"""
+HOIST = """
+def kernel(x_ref, y_ref, *, batched):
+    y_ref[...] = x_ref[...]
+    {}
+pl.pallas_call(partial(kernel, batched=True), jnp.ones(8), grid=(1, 1), interpret=True)(jnp.ones(8))
+"""
+ADD = "y_ref[...] += pl.program_id(1)"
+SHARED = {
+    "safe": [
+        program(HALF),
+        program(HALF + "pl.BlockSpec((16, 128), half)"),
+        program("def f(n):\n    return pl.BlockSpec((8,), lambda i: (i / n,))"),
+        program("S = 2.0\npl.BlockSpec((8,), lambda i: (i * S,))"),
+        program(SCALED),
+        launcher("", "", "grid=(2.0,)"),
+        launcher("n", "16", "grid=grid", before="grid = (np.ceil(n / 8),)"),
+        launcher("", "", "in_specs=spec", before="spec = pl.BlockSpec()"),
+        launcher("", "", SEMANTICS.format("'arbitrary'")),
+        kernel("a, b = x_ref, y_ref", "b[...] = a * 2"),
+        kernel("@pl.loop(0, 1)", "def _(i):", "    y_ref[...] = x_ref[i : i + 8]"),
+        kernel("@pl.when(x_ref[0, 0] > 0)", "def _():", "    y_ref[...] = jnp.exp(x_ref)"),
+        program(HOIST.format(f"if batched:\n     @pl.when(x_ref[0] > 0)\n     def _(): {ADD}")),
+    ],
+    "unsafe": [
+        program(HALF + "middle = half(3)"),
+        program(HALF + "middles = jax.vmap(half)(jnp.arange(3))"),
+        program("def half(v):\n    return v / 2\npl.BlockSpec((8,), half)"),
+        program("def half(v):\n    return v / 2\npl.BlockSpec((8,), lambda i: (half(i),))"),
+        program("half = lambda v: (v / 2,)\npl.BlockSpec((8,), half)\nhalf(3)"),
+        program("def f(s):\n    return pl.BlockSpec((8,), lambda i: (i * s,))\nf(2.0)"),
+        program("def f(a, b):\n    return pl.BlockSpec(a, b)\nf(lambda i: (i,), (8,))"),
+        program(SCALED + "pl.pallas_call(partial(kernel, 2.0), jnp.ones(8))(jnp.ones(8))"),
+        program(SCALED + "def other(x_ref, y_ref):\n    kernel(2.0, x_ref, y_ref)"),
+        launcher("n", "2.0", "grid=(n,)"),
+        launcher("", "", "grid=grid", before="grid = (2.0,); print(grid)"),
+        launcher("spec", "pl.BlockSpec()", "in_specs=spec"),
+        launcher("spec=None", "", "in_specs=spec", before="spec = spec or pl.BlockSpec()"),
+        launcher("s", "pltpu.VMEM((8,), jnp.float32)", "scratch_shapes=s"),
+        launcher("s", "'arbitrary'", SEMANTICS.format("s")),
+        kernel("def twice(v): return v * 2", "y_ref[...] = twice(x_ref) + twice(1)"),
+        kernel(
+            "show(x_ref[...], x_ref[...])",
+            "y_ref[...] = x_ref[...]",
+            before="def show(a, b): pl.debug_print('{} {}', a, b)",
+        ),
+        program(HOIST.format(f"@pl.when(x_ref[0] > 0)\n    def _():\n     if batched: {ADD}")),
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        pytest.param(text, grade, id=f"{grade}-{number}")
+        for grade, texts in SHARED.items()
+        for number, text in enumerate(texts)
+    ],
+)
+def test_the_grade_of_code_that_others_may_call(text, expected):
+    assert grades(text) == [expected]
+
+
+def test_a_call_is_hoisted_no_further_than_the_python_condition_around_it():
+    text = program(HOIST.format(f"if batched:\n     @pl.when(x_ref[0] > 0)\n     def _(): {ADD}"))
+    assert "if batched:\n     program_id_1 =" in apply_once(text, findings(text, TPU))
+
+
+@pytest.mark.parametrize(
+    ("text", "mended"),
+    [
+        (
+            "pl.BlockSpec(\n  # first\n  lambda i: (i,),  # map\n  (8,),  # shape\n)",
+            "pl.BlockSpec(\n  (8,),  # shape\n  # first\n  lambda i: (i,),  # map\n)",
+        ),
+        (
+            "pl.BlockSpec(lambda i: (i,),  # map\n  (8,))\n",
+            "pl.BlockSpec((8,),\n  lambda i: (i,))  # map\n",
+        ),
+        (
+            "pl.pallas_call(k, o,\n grid_spec=pl.GridSpec(\n     grid=g,\n ),\n"
+            " in_specs=[s],  # one\n)",
+            "pl.pallas_call(k, o,\n grid_spec=pl.GridSpec(\n     in_specs=[s],  # one\n"
+            "     grid=g,\n ),\n)",
+        ),
+    ],
+    ids=range(3),
+)
+def test_comments_move_with_their_arguments(text, mended):
+    assert apply_once(program(text), findings(program(text), TPU)) == program(mended)

@@ -81,7 +81,7 @@ spec = pl.BlockSpec((8,), lambda i: (half(i),))
         ("2.0", "note", "2", "safe"),
         ("4 / 2", "note", "int(4 / 2)", "safe"),
         ("n / 2", "warning", "n // 2", "unsafe"),
-        ("pl.program_id(0) / 2", "warning", "jnp.int32(pl.program_id(0) / 2)", "safe"),
+        ("pl.program_id(0) / 2", "warning", "jnp.int32(pl.program_id(0) / 2)", "unsafe"),
     ],
 )
 def test_a_float_amount(amount, severity, mended, grade):

@@ -88,6 +88,15 @@ def test_an_emoji_cut_in_half_is_a_syntax_error(tmp_path):
     assert (finding["code"], finding["cell"]) == ("PAL001", 2)
 
 
+def test_an_added_import_goes_below_the_future_imports(tmp_path):
+    future = "from __future__ import (\n    annotations,\n)\n"
+    cells = "from jax.experimental.pallas import tpu as pltpu", f"{future}pltpu.delay(1)"
+    folder = Folder(tmp_path, {"k.ipynb": notebook(*cells)})
+    assert folder.run("fix", "--apply", "--jax-version", "0.12.1").exit_code == 0
+    fixed = load_document(str(tmp_path / "k.ipynb")).cells[2].text
+    assert fixed == f"{future}from jax.experimental import pallas as pl\npl.delay(1)"
+
+
 def test_a_notebook_in_another_language_is_left_alone(tmp_path):
     document = json.loads(notebook("x <- c(1"))
     document["metadata"] = {"kernelspec": {"language": "R"}}

@@ -31,8 +31,7 @@ def check(model: Model) -> Iterator[Report]:
             continue
         message = f"jax {format_version(found.version)} has no `{name}`"
         if meant := _meant(name, found.version, found.backend):
-            fix = migrate_name(found, use, site, Change(name, new=meant))
-            fix = fix and fix._replace(applicability="unsafe")
+            fix = migrate_name(found, use, site, Change(name, new=meant), is_guess=True)
             yield Report(site, f"{message}; did you mean `{meant}`?", fix=fix)
         else:
             yield Report(site, message)

@@ -5,8 +5,9 @@ from difflib import get_close_matches
 
 from pallint.catalog.history import history, keyword_change, newest_name
 from pallint.catalog.surface import surface
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.upgrade.survey import survey
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.model.api_uses import Call
 from pallint.model.guards import is_guarded
 from pallint.model.model import Model

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from pallint.checks.grading import graded
 from pallint.checks.helpers.wording import launch_note, setting_note
-from pallint.checks.report import Report, safe
+from pallint.checks.report import Report
 from pallint.findings import Fix
 from pallint.model.launch import Launch
 from pallint.model.model import Model
@@ -40,6 +41,5 @@ def _fix(launch: Launch, site: Site) -> Fix | None:
     if launch.grid is None or len(launch.grid) != 1:
         return None
     is_bracketed = site.span != site.outer_span
-    return safe(
-        "Make it a tuple", site.replace(f"{site.text}," if is_bracketed else f"({site.text},)")
-    )
+    edit = site.replace(f"{site.text}," if is_bracketed else f"({site.text},)")
+    return graded("Make it a tuple", site, [edit], written=[site], changed=[site])

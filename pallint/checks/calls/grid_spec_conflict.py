@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.checks.grading import unsafe
+from pallint.checks.helpers.comments import Argument, listed
 from pallint.checks.helpers.edits import add_argument, lies_in, written_in
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.findings import Edit, Fix, Span
 from pallint.model.events import Call
 from pallint.model.model import Model
@@ -35,8 +37,18 @@ def _fix(call: Call, grid_spec: Call, name: str) -> Fix | None:
     at = [argument.value is site.node for argument in node.args].index(True)
     if at == 0 or not lies_in(grid_spec.site, call.site):
         return None
-    removed = Span(site.at(node.args[at - 1].value).outer_span.end, site.outer_span.end)
-    added = add_argument(grid_spec.site, f"{name}={site.text}")
-    if not added or "#" in site.source.slice(removed):
+    moved = Argument(site.source, Span(site.at(node.args[at]).span.start, site.outer_span.end))
+    before = site.at(node.args[at - 1].value).outer_span.end
+    removed = moved.lines or Span(before, site.outer_span.end)
+    text = listed([(f"{name}={site.text}", moved)], grid_spec.site.indent)
+    if "#" in text:  # it gets lines of its own, before the first keyword
+        spec = grid_spec.site
+        keywords = [one for one in getattr(spec.node, "args", ()) if one.keyword]
+        above = keywords and Argument(site.source, spec.at(keywords[0]).span).above
+        lines = text.strip("\r\n").rstrip() + site.source.newline
+        added = [Edit(Span(above.start, above.start), lines)] if above else []
+    else:
+        added = add_argument(grid_spec.site, text)
+    if not added or site.source.slice(removed).count("#") > text.count("#"):
         return None
     return unsafe("Move it into the grid spec", Edit(removed, ""), *added)

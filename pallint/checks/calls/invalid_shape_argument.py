@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.helpers.edits import wrap
+from pallint.checks.helpers.edits import put_in_list
 from pallint.checks.helpers.wording import launch_note
-from pallint.checks.report import Note, Report, safe
+from pallint.checks.report import Note, Report
 from pallint.model.launch import Launch
 from pallint.model.model import Model
 from pallint.model.values import Array, Unknown, items_of, name_of
@@ -32,7 +32,7 @@ def check(model: Model) -> Iterator[Report]:
 def _scratch(launch: Launch, notes: list[Note]) -> Iterator[Report]:
     scratch, site = launch.value("scratch_shapes"), launch.site_of("scratch_shapes")
     if name_of(scratch).startswith(_BUFFERS):
-        fix = safe("Put it in a list", *wrap(site, "[", "]"))
+        fix = put_in_list("Put it in a list", site)
         yield Report(site, "`scratch_shapes` must be a list, even for one buffer", notes, fix)
     for value, where in items_of(scratch) or ():
         if name_of(value) == "jax.ShapeDtypeStruct" or (type(value) is Array and value.certain):

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.wording import launch_note
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.findings import Edit, Fix, Span
 from pallint.model.choices import alternatives, is_none
 from pallint.model.launch import Launch

@@ -4,14 +4,24 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.checks.grading import graded
 from pallint.checks.helpers.edits import lies_in, line_before
+from pallint.checks.helpers.provenance import uses_of
 from pallint.checks.helpers.wording import setting_note
-from pallint.checks.report import Report, safe
+from pallint.checks.report import Report
 from pallint.findings import Fix
+from pallint.model.bindings import ancestors
 from pallint.model.events import Call
 from pallint.model.launch import Launch
 from pallint.model.model import Model
 from pallint.model.values import int_of, is_const
+from pallint.source.site import Site
+from pallint.source.walk import children
+
+_BRANCHES = (
+    *(cst.If, cst.IfExp, cst.BooleanOperation, cst.Match, cst.Try),
+    *(cst.For, cst.While, cst.BaseComp),
+)
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -47,13 +57,52 @@ def _fix(call: Call, launch: Launch) -> Fix | None:
     if axis is None or axis.site is None or type(axis.site.node) is not cst.Integer:
         return None
     name = f"program_id_{int_of(axis.value)}"
-    statements = [
-        one for one in kernel.node.body.body if kernel.site.at(one).span.end > call.site.span.start
-    ]
-    holder = kernel.site.at(statements[0])
+    path = [call.site.at(node) for _, node in ancestors(call.site)]
+    path = path[: path.index(kernel.site)]
+    bodies = [site for site in path if isinstance(site.node, cst.FunctionDef | cst.Lambda)]
+    outside = path[path.index(bodies[-1]) :] if bodies else path
+    holder = next((site for site in outside if isinstance(site.node, cst.BaseStatement)), None)
+    if holder is None or name in call.site.chunk.words:
+        return None
     decorators = getattr(holder.node, "decorators", ())
     start = holder.at(decorators[0]) if decorators else holder
-    if name in call.site.chunk.words or start.span.start.row == kernel.site.span.start.row:
+    if start.source.line(start.span.start.row).startswith("elif", len(start.indent)):
         return None
-    hoisted = line_before(start, f"{name} = {call.site.text}")
-    return safe("Call it at the top level of the kernel", hoisted, call.site.replace(name))
+    # Another launch may never trace the call, and have no such axis.
+    uses = [use for body in bodies for use in uses_of(body)]
+    conditions = [
+        guard.site for guard in call.context.guards if guard.kind == "when" and guard.site
+    ]
+    return graded(
+        "Call it outside the traced body",
+        call.site,
+        [line_before(start, f"{name} = {call.site.text}"), call.site.replace(name)],
+        is_guess=any(_may_be_skipped(site, holder) for site in (call.site, *uses)),
+        traced=map(_condition, conditions),
+        context=call.context,
+    )
+
+
+def _may_be_skipped(site: Site, holder: Site) -> bool:
+    """Whether Python can go past `site` once it has come to the statement `holder`."""
+    block = holder.chunk.parent(holder.node)
+    for child, parent in ancestors(site):
+        siblings = children(parent)
+        start = siblings.index(holder.node) if parent is block else 0
+        earlier = siblings[start : siblings.index(child)]
+        if isinstance(parent, _BRANCHES) or any(map(_may_return, earlier)):
+            return True
+        if parent is block:
+            return False
+    return True
+
+
+def _may_return(node: cst.CSTNode) -> bool:
+    if isinstance(node, cst.Return | cst.FunctionDef):
+        return type(node) is cst.Return
+    return any(map(_may_return, children(node)))
+
+
+def _condition(when: Site) -> Site:
+    node = when.node
+    return when.at(node.args[0].value) if type(node) is cst.Call and node.args else when

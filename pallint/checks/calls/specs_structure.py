@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.helpers.edits import wrap
+from pallint.checks.helpers.edits import put_in_list
 from pallint.checks.helpers.wording import launch_note, setting_note
-from pallint.checks.report import Report, safe
+from pallint.checks.report import Report
 from pallint.model.launch import Launch
 from pallint.model.model import Model
 from pallint.model.values import Array, Record, Value, is_const, items_of, name_of
@@ -31,7 +31,7 @@ def _inputs(launch: Launch) -> Iterator[Report]:
     listed = items_of(specs)
     if _is_spec(specs):
         is_single = inputs is not None and len(inputs) == 1
-        fix = safe("Put the spec in a list", *wrap(site, "[", "]")) if is_single else None
+        fix = put_in_list("Put the spec in a list", site) if is_single else None
         yield Report(site, "`in_specs` must be a list with one spec for each input", notes, fix)
     elif listed is not None and inputs is not None and len(listed) != len(inputs):
         entries = counted(len(listed), "entry", "entries")

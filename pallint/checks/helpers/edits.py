@@ -1,11 +1,10 @@
 """Small pieces from which the rules build their fixes."""
 
-from collections.abc import Callable
-
 import libcst as cst
 
-from pallint.checks.report import safe, unsafe
+from pallint.checks.grading import graded
 from pallint.findings import Edit, Fix, Position, Span
+from pallint.model.api_uses import resolve
 from pallint.model.events import Call, Context
 from pallint.model.imports import spell
 from pallint.model.values import Item
@@ -45,11 +44,26 @@ def add_argument(call: Site, text: str) -> list[Edit]:
     return [] if type(last) is cst.GeneratorExp else [call.at(last).append(f", {text}")]
 
 
-def insert_at(subscript: Site | None) -> Fix | None:
+def insert_at(subscript: Site | None, context: Context, *, is_guess: bool = False) -> Fix | None:
     """`ref[i]` to `ref.at[i]`."""
     if subscript is None or not isinstance(subscript.node, cst.Subscript):
         return None
-    return safe("Take a view with `.at`", subscript.at(subscript.node.value).append(".at"))
+    ref, title = subscript.at(subscript.node.value), "Take a view with `.at`"
+    return graded(title, ref, [ref.append(".at")], is_guess=is_guess, traced=[ref], context=context)
+
+
+def load_ref(ref: Site, context: Context) -> Fix:
+    """`ref` to `ref[...]`, where it is an operand. Another function may want the ref itself."""
+    parent = ref.parent
+    call = parent.parent if parent and type(parent.node) is cst.Arg else None
+    callee = [ref.at(call.node.func)] if call and type(call.node) is cst.Call else []
+    is_guess = not all(map(resolve, callee))
+    edits = suffix(ref, "[...]")
+    return graded("Load the ref", ref, edits, is_guess=is_guess, traced=[ref], context=context)
+
+
+def put_in_list(message: str, site: Site) -> Fix:
+    return graded(message, site, wrap(site, "[", "]"), written=[site], changed=[site])
 
 
 def own_line(site: Site) -> Site | None:
@@ -79,12 +93,6 @@ def lies_in(site: Site | None, outer: Site) -> bool:
     if site is None or site.chunk is not outer.chunk:
         return False
     return outer.span.start <= site.span.start and site.span.end <= outer.span.end
-
-
-def grade_in(context: Context, site: Site) -> Callable[..., Fix]:
-    """`safe` in the kernel's own text. A helper may have other callers, which pass no refs."""
-    kernels = [launch.kernel for launch in context.launch.lineage] if context.launch else []
-    return safe if any(kernel and lies_in(site, kernel.site) for kernel in kernels) else unsafe
 
 
 def callee_text(call: Call) -> str:

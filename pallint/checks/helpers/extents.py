@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.accumulation import (
     accumulates,
     covers_block,
@@ -14,7 +15,7 @@ from pallint.checks.helpers.accumulation import (
 from pallint.checks.helpers.blocks import block_indices, grid_axis, ignored_axes
 from pallint.checks.helpers.edits import PL
 from pallint.checks.helpers.wording import spec_note
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.findings import Fix
 from pallint.model.bindings import enclosing
 from pallint.model.events import Access

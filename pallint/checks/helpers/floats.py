@@ -67,18 +67,23 @@ def as_integer(site: Site, value: Value) -> list[Edit]:
     return wrap(site, "int(", ")") if site.span == site.outer_span else [site.prepend("int")]
 
 
+def sides_of(operation: Site) -> list[Site]:
+    node = operation.node
+    if isinstance(node, cst.AugAssign):
+        return [operation.at(node.target), operation.at(node.value)]
+    is_binary = isinstance(node, cst.BinaryOperation)
+    return [operation.at(getattr(node, side)) for side in ("left", "right") if is_binary]
+
+
 def integer_arithmetic(operation: Value) -> list[Edit]:
     """Edits that make one float operation an integer one. Empty if there is no evident way."""
     site, term = operation.origin, operation.term
     if site is None or term is None:
         return []
-    node = site.node
-    if isinstance(node, cst.AugAssign):
-        sides, assigns = [site.at(node.target), site.at(node.value)], "="
-    elif isinstance(node, cst.BinaryOperation):
-        sides, assigns = [site.at(node.left), site.at(node.right)], ""
-    else:
+    node, sides = site.node, sides_of(site)
+    if not isinstance(node, cst.AugAssign | cst.BinaryOperation):
         return []
+    assigns = "=" if isinstance(node, cst.AugAssign) else ""
     floor_divide = site.at(node.operator).replace(f"//{assigns}")
     floats = [at for at, operand in enumerate(term.operands) if operand.kind == "float"]
     if all(whole_number(term.operands[at]) is not None for at in floats):

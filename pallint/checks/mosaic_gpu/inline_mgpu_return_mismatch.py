@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.edits import JNP
-from pallint.checks.report import Note, Report, unsafe
+from pallint.checks.report import Note, Report
 from pallint.findings import Edit
 from pallint.model.dtypes import effective, named_dtype
 from pallint.model.events import Call

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.edits import suffix
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.model.events import Call
 from pallint.model.frames import heading
 from pallint.model.model import Model

@@ -38,7 +38,7 @@ def _operand(call: Call, item: Item) -> Iterator[Report]:
     ref, site = item.value, item.site or call.site
     if (load := loaded_by(item)) and load.ref.buffer.space == "Barrier":
         message = f"`{site.brief}` loads a value where a barrier is needed"
-        yield Report(site, message, fix=insert_at(site), cause="not-one-barrier")
+        yield Report(site, message, fix=insert_at(site, call.context), cause="not-one-barrier")
     if type(ref) is not Ref or ref.buffer.space != "Barrier" or not call.context.certain:
         return
     declaration, notes = declaration_of(ref.buffer), [declaration_note(ref.buffer)]

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.edits import operand_text
 from pallint.checks.helpers.indexing import indexings
 from pallint.checks.helpers.layouts import semantics, tiling_of
 from pallint.checks.helpers.wording import ref_notes
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.findings import Fix
 from pallint.model.events import Call
 from pallint.model.model import Model

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.helpers.edits import suffix
+from pallint.checks.helpers.edits import load_ref
 from pallint.checks.helpers.prints import prints
-from pallint.checks.report import Report, safe
+from pallint.checks.report import Report
 from pallint.model.model import Model
 from pallint.model.values import Array, Ref, Seq, Text, str_of
 
@@ -18,7 +18,7 @@ def check(model: Model) -> Iterator[Report]:
         for item in found.values:
             value, site = item.value, item.site or call.site
             if type(value) is Ref and "triton" not in found.backends:
-                fix = safe("Load the ref", *suffix(site, "[...]")) if item.site else None
+                fix = load_ref(site, call.context) if item.site else None
                 yield Report(
                     site, f"`{site.brief}` is a ref; load it to print it", found.notes, fix
                 )

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.edits import written_in
 from pallint.checks.helpers.indexing import is_traced
 from pallint.checks.helpers.prints import Print, prints
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.findings import Fix
 from pallint.model.model import Model
 from pallint.model.values import Item, Text

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.prints import Print, prints, replace_fields
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.findings import Edit, Fix, Span
 from pallint.model.model import Model
 from pallint.model.values import is_const

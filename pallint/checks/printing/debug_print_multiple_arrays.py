@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.checks.grading import graded
 from pallint.checks.helpers.edits import callee_text, lies_in, own_line, written_in
 from pallint.checks.helpers.prints import PLACEHOLDER, Print, prints, quoted
-from pallint.checks.report import Report, safe, unsafe
+from pallint.checks.report import Report
 from pallint.findings import Fix
 from pallint.model.model import Model
 from pallint.model.shapes import shape_of
@@ -34,11 +35,11 @@ def check(model: Model) -> Iterator[Report]:
             found.call.site,
             f"a kernel prints several scalars or one array alone, and this call has {given}",
             [*notes, *found.notes],
-            _split(found),
+            _split(found, "triton" in model.default_backends),
         )
 
 
-def _split(found: Print) -> Fix | None:
+def _split(found: Print, may_be_triton: bool) -> Fix | None:
     call, literal = found.call, found.literal
     sites = [site for item in found.values if (site := written_in(call, item))]
     statement = call.site.parent
@@ -55,10 +56,13 @@ def _split(found: Print) -> Fix | None:
         for text, values in _groups(labels, found.values, sites)
     ]
     between = call.site.source.newline + statement.indent if own_line(call.site) else "; "
-    pieces = [literal.text, *(site.text for site in sites)]
-    loses_comment = call.site.text.count("#") > sum(piece.count("#") for piece in pieces)
-    return (unsafe if loses_comment else safe)(
-        "Print each array on its own", statement.replace(between.join(calls))
+    return graded(
+        "Print each array on its own",
+        statement,
+        [statement.replace(between.join(calls))],
+        is_guess=not found.fields and may_be_triton,
+        needs_trace=True,
+        context=call.context,
     )
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.edits import JNP, wrap_in_call, written_in
 from pallint.checks.helpers.prints import Print, prints, replace_fields
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.model.dtypes import bits, dtype_of
 from pallint.model.model import Model
 from pallint.model.values import Array

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.edits import PL
 from pallint.checks.helpers.prints import Print, prints, replace_fields
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.findings import Fix
 from pallint.model.imports import spell
 from pallint.model.model import Model

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.report import Report, safe, unsafe
+from pallint.checks.grading import graded, unsafe
+from pallint.checks.report import Report
 from pallint.findings import Edit, Span
 from pallint.model.model import Model
 from pallint.model.shapes import is_whole
@@ -16,7 +17,7 @@ def check(model: Model) -> Iterator[Report]:
     for use in model.calls("op.set-at"):
         owner = use.site_of(0)
         if type(use.value(0)) is Ref and isinstance(owner.node, cst.Attribute):
-            store = safe("Store to the ref", _drop_tail(owner, owner.node.value))
+            store = graded("Store to the ref", owner, [_drop_tail(owner, owner.node.value)])
             yield Report(owner, "`.at[...]` makes a view and cannot be assigned to", fix=store)
     for use in model.calls("op.setitem"):
         array, owner = use.value(0), use.site_of(0)

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.edits import JNP, PL, wrap
 from pallint.checks.helpers.indexing import is_traced
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.findings import Edit, Fix, Span
 from pallint.model.events import Call
 from pallint.model.frames import assigned_names

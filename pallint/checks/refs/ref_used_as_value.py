@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pallint.checks.helpers.edits import grade_in, suffix
+from pallint.checks.helpers.edits import load_ref
 from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
 from pallint.model.model import Model
@@ -14,13 +14,12 @@ def check(model: Model) -> Iterator[Report]:
         ref, site = use.value(0), use.site_of(0)
         if type(ref) is not Ref or ref.buffer.role == "semaphore" or ref.buffer.space == "ACC":
             continue
-        edits = suffix(site, "[...]") if site != use.site else []
-        grade = grade_in(use.context, site)
-        if getattr(use.site.node, "target", None) is site.node and ref.buffer.role == "input":
-            edits = []  # `x += 1` would become a store into the input
+        # `x += 1` would become a store into the input.
+        is_target = getattr(use.site.node, "target", None) is site.node
+        can_load = site != use.site and not (is_target and ref.buffer.role == "input")
         yield Report(
             site,
             f"`{site.brief}` is a ref, not an array; load it with `[...]`",
             [("the kernel's parameter", ref.buffer.parameter), launch_note(use.context.launch)],
-            grade("Load the ref", *edits) if edits else None,
+            load_ref(site, use.context) if can_load else None,
         )

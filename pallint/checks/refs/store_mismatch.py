@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.edits import JNP, suffix, wrap, wrap_in_call
 from pallint.checks.helpers.wording import declaration_note
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.findings import Fix
 from pallint.model.dtypes import dtype_of, kind_of
 from pallint.model.events import Access

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.checks.helpers.edits import PL, grade_in
+from pallint.checks.grading import graded
+from pallint.checks.helpers.edits import PL
 from pallint.checks.helpers.indexing import indexings, is_traced
 from pallint.checks.report import Report
 from pallint.findings import Fix
+from pallint.model.bindings import enclosing
 from pallint.model.events import Context
 from pallint.model.imports import spell
 from pallint.model.model import Model
@@ -61,9 +63,11 @@ def _fix(window: Slice, site: Site, context: Context) -> Fix | None:
     size = _size(window, site.at(node.upper))
     if size is None:
         return None
-    return grade_in(context, site)(
-        "Use `pl.ds`", site.replace(f"{spelt[0]}({site.at(node.lower).text}, {size})"), *spelt[1]
-    )
+    start, subscript = site.at(node.lower), enclosing(site, cst.Subscript)
+    assert subscript and isinstance(subscript.node, cst.Subscript)
+    edits = [site.replace(f"{spelt[0]}({start.text}, {size})"), *spelt[1]]
+    ref = site.at(subscript.node.value)
+    return graded("Use `pl.ds`", site, edits, traced=[ref, start], context=context)
 
 
 def _size(window: Slice, upper: Site) -> str | None:

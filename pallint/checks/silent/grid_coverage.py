@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.blocks import grid_axis, has_steps, may_be_read_by_hand
 from pallint.checks.helpers.extents import extent_reports
 from pallint.checks.helpers.wording import map_notes
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.findings import Fix
 from pallint.model.launch import IndexMap, Launch
 from pallint.model.model import Model

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.edits import PL, line_after, line_before, own_line, written_in
 from pallint.checks.helpers.ordering import read_before_wait, unawaited_read
 from pallint.checks.helpers.slots import are_apart
 from pallint.checks.helpers.wording import launch_note
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.findings import Edit, Fix
 from pallint.model.events import Call
 from pallint.model.imports import spell

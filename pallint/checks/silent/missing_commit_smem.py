@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.accumulation import covers_block
 from pallint.checks.helpers.edits import PL, callee_text, line_before, own_line
 from pallint.checks.helpers.ordering import follows
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.model.events import Access, Call
 from pallint.model.imports import spell
 from pallint.model.launch import Buffer

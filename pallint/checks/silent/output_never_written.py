@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.accumulation import kernel_guards, may_be_aliased, tracked_buffers
 from pallint.checks.helpers.blocks import has_steps, program_axis, selecting_axes
 from pallint.checks.helpers.rebinding import rebindings
 from pallint.checks.helpers.steps import is_past_the_grid
 from pallint.checks.helpers.wording import declaration_note, launch_note, setting_note, spec_note
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.model.choices import is_none
 from pallint.model.events import Access, Call
 from pallint.model.launch import Buffer, Launch

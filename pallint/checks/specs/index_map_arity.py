@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.wording import map_notes, setting_note, takes
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.findings import Fix
 from pallint.model.frames import heading, positional_parameters
 from pallint.model.launch import Mismatch

@@ -1,27 +1,28 @@
 """An index map returns a float, a boolean or an integer of the wrong width."""
 
-import re
 from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.checks.grading import graded, unsafe
 from pallint.checks.helpers.blocks import may_feed_pipeline
 from pallint.checks.helpers.edits import JNP, lies_in, operand_text, wrap_in_call
 from pallint.checks.helpers.floats import (
     FloatTrail,
     as_integer,
     integer_arithmetic,
+    sides_of,
     trail_of,
     whole_number,
 )
 from pallint.checks.helpers.index_map_results import indices
 from pallint.checks.helpers.wording import declaration_note, map_notes
-from pallint.checks.report import Note, Report, safe, unsafe
-from pallint.findings import Fix
+from pallint.checks.report import Note, Report
+from pallint.findings import Edit, Fix
 from pallint.model.dtypes import dtype_of
 from pallint.model.launch import IndexMap
 from pallint.model.model import Model
-from pallint.model.values import Array, Record, Value
+from pallint.model.values import Array, Record, Seq, Value
 from pallint.source.site import Site
 
 _KEEP_THE_MEANING = frozenset(
@@ -76,7 +77,7 @@ def _float_report(run: IndexMap, value: Value, result: Site) -> Report:
     elif (
         literal and whole_number(literal) is not None and (value is literal or cause is not result)
     ):
-        fix = safe("Use an integer", *as_integer(cause, literal))
+        fix = _graded("Use an integer", run, cause, as_integer(cause, literal), [cause])
     else:
         fix = None
     return Report(cause, message, [*notes, *map_notes(run)], fix)
@@ -110,9 +111,36 @@ def _operation_fix(run: IndexMap, trail: FloatTrail, operation: Value, site: Sit
     terms = [step.term for step in trail.steps[: trail.steps.index(operation)] if step.term]
     is_alone = all([one.kind for one in term.operands].count("float") == 1 for term in terms)
     keeps_meaning = trail.outer_ops <= _KEEP_THE_MEANING and is_alone
-    is_evident = not rounds or (keeps_meaning and _serves_only(run, site))
-    grade = safe if is_evident and not drops_a_name else unsafe
-    return grade("Use integer arithmetic", *edits)
+    is_guess = drops_a_name or (rounds and not keeps_meaning)
+    sides = zip(sides_of(site), operands, strict=True)
+    floats = [side for side, operand in sides if operand.kind == "float"]
+    return _graded("Use integer arithmetic", run, site, edits, floats, is_guess)
+
+
+def _graded(
+    message: str,
+    run: IndexMap,
+    site: Site,
+    edits: list[Edit],
+    floats: list[Site],
+    is_guess: bool = False,
+) -> Fix:
+    # A function that returns a bare number, and that any module can import, is any function.
+    is_plain_function = (
+        run.function is not None
+        and run.function.closure.parent is None
+        and not lies_in(run.function.site, run.spec.site)
+        and not all(type(result.value) is Seq for result in run.results)
+    )
+    return graded(
+        message,
+        site,
+        edits,
+        is_guess=is_guess or is_plain_function,
+        written=floats,
+        needs_trace=True,
+        context=run.context._replace(launch=None, index_map=run),
+    )
 
 
 def _divide_last(ratio: Site) -> Fix | None:
@@ -125,18 +153,3 @@ def _divide_last(ratio: Site) -> Fix | None:
     other = outer.right if outer.left is node else outer.left
     factor, top, bottom = (operand_text(ratio.at(part)) for part in (other, node.left, node.right))
     return unsafe("Multiply first, then divide", product.replace(f"{factor} * {top} // {bottom}"))
-
-
-def _serves_only(run: IndexMap, site: Site) -> bool:
-    """Whether the code at `site` is the map's own, or a helper's that has no other caller."""
-    if run.function and lies_in(site, run.function.site):
-        return True
-    helper: Site | None = site
-    while helper and not isinstance(helper.node, cst.FunctionDef):
-        helper = helper.parent
-    if helper is None or not isinstance(helper.node, cst.FunctionDef) or run.function is None:
-        return False
-    if helper.source is not run.function.site.source or lies_in(run.spec.site, helper):
-        return False
-    name = re.compile(rf"\b{helper.node.name.value}\b")
-    return len(name.findall(site.source.text)) == 1 + len(name.findall(run.function.site.text))

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.checks.grading import graded, unsafe
 from pallint.checks.helpers.edits import PL
 from pallint.checks.helpers.floats import as_integer, integer_arithmetic, whole_number
 from pallint.checks.helpers.wording import launch_note
-from pallint.checks.report import Report, safe, unsafe
+from pallint.checks.report import Report
 from pallint.findings import Fix
+from pallint.model.api_uses import assigned_value
 from pallint.model.imports import spell
 from pallint.model.launch import Launch
 from pallint.model.model import Model
@@ -38,20 +40,32 @@ def _integer(item: Item, around: Site, what: str, launch: Launch | None = None) 
     made = value.origin if value.term and value.origin else site
     message = f"`{made.brief}` is a float, but {what} must be an integer"
     notes = [("it is used here", site), ("the float", value.origin), launch_note(launch)]
-    yield Report(made, message, notes, _fix(made, value, launch is not None))
+    fix = _convert(site, value) if item.site else None
+    yield Report(made, message, notes, fix or _fix(made, value, launch))
 
 
-def _fix(site: Site, value: Value, is_grid: bool) -> Fix | None:
+def _convert(site: Site, value: Value) -> Fix | None:
+    """For a whole number, where it is used: other code may want the float."""
+    is_rounded = value.term is not None and value.term.op in ("np.ceil", "np.floor")
+    if not (is_rounded or (value.term is None and whole_number(value) is not None)):
+        return None
+    if not isinstance(site.node, cst.BaseExpression):
+        return None
+    written = [] if is_rounded and assigned_value(site) == value.origin else [site]
+    edits = as_integer(site, value)
+    return graded("Convert to an integer", site, edits, written=written, changed=[site])
+
+
+def _fix(site: Site, value: Value, launch: Launch | None) -> Fix | None:
     if not isinstance(site.node, cst.BaseExpression):
         return None
     op = value.term.op if value.term else ""
     if op == "/" and value.term and isinstance(site.node, cst.BinaryOperation):
         if any(operand.kind == "float" for operand in value.term.operands):
             return unsafe("Convert to an integer", *as_integer(site, value))
-        if not is_grid:
+        if launch is None:
             return unsafe("Use integer division", *integer_arithmetic(value))
         name, imports = spell(site, f"{PL}.cdiv") or ("", ())
         sides = ", ".join(site.at(side).text for side in (site.node.left, site.node.right))
         return unsafe("Round up", site.replace(f"{name}({sides})"), *imports) if name else None
-    is_whole = op in ("np.ceil", "np.floor") or (not op and whole_number(value) is not None)
-    return (safe if is_whole else unsafe)("Convert to an integer", *as_integer(site, value))
+    return unsafe("Convert to an integer", *as_integer(site, value))

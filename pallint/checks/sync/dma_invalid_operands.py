@@ -24,8 +24,7 @@ def check(model: Model) -> Iterator[Report]:
         for item in filter(None, map(call.item, (0, 1))):
             value, site = item.value, item.site or call.site
             if is_traced(value) and (load := loaded_by(item)):
-                view = insert_at(load.site)
-                fix = view and view._replace(applicability="unsafe")
+                fix = insert_at(load.site, call.context, is_guess=True)
                 yield Report(
                     site, f"`{site.brief}` is a loaded value; a DMA copies between refs", fix=fix
                 )

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator
 
+from pallint.checks.grading import graded, unsafe
 from pallint.checks.helpers.edits import JNP, lies_in, wrap_in_call, written_in
 from pallint.checks.helpers.floats import as_integer, integer_arithmetic, trail_of, whole_number
 from pallint.checks.helpers.semaphores import Amount, amounts
-from pallint.checks.report import Report, safe, unsafe
+from pallint.checks.report import Report
 from pallint.model.model import Model
 from pallint.model.values import Array, is_const, number_of
 
@@ -24,7 +25,8 @@ def _float(amount: Amount) -> Report:
     number, trail = number_of(value), trail_of(value)
     is_own = written_in(amount.call, amount.call.item(1)) is not None
     if (whole := whole_number(value)) is not None:
-        fix = safe("Use an integer", *as_integer(site, value)) if is_own else None
+        edits = as_integer(site, value)
+        fix = graded("Use an integer", site, edits, written=[site]) if is_own else None
         message = f"the amount is the float {number}, which JAX casts to {whole}"
         return Report(site, message, amount.notes, fix, severity="note")
     if number is not None:
@@ -35,7 +37,7 @@ def _float(amount: Amount) -> Report:
         return Report(site, message, amount.notes)
     fix = None
     if type(value) is Array and is_own and (edits := wrap_in_call(site, f"{JNP}.int32")):
-        fix = safe("Cast explicitly", *edits)
+        fix = unsafe("Cast explicitly", *edits)
     elif value is trail.operation and (edits := integer_arithmetic(value)):
         fix = unsafe("Use integer division", *edits) if lies_in(value.origin, site) else None
     return Report(site, message, amount.notes, fix, severity="warning")

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.edits import suffix
 from pallint.checks.helpers.semaphores import amounts
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.model.model import Model
 from pallint.model.shapes import is_window, show, sizes
 from pallint.model.values import Array, items_of

@@ -32,7 +32,9 @@ def _semaphore(call: Call, item: Item | None, kinds: tuple[str, ...]) -> Iterato
     value, site = item.value, item.site or call.site
     if (load := loaded_by(item)) and load.ref.buffer.role == "semaphore":
         yield Report(
-            site, f"`{site.brief}` loads a value where a semaphore is needed", fix=insert_at(site)
+            site,
+            f"`{site.brief}` loads a value where a semaphore is needed",
+            fix=insert_at(site, call.context),
         )
     if type(value) is not Ref or value.buffer.role != "semaphore" or not call.context.certain:
         return

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.checks.grading import unsafe
 from pallint.checks.helpers.dots import Dot, dots
 from pallint.checks.helpers.edits import JNP, add_argument, written_in
 from pallint.checks.helpers.wording import launch_note
-from pallint.checks.report import Report, unsafe
+from pallint.checks.report import Report
 from pallint.findings import Fix
 from pallint.model.dtypes import bits, kind_of, named_dtype, promoted_dtype
 from pallint.model.events import Call

@@ -1,6 +1,8 @@
+from itertools import product
+
 import pytest
 
-from pallint.catalog.history import history
+from pallint.catalog.history import history, qualified_name
 from pallint.checks.helpers.upgrade.migrations import CALL_REWRITES, KEYWORD_REWRITES
 from tests.checks.api.upgrading import GPU, JNP, PL, TPU, TRITON, findings, fixed, flagged
 
@@ -15,7 +17,15 @@ def launch(arguments):
 
 TPU_CASES = [
     ("pltpu.TPUCompilerParams(flags=f)", "pltpu.CompilerParams(flags=f)"),
-    ("pltpu.TPUMemorySpace.VMEM, pltpu.TPUMemorySpace.ANY", "pltpu.MemorySpace.VMEM, pl.ANY"),
+    ("pltpu.TPUMemorySpace.VMEM, pltpu.ANY", "pltpu.MemorySpace.VMEM, pl.ANY"),
+    ("pl.BlockSpec(memory_space=pltpu.TPUMemorySpace.ANY)", "pl.BlockSpec(memory_space=pl.ANY)"),
+    ("pltpu.TPUMemorySpace.ANY(s, t)", "pl.ANY(s, t)"),
+    ("pl.BlockSpec(memory_space=pltpu.HOST)", "pl.BlockSpec(memory_space=pl.HOST)"),
+    ("pl.store(next(it), ix, next(it)[...])", "next(it).at[ix].set(next(it)[...])"),
+    ("pl.store(o, (self.i,), self.advance())", "o.at[self.i].set(self.advance())"),
+    ("pl.store(o, (i := 1,), i)", "o.at[i := 1].set(i)"),
+    ("pl.store(o, (t[0],), x.astype(o.dtype))", "o[t[0]] = x.astype(o.dtype)"),
+    ("def f(slice):\n    pl.load(r, (slice(2, 4),))", "def f(slice):\n    r[slice(2, 4)]"),
     ("pltpu.semaphore_wait(s, dec=2)", "pl.semaphore_wait(s, value=2)"),
     (
         "pltpu.semaphore_signal(s, device_id=d, device_id_type=pltpu.DeviceIdType.MESH)",
@@ -31,7 +41,6 @@ TPU_CASES = [
     ("f(lambda: pl.store(o, ix, v))", "f(lambda: o.at[ix].set(v))"),
     ("pl.store(o, (i, j), v, mask=m)", "pltpu.store(o.at[i, j], v, mask=m)"),
     ("old = pl.swap(o, ix, v)\npl.swap(o, ix, v)", "old = o.at[ix].swap(v)\no[ix] = v"),
-    ("pl.dot(a, b)", f"jnp.dot(a, b, {F32})"),
     ("pl.dot(a.astype(jnp.bfloat16), b)", f"jnp.dot(a.astype(jnp.bfloat16), b, {F32})"),
     (
         "a = x.astype(jnp.int8)\npl.dot(a, a)",
@@ -67,8 +76,12 @@ TPU_CASES = [
         launch("compiler_params=pltpu.CompilerParams()"),
     ),
     (
-        "p = {'vmem_limit_bytes': 1}\n" + launch("compiler_params=p"),
-        "p = pltpu.CompilerParams(vmem_limit_bytes=1)\n" + launch("compiler_params=p"),
+        "def f():\n p = {'flags': 1}\n " + launch("compiler_params=p"),
+        "def f():\n p = pltpu.CompilerParams(flags=1)\n " + launch("compiler_params=p"),
+    ),
+    (
+        launch("compiler_params={'mosaic': {\n        # why\n        'flags': f,  # all\n}}"),
+        launch("compiler_params=pltpu.CompilerParams(\n    # why\n    flags=f,  # all\n)"),
     ),
     (
         launch("mosaic_params=dict(flags=f)"),
@@ -107,12 +120,13 @@ TRITON_CASES = [
     ),
     (
         launch("num_stages=3, grid=g, num_warps=w"),
-        launch("grid=g, compiler_params=pltriton.CompilerParams(num_warps=w, num_stages=3)"),
+        launch("compiler_params=pltriton.CompilerParams(num_stages=3, num_warps=w), grid=g"),
     ),
     (
-        launch("\n    num_warps=2,  # tuned\n    num_stages=3,\n"),
+        launch("\n    num_warps=2,  # tuned\n    grid=g,\n    # deep\n    num_stages=3,\n"),
         launch(
-            "\n    compiler_params=pltriton.CompilerParams(num_warps=2, num_stages=3),  # tuned\n"
+            "\n    compiler_params=pltriton.CompilerParams(\n        num_warps=2,  # tuned\n"
+            "        # deep\n        num_stages=3,\n    ),\n    grid=g,\n"
         ),
     ),
     (launch("backend='triton'"), launch("compiler_params=pltriton.CompilerParams()")),
@@ -143,8 +157,8 @@ def test_safe_migrations(imports, before, after):
         (f"{TPU}pltpu.ANY, pltpu.delay(1)\n", f"{TPU}{PL}pl.ANY, pl.delay(1)\n"),
         (f"{PL}pl.load(r, i, mask=m)\n", f"{PL}{TRITON}pltriton.load(r.at[i], mask=m)\n"),
         (
-            f"{PL}pl.dot(a, b.astype(t.float16))\n",
-            f"{PL}{JNP}jnp.dot(a, b.astype(t.float16), {F32})\n",
+            f"import numpy\n{PL}pl.dot(a, b.astype(numpy.float16))\n",
+            f"import numpy\n{PL}{JNP}jnp.dot(a, b.astype(numpy.float16), {F32})\n",
         ),
         (
             f"{FROM_TPU} TPUCompilerParams, VMEM\nTPUCompilerParams()\n",
@@ -172,8 +186,8 @@ def test_safe_migrations(imports, before, after):
             "from jax.experimental.pallas.triton import *\n",
         ),
         (
-            f"{FROM_PL} dot\ndot(a.astype(float16), b)\n",
-            f"{JNP}jnp.dot(a.astype(float16), b, {F32})\n",
+            f"from numpy import float16\n{FROM_PL} dot\ndot(a.astype(float16), b)\n",
+            f"from numpy import float16\n{JNP}jnp.dot(a.astype(float16), b, {F32})\n",
         ),
         (f"if c:\n    {FROM_PL} load\nload(r, i)\n", "if c:\n    pass\nr[i]\n"),
         (
@@ -204,11 +218,28 @@ def test_imports_follow_the_code(before, after):
     ("imports", "before", "after"),
     [
         (ON_TPU, "pl.load(r,  # why\n        i)", "r[i]"),
-        (ON_TPU, "t = jnp.int8\npl.dot(a, b)", f"t = jnp.int8\njnp.dot(a, b, {F32})"),
+        (ON_TPU, "pl.dot(a, b)", f"jnp.dot(a, b, {F32})"),
+        (ON_TPU, "pl.dot(a.astype(t.float16), b)", f"jnp.dot(a.astype(t.float16), b, {F32})"),
+        (ON_TPU, "def f(r, i=None):\n    pl.load(r, i)", "def f(r, i=None):\n    r[i]"),
+        (ON_TPU, "pl.load(idx=next(it), x_ref_or_view=next(it))", "next(it)[next(it)]"),
+        (ON_TPU, "spec(pltpu.TPUMemorySpace.ANY)", "spec(pl.ANY)"),
+        (ON_TPU, "SPACE = pltpu.HOST", "SPACE = pl.HOST"),
+        (PL, f"{FROM_PL} load\n", ""),
         (
             ON_TPU,
-            "f(out_shape=S(n, jnp.int32))\npl.dot(a, b)",
-            f"f(out_shape=S(n, jnp.int32))\njnp.dot(a, b, {F32})",
+            "P = {'flags': 1}\n" + launch("compiler_params=P"),
+            "P = pltpu.CompilerParams(flags=1)\n" + launch("compiler_params=P"),
+        ),
+        (
+            ON_TPU,
+            "def f(p):\n " + launch("compiler_params=p, backend='triton'"),
+            "def f(p):\n " + launch("compiler_params=p"),
+        ),
+        (ON_TPU, launch("\n backend=None,  # any\n grid=g,\n"), launch("\n grid=g,\n")),
+        (
+            ON_TRITON,
+            launch("num_warps=2, **rest"),
+            launch("compiler_params=pltriton.CompilerParams(num_warps=2), **rest"),
         ),
         (ON_GPU, "pl.atomic_add(o, (i,), v)", "plgpu.atomic_add(o.at[i], v)"),
         (
@@ -255,6 +286,46 @@ def test_a_fix_writes_the_name_that_the_target_has(version, name):
     after = f"pltpu.{name}(flags=f)" if name else before
     text = ON_TPU + launch("compiler_params={}")
     assert fixed(text.format(before), version) == text.format(after)
+
+
+def test_a_shadowed_dict_is_no_dict():
+    assert findings(ON_TPU + "from mine import dict\n" + launch("compiler_params=dict(a=1)")) == []
+
+
+def spellings(name):
+    """Each way to import `name`, as the imports and the expression."""
+    short, first, *rest = name.split(".")
+    module, tail = qualified_name(short), "".join(f".{part}" for part in rest)
+    package, _, last = module.rpartition(".")
+    yield f"import {module}", f"{module}.{first}{tail}"
+    yield f"import {module} as m", f"m.{first}{tail}"
+    yield f"from {package} import {last}", f"{last}.{first}{tail}"
+    yield f"from {package} import {last} as m", f"m.{first}{tail}"
+    yield f"from {module} import {first}", f"{first}{tail}"
+    yield f"from {module} import {first} as old", f"old{tail}"
+    yield f"from {module} import (\n    {first},\n)", f"{first}{tail}"
+    yield f"from {module} import *", f"{first}{tail}"
+
+
+PLACES = (
+    "{imports}\nx = {use}\n",
+    "{imports}\n\ndef f():\n    return {use}(a, b)\n\nclass C:\n    y = {use}(a, b, c)\n",
+    "def f():\n    {imports}\n    return {use}()\n",
+    "from __future__ import annotations\n{imports}\ndef f():\n    {use}(a, b, c)\n",
+)
+
+
+@pytest.mark.parametrize("name", history().names)
+def test_every_old_name_in_every_import_style(name):
+    for (imports, use), place in product(spellings(name), PLACES):
+        if "*" in imports and (place.startswith("def") or name.startswith("pl.ops")):
+            continue
+        text = place.format(imports=imports, use=use)
+        found = findings(text)
+        assert found or "*" in imports, text
+        after = fixed(text, unsafe=True)
+        assert not any(finding.fix for finding in findings(after))
+        assert after != text or not any(finding.fix for finding in found), text
 
 
 def test_a_fix_waits_for_its_replacement():

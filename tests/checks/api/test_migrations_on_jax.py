@@ -74,6 +74,17 @@ def test_launch_options(options):
     np.testing.assert_array_equal(run(PL + PROGRAM.format(body="", options=options)), X)
 
 
+def test_a_store_keeps_the_order_of_evaluation():
+    body = "it = iter((y_ref, x_ref)); pl.store(next(it), (), next(it)[...] + 1)"
+    np.testing.assert_array_equal(run(PL + PROGRAM.format(body=body, options="")), X + 1)
+
+
+def test_a_buffer_on_the_host():
+    declared = run(f"{JNP}{PL}{TPU}result = pltpu.HOST((8, 128), jnp.int32)")
+    assert (declared.shape, declared.dtype) == ((8, 128), np.int32)
+    assert "host" in str(declared.memory_space).lower()
+
+
 def test_tensorcore_mesh():
     mesh = run(f"{TPU}result = pltpu.create_tensorcore_mesh('core', num_cores=2)")
     assert dict(mesh.shape) == {"core": 2}

@@ -14,9 +14,9 @@ from pallint.checks.helpers.upgrade.editing import (
     is_none,
     subscript,
 )
-from pallint.model.api_uses import Call, assigned_value
+from pallint.checks.helpers.upgrade.effects import commute
+from pallint.model.api_uses import Call, assigned_value, resolve
 from pallint.source.site import Site
-from pallint.source.walk import dotted_name
 from pallint.target import Backend
 
 CallRewrite = Callable[[Draft, Call, Change, Backend | None], str]
@@ -26,13 +26,11 @@ _REF = "x_ref_or_view"
 _LOAD_OPTIONS = ("mask", "other", "cache_modifier", "eviction_policy", "volatile")
 _STORE_OPTIONS = ("mask", "eviction_policy")
 _INTEGER_TYPE = re.compile(r"u?int(?:4|8|16|32)")
-# Narrow integers anywhere, or int32 as the type of a buffer; indices are int32 in any file.
-_INTEGER_DATA = re.compile(r"int(?:4|8|16)\b|(?:out_shape|out_type|Struct|VMEM|ACC)\b.{0,99}int32")
 _FLOAT_TYPE = re.compile(r"b?float(?:8_\w+|16|32)")
 
 
 def load(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
-    given = bind(call, (_REF, "idx"), _LOAD_OPTIONS)
+    given = bind(draft, call, (_REF, "idx"), _LOAD_OPTIONS)
     if _options(given):
         return _backend_access(draft, call, given, "load", backend)
     draft.replace(call.site.node, _indexed(draft, given))
@@ -40,11 +38,13 @@ def load(draft: Draft, call: Call, change: Change, backend: Backend | None) -> s
 
 
 def store(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
-    given = bind(call, (_REF, "idx", "val"), _STORE_OPTIONS)
+    given = bind(draft, call, (_REF, "idx", "val"), _STORE_OPTIONS)
     if _options(given):
         return _backend_access(draft, call, given, "store", backend)
     value = given["val"].value
-    if statement := _statement(call):
+    # An assignment evaluates its value before its target.
+    target = (call.site.at(given[name].value) for name in (_REF, "idx"))
+    if (statement := _statement(call)) and all(commute(t, call.site.at(value)) for t in target):
         draft.replace(statement, f"{_indexed(draft, given)} = {draft.standalone(value)}")
     else:
         draft.replace(call.site.node, f"{_view(draft, given)}.set({draft.text(value)})")
@@ -52,7 +52,7 @@ def store(draft: Draft, call: Call, change: Change, backend: Backend | None) -> 
 
 
 def swap(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
-    given = bind(call, (_REF, "idx", "val"), _STORE_OPTIONS)
+    given = bind(draft, call, (_REF, "idx", "val"), _STORE_OPTIONS)
     if _statement(call):
         return store(draft, call, change, backend)
     if _options(given):
@@ -64,18 +64,18 @@ def swap(draft: Draft, call: Call, change: Change, backend: Backend | None) -> s
 
 def atomic(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
     """For Mosaic GPU, whose atomics take a view and return nothing."""
-    given = bind(call, (_REF, "idx", "val"))
+    given = bind(draft, call, (_REF, "idx", "val"))
     if backend != "mosaic-gpu" or not _statement(call):
         raise NoFixError
     function = draft.name(change.old.replace("pl.", "plgpu."))
     value = draft.text(given["val"].value)
     draft.replace(call.site.node, f"{function}({_view(draft, given)}, {value})")
-    draft.is_safe = False
+    draft.is_guess = True
     return f"Use `{function}`"
 
 
 def dot(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
-    given = bind(call, ("a", "b"), ("trans_a", "trans_b", "allow_tf32", "precision"))
+    given = bind(draft, call, ("a", "b"), ("trans_a", "trans_b", "allow_tf32", "precision"))
     flags = {name: constant(given[name].value) for name in given.keys() - {"a", "b", "precision"}}
     parts = [draft.text(given[name].value) for name in "ab"]
     function = "jax.numpy.dot"
@@ -89,7 +89,7 @@ def dot(draft: Draft, call: Call, change: Change, backend: Backend | None) -> st
         level = "HIGH" if flags["allow_tf32"] else "HIGHEST"
         parts.append(f"precision={draft.name(f'jax.lax.Precision.{level}')}")
     accumulator = _accumulator(call, [given[name].value for name in "ab"])
-    draft.is_safe &= accumulator is not None
+    draft.is_guess |= accumulator is None
     accumulator = accumulator or "float32"
     parts.append(f"preferred_element_type={draft.name(f'jax.numpy.{accumulator}')}")
     draft.replace(call.site.node, f"{(name := draft.name(function))}({', '.join(parts)})")
@@ -97,13 +97,12 @@ def dot(draft: Draft, call: Call, change: Change, backend: Backend | None) -> st
 
 
 def _accumulator(call: Call, operands: list[cst.BaseExpression]) -> str | None:
-    """What `pl.dot` returned, if the file shows it: int32 for integers, float64 for float64."""
+    """What `pl.dot` returned, if casts show it. Another caller may pass integers or floats."""
     dtypes = [_cast_type(call.site.at(operand)) for operand in operands]
     if all(map(_INTEGER_TYPE.fullmatch, dtypes)):
         return "int32"
-    text = call.site.source.text
-    is_float = any(map(_FLOAT_TYPE.fullmatch, dtypes)) or not _INTEGER_DATA.search(text)
-    return "float32" if is_float and not re.search("float64|x64", text) else None
+    may_be_wide = "float64" in dtypes or "x64" in call.site.source.text
+    return "float32" if any(map(_FLOAT_TYPE.fullmatch, dtypes)) and not may_be_wide else None
 
 
 def _cast_type(operand: Site) -> str:
@@ -112,12 +111,12 @@ def _cast_type(operand: Site) -> str:
     cast = value.node
     if type(cast) is not cst.Call or type(cast.func) is not cst.Attribute or not cast.args:
         return ""
-    dtype = dotted_name(assigned_value(value.at(cast.args[0].value)).node) or ""
+    dtype = resolve(value.at(cast.args[0].value)) or ""
     return dtype.rpartition(".")[2] if cast.func.attr.value == "astype" else ""
 
 
 def repeat(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
-    given = bind(call, ("x", "repeats", "axis"))
+    given = bind(draft, call, ("x", "repeats", "axis"))
     array, count, axis = (given[name].value for name in ("x", "repeats", "axis"))
     if draft.text(axis) == "-1":
         name, arguments = "jax.numpy.tile", f"{draft.text(array)}, {draft.text(count)}"
@@ -130,14 +129,14 @@ def repeat(draft: Draft, call: Call, change: Change, backend: Backend | None) ->
 
 
 def debug_checks(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
-    bind(call, ())
+    bind(draft, call, ())
     flag = f"{draft.name('pl.enable_debug_checks')}.value"
     draft.replace(call.site.node, flag)
     return f"Read `{flag}`"
 
 
 def tensorcore_mesh(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
-    given = bind(call, ("axis_name",), ("devices", "num_cores"))
+    given = bind(draft, call, ("axis_name",), ("devices", "num_cores"))
     given = {name: argument for name, argument in given.items() if not is_none(argument.value)}
     mesh = draft.name("pltpu.TensorCoreMesh")
     parts = [f"{name}={draft.text(given[name].value)}" for name in given if name != "devices"]
@@ -146,16 +145,27 @@ def tensorcore_mesh(draft: Draft, call: Call, change: Change, backend: Backend |
             raise NoFixError
         parts.append(f"num_cores={draft.atom(given['devices'].value)}[0].num_cores")
     # None used to stand for the default.
-    draft.is_safe &= not any(draft.may_be_none(argument.value) for argument in given.values())
+    draft.written += [call.site.at(given[name].value) for name in given.keys() & {"num_cores"}]
+    draft.is_guess |= "devices" in given and draft.may_be_none(given["devices"].value)
     draft.replace(call.site.node, f"{mesh}({', '.join(parts)})")
     return f"Use `{mesh}`"
 
 
 def transpose(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
-    given = bind(call, ("ref", "permutation"))
+    given = bind(draft, call, ("ref", "permutation"))
     ref, permutation = draft.atom(given["ref"].value), draft.text(given["permutation"].value)
     draft.replace(call.site.node, f"{ref}.transpose({permutation})")
     return "Call the ref's `transpose`"
+
+
+def memory_ref(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
+    """For a memory space that can no longer be called."""
+    given = bind(draft, call, ("shape", "dtype"))
+    shape, dtype = (draft.text(given[name].value) for name in ("shape", "dtype"))
+    function, array = draft.name("pl.MemoryRef"), draft.name("jax.core.ShapedArray")
+    space = draft.name(change.new or "")
+    draft.replace(call.site.node, f"{function}({array}({shape}, {dtype}), {space})")
+    return f"Use `{function}`"
 
 
 def _options(given: Arguments) -> set[str]:
@@ -185,7 +195,7 @@ def _backend_access(
         raise NoFixError
     is_tpu = backend == "tpu" and given.keys() & _LOAD_OPTIONS == {"mask"}
     function = draft.name(f"pltpu.{verb}" if is_tpu else f"pltriton.{verb}")
-    draft.is_safe &= is_tpu or backend in ("triton", None)
+    draft.is_guess |= not is_tpu and backend not in ("triton", None)
     draft.replace(call.site.node.func, function)
     draft.replace_arguments(call.arguments[0], call.arguments[1], _view(draft, given))
     return f"Use `{function}`"

@@ -6,10 +6,11 @@ import libcst as cst
 
 from pallint.catalog.history import history, is_available, newest_name
 from pallint.catalog.surface import surface
+from pallint.checks.helpers.comments import Argument, listed
 from pallint.checks.helpers.upgrade.editing import Draft, NoFixError
 from pallint.model.api_uses import BACKEND_MODULES, assigned_value, pallas_name
+from pallint.model.bindings import is_builtin
 from pallint.source.site import Site
-from pallint.source.walk import dotted_name
 from pallint.target import Backend, Version
 
 BACKEND_KEYS: dict[str, Backend] = {
@@ -21,18 +22,21 @@ BACKEND_KEYS: dict[str, Backend] = {
 Entries = dict[str, cst.BaseExpression]
 
 
-def is_dict(node: cst.CSTNode) -> bool:
-    return type(node) is cst.Dict or (type(node) is cst.Call and dotted_name(node.func) == "dict")
+def is_dict(site: Site) -> bool:
+    node = site.node
+    is_call = type(node) is cst.Call and is_builtin(site.at(node.func), "dict")
+    return is_call or type(node) is cst.Dict
 
 
-def entries(node: cst.CSTNode) -> Entries | None:
+def entries(site: Site) -> Entries | None:
     """The items of a dict whose keys are all written out as words."""
+    node = site.node
     pairs: list[tuple[object, cst.BaseExpression]] = []
     if type(node) is cst.Dict:
         for item in node.elements:
             key = item.key if type(item) is cst.DictElement else None
             pairs.append((type(key) is cst.SimpleString and key.evaluated_value, item.value))
-    elif type(node) is cst.Call and is_dict(node):
+    elif type(node) is cst.Call and is_dict(site):
         pairs += ((a.keyword and a.keyword.value, a.value) for a in node.args)
     else:
         return None
@@ -51,14 +55,14 @@ def params_backend(site: Site) -> Backend | None:
 def holds_options(site: Site) -> bool:
     """Whether a dict certainly holds plain options, not `CompilerParams` by backend."""
     return any(
-        key not in BACKEND_KEYS or key == "mosaic" or is_dict(assigned_value(site.at(value)).node)
-        for key, value in (entries(site.node) or {}).items()
+        key not in BACKEND_KEYS or key == "mosaic" or is_dict(assigned_value(site.at(value)))
+        for key, value in (entries(site) or {}).items()
     )
 
 
 def rewrite_dict(draft: Draft, backend: Backend | None) -> str:
     node = draft.site.node
-    items = entries(node)
+    items = entries(draft.site)
     if items is None:
         raise NoFixError
     if not items:
@@ -70,15 +74,16 @@ def rewrite_dict(draft: Draft, backend: Backend | None) -> str:
         chosen = backend if backend in fitting else next(iter(fitting), None)
         if chosen is None:
             raise NoFixError
+        draft.is_guess |= chosen != backend and len(fitting) > 1
         return rewrite_options(draft, node, node, chosen)
     chosen = next(iter(keyed)) if len(items) == 1 else backend
     if chosen is None or chosen not in keyed:
         raise NoFixError
-    draft.is_safe &= len(items) == 1
+    draft.is_guess |= len(items) > 1
     value = keyed[chosen]
     if holds_options(draft.site):
         return rewrite_options(draft, node, value, chosen)
-    draft.is_safe &= params_backend(draft.site.at(value)) == chosen
+    draft.is_guess |= params_backend(draft.site.at(value)) != chosen
     draft.replace(node, draft.standalone(value))
     return "Pass the `CompilerParams` itself"
 
@@ -86,14 +91,21 @@ def rewrite_dict(draft: Draft, backend: Backend | None) -> str:
 def rewrite_options(draft: Draft, old: cst.CSTNode, options: cst.CSTNode, backend: Backend) -> str:
     """Replaces `old` with the backend's dataclass, built from the dict `options`."""
     name = params_class(draft, backend)
-    items = entries(options)
+    items = entries(draft.site.at(options))
     if items is None:
         arguments = f"**{draft.text(options)}"
     else:
-        arguments = ", ".join(f"{key}={draft.text(value)}" for key, value in items.items())
-        draft.is_safe &= _accepts(backend, items, draft.version)
+        texts = [(f"{key}={draft.text(v)}", _entry(draft, v)) for key, v in items.items()]
+        arguments = listed(texts, draft.site.at(old).indent)
+        draft.is_guess |= not _accepts(backend, items, draft.version)
     draft.replace(old, f"{name}({arguments})")
     return f"Use `{name}`"
+
+
+def _entry(draft: Draft, value: cst.BaseExpression) -> Argument:
+    item = draft.site.chunk.parent(value)
+    assert isinstance(item, cst.Arg | cst.DictElement)
+    return draft.argument(item.key if isinstance(item, cst.DictElement) else item, value)
 
 
 def params_class(draft: Draft, backend: Backend) -> str:

@@ -1,15 +1,17 @@
 """The small text operations that the migrations are made of."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import libcst as cst
 
 from pallint.catalog.history import is_available, qualified_name
-from pallint.checks.report import safe, unsafe
+from pallint.checks.grading import graded
+from pallint.checks.helpers.comments import Argument
+from pallint.checks.helpers.upgrade.effects import commute
 from pallint.findings import Edit, Fix, Position, Span
 from pallint.model.api_uses import Call
-from pallint.model.bindings import scopes_of
+from pallint.model.bindings import is_builtin, scopes_of
 from pallint.model.imports import spell
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name, walk
@@ -23,12 +25,14 @@ class NoFixError(Exception):
 
 
 class Draft:
-    """A fix in the making: it gathers the imports that its text needs, and its grade."""
+    """A fix in the making: it gathers the imports that its text needs, and what it relies on."""
 
     def __init__(self, site: Site, version: Version) -> None:
         self.site, self.version = site, version
         self.edits: list[Edit] = []
-        self.is_safe = True
+        self.is_guess = False
+        self.written: list[Site] = []  # these two are as for `graded`
+        self.changed: list[Site] = []
 
     def name(self, name: str) -> str:
         """How to write `pl.ANY` or `jax.numpy.dot` here."""
@@ -73,25 +77,29 @@ class Draft:
         self.replace_span(self.site.at(node).span, content)
 
     def replace_span(self, span: Span, content: str) -> None:
-        # A person should see a fix that loses a comment.
-        self.is_safe &= self.site.source.slice(span).count("#") <= content.count("#")
         self.edits.append(Edit(span, content))
 
     def replace_arguments(self, first: cst.Arg, last: cst.Arg, content: str) -> None:
         self.replace_span(Span(self._start(first), self._end(last)), content)
 
+    def argument(self, first: cst.CSTNode, value: cst.CSTNode) -> Argument:
+        """The text from a keyword or a key to the end of its value."""
+        start, end = self.site.at(first).outer_span.start, self.site.at(value).outer_span.end
+        return Argument(self.site.source, Span(start, end))
+
+    def reorder(self, node: cst.CSTNode, others: Iterable[cst.CSTNode]) -> None:
+        """Notes that `node` will no longer be evaluated when it was, relative to `others`."""
+        at = self.site.at
+        self.is_guess |= not all(commute(at(node), at(one)) for one in others if one is not node)
+
     def drop(self, call: Call, argument: cst.Arg) -> None:
-        """Removes an argument with its comma, and its line if it has one to itself."""
+        """Removes an argument with its comma, and its lines and comments if they are its own."""
         assert isinstance(call.site.node, cst.Call)
         arguments = call.site.node.args
         index = arguments.index(argument)
-        start, end, source = self._start(argument), self._end(argument), self.site.source
-        before, after = (
-            source.line(start.row)[: start.column - 1],
-            source.line(end.row)[end.column - 1 :],
-        )
-        if not before.strip() and after.strip() == ",":
-            span = Span(Position(start.row, 1), Position(end.row + 1, 1))
+        start, end = self._start(argument), self._end(argument)
+        if lines := self.argument(argument, argument.value).lines:
+            span = lines
         elif index:
             span = Span(self._end(arguments[index - 1]), end)
         elif len(arguments) > 1:
@@ -102,10 +110,19 @@ class Draft:
 
     def include(self, other: "Draft") -> None:
         self.edits += other.edits
-        self.is_safe &= other.is_safe
+        self.is_guess |= other.is_guess
+        self.written += other.written
+        self.changed += other.changed
 
     def finish(self, message: str) -> Fix:
-        fix = (safe if self.is_safe else unsafe)(message, *dict.fromkeys(self.edits))
+        fix = graded(
+            message,
+            self.site,
+            dict.fromkeys(self.edits),
+            is_guess=self.is_guess,
+            written=self.written,
+            changed=self.changed,
+        )
         if any(left.span.end > right.span.start for left, right in pairwise(fix.edits)):
             raise NoFixError
         return fix
@@ -118,11 +135,11 @@ class Draft:
 
 
 def bind(
-    call: Call | None, positional: Sequence[str], optional: Iterable[str] = ()
+    draft: Draft, call: Call, positional: Sequence[str], optional: Iterable[str] = ()
 ) -> dict[str, cst.Arg]:
     """The arguments by parameter. All of `positional` must be there, and nothing unknown."""
     names = [*positional, *optional]
-    if call is None or call.is_partial or len(call.arguments) > len(names):
+    if call.is_partial or len(call.arguments) > len(names):
         raise NoFixError
     bound = {
         argument.keyword.value if argument.keyword else name: argument
@@ -131,6 +148,9 @@ def bind(
     is_plain = len(bound) == len(call.arguments) and not any(a.star for a in call.arguments)
     if not is_plain or not set(positional) <= set(bound) <= set(names):
         raise NoFixError
+    for (name, argument), (later, other) in combinations(bound.items(), 2):
+        if names.index(name) > names.index(later):
+            draft.reorder(argument.value, [other.value])
     return bound
 
 
@@ -153,6 +173,7 @@ def subscript(draft: Draft, index: cst.BaseExpression) -> str:
     if is_none(index) or (type(index) is cst.Tuple and not index.elements):
         return "..."
     if type(index) is not cst.Tuple:
+        draft.is_guess |= draft.may_be_none(index)  # None meant all, and now adds an axis
         return _dimension(draft, index)
     has_star = any(type(element) is cst.StarredElement for element in index.elements)
     if has_star or "#" in draft.text(index):
@@ -162,7 +183,7 @@ def subscript(draft: Draft, index: cst.BaseExpression) -> str:
 
 def _dimension(draft: Draft, node: cst.BaseExpression) -> str:
     """`a:b` for `slice(a, b)`."""
-    if type(node) is not cst.Call or dotted_name(node.func) != "slice":
+    if type(node) is not cst.Call or not is_builtin(draft.site.at(node.func), "slice"):
         return draft.text(node)
     is_odd = any(isinstance(part, cst.NamedExpr | cst.Lambda) for part in walk(node))
     if is_odd or not 1 <= len(node.args) <= 3 or any(a.star or a.keyword for a in node.args):

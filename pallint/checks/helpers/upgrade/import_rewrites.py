@@ -34,6 +34,10 @@ def rename_import(draft: Draft, use: Use, change: Change) -> str:
     alias, statement = draft.site.node, draft.site.chunk.parent(draft.site.node)
     if not is_available(change.new or "", draft.version):
         raise NoFixError
+    if change.new_type:
+        references = references_to(draft.site)
+        draft.changed += references or ()
+        draft.is_guess |= not references
     if isinstance(statement, cst.ImportFrom) and statement.module and use.name != change.old:
         draft.replace(statement.module, (dotted_name(statement.module) or "").replace(old, new))
     elif isinstance(alias, cst.ImportAlias) and isinstance(statement, cst.Import):
@@ -73,7 +77,7 @@ def _import_from(draft: Draft, alias: cst.ImportAlias, old: str, new: str) -> No
     references = None if alias.asname or bound == name else references_to(draft.site)
     if references and all(is_free(scopes, site, name) for site in (draft.site, *references)):
         for reference in references:
-            draft.replace(reference.node, name)
+            draft.replace_span(reference.span, name)
         bound = name
     text = name if bound == name else f"{name} as {bound}"
     if module == old.rpartition(".")[0]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import libcst as cst
 
 from pallint.catalog.history import history
+from pallint.checks.helpers.comments import listed
 from pallint.checks.helpers.upgrade.compiler_params import (
     BACKEND_KEYS,
     params_class,
@@ -15,6 +16,7 @@ from pallint.model.api_uses import Call, pallas_name
 
 KeywordRewrite = Callable[[Draft, Call, cst.Arg], str]
 
+_TRITON_OPTIONS = ("num_warps", "num_stages")
 _BECOME_PARAMS = (
     "compiler_params",
     "mosaic_params",
@@ -27,22 +29,26 @@ _BECOME_PARAMS = (
 
 def triton_options(draft: Draft, call: Call, argument: cst.Arg) -> str:
     """Moves both options at once, so that their two findings share one fix."""
-    _require_turn(call, "num_stages")
-    first, *others = (a for name in ("num_warps", "num_stages") if (a := call.keyword(name)))
-    options = ", ".join(
-        f"{draft.text(a.keyword)}={draft.text(a.value)}" for a in (first, *others) if a.keyword
-    )
-    draft.replace_arguments(
-        first, first, f"compiler_params={params_class(draft, 'triton')}({options})"
-    )
+    _require_turn(draft, call, "num_stages")
+    moved = [a for a in call.arguments if a.keyword and a.keyword.value in _TRITON_OPTIONS]
+    first, *others = moved
+    places = [draft.argument(one, one.value) for one in moved]
+    texts = [(f"{draft.text(one.keyword or one)}={draft.text(one.value)}") for one in moved]
+    options = listed([*zip(texts, places, strict=True)], call.site.at(first).indent)
+    params = f"compiler_params={params_class(draft, 'triton')}({options})"
+    draft.replace_arguments(first, first, params)
+    for comment in places[0].comments if "#" in options else ():
+        draft.replace_span(comment, "")
     for other in others:
+        passed = call.arguments[call.arguments.index(first) + 1 : call.arguments.index(other)]
+        draft.reorder(other.value, (one.value for one in passed))
         draft.drop(call, other)
     return "Move into `compiler_params`"
 
 
 def backend_options(draft: Draft, call: Call, argument: cst.Arg) -> str:
     assert argument.keyword is not None
-    _require_turn(call, argument.keyword.value)
+    _require_turn(draft, call, argument.keyword.value)
     draft.replace(argument.keyword, "compiler_params")
     backend = BACKEND_KEYS[argument.keyword.value.removesuffix("_params")]
     return rewrite_options(draft, argument.value, argument.value, backend)
@@ -52,15 +58,16 @@ def backend(draft: Draft, call: Call, argument: cst.Arg) -> str:
     params = call.keyword("compiler_params")
     if params or is_none(argument.value):
         draft.drop(call, argument)
-        draft.is_safe &= params is None or not draft.may_be_none(params.value)
+        if params and not is_none(argument.value):  # None would leave the choice to the default
+            draft.written.append(call.site.at(params.value))
+            draft.is_guess |= draft.may_be_none(params.value)
         return "Remove `backend`"
-    _require_turn(call, "backend")
+    _require_turn(draft, call, "backend")
     chosen = BACKEND_KEYS.get(str(constant(argument.value)))
     is_gone = history().practices["mosaic-gpu-pallas-call"].status(draft.version) == "removed"
     if chosen is None or (chosen == "mosaic-gpu" and is_gone):
         raise NoFixError
     draft.replace_arguments(argument, argument, f"compiler_params={params_class(draft, chosen)}()")
-    draft.is_safe &= not any(other.star == "**" for other in call.arguments)
     return "Choose the backend with `compiler_params`"
 
 
@@ -81,6 +88,7 @@ def indexing_mode(draft: Draft, call: Call, argument: cst.Arg) -> str:
     element = draft.name("pl.Element")
     for size, pad in zip(sizes, pads, strict=True):
         if not is_none(size):
+            draft.is_guess |= draft.may_be_none(size)
             rest = f", {draft.text(pad)}" if pad else ""
             draft.replace(size, f"{element}({call.site.at(size).text}{rest})")
         elif pad and "".join(draft.text(pad).split()) != "(0,0)":
@@ -95,6 +103,7 @@ def delay_release(draft: Draft, call: Call, argument: cst.Arg) -> str:
     specs = call.keyword("in_specs")
     if specs is None:
         raise NoFixError
+    draft.reorder(argument.value, [specs.value])
     for spec in _items(specs.value):
         if type(spec) is not cst.Call or not spec.args:
             raise NoFixError
@@ -114,7 +123,8 @@ def partitioned_axis(draft: Draft, call: Call, argument: cst.Arg) -> str:
         raise NoFixError
     partition = f"{draft.name('plgpu.CopyPartition')}.PARTITIONED({draft.text(argument.value)})"
     draft.replace_arguments(argument, argument, f"leader_tracked={partition}")
-    draft.is_safe &= not draft.may_be_none(argument.value)
+    draft.written.append(call.site.at(argument.value))  # None meant no partition
+    draft.is_guess |= draft.may_be_none(argument.value)
     return "Use `leader_tracked`"
 
 
@@ -138,10 +148,11 @@ def device_id_type(draft: Draft, call: Call, argument: cst.Arg) -> str:
     return "Remove `device_id_type`, whose default is the same"
 
 
-def _require_turn(call: Call, keyword: str) -> None:
+def _require_turn(draft: Draft, call: Call, keyword: str) -> None:
     """Lets only one fix add `compiler_params=` to a call."""
     if any(map(call.keyword, _BECOME_PARAMS[: _BECOME_PARAMS.index(keyword)])):
         raise NoFixError
+    draft.is_guess |= any(other.star == "**" for other in call.arguments)  # it may hold one too
 
 
 def _items(node: cst.BaseExpression) -> list[cst.BaseExpression]:

@@ -9,6 +9,7 @@ from pallint.checks.helpers.upgrade.import_rewrites import drop_import, referenc
 from pallint.checks.helpers.upgrade.survey import Survey
 from pallint.findings import Fix
 from pallint.model.api_uses import Call, Use, call_of
+from pallint.model.bindings import enclosing
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name
 
@@ -35,8 +36,11 @@ KEYWORD_REWRITES: dict[str, keyword_rewrites.KeywordRewrite] = {
 }
 
 
-def migrate_name(found: Survey, use: Use, site: Site, change: Change) -> Fix | None:
+def migrate_name(
+    found: Survey, use: Use, site: Site, change: Change, *, is_guess: bool = False
+) -> Fix | None:
     draft = Draft(site, found.version)
+    draft.is_guess = is_guess
     try:
         if not _is_renamed(found, change):
             rewrite = _rewrite_references if use.is_import else _rewrite_call
@@ -81,7 +85,11 @@ def _rename(draft: Draft, use: Use, change: Change) -> str:
         longer = old + later.old.removeprefix(new)
         if later.new is None or later.rewrite or not (whole := use.part(longer)):
             break
-        old, new, site = longer, later.new, whole
+        old, new, site, change = longer, later.new, whole, later
+    if change.new_type and (call := call_of(site)) and not change.is_callable:
+        return call_rewrites.memory_ref(draft, call, change, None)
+    if change.new_type and not call_of(site):
+        draft.changed.append(site)
     owner, _, last = qualified_name(new).rpartition(".")
     is_sibling = owner == qualified_name(old).rpartition(".")[0]
     if is_sibling and type(site.node) is cst.Attribute and is_available(new, draft.version):
@@ -108,5 +116,7 @@ def _rewrite_references(found: Survey, draft: Draft, change: Change) -> str:
         inner = Draft(reference, draft.version)
         title = _rewrite_call(found, inner, change)
         draft.include(inner)
+    # Other modules are what an import that its own module never uses may be for.
+    draft.is_guess |= not references and not enclosing(draft.site, cst.FunctionDef)
     drop_import(draft)
     return f"{title}, and remove the import" if references else "Remove the import"

@@ -95,14 +95,14 @@ def _dicts(found: Survey, params: Site) -> Iterator[Practice]:
         scopes = scopes_of(params.chunk.tree)
         bindings = scopes.lookup(params, params.node.value)
         values = [binding.site.at(binding.value) for binding in bindings if binding.value]
-        if not any(is_dict(side.node) for value in values for side in _branches(value)):
+        if not any(is_dict(side) for value in values for side in _branches(value)):
             return
         # After `params = {...}` may come `params = CompilerParams(**params)`.
         uses = set(scopes.references(bindings[0])) - {binding.site for binding in bindings}
         can_change = all(map(_is_passed_as_params, uses))
         if not can_change and len(bindings) > 1:
             return
-    for site in (side for value in values for side in _branches(value) if is_dict(side.node)):
+    for site in (side for value in values for side in _branches(value) if is_dict(side)):
         if holds_options(site):
             name, subject = "options-dict", "support for a dict of options as `compiler_params`"
         else:
@@ -123,6 +123,7 @@ def _is_passed_as_params(name: Site) -> bool:
 
 def _migrate_dict(found: Survey, site: Site) -> Fix | None:
     draft = Draft(site, found.version)
+    draft.changed.append(site)
     try:
         return draft.finish(rewrite_dict(draft, found.backend))
     except NoFixError:
