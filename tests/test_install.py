@@ -15,6 +15,7 @@ import yaml
 
 from tests.command_line import BAD, GOOD, Folder, clean_environment
 from tests.fixture_files import ROOT
+from tests.lint.test_importers import KERNEL, PRINTING, launching
 
 pytestmark = pytest.mark.install
 SHIPPED = [
@@ -90,6 +91,20 @@ def test_pre_commit_runs_each_hook(repository, tmp_path):
     assert "files were modified by this hook" in fixed
     assert (project.read("k.py"), project.read("old.py")) == (GOOD, BAD)
     assert "traced" in traced and "exit code" not in traced
+
+
+def test_pre_commit_refuses_a_mistake_in_a_kernel_that_another_file_launches(repository, tmp_path):
+    revision = run("git", "rev-parse", "HEAD", cwd=repository).stdout.strip()
+    hooks = {"repos": [{"repo": str(repository), "rev": revision, "hooks": [{"id": "pallint"}]}]}
+    files = {"kernels.py": KERNEL, "ops.py": launching("from kernels import add")}
+    project = Folder(tmp_path / "project", {**files, ".pre-commit-config.yaml": yaml.dump(hooks)})
+    commit_all(project.path)
+    options = {"cwd": project.path, "PRE_COMMIT_HOME": str(tmp_path / "home")}
+    run(sys.executable, "-m", "pre_commit", "install", **options)
+    project.write("kernels.py", PRINTING)
+    done = run(*GIT, "commit", "-am", "print", "--no-gpg-sign", check=False, **options)
+    assert done.returncode == 1
+    assert "kernels.py:5" in done.stderr and "debug-print-multiple-arrays" in done.stderr
 
 
 def test_the_action_is_valid_and_annotates(repository, tmp_path):

@@ -1,22 +1,17 @@
 """`check --watch`."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import PurePath
 
 import click
 import watchfiles
 
 from pallint.cli.streams import say
 from pallint.errors import PallintError
-from pallint.project.project import EXCLUDED_FOLDERS, Project
+from pallint.project.project import EXCLUDED_FOLDERS, WATCHED_FILES, Project
 from pallint.source.folders import relative_to
-
-_WATCHED = re.compile(
-    r"\.(?:py|ipynb|toml|lock|gitignore)$|(?:baseline\.json|setup\.cfg|Pipfile)$"
-    r"|(?:requirements|constraints|environment).*\.(?:txt|in|ya?ml)$"
-)
 
 
 def watch_paths(project: Project, paths: Sequence[str], check: Callable[[Project], int]) -> None:
@@ -27,7 +22,7 @@ def watch_paths(project: Project, paths: Sequence[str], check: Callable[[Project
     def matters(_change: watchfiles.Change, path: str) -> bool:
         parts = (relative_to(path, root) or "" for root in folders | roots)
         is_near = any(part and EXCLUDED_FOLDERS.isdisjoint(part.split("/")) for part in parts)
-        return is_near and (bool(_WATCHED.search(path)) or os.path.isdir(path))
+        return is_near and (any(map(PurePath(path).match, WATCHED_FILES)) or os.path.isdir(path))
 
     # The first, empty batch comes once the watcher is running, so no change can slip by.
     batches = watchfiles.watch(

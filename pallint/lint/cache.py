@@ -8,18 +8,21 @@ import pickle
 import sys
 import time
 import zlib
-from collections.abc import Iterator
-from functools import cache
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
+from typing import Any, NamedTuple, TypeVar, cast
 
 import pallint
 from pallint import findings
 from pallint.catalog import RULES_FOLDER
-from pallint.lint.jobs import FileResult
+from pallint.lint.jobs import FileResult, Job
 from pallint.lint.suppressions import Selector, Suppression
 from pallint.project.atomic import write_atomically
+from pallint.project.discovery import Input
+from pallint.project.project import Project
 from pallint.project.stamps import Stamp, is_settled, stamp_of
 
+T = TypeVar("T")
 _MARKERS = {
     ".gitignore": b"*\n",
     "CACHEDIR.TAG": b"Signature: 8a477f597d28d172789f06886806bc55\n",
@@ -27,10 +30,13 @@ _MARKERS = {
 
 
 class Entry(NamedTuple):
-    stamp: Stamp
-    key: str = ""  # the settings that the result holds for
-    result: FileResult | None = None  # None for a file that does not use Pallas
-    dependency_stamps: tuple[Stamp, ...] = ()
+    value: Any
+    stamps: dict[str, Stamp]  # of the files that it rests on
+    settings: str = ""
+
+
+Entries = dict[tuple[str, str], Entry]  # by the question and the file
+_IN_MEMORY: Entries = {}  # without a folder, so that an editor does not scan at every keystroke
 
 
 class _Unpickler(pickle.Unpickler):
@@ -45,40 +51,56 @@ class _Unpickler(pickle.Unpickler):
 class Cache:
     """A cache that cannot be read is empty, and one that cannot be written is not kept."""
 
-    def __init__(self, folder: str | None) -> None:
-        self._folder = folder
+    def __init__(self, project: Project) -> None:
+        self._project, self._folder = project, project.cache_folder
         self._opened_ns = time.time_ns()
-        self._stamp_of = cache(stamp_of)
-        self._entries = self._load(folder) if folder else {}
-        self._seen: set[str] = set()
+        self.stamp_of = cache(stamp_of)
         self._is_changed = False
 
-    def get(self, filename: str, stamp: Stamp) -> Entry | None:
-        self._seen.add(filename)
-        entry = self._entries.get(filename)
-        if entry is None or entry.stamp != stamp:
-            return None
-        leaned_on = entry.result.dependencies if entry.result else ()
-        return entry if tuple(map(self._stamp_of, leaned_on)) == entry.dependency_stamps else None
+    def scan(self, question: Callable[[Input], T], each: Input) -> T:
+        """The answer to a question about one file's text."""
+        if each.data is not None:
+            return question(each)
+        key = question.__name__, each.filename
+        if entry := self._get(key):
+            return cast(T, entry.value)
+        stamps = {each.filename: self.stamp_of(each.filename)}
+        answer = question(each)
+        self._put(key, Entry(answer, stamps))
+        return answer
 
-    def put(
-        self, filename: str, stamp: Stamp, key: str = "", result: FileResult | None = None
-    ) -> None:
-        if not self._folder or (result and not result.is_repeatable):
-            return
-        stamps = tuple(map(self._stamp_of, result.dependencies if result else ()))
-        if all(is_settled(each, self._opened_ns) for each in (stamp, *stamps)):
-            self._entries[filename] = Entry(stamp, key, result, stamps)
+    def result_of(self, job: Job) -> FileResult | None:
+        entry = self._get(("result", job.filename)) if job.data is None else None
+        if entry and entry.settings == self._settings_of(job) and _is_on_disk(job, entry.value):
+            return cast(FileResult, entry.value)
+        return None
+
+    def keep(self, job: Job, result: FileResult) -> None:
+        if result.is_repeatable and _is_on_disk(job, result):
+            stamps = {name: self.stamp_of(name) for name in (job.filename, *result.dependencies)}
+            self._put(("result", job.filename), Entry(result, stamps, self._settings_of(job)))
+
+    def _settings_of(self, job: Job) -> str:
+        target, disabled, jax = job.settings
+        imports = self._project.import_path(os.path.dirname(job.filename))
+        return f"{target} {jax.is_chosen} {sorted(disabled)} {imports}"
+
+    def _get(self, key: tuple[str, str]) -> Entry | None:
+        entry = self._entries.get(key)
+        for filename, stamp in entry.stamps.items() if entry else ():
+            if self.stamp_of(filename) != stamp:
+                return None
+        return entry
+
+    def _put(self, key: tuple[str, str], entry: Entry) -> None:
+        if all(is_settled(stamp, self._opened_ns) for stamp in entry.stamps.values()):
+            self._entries[key] = entry
             self._is_changed = True
 
     def save(self) -> None:
         if not self._folder or not self._is_changed:
             return
-        kept = {
-            name: entry
-            for name, entry in self._entries.items()
-            if name in self._seen or os.path.exists(name)
-        }
+        kept = {key: entry for key, entry in self._entries.items() if self.stamp_of(key[1])}
         payload = pickle.dumps(kept)
         with contextlib.suppress(OSError):
             if not os.path.isdir(self._folder):
@@ -89,9 +111,11 @@ class Cache:
             if not os.path.islink(path):
                 write_atomically(path, _seal(payload) + payload, durable=False)
 
-    @staticmethod
-    def _load(folder: str) -> dict[str, Entry]:
-        path = _results_file(folder)
+    @cached_property
+    def _entries(self) -> Entries:
+        if not self._folder:
+            return _IN_MEMORY
+        path = _results_file(self._folder)
         with contextlib.suppress(Exception):
             if os.path.isfile(path):
                 with open(path, "rb") as file:
@@ -99,6 +123,11 @@ class Cache:
                 if seal == _seal(payload):
                     return dict(_Unpickler(io.BytesIO(payload)).load())
         return {}
+
+
+def _is_on_disk(job: Job, result: FileResult) -> bool:
+    """Whether a result owes nothing to unsaved text."""
+    return job.data is None and job.unsaved.keys().isdisjoint(result.dependencies)
 
 
 def _results_file(folder: str) -> str:

@@ -104,7 +104,7 @@ def settle(
     """The final findings of a program that ran, given the files that hold its launches."""
     names = {name for name in files if os.path.isfile(name) and not project.excludes(name)}
     inputs = [Input(name) for name in sorted(names | {script} if script else names)]
-    reading = read_inputs(project, inputs)
+    reading = read_inputs(project, inputs, with_importers=False)
     return Outcome(_merged(project, reading, traced), reading)
 
 

@@ -1,5 +1,6 @@
 """The static check of one file, as it runs in a worker."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from pallint.catalog.rules import rule
@@ -15,6 +16,7 @@ class Job(NamedTuple):
     filename: str
     data: bytes | None  # None to read the disk
     settings: FileSettings
+    unsaved: Mapping[str, bytes] = {}  # modules to import in place of those on disk
 
 
 class FileResult(NamedTuple):
@@ -26,13 +28,13 @@ class FileResult(NamedTuple):
     is_repeatable: bool = True  # False if it may be down to the machine, and must not be cached
 
 
-def refusal(filename: str, error: SourceError) -> FileResult:
+def _refusal(filename: str, error: SourceError) -> FileResult:
     finding = rule(error.rule).finding(Place(filename, error.span), error.message)
     return FileResult((finding,), is_repeatable=False)
 
 
 def failure(filename: str, name: str, cause: str) -> FileResult:
-    return refusal(filename, SourceError(f"the file was not checked: {cause}", FILE_START, name))
+    return _refusal(filename, SourceError(f"the file was not checked: {cause}", FILE_START, name))
 
 
 def load_checks() -> None:
@@ -44,7 +46,7 @@ def run_job(job: Job) -> FileResult:
     try:
         return _check(job)
     except SourceError as error:
-        return refusal(job.filename, error)
+        return _refusal(job.filename, error)
     except RecursionError:
         return failure(job.filename, "limit-exceeded", "its code is nested too deeply")
     except MemoryError:
@@ -59,6 +61,7 @@ def _check(job: Job) -> FileResult:
     from pallint.checks.runner import check_source
 
     document = load_document(job.filename, job.data)
+    document.source.unsaved = job.unsaved
     target, disabled, jax = job.settings
     target = target._replace(jax_version=jax_version_for(document, jax).version)
     result = check_source(document.source, target, disabled)

@@ -1,17 +1,15 @@
 """The static check of many files: from the cache where possible, else in workers."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple
 
 from pallint.lint.cache import Cache
-from pallint.lint.jobs import FileResult, Job, refusal
+from pallint.lint.importers import Importers, awaits_a_launch
+from pallint.lint.jobs import FileResult, Job
+from pallint.lint.scans import is_relevant
 from pallint.project.discovery import Input
 from pallint.project.project import Project
-from pallint.project.stamps import Stamp, stamp_of
-from pallint.source.document import load_document, read_bytes
-from pallint.source.relevance import mentions_pallas
-from pallint.source.text import SourceError
+from pallint.project.stamps import Stamp
 
 Runner = Callable[[Sequence[Job]], list[FileResult]]
 
@@ -21,59 +19,61 @@ class Reading(NamedTuple):
     stamps: dict[str, Stamp]  # of every input on disk, from before it was read
 
 
-def read_inputs(project: Project, inputs: Sequence[Input], runner: Runner | None = None) -> Reading:
-    stamps = {each.filename: stamp_of(each.filename) for each in inputs if each.data is None}
-    cache = Cache(project.cache_folder if stamps else None)
-    results: dict[str, FileResult] = {}
-    jobs: list[Job] = []
-    for each in inputs:
-        found = _look_up(project, each, cache, stamps.get(each.filename))
-        if isinstance(found, Job):
-            jobs.append(found)
-        elif found:
-            results[each.filename] = found
-    if jobs:
+def read_inputs(
+    project: Project,
+    inputs: Sequence[Input],
+    runner: Runner | None = None,
+    *,
+    with_importers: bool = True,
+) -> Reading:
+    """The result of a named file includes what the files that import it find in it."""
+    cache = Cache(project)
+    stamps = {each.filename: cache.stamp_of(each.filename) for each in inputs if each.data is None}
+    checked = [each for each in inputs if each.is_named or cache.scan(is_relevant, each)]
+    jobs = {name: Job(name, data, project.for_file(name)) for name, _, data in checked}
+    waiting = {each.filename for each in checked if with_importers and awaits_a_launch(each, cache)}
+    if waiting:
+        importers = Importers(project, waiting, {each.filename: each for each in inputs}, cache)
+        _add_jobs(project, jobs, importers, waiting)
+    results = _run(jobs.values(), cache, runner)
+    cache.save()
+    _hand_over(results, waiting)
+    return Reading({name: results[name] for name, *_ in sorted(checked)}, stamps)
+
+
+def _add_jobs(
+    project: Project, jobs: dict[str, Job], importers: Importers, modules: set[str]
+) -> None:
+    """Each importer is to see the modules as they were given, saved or not."""
+    for name in sorted(importers.of(*modules) - jobs.keys()):
+        jobs[name] = Job(name, None, project.for_file(name))
+    for module in modules:
+        if (data := jobs[module].data) is not None:
+            for name in importers.of(module):
+                jobs[name] = jobs[name]._replace(unsaved={**jobs[name].unsaved, module: data})
+
+
+def _run(jobs: Iterable[Job], cache: Cache, runner: Runner | None) -> dict[str, FileResult]:
+    results, missing = {}, []
+    for job in jobs:
+        if result := cache.result_of(job):
+            results[job.filename] = result
+        else:
+            missing.append(job)
+    if missing:
         from pallint.lint.workers import run_jobs
 
-        for job, result in zip(jobs, (runner or run_jobs)(jobs), strict=True):
+        for job, result in zip(missing, (runner or run_jobs)(missing), strict=True):
             results[job.filename] = result
-            if job.data is None:
-                cache.put(job.filename, stamps[job.filename], _key(project, job), result)
-    cache.save()
-    return Reading(dict(sorted(results.items())), stamps)
+            cache.keep(job, result)
+    return results
 
 
-def _look_up(
-    project: Project, each: Input, cache: Cache, stamp: Stamp | None
-) -> FileResult | Job | None:
-    """A known result, the job that will give one, or None for a file that is not worth it."""
-    entry = None if stamp is None else cache.get(each.filename, stamp)
-    if not each.is_named and stamp is not None:
-        try:
-            is_relevant = entry.result is not None if entry else _is_relevant(each.filename)
-        except SourceError as error:
-            return refusal(each.filename, error)
-        if not is_relevant:
-            if entry is None:
-                cache.put(each.filename, stamp)
-            return None
-    job = Job(each.filename, each.data, project.for_file(each.filename))
-    return entry.result if entry and entry.key == _key(project, job) else job
-
-
-def _is_relevant(filename: str) -> bool:
-    data = read_bytes(filename)
-    if filename.endswith(".ipynb"):
-        try:
-            data = load_document(filename, data).source.text.encode(errors="replace")
-        except SourceError as error:
-            # There is no telling what a damaged notebook holds.
-            return b"pallas" in data or (error.rule == "syntax-error" and bool(data.strip()))
-    return b"pallint:" in data or mentions_pallas(data)
-
-
-def _key(project: Project, job: Job) -> str:
-    """What a result rests on, besides the files that were read or looked for."""
-    target, disabled, jax = job.settings
-    imports = project.import_path(os.path.dirname(job.filename))
-    return f"{target} {jax.is_chosen} {sorted(disabled)} {imports}"
+def _hand_over(results: dict[str, FileResult], modules: Container[str]) -> None:
+    """Add to each module's result the findings in it that only another file has."""
+    for _, result in sorted(results.items()):
+        for finding in result.findings:
+            if (name := finding.place.filename) in modules:
+                own = results[name].findings
+                if (finding.code, finding.place) not in [(each.code, each.place) for each in own]:
+                    results[name] = results[name]._replace(findings=(*own, finding))

@@ -5,6 +5,7 @@ import re
 from functools import cached_property
 
 from pallint.model.frames import Module
+from pallint.source.document import read_bytes
 from pallint.source.folders import import_path
 from pallint.source.syntax import SyntaxTree
 from pallint.source.text import Source, SourceError
@@ -25,6 +26,7 @@ class Project:
 
     def __init__(self, main: Module, *, sketches: bool) -> None:
         self._main, self._sketches = main, sketches
+        self._unsaved = main.tree.source.unsaved if main.tree else {}
         self._modules: dict[str, Module | None] = {main.path: main}
 
     @property
@@ -64,10 +66,12 @@ class Project:
         if path not in self._modules:
             self._modules[path] = None
             try:
-                if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_IMPORT:
-                    with open(path, "rb") as file:
-                        source = Source.from_bytes(path, file.read())
+                data = self._unsaved.get(path)
+                if data is None and os.path.isfile(path):
+                    data = read_bytes(path)
+                if data is not None and len(data) <= _LARGEST_IMPORT:
+                    source = Source.from_bytes(path, data)
                     self._modules[path] = module_of(SyntaxTree(source, is_sketch=self._sketches))
-            except (OSError, SourceError):
+            except SourceError:
                 pass  # its names stay unknown; checking that file itself says why
         return self._modules[path]

@@ -1,13 +1,13 @@
 """Finds the files to check under the paths that the user named."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pallint.errors import PallintError
 from pallint.project.patterns import Patterns
 from pallint.project.project import EXCLUDED_FOLDERS, Project
-from pallint.source.folders import repository_top, upwards
+from pallint.source.folders import project_top, relative_to, repository_top, upwards
 
 SUFFIXES = (".py", ".ipynb")
 
@@ -47,6 +47,23 @@ def discover(project: Project, paths: Sequence[str]) -> Discovery:
     return Discovery(sorted(walk.found.values()), walk.warnings)
 
 
+def files_around(project: Project, modules: Iterable[str]) -> list[Input]:
+    """The files that a check of the whole project would find, and that could import `modules`."""
+    walk = _Walk(project)
+    for top in {_top_for(project, os.path.dirname(module)) for module in modules}:
+        if os.path.isdir(top):
+            walk.start(top, is_loose=not project_top(top))
+    return list(walk.found.values())
+
+
+def _top_for(project: Project, folder: str) -> str:
+    if top := project_top(folder):
+        is_inside = project_top(project.root) and relative_to(top, project.root)
+        return project.root if is_inside else top
+    path = project.import_path(folder)
+    return project.root if project.root in path else next(iter(path), folder)
+
+
 class _Walk:
     def __init__(self, project: Project) -> None:
         self.project = project
@@ -54,13 +71,19 @@ class _Walk:
         self.links: list[str] = []
         self.warnings: list[str] = []
 
-    def start(self, top: str) -> None:
-        """Patterns that list `top` itself are set aside, since the user asked for it."""
+    def start(self, top: str, *, is_loose: bool = False) -> None:
+        """Patterns that list `top` itself are set aside, since the user asked for it.
+
+        A loose folder is no project, and may be as large as a home. There the walk keeps to the
+        folders that import from `top`.
+        """
         above = _ignore_files_above(top, self.project.root_of(top))
         waived = [p for p in self.project.exclusions_in(top) if p.covers(top, is_folder=True)]
         todo = [(top, [p for p in above if not p.covers(top, is_folder=True)])]
         while todo:
             folder, ignore_files = todo.pop()
+            if is_loose and folder != top and top not in self.project.import_path(folder):
+                continue
             entries = self._entries(folder)
             if folder != top and "pyvenv.cfg" in entries:
                 continue

@@ -16,6 +16,12 @@ EXCLUDED_FOLDERS = frozenset(
     | {".pallint_cache", ".pixi", ".pytest_cache", ".ruff_cache", ".svn", ".tox", ".venv"}
     | {"__pycache__", "__pypackages__", "_build", "dist", "node_modules", "site-packages", "venv"}
 )
+# The files whose change can change a finding.
+WATCHED_FILES = (
+    *("*.py", "*.ipynb", "*.toml", "*.lock", ".gitignore", "*baseline.json", "setup.cfg"),
+    *("*requirements*.txt", "*requirements*.in", "requirements/*", "constraints*.txt"),
+    *("Pipfile", "environment.y*ml", "conda-lock.yml"),
+)
 
 
 class Choices(NamedTuple):

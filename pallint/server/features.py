@@ -11,6 +11,7 @@ from pallint.catalog.rules import rule
 from pallint.errors import PallintError
 from pallint.findings import Place
 from pallint.lint.suppressions import find_suppressions
+from pallint.project.project import WATCHED_FILES
 from pallint.project.selection import rules_matching
 from pallint.project.settings import parse_layer
 from pallint.report.pages import rule_page
@@ -31,6 +32,19 @@ def initialize(params: types.InitializeParams) -> None:
         server.tell(f"initialization options: {error}", types.MessageType.Error)
 
 
+@server.feature(types.INITIALIZED)
+def initialized(_params: types.InitializedParams) -> None:
+    """Asks to hear of changes on disk: to the files that import an open one, for instance."""
+    workspace = server.client_capabilities.workspace
+    watching = workspace.did_change_watched_files if workspace else None
+    if watching and watching.dynamic_registration:
+        watchers = [types.FileSystemWatcher(f"**/{pattern}") for pattern in WATCHED_FILES]
+        options = types.DidChangeWatchedFilesRegistrationOptions(watchers)
+        method = types.WORKSPACE_DID_CHANGE_WATCHED_FILES
+        registration = types.Registration("pallint", method, options)
+        server.client_register_capability(types.RegistrationParams([registration]))
+
+
 @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
 def did_open(params: types.DidOpenTextDocumentParams) -> None:
     document = params.text_document
@@ -43,7 +57,7 @@ def did_open(params: types.DidOpenTextDocumentParams) -> None:
 def did_change_disk(
     _params: types.DidSaveTextDocumentParams | types.DidChangeWatchedFilesParams,
 ) -> None:
-    """Any open file may lean on the one that changed, or on the settings."""
+    """Any open file may import the one that changed, be imported by it, or take its settings."""
     for filename in server.buffers:
         server.refresh_soon(filename, force=True)
 

@@ -3,6 +3,7 @@
 import re
 import tokenize
 from bisect import bisect_right
+from collections.abc import Mapping
 from functools import cached_property
 
 from pallint.findings import FILE_START, Place, Position, Span
@@ -24,6 +25,7 @@ class Source:
 
     def __init__(self, filename: str, text: str, encoding: str = "utf-8") -> None:
         self.filename, self.text, self.encoding = filename, text, encoding
+        self.unsaved: Mapping[str, bytes] = {}  # the files that its imports find off the disk
 
     @classmethod
     def from_bytes(cls, filename: str, data: bytes) -> "Source":

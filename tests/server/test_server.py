@@ -9,6 +9,7 @@ from pytest_lsp import ClientServerConfig
 
 from tests.cli.test_run import MODULE
 from tests.command_line import BAD, BAD_LINE, COMMAND, GOOD, HEADER, Folder, clean_environment
+from tests.lint.test_importers import KERNEL, PRINTING, launching
 
 pytestmark = pytest.mark.asyncio
 EMOJI = f"{HEADER}\f\ns = '😀'; {BAD_LINE}\n"
@@ -61,7 +62,15 @@ class Editor:
 async def editing(path, encoding="utf-16"):
     client = await ClientServerConfig([*COMMAND, "server"], server_env=clean_environment()).start()
     general = types.GeneralClientCapabilities(position_encodings=[encoding])
-    capabilities = types.ClientCapabilities(general=general)
+    watching = types.DidChangeWatchedFilesClientCapabilities(dynamic_registration=True)
+    workspace = types.WorkspaceClientCapabilities(did_change_watched_files=watching)
+    capabilities = types.ClientCapabilities(general=general, workspace=workspace)
+    client.registrations = []
+
+    @client.feature(types.CLIENT_REGISTER_CAPABILITY)
+    def register(params):
+        client.registrations += params.registrations
+
     try:
         await client.initialize_session(
             types.InitializeParams(capabilities, root_uri=path.parent.as_uri())
@@ -131,3 +140,19 @@ async def test_tracing_waits_for_its_command_and_does_not_block_typing(tmp_path)
         assert (traced.code, traced.range.start.line) == ("PAL101", 8)
         assert traced.related_information
         assert await editor.type("\n" + text) == []
+
+
+async def test_a_kernel_is_checked_with_the_launch_in_a_watched_file(tmp_path):
+    folder = Folder(
+        tmp_path, {"kernels.py": KERNEL, "ops.py": launching("from kernels import add")}
+    )
+    async with editing(tmp_path / "kernels.py") as editor:
+        assert await editor.type(KERNEL) == []
+        [diagnostic] = await editor.type(PRINTING)
+        assert diagnostic.range.start.line == 4
+
+        [registration] = editor.client.registrations
+        assert {"globPattern": "**/*.py"} in registration.register_options["watchers"]
+        event = types.FileEvent(folder.write("ops.py", "").as_uri(), types.FileChangeType.Changed)
+        editor.client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([event]))
+        assert await editor.next_diagnostics() == []
