@@ -26,6 +26,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--pallint-compile", action="store_true", help="Also run the chip's native compiler."
     )
+    group.addoption(
+        "--pallint-fail-under",
+        type=float,
+        metavar="PERCENT",
+        help="Fail if a smaller share of the launches was checked in full.",
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -40,6 +46,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def _start(config: pytest.Config, options: object) -> None:
     is_asked = getattr(options, "pallint", False) or getattr(options, "pallint_compile", False)
+    is_asked = is_asked or getattr(options, "pallint_fail_under", None) is not None
     is_running = config.pluginmanager.has_plugin("pallint-worker")
     is_under_pallint_run = "_pallint_worker" in sys.modules
     if not is_asked or is_running or is_under_pallint_run:
@@ -67,11 +74,15 @@ class _Session:
         import tempfile
         from dataclasses import replace
 
+        from pallint.errors import PallintError
         from pallint.lint.deeper import Depth, trace_options
         from pallint.project.project import Choices, Project
         from pallint.project.settings import parse_layer
         from pallint.trace.run.requests import requests_for, save
 
+        self._fail_under = options.pallint_fail_under
+        if not 0 <= (self._fail_under or 0) <= 100:
+            raise PallintError(f"--pallint-fail-under: {self._fail_under:g} is not from 0 to 100")
         layer = parse_layer({"chip": options.pallint_chip or ()})
         layer = layer._replace(target=options.pallint_target)
         self._project = Project(Choices(layer), str(config.invocation_params.dir))
@@ -106,16 +117,20 @@ class _Session:
         from pallint.lint.deeper import settle
         from pallint.lint.outcome import exit_code
         from pallint.report import render
-        from pallint.report.summary import summary_lines
+        from pallint.report.summary import folded, shortfall, summary_lines
         from pallint.source.document import Documents
         from pallint.trace.session import read_records
 
         result = read_records(self._folder.name, self._options)
         # pytest reports a test that fails for its own reasons.
         traced = [found for found in result.findings if found.name != "trace-failed"]
-        findings, documents = settle(self._project, traced, result.files).findings, Documents()
+        outcome = settle(self._project, [result._replace(findings=traced)])
+        findings, documents = outcome.findings, Documents()
         if baseline := baseline_file(self._project, None):
             findings = without_baseline(findings, baseline, documents)
-        lines = [*summary_lines(findings), result.summary, *result.warnings]
-        self._report = render(findings, "full", documents, color=color) + "\n".join(lines) + "\n"
-        return exit_code(findings)
+        shown, fold = folded(findings, self._project)
+        gate = list(filter(None, [shortfall(outcome.counts, self._fail_under)]))
+        closing = [*summary_lines(findings, outcome.counts), *outcome.coverage_lines]
+        lines = [*fold, *closing, *outcome.warnings, *gate]
+        self._report = render(shown, "full", documents, color=color) + "\n".join(lines) + "\n"
+        return max(exit_code(findings), len(gate))

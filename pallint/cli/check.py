@@ -55,6 +55,7 @@ def check(
     if len(chosen) > 1:
         raise PallintError(f"{' and '.join(sorted(chosen))} cannot be used together")
     mode = chosen[0] if chosen else None
+    depth = depth._replace(is_gated=bool(output.fail_under))
 
     def once(project: Project) -> int:
         if mode == "--show-settings":

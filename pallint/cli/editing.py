@@ -4,7 +4,7 @@ import os
 import sys
 
 from pallint.cli.options import Output
-from pallint.cli.reporting import report
+from pallint.cli.reporting import final_code, report
 from pallint.cli.request import Request
 from pallint.cli.streams import say, write, write_file
 from pallint.fix.fixer import Plan, plan_fixes
@@ -34,9 +34,9 @@ def print_patch(request: Request, output: Output, unsafe: bool) -> int:
     else:
         write(sys.stdout, patch)
     if not output.quiet:
-        say(_patch_summary(plan, outcome, unsafe))
+        say("\n".join([_patch_summary(plan, outcome, unsafe), *outcome.coverage_lines]))
     code = max(int(bool(patch)), exit_code(outcome.findings), _explain_refusals(plan))
-    return 0 if output.exit_zero and code == 1 else code
+    return final_code(code, outcome, output)
 
 
 def _patch_summary(plan: Plan, outcome: Outcome, unsafe: bool) -> str:

@@ -31,5 +31,6 @@ def fix(
 
     With `-` and --apply, the fixed text goes to standard output.
     """
+    depth = depth._replace(is_gated=bool(output.fail_under))
     request = Request(project, depth, paths, stdin_filename)
     sys.exit((apply_fixes if apply else print_patch)(request, output, unsafe))

@@ -30,6 +30,7 @@ class Output(NamedTuple):
     exit_zero: bool = False
     baseline: str | None = None
     no_baseline: bool = False
+    fail_under: float | None = None
 
 
 def complete_rule(_context: click.Context, _option: click.Parameter, start: str) -> list[str]:
@@ -199,6 +200,12 @@ output_options = _group(
     click.Option(["--statistics"], is_flag=True, help="Count the findings of each rule."),
     click.Option(["--quiet", "-q"], is_flag=True, help="Print the findings and nothing else."),
     click.Option(["--exit-zero"], is_flag=True, help="Exit with 0 even if there are findings."),
+    click.Option(
+        ["--fail-under"],
+        type=click.FloatRange(0, 100),
+        metavar="PERCENT",
+        help="Exit with 1 if a smaller share of the launches was checked in full.",
+    ),
     click.Option(["--baseline"], type=click.Path(), help="Hide the findings listed in this file."),
     click.Option(["--no-baseline"], is_flag=True, help="Show the findings of the baseline too."),
 )

@@ -12,7 +12,7 @@ from pallint.lint.outcome import Outcome, exit_code
 from pallint.phrases import counted
 from pallint.project.project import Project
 from pallint.report import FOR_PEOPLE, render
-from pallint.report.summary import render_statistics, summary_lines
+from pallint.report.summary import folded, render_statistics, shortfall, summary_lines
 from pallint.report.terminal import printable
 from pallint.source.document import Documents
 
@@ -32,7 +32,7 @@ def report(
         findings = without_baseline(findings, baseline, documents)
         if hidden := len(outcome.findings) - len(findings):
             remarks.append(f"The baseline hides {counted(hidden, 'finding')}.")
-    remarks += filter(None, [outcome.summary])
+    remarks += outcome.coverage_lines
     for warning in outcome.warnings:
         say(warning, "warning")
 
@@ -43,14 +43,24 @@ def report(
         text = render_statistics(findings, as_json=output_format == "json")
     else:
         color = not output.output_file and wants_color(stream, output.color)
-        text = render(findings, output_format, documents, color=color)
+        shown, fold = folded(findings, project) if output_format in FOR_PEOPLE else (findings, [])
+        text = render(shown, output_format, documents, color=color)
+        text += "".join(f"{line}\n" for line in fold)
     if output_format in FOR_PEOPLE and not output.quiet:
-        text += "".join(f"{printable(line)}\n" for line in [*summary_lines(findings), *remarks])
+        closing = [*summary_lines(findings, outcome.counts), *remarks]
+        text += "".join(f"{printable(line)}\n" for line in closing)
     if output.output_file:
         write_file(output.output_file, text.encode(errors="backslashreplace"))
     else:
         write(stream, text)
     if remarks and output_format not in FOR_PEOPLE and not output.quiet:
         say("\n".join(remarks))
-    code = exit_code(findings)
+    return final_code(exit_code(findings), outcome, output)
+
+
+def final_code(code: int, outcome: Outcome, output: Output) -> int:
+    """The exit code after --fail-under and --exit-zero."""
+    if reason := shortfall(outcome.counts, output.fail_under):
+        say(reason, "error")
+        code = max(code, 1)
     return 0 if output.exit_zero and code == 1 else code

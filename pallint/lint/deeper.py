@@ -4,13 +4,18 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pallint.findings import Finding
 from pallint.lint.outcome import Outcome
 from pallint.lint.reading import Reading, read_inputs
 from pallint.lint.sifting import sift, static_findings
 from pallint.project.discovery import Input
 from pallint.project.project import Project
-from pallint.trace.options import DEFAULT_VARIANTS, Progress, TraceOptions
+from pallint.trace.options import (
+    DEFAULT_VARIANTS,
+    LaunchCounts,
+    Progress,
+    TraceOptions,
+    TraceResult,
+)
 
 
 class Depth(NamedTuple):
@@ -23,6 +28,7 @@ class Depth(NamedTuple):
     timeout: float | None = None
     devices: int | None = None
     variants: int | None = None
+    is_gated: bool = False  # by --fail-under
 
     @property
     def runs_code(self) -> bool:
@@ -43,6 +49,7 @@ def trace_options(project: Project, depth: Depth, filename: str | None = None) -
         variants=depth.variants or settings.variants or DEFAULT_VARIANTS,
         compile=depth.compile,
         simulate=depth.simulate,
+        is_gated=depth.is_gated,
     )
 
 
@@ -70,12 +77,9 @@ def check_traced(
         trace_files(files, entries if options == with_entries else (), options, progress)
         for options, files in groups.items()
     ]
-    findings = [finding for each in traced for finding in each.findings]
-    warnings = [line for each in traced for line in each.warnings]
-    warnings += [f"{name} was only read; `pallint run` traces a notebook" for name in notebooks]
-    summary = "; ".join(each.summary for each in traced if each.summary)
-    merged = _merged(project, reading, findings)
-    return Outcome(merged, reading, summary, list(dict.fromkeys(warnings)))
+    outcome = _merged(project, reading, traced)
+    unread = [f"{name} was only read; `pallint run` traces a notebook" for name in notebooks]
+    return outcome._replace(warnings=[*outcome.warnings, *unread])
 
 
 def check_program(
@@ -92,24 +96,30 @@ def check_program(
         result = run_notebook(script, argv[1:], options, progress)
     else:
         result = run_program(argv, options, progress)
-    if result is None:
-        return settle(project, (), (), script)
-    outcome = settle(project, result.findings, result.files, script)
-    return outcome._replace(summary=result.summary, warnings=result.warnings)
+    return settle(project, [result] if result else [], script)
 
 
-def settle(
-    project: Project, traced: Sequence[Finding], files: Sequence[str], script: str | None = None
-) -> Outcome:
-    """The final findings of a program that ran, given the files that hold its launches."""
+def settle(project: Project, traced: Sequence[TraceResult], script: str | None = None) -> Outcome:
+    """The outcome of a program that ran: the files that hold its launches are read too."""
+    files = (name for each in traced for name in each.files)
     names = {name for name in files if os.path.isfile(name) and not project.excludes(name)}
     inputs = [Input(name) for name in sorted(names | {script} if script else names)]
-    reading = read_inputs(project, inputs, with_importers=False)
-    return Outcome(_merged(project, reading, traced), reading)
+    return _merged(project, read_inputs(project, inputs, with_importers=False), traced)
 
 
-def _merged(project: Project, reading: Reading, traced: Sequence[Finding]) -> list[Finding]:
+def _merged(project: Project, reading: Reading, traced: Sequence[TraceResult]) -> Outcome:
     from pallint.trace.findings.merge import merge
+    from pallint.trace.findings.refuted import unrefuted
 
-    findings = merge(static_findings(reading.results), list(traced))
-    return sift(project, findings, reading.results, reading.stamps)
+    deeper = [finding for each in traced for finding in each.findings]
+    lowered = [line for each in traced for line in each.lowered]
+    findings = merge(static_findings(reading.results), deeper)
+    # Refuted last: the comment that hides a false alarm is still of use to a plain check.
+    sifted = sift(project, findings, reading.results, reading.stamps)
+    return Outcome(
+        unrefuted(sifted, lowered, reading.results),
+        reading,
+        LaunchCounts(*map(sum, zip(*(each.counts for each in traced), strict=True))),
+        [line for each in traced for line in each.remarks],
+        list(dict.fromkeys(line for each in traced for line in each.warnings)),
+    )

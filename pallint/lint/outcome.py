@@ -8,13 +8,19 @@ from pallint.lint.reading import Reading, Runner, read_inputs
 from pallint.lint.sifting import sift, static_findings
 from pallint.project.discovery import Input
 from pallint.project.project import Project
+from pallint.trace.options import LaunchCounts
 
 
 class Outcome(NamedTuple):
     findings: list[Finding]
     reading: Reading
-    summary: str = ""  # what a deeper check reached
+    counts: LaunchCounts | None = None  # None if the files were only read
+    remarks: Sequence[str] = ()
     warnings: Sequence[str] = ()
+
+    @property
+    def coverage_lines(self) -> list[str]:
+        return [] if self.counts is None else [str(self.counts), *self.remarks]
 
 
 def check_inputs(

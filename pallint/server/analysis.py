@@ -60,7 +60,7 @@ class Analyzer:
             outcome = check_program(project, [filename], Depth(trace=True))
         else:
             outcome = check_traced(project, [Input(filename)], Depth(trace=True))
-        summary = "\n".join([outcome.summary, *outcome.warnings])
+        summary = "\n".join([*outcome.coverage_lines, *outcome.warnings])
         return _analysis(project, outcome.findings, documents)._replace(summary=summary)
 
 

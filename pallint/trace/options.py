@@ -4,7 +4,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pallint.findings import Finding
+from pallint.phrases import counted
 from pallint.target import Target
+from pallint.worker.protocol import Location
 
 Progress = Callable[[str], None] | None
 DEFAULT_VARIANTS = 200
@@ -20,11 +22,35 @@ class TraceOptions(NamedTuple):
     simulate: bool = False
     inspect: bool = False
     variants: int = DEFAULT_VARIANTS  # the budget of each sweep
+    is_gated: bool = False  # a share of the launches must be checked in full, so say which are not
+
+
+class LaunchCounts(NamedTuple):
+    """Distinct launches, by how far they were checked."""
+
+    full: int = 0
+    partial: int = 0
+    only_lowered: int = 0
+    unreached: int = 0
+
+    @property
+    def percent_in_full(self) -> float:
+        return 100 * self.full / max(sum(self), 1)
+
+    def __str__(self) -> str:
+        if not any(self):
+            return "No launch was checked."
+        labels = ("checked in full", "in part", "only lowered", "not reached")
+        shown = [f"{n} {label}" for n, label in zip(self, labels, strict=True)]
+        parts = [shown[0], *(text for text, n in zip(shown[1:], self[1:], strict=True) if n)]
+        return f"{counted(sum(self), 'launch', 'launches')}: {', '.join(parts)}."
 
 
 class TraceResult(NamedTuple):
     findings: list[Finding]
     files: list[str]  # the user's files that hold launches
-    summary: str  # such as "traced 3 of 4 launches"
+    counts: LaunchCounts
     warnings: list[str]
     launches: list[Any]  # JSON-like descriptions, if `inspect` is set
+    lowered: frozenset[Location] = frozenset()  # the lines of the launches that JAX accepts
+    remarks: tuple[str, ...] = ()  # for the summary

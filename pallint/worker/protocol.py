@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, is_dataclass
 from typing import Any, Literal
 
 Stage = Literal["trace", "lower", "compile", "simulate", "program"]
+Work = Literal["prove", "simulate"]
 Point = tuple[int, ...]  # a variant of a sweep: its place along each `for` clause
 
 # jax and libtpu read these as they load: no accelerator, and no query to a metadata server.
@@ -246,6 +247,7 @@ class Context:
     attempt: int | None = None
     is_backend_assumed: bool = False  # and the kernel works on another backend
     test: str | None = None  # pytest's id of the test that was running
+    key: str = ""  # the same for each repeat of a launch, on any chip; empty until it is traced
 
 
 @dataclass(frozen=True)
@@ -281,6 +283,19 @@ class Checked:
     context: Context
     stage: Stage | None
     description: Any = None
+    lines: tuple[Location, ...] = ()  # the user's, that made its operations
+
+    @property
+    def is_lowered(self) -> bool:
+        return self.stage in ("lower", "compile")
+
+
+@dataclass(frozen=True)
+class Finished:
+    """All that this work has to say of a launch has been recorded."""
+
+    context: Context
+    work: Work
 
 
 @dataclass(frozen=True)
@@ -302,7 +317,7 @@ class Event:
     value: Any = None
 
 
-Record = Failure | Found | Checked | Step | Event | Round
+Record = Failure | Found | Checked | Finished | Step | Event | Round
 
 
 def error_text(error: BaseException) -> str:

@@ -1,3 +1,4 @@
+from pallint.trace.options import LaunchCounts
 from pallint.trace.session import run_program
 
 PROGRAM = """
@@ -44,7 +45,7 @@ ON_GPU = """
 def test_each_file_of_a_program_can_ask_about_its_own_kind_of_chip(project):
     project.write("on_gpu.py", ON_GPU)
     result = run_program([project.write("main.py", BOTH_FAMILIES)], project.options(None))
-    assert (result.findings, result.summary) == ([], "traced 1 of 1 launch")
+    assert (result.findings, result.counts) == ([], LaunchCounts(full=1))
 
 
 def test_a_launch_that_cannot_be_compiled_alone_gets_a_note(project):

@@ -210,9 +210,9 @@ def findings(shared_project):
         shared_project.write(f"{name}.py", HEADER + text)
     main = shared_project.write("main.py", "".join(f"import {name}\n" for name in programs))
     result = run_program([main], shared_project.options())
-    assert result.summary == f"traced {len(programs)} of {len(programs)} launches"
+    assert result.counts.full + result.counts.partial == sum(result.counts) >= len(programs)
     project = Project(Choices(isolated=True), str(shared_project.root))
-    return settle(project, result.findings, result.files).findings
+    return settle(project, [result]).findings
 
 
 def in_file(findings, name):

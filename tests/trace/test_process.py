@@ -11,6 +11,7 @@ import pytest
 
 from pallint.errors import PallintError
 from pallint.project.environment import find_python
+from pallint.trace.options import LaunchCounts
 from pallint.trace.session import run_program
 
 WITH_A_CHILD = """
@@ -54,7 +55,7 @@ def test_the_programs_output_goes_to_standard_error(project, capfd):
     script = project.write("main.py", "print('hello', __name__)", imports="")
     result = run_program([script], project.options())
     assert capfd.readouterr() == ("", "hello __main__\n")
-    assert (result.findings, result.summary) == ([], "traced 0 of 0 launches")
+    assert (result.findings, result.counts) == ([], LaunchCounts())
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,13 @@ def test_run_blames_only_the_test_that_got_true_results(project, monkeypatch):
     ]
 
 
+def test_the_gate_turns_the_plugin_on_and_fails_a_suite_without_a_launch(project):
+    project.write("test_nothing.py", "def test_sum():\n    assert 1 + 1 == 2\n", imports="")
+    done = run_pytest("--pallint-fail-under", "50")
+    assert "0% of the launches were checked in full, and 50% must be" in done.stdout
+    assert (done.returncode, "1 passed" in done.stdout) == (1, True)
+
+
 def test_the_plugin_loads_nothing_when_it_is_off(project):
     loaded = "[name for name in sys.modules if name.startswith(('jax', 'libcst', 'pallint.'))]"
     test = f"def test_modules():\n    assert {loaded} == ['pallint.pytest_plugin']\n"

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from pallint.trace.options import LaunchCounts
 from pallint.trace.session import run_program
 
 PROGRAM = """
@@ -130,7 +131,7 @@ def test_an_assertion_that_a_stand_in_broke_is_a_warning(result):
 
 
 def test_it_says_what_it_reached(shared_project, result):
-    assert result.summary == "traced 4 of 5 launches"
+    assert result.counts == LaunchCounts(full=5, partial=8, unreached=1)
     assert ("launch-not-reached", "pl.pallas_call(copy, x)") in shared_project.lines(
         result, notes=True
     )

@@ -78,4 +78,4 @@ def test_a_shipped_kernel_draws_a_finding_only_once_it_has_a_bug(project, has_co
     result = trace_files([], entries, project.options(None, (chip,), compile=True))
     found = {(Path(each.place.filename).stem, each.place.span.end.row) for each in result.findings}
     assert found == planted, result.findings
-    assert result.summary == f"traced {len(entries)} of {len(entries)} launches"
+    assert result.counts.full + result.counts.partial == sum(result.counts) >= len(entries)

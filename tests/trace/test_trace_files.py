@@ -3,6 +3,7 @@
 import pytest
 
 from pallint.errors import PallintError
+from pallint.trace.options import LaunchCounts
 from pallint.trace.session import trace_files
 
 COMMON = """
@@ -147,7 +148,7 @@ def test_tests_and_modules_without_a_launch_may_lack_a_package(shared_project, r
 
 
 def test_the_summary_counts_the_launches_in_the_text(result):
-    assert result.summary == "traced 6 of 11 launches"
+    assert result.counts == LaunchCounts(partial=5, only_lowered=1, unreached=5)
 
 
 @pytest.mark.parametrize(

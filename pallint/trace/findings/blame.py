@@ -7,7 +7,13 @@ from functools import cached_property
 from pallint.trace.findings.api_errors import API_RULES
 from pallint.trace.findings.diagnose import is_about_absent_hardware, rule_for
 from pallint.trace.plan.trials import Trial
-from pallint.worker.protocol import Checked, Event, Failure, Found, Record
+from pallint.worker.protocol import Checked, Event, Failure, Finished, Found, Location, Record
+
+
+def is_gap(record: Failure | Found) -> bool:
+    """Whether it tells of something that was left unchecked."""
+    name = record.problem.rule if isinstance(record, Found) else record.rule
+    return name in ("partial-check", "internal-error")
 
 
 class Records:
@@ -16,12 +22,28 @@ class Records:
         self.checked = [each for each in records if isinstance(each, Checked)]
         self.failures = [each for each in records if isinstance(each, Failure)]
         self.found = [each for each in records if isinstance(each, Found)]
+        self.finished = [each for each in records if isinstance(each, Finished)]
+        self.gaps = [e for e in records if isinstance(e, Failure | Found) and is_gap(e)]
         self.events = [each for each in records if isinstance(each, Event)]
 
     @property
     def files(self) -> list[str]:
         """The user's files that hold launches."""
         return sorted({each.context.site.filename for each in self.checked})
+
+    @property
+    def lowered_lines(self) -> frozenset[Location]:
+        """Those of the real launches whose site and kernel never failed."""
+        failed = [each.context for each in self.mistakes if each.context]
+        spoiled = {at for each in failed for at in (each.site, each.kernel) if at}
+        lines: set[Location] = set()
+        for each in self.checked:
+            context = each.context
+            is_sound = each.is_lowered and spoiled.isdisjoint([context.site, context.kernel])
+            if is_sound and not self.is_guessed(context.attempt):
+                lines.update(each.lines, context.callers, [context.site])
+                lines.update(part.location for part in context.parts)
+        return frozenset(lines)
 
     def trial(self, attempt: int | None) -> Trial | None:
         return None if attempt is None else self.trials[attempt]

@@ -1,52 +1,76 @@
-"""Says which launches were traced, and for each of the others why not and what to add."""
+"""Says how far each launch was checked, and for those that no call reached, what to add."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from pallint.catalog.rules import rule
 from pallint.findings import Finding, Place
 from pallint.model.outline import LaunchOutline
 from pallint.trace.findings.blame import Records
 from pallint.trace.findings.wording import detail
+from pallint.trace.options import LaunchCounts, TraceOptions
 from pallint.trace.plan.outlines import Outlines
-from pallint.worker.protocol import Checked, Failure
+from pallint.worker.protocol import Context, Failure
 
 _STAGES = ("program", "trace", "lower")  # the later that an attempt failed, the nearer it came
 
 
 class Coverage:
-    def __init__(self, log: Records, outlines: Outlines, filenames: Iterable[str]) -> None:
-        self._log, self._outlines = log, outlines
+    def __init__(
+        self, records: Records, outlines: Outlines, options: TraceOptions, filenames: Iterable[str]
+    ) -> None:
+        self._records, self._outlines, self._options = records, outlines, options
         self._launches = [launch for name in filenames for launch in outlines[name]]
-        real = [each for each in log.checked if not log.is_guessed(each.context.attempt)]
-        self._settled = self._places([*real, *log.mistakes])
-        self._lowered = self._places([each for each in log.checked if each.stage == "lower"])
-        self._traced = self._settled | self._places([each for each in log.checked if each.stage])
+        contexts = [each.context for each in [*records.checked, *records.gaps] if each.context]
+        self._real = [each for each in contexts if not records.is_guessed(each.attempt)]
+        self._real += [each.context for each in records.mistakes if each.context]
+        # Places in the text, from the best checked to the worst. A guess counts once for each.
+        self._settled = self._places(self._real)
+        lowered = self._places(each.context for each in records.checked if each.is_lowered)
+        self._only_lowered = lowered - self._settled
+        traced = self._places(each.context for each in records.checked if each.stage)
+        self._only_traced = traced - lowered - self._settled
+        self._unreached = {launch.place for launch in self._launches} - traced - self._settled
 
     @property
-    def summary(self) -> str:
-        total = len(self._traced | {launch.place for launch in self._launches})
-        return f"traced {len(self._traced)} of {total} launch{'' if total == 1 else 'es'}"
+    def counts(self) -> LaunchCounts:
+        """A launch is checked in full only if it is so on every chip."""
+        records = self._records
+        wanted = ("prove", "simulate") if self._options.simulate else ("prove",)
+        finished = {(each.context.key, each.context.chip, each.work) for each in records.finished}
+        short = {each.context.key for each in records.gaps if each.context}
+        for each in records.checked:
+            key, chip = each.context.key, each.context.chip
+            if not (each.is_lowered and all((key, chip, work) in finished for work in wanted)):
+                short.add(key)
+        distinct = set(map(self._identity, self._real))
+        full = len(distinct & {each.context.key for each in records.checked} - short)
+        partial = len(distinct) - full + len(self._only_traced)
+        return LaunchCounts(full, partial, len(self._only_lowered), len(self._unreached))
 
-    def notes(self, wants_more_than_lowering: bool) -> Iterator[Finding]:
+    def _identity(self, context: Context) -> object:
+        """All the guesses for a site are one launch. A launch that fails to trace has no key."""
+        if self._records.is_guessed(context.attempt):
+            return context.site
+        return context.key or (context.site, context.operands)
+
+    def notes(self) -> Iterator[Finding]:
+        options = self._options
         for launch in self._launches:
-            if launch.place in self._settled:
-                continue
-            if launch.place not in self._traced:
+            if launch.place in self._unreached:
                 message = f"this launch was not reached{self._obstacle(launch)}"
                 yield self._note("launch-not-reached", launch, message)
-            elif launch.place not in self._lowered:
-                message = (
-                    f"the backend accepts none of the guessed arguments{self._obstacle(launch)}"
-                )
-                yield self._note("partial-check", launch, message)
-            elif wants_more_than_lowering:
+            elif launch.place in self._only_traced:
+                message = "the backend accepts none of the guessed arguments"
+                yield self._note("partial-check", launch, message + self._obstacle(launch))
+            elif launch.place in self._only_lowered and (
+                options.compile or options.simulate or options.is_gated
+            ):
                 message = "this launch was only lowered, because its arguments are guessed"
                 yield self._note("partial-check", launch, message)
 
-    def _places(self, log: Sequence[Checked | Failure]) -> set[Place]:
+    def _places(self, contexts: Iterable[Context]) -> set[Place]:
         """A launch is known by its place in the text, if reading has found it there."""
-        sites = {each.context.site for each in log if each.context}
-        launches = {site: self._outlines.launch_at(site) for site in sites}
+        launches = {site: self._outlines.launch_at(site) for site in {c.site for c in contexts}}
         files = self._outlines.files
         return {found.place if found else files.place(site) for site, found in launches.items()}
 
@@ -54,23 +78,25 @@ class Coverage:
         names = {caller.name for caller in launch.callers}
         return [
             attempt
-            for attempt, trial in enumerate(self._log.trials)
+            for attempt, trial in enumerate(self._records.trials)
             if trial.module.filename == launch.place.filename and trial.function in names
         ]
 
     def _nearest_failure(self, launch: LaunchOutline) -> Failure | None:
         attempts = self._attempts(launch)
-        failures = [e for e in self._log.failures if e.attempt in attempts and e.stage in _STAGES]
+        failures = [
+            e for e in self._records.failures if e.attempt in attempts and e.stage in _STAGES
+        ]
         return max(failures, key=lambda each: _STAGES.index(each.stage), default=None)
 
     def _obstacle(self, launch: LaunchOutline) -> str:
         failure = self._nearest_failure(launch)
-        trial = failure and self._log.trial(failure.attempt)
+        trial = failure and self._records.trial(failure.attempt)
         return f": `{trial.call}` ends in {detail(failure.text)}" if failure and trial else ""
 
     def _note(self, name: str, launch: LaunchOutline, message: str) -> Finding:
         failure = self._nearest_failure(launch)
-        trial = self._log.trial(
+        trial = self._records.trial(
             failure.attempt if failure else min(self._attempts(launch), default=None)
         )
         help = None

@@ -26,14 +26,16 @@ def result_of(
         collector.add_failure(failure, _fallback_place(failure, log, filenames))
     for found in log.found:
         collector.add_problem(found)
-    coverage = Coverage(log, outlines, filenames)
-    notes = coverage.notes(wants_more_than_lowering=options.compile or options.simulate)
+    coverage = Coverage(log, outlines, options, filenames)
+    # Reading may have been for another release than the one that has lowered the lines.
+    versions = {parse_version(each.value) for each in log.events if each.kind == "jax"}
     return TraceResult(
-        [*collector.findings(options.target.chips), *notes],
+        [*collector.findings(options.target.chips), *coverage.notes()],
         log.files,
-        coverage.summary,
+        coverage.counts,
         list(dict.fromkeys(_warnings(log))),
         [each.description for each in log.checked if each.description is not None],
+        log.lowered_lines if versions == {options.target.jax_version} else frozenset(),
     )
 
 

@@ -54,7 +54,7 @@ class Sweeper:
         """The result of those records and others, with what only the sweeps know."""
         return result._replace(
             findings=wording.with_variants(result.findings, self._tallies),
-            summary="; ".join([result.summary, *wording.summaries(self._tallies)]),
+            remarks=tuple(wording.summaries(self._tallies)),
         )
 
     def _ask(self, pool: Pool, job: int, tally: Tally) -> Sequence[Variant]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pallint.findings import Finding, Place
+from pallint.trace.findings.blame import is_gap
 from pallint.trace.plan.entries import Entry
 from pallint.worker.protocol import Checked, Failure, Found, Record, Tried, Variant
 
@@ -70,7 +71,9 @@ class Tally:
         for result in self.checked:
             is_telling = result.variant in smallest or not result.findings
             yield from (
-                r for r in result.records if is_telling or not isinstance(r, Failure | Found)
+                each
+                for each in result.records
+                if is_telling or not isinstance(each, Failure | Found) or is_gap(each)
             )
         if not self.checked and self.refused:
             yield from self.refused[0].records

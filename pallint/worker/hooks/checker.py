@@ -20,13 +20,15 @@ from ..protocol import (
     Checked,
     Context,
     Failure,
+    Finished,
     Found,
     Problem,
     Stage,
     Step,
+    Work,
     error_text,
 )
-from . import backends, rejections
+from . import backends, operations, rejections
 from .apart import apart
 from .state import STATE, Call, family_of
 
@@ -95,11 +97,13 @@ class Checker:
             if key in self._seen:
                 return None
             self._seen.add(key)
-            pending = Pending(call, launch, context, key, "trace", _wanted(launch))
+            pending = Pending(
+                call, launch, replace(context, key=key), key, "trace", _wanted(launch)
+            )
             if is_split and backend == "tpu":
                 self._report_split(pending, is_assumed=shown is None)
             self._build(pending, is_assumed=shown is None)
-            STATE.emit(Checked(pending.context, pending.stage))
+            STATE.emit(Checked(pending.context, pending.stage, lines=operations.lines_of(launch)))
             if call.is_guessed:
                 return None
             self._unproved.append(pending)
@@ -180,7 +184,7 @@ class Checker:
             # A compiler that has accepted the launch knows best what fits.
             return proofs.prove(pending.launch, is_known_to_fit=pending.stage == "compile")
 
-        self._collect(pending, prove, is_rejected=pending.stage == "trace")
+        self._collect(pending, "prove", prove, is_rejected=pending.stage == "trace")
 
     def _simulate(self, pending: Pending) -> None:
         seconds = STATE.request.timeout or _SIMULATION_SECONDS
@@ -192,11 +196,12 @@ class Checker:
 
         with _step(pending.key, "simulate", pending.context) as is_safe:
             if is_safe:
-                self._collect(pending, simulate, seconds + _GRACE_SECONDS)
+                self._collect(pending, "simulate", simulate, seconds + _GRACE_SECONDS)
 
     def _collect(
         self,
         pending: Pending,
+        work: Work,
         find: Callable[[], list[Problem]],
         seconds: float | None = None,
         is_rejected: bool = False,
@@ -208,6 +213,7 @@ class Checker:
                 problems = [Problem("partial-check", "the simulation did not finish")]
             for problem in problems:
                 STATE.emit(Found(problem, pending.context))
+            STATE.emit(Finished(pending.context, work))
 
     @contextmanager
     def _guard(self, context: Context, is_rejected: bool = False) -> Iterator[None]:

@@ -20,6 +20,14 @@ def trail(equation: JaxprEqn) -> tuple[Location, ...]:
     return user_locations(tracebacks.source_frames(equation.source_info))
 
 
+def lines_of(launch: CapturedLaunch) -> tuple[Location, ...]:
+    """The user's lines that made the operations of a kernel."""
+    sources = (each.source_info for each in _equations(launch.params))
+    # Hashing a code object is slow, and most frames are shared by all the operations.
+    frames = {(id(f[0]), f[1]): f for each in sources for f in tracebacks.source_frames(each)}
+    return tuple({Location(at.filename, at.row) for at in user_locations(frames.values())})
+
+
 def described(
     failure: Failure, equation: JaxprEqn | None, params: Params | None, call: Call
 ) -> Failure:
