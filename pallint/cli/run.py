@@ -40,4 +40,6 @@ def run(
     argv = ["-m", program, *arguments] if is_module else [program, *arguments]
     with progress_line() as progress:
         outcome = check_program(project, argv, depth, progress)
-    sys.exit(report(project, output, outcome, Documents()))
+    code = report(project, output, outcome, Documents())
+    # A program that was stopped has not passed.
+    sys.exit(code or (128 + outcome.stopped_by if outcome.stopped_by else 0))

@@ -96,7 +96,8 @@ def check_program(
         result = run_notebook(script, argv[1:], options, progress)
     else:
         result = run_program(argv, options, progress)
-    return settle(project, [result] if result else [], script)
+    outcome = settle(project, [result] if result else [], script)
+    return outcome._replace(stopped_by=result.stopped_by if result else None)
 
 
 def settle(project: Project, traced: Sequence[TraceResult], script: str | None = None) -> Outcome:

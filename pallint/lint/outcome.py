@@ -17,6 +17,7 @@ class Outcome(NamedTuple):
     counts: LaunchCounts | None = None  # None if the files were only read
     remarks: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    stopped_by: int | None = None  # the signal with which the user ended the program
 
     @property
     def coverage_lines(self) -> list[str]:

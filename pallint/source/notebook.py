@@ -47,6 +47,11 @@ class Notebook(Document):
             lines = [cell.line(row) for row in rows if cell.line(row) != python.line(row)]
             yield from "\n".join(lines).replace("\\\n", " ").split("\n")
 
+    @property
+    def headers(self) -> tuple[tuple[int, int], ...]:
+        """For each cell: the module's row above it, and its number."""
+        return tuple(zip(self._header_rows, self._numbers, strict=True))
+
     def rewritten(self, texts: Mapping[Cell, str]) -> bytes:
         sources = {number: text for number, text in texts.items() if number}
         return replace_sources(self._json, sources).encode(self._encoding, "backslashreplace")

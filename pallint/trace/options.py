@@ -54,3 +54,4 @@ class TraceResult(NamedTuple):
     launches: list[Any]  # JSON-like descriptions, if `inspect` is set
     lowered: frozenset[Location] = frozenset()  # the lines of the launches that JAX accepts
     remarks: tuple[str, ...] = ()  # for the summary
+    stopped_by: int | None = None  # the signal with which the user ended the program

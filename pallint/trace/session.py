@@ -17,11 +17,14 @@ from pallint.trace.run.process import run_workers
 from pallint.trace.run.records import RecordReader
 from pallint.trace.run.requests import requests_for
 from pallint.trace.sweep.rounds import Sweeper
-from pallint.worker.protocol import Record
+from pallint.worker.protocol import Cells, Event, Record
 
 
 def run_program(
-    argv: Sequence[str], options: TraceOptions, progress: Progress = None
+    argv: Sequence[str],
+    options: TraceOptions,
+    progress: Progress = None,
+    notebook: Cells | None = None,
 ) -> TraceResult:
     """Run `[script, *args]` or `["-m", module, *args]`, and check each launch that it makes."""
     python = find_python(options.python, options.root)
@@ -29,13 +32,21 @@ def run_program(
     outlines = Outlines(Files(), options.target)
     records: list[Record] = []
     for request in requests_for(options, scripts):
-        program = replace(request, argv=tuple(argv))
+        program = replace(request, argv=tuple(argv), notebook=notebook)
         records += run_workers(program, python, progress, lambda: [outlines[s] for s in scripts])
+        if stop := _stopping_signal(records):
+            break
     log = Records(records)
     status = max((abs(each.value) for each in log.events if each.kind == "done"), default=0)
-    if status and not (log.checked or log.failures):
+    if status and not (log.checked or log.failures or stop):
         raise PallintError(f"`{' '.join(argv)}` exited with status {status} before any launch")
-    return result_of(log, outlines, options, sorted({*scripts, *log.files}))
+    result = result_of(log, outlines, options, sorted({*scripts, *log.files}))
+    return result._replace(stopped_by=stop)
+
+
+def _stopping_signal(records: Sequence[Record]) -> int | None:
+    events = (each for each in records if isinstance(each, Event))
+    return next((each.value for each in events if each.kind == "stopped"), None)
 
 
 def read_records(folder: str, options: TraceOptions) -> TraceResult:

@@ -1,21 +1,20 @@
 """The worker's own process: runs a program, or imports modules and traces calls in them."""
 
+import atexit
+import contextlib
 import faulthandler
 import gc
 import importlib.util
 import os
-import runpy
 import signal
 import sys
 import threading
 import time
-import traceback
-from collections.abc import Sequence
 
-from .hooks import failures, lifetime
-from .hooks.frames import is_user_file
+from .hooks import lifetime
+from .hooks.program import Terminated, run_program
 from .hooks.state import STATE
-from .protocol import Event
+from .protocol import STACK_SIGNAL, Event
 
 
 def main() -> None:
@@ -25,14 +24,14 @@ def main() -> None:
     stack_file = os.open(os.path.join(STATE.request.folder, "stack"), os.O_WRONLY | os.O_CREAT)
     faulthandler.enable(stack_file)
     if hasattr(faulthandler, "register"):
-        faulthandler.register(signal.SIGTERM, stack_file, chain=True)
+        faulthandler.register(STACK_SIGNAL, stack_file, chain=True)
     if importlib.util.find_spec("jax") is None:
         remedy = "install it there, install pallint[trace], or choose an interpreter with --python"
         STATE.emit(Event("fatal", f"tracing needs jax, which {sys.executable} lacks: {remedy}"))
         return
     status = 0
     if STATE.request.argv:
-        status = _run_program(STATE.request.argv)
+        status = run_program(STATE.request)
     elif STATE.request.takes_orders:
         from .hooks.orders import serve
 
@@ -41,44 +40,15 @@ def main() -> None:
         from .hooks.entries import run_jobs
 
         run_jobs(STATE.request.jobs)
-    lifetime.finish()
+    _wind_up()
     STATE.emit(Event("done", status))
 
 
-def _run_program(argv: Sequence[str]) -> int:
-    """Run as Python would. Returns the exit status that is the program's own fault."""
-    try:
-        if argv[0] == "-m":
-            if not _module_exists(argv[1]):
-                STATE.emit(Event("fatal", f"{sys.executable} has no module named {argv[1]}"))
-                return 0
-            sys.argv = list(argv[1:])
-            runpy.run_module(argv[1], run_name="__main__", alter_sys=True)
-        else:
-            sys.argv, sys.path[0] = list(argv), os.path.dirname(os.path.realpath(argv[0]))
-            runpy.run_path(os.path.abspath(argv[0]), run_name="__main__")
-    except KeyboardInterrupt:
-        raise
-    except BaseException as error:
-        if isinstance(error, SystemExit) and not error.code:
-            return 0
-        failure = failures.of_program(error, STATE.has_stand_in)
-        if isinstance(error, SystemExit) and not failure.trail:
-            return error.code if isinstance(error.code, int) else 1
-        STATE.emit(failure)
-        if not failure.is_excused and not isinstance(error, SystemExit):
-            _print_traceback(error)
-    return 0
-
-
-def _module_exists(name: str) -> bool:
-    return importlib.util.find_spec(name.partition(".")[0]) is not None
-
-
-def _print_traceback(error: BaseException) -> None:
-    report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if is_user_file(frame.filename)]
-    print(*report.format(chain=False), sep="", end="", file=sys.stderr)
+def _wind_up() -> None:
+    """Do now what Python does on exit, since the checks can start no thread by then."""
+    for step in (threading._shutdown, lifetime.flush, atexit._run_exitfuncs):  # type: ignore[attr-defined]
+        with contextlib.suppress(KeyboardInterrupt, Terminated):
+            step()
 
 
 def _end_with_parent() -> None:

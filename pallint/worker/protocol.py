@@ -1,6 +1,9 @@
 """What the parts of the worker hand to one another, and in the end to pallint."""
 
 import json
+import os
+import re
+import signal
 from collections.abc import Collection
 from dataclasses import dataclass, field, is_dataclass
 from typing import Any, Literal
@@ -11,6 +14,8 @@ Point = tuple[int, ...]  # a variant of a sweep: its place along each `for` clau
 
 # jax and libtpu read these as they load: no accelerator, and no query to a metadata server.
 ENVIRONMENT = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "", "TPU_SKIP_MDS_QUERY": "1"}
+# It makes a worker write down where it is, and end. A program may have its own use for SIGTERM.
+STACK_SIGNAL = getattr(signal, "SIGVTALRM", signal.SIGTERM)
 _LONGEST_TEXT = 6000
 
 ChipFacts = dict[str, Any]  # the chip's table in rules/chips.toml, with its "name" and "family"
@@ -124,7 +129,10 @@ class CapturedLaunch:
     mesh: Any = None  # of the enclosing shard_map
     caller_slices: CallerSlices = field(default_factory=CallerSlices)
     # Under `shard_map`: `values` for each device, by its row-major number in the mesh.
+    # `values` then holds those that all devices share.
     shard_values: dict[int, list[Any]] = field(default_factory=dict)
+    # Why an operand has no value on some device, such as "it may derive from a stand-in result".
+    withheld: dict[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -197,6 +205,28 @@ class Round:
 
 
 @dataclass(frozen=True)
+class Cells:
+    """A notebook whose code cells have been written to a script."""
+
+    notebook: str
+    script: str
+    headers: tuple[tuple[int, int], ...]  # for each cell: the script's row above it, and its number
+
+    def in_cells(self, text: str) -> str:
+        """The text, with each place in the script given as a place in a cell."""
+
+        def place(match: re.Match[str]) -> str:
+            name, row = os.path.basename(self.notebook), int(match["row"] or 0)
+            if not (above := [each for each in self.headers if each[0] <= row]):
+                return name
+            (header, number), quote = above[-1], match["quote"] or ""
+            return f"{name}:cell {number}{quote or ':'}{row - header}"
+
+        name = re.escape(os.path.basename(self.script))
+        return re.sub(f'{name}(?:(?::|(?P<quote>", line ))(?P<row>\\d+))?', place, text)
+
+
+@dataclass(frozen=True)
 class Request:
     """What pallint asks of a worker. It holds either `argv` or `jobs`, or neither under pytest."""
 
@@ -213,6 +243,7 @@ class Request:
     user_files: tuple[str, ...] = ()  # the user's, even if they lie among installed packages
     skipped_steps: tuple[str, ...] = ()  # the keys of the steps that killed an earlier worker
     argv: tuple[str, ...] = ()
+    notebook: Cells | None = None  # if the script in `argv` stands for one
     jobs: tuple[Job, ...] = ()
     takes_orders: bool = False  # the jobs only name the modules that the orders refer to
 
@@ -310,10 +341,14 @@ class Step:
 @dataclass(frozen=True)
 class Event:
     """`value` is, by `kind`: JAX's version, an index into the jobs, the id of an attempt, where
-    a stand-in was returned, what this JAX lacks, why the worker cannot go on, and the program's
-    exit status. "served" ends the records of an order."""
+    a stand-in was returned, where a comparison failed because of one, what this JAX lacks, the
+    signal that stopped the program, why the worker cannot go on, and the program's exit status.
+    "served" ends the records of an order."""
 
-    kind: Literal["jax", "job", "attempt", "served", "stand-in", "unhooked", "fatal", "done"]
+    kind: Literal[
+        "jax", "job", "attempt", "served", "stand-in", "comparison", "unhooked", "stopped", "fatal",
+        "done",
+    ]  # fmt: skip
     value: Any = None
 
 

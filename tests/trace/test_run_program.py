@@ -127,7 +127,7 @@ def test_the_program_sees_the_chosen_chip_and_its_own_arguments(seen):
 
 def test_an_assertion_that_a_stand_in_broke_is_a_warning(result):
     assert any("stand-in for the results" in line for line in result.warnings)
-    assert any(line.startswith("AssertionError at ") for line in result.warnings)
+    assert any(line.startswith("1 comparison was not checked") for line in result.warnings)
 
 
 def test_it_says_what_it_reached(shared_project, result):

@@ -12,9 +12,10 @@ from pallint.trace.findings.coverage import Coverage
 from pallint.trace.findings.wording import detail
 from pallint.trace.options import TraceOptions, TraceResult
 from pallint.trace.plan.outlines import Outlines
-from pallint.worker.protocol import Failure
+from pallint.worker.protocol import Failure, Location
 
 OLDEST_TRACED_JAX = (0, 10, 2)
+_MOST_PLACES = 3
 
 
 def result_of(
@@ -65,11 +66,23 @@ def _warnings(log: Records) -> Iterator[str]:
     if sites := {each.value for each in log.events if each.kind == "stand-in"}:
         launches = f"{len(sites)} launch{'es' * (len(sites) > 1)}"
         yield f"zeros were a stand-in for the results of {launches} without interpret=True"
+    if places := [each.value for each in log.events if each.kind == "comparison"]:
+        yield _unchecked_comparisons(places)
     for failure in log.failures:
         is_derived = (trial := log.trial(failure.attempt)) is not None and trial.guess is not None
         if failure.context is None and not is_derived and not log.is_mistake(failure):
             cause = "a stand-in result" if failure.is_excused else "the lack of an accelerator"
             places = [f" at {os.path.relpath(at.filename)}:{at.row}" for at in failure.trail[:1]]
             yield f"{failure.text.partition(':')[0]}{''.join(places)} is put down to {cause}"
+    if any(each.kind == "stopped" for each in log.events):
+        yield "the program was stopped, so only its launches up to then were checked"
+        return
     for status in (each.value for each in log.events if each.kind == "done" and each.value):
         yield f"the program exited with status {status}"
+
+
+def _unchecked_comparisons(places: Sequence[Location]) -> str:
+    lines = list(dict.fromkeys(f"{os.path.relpath(at.filename)}:{at.row}" for at in places))
+    shown = ", ".join(lines[:_MOST_PLACES]) + ", ..." * (len(lines) > _MOST_PLACES)
+    subject = "1 comparison was" if len(places) == 1 else f"{len(places)} comparisons were"
+    return f"{subject} not checked, for want of a true result ({shown}); `--simulate` computes it"

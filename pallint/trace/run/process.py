@@ -17,6 +17,7 @@ from pallint.trace.run.records import RecordReader
 from pallint.trace.run.requests import save
 from pallint.worker.protocol import (
     ENVIRONMENT,
+    STACK_SIGNAL,
     Event,
     Failure,
     Location,
@@ -64,16 +65,34 @@ class TracingWorker:
         self._job: int | None = None
         self._attempt: int | None = None
         self._step: Step | None = None
+        self._step_began = 0.0
         self._limit = request.timeout
         self._since = time.monotonic() if request.argv else None
         self._status: int | None = None  # None if it had to be stopped
 
     def run(self, meanwhile: Callable[[], object] | None) -> None:
         with self.started():
-            if meanwhile:
-                meanwhile()
-            while self.poll(_POLL_SECONDS):
-                pass
+            try:
+                if meanwhile:
+                    meanwhile()
+                while self.poll(_POLL_SECONDS):
+                    pass
+            except (KeyboardInterrupt, SystemExit) as request:  # the second is for SIGTERM
+                if not self._request.argv:
+                    raise
+                self._stop(signal.SIGTERM if isinstance(request, SystemExit) else signal.SIGINT)
+
+    def _stop(self, number: signal.Signals) -> None:
+        """Pass a signal on, and let the program clean up until another one comes."""
+        with contextlib.suppress(
+            ProcessLookupError, PermissionError, KeyboardInterrupt, SystemExit
+        ):
+            os.killpg(self._process.pid, number)
+            self._say("stopping the program; press Ctrl-C again not to wait for it")
+            self._process.wait()
+        # The signal may have come while records were being read.
+        self.records = [*RecordReader(self._request.folder).take(), Event("stopped", number.value)]
+        self.is_done = True
 
     def poll(self, seconds: float = 0) -> bool:
         """Read the new records. False if the worker has ended, or had to be stopped."""
@@ -84,7 +103,7 @@ class TracingWorker:
         if self._status is None:
             if not self._is_overdue():
                 return True
-            process.terminate()  # which makes it write down its stack
+            process.send_signal(STACK_SIGNAL)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(2)
         if not self.is_done and not Path(self._request.folder, "stack").exists() and self._status:
@@ -144,14 +163,20 @@ class TracingWorker:
         for record in self._reader.take():
             self.records.append(record)
             if isinstance(record, Step):
-                self._step = record if record.key else None
-                if self._request.jobs:
-                    self._since = time.monotonic()
-                if record.context:
-                    site = record.context.site
-                    self._say(f"{_STAGE_WORDS[record.stage]} {Path(site.filename).name}:{site.row}")
+                self._on_step(record)
             elif isinstance(record, Event):
                 self._on_event(record)
+
+    def _on_step(self, step: Step) -> None:
+        now = time.monotonic()
+        if self._request.jobs:
+            self._since = now
+        elif self._keeps_own_time and self._since is not None:
+            self._since += now - self._step_began
+        self._step, self._step_began = (step if step.key else None), now
+        if step.context:
+            site = step.context.site
+            self._say(f"{_STAGE_WORDS[step.stage]} {Path(site.filename).name}:{site.row}")
 
     def _on_event(self, event: Event) -> None:
         jobs = self._request.jobs
@@ -175,12 +200,16 @@ class TracingWorker:
 
     def _say(self, text: str) -> None:
         if self._progress:
-            self._progress(text)
+            cells = self._request.notebook
+            self._progress(cells.in_cells(text) if cells else text)
+
+    @property
+    def _keeps_own_time(self) -> bool:
+        """The compiler and the simulator do, and say so when it runs out."""
+        return self._step is not None and self._step.stage != "lower"
 
     def _is_overdue(self) -> bool:
-        """The compiler and the simulator keep their own time, and say so when it runs out."""
-        keeps_own_time = self._step is not None and self._step.stage != "lower"
-        if self._limit is None or self._since is None or keeps_own_time:
+        if self._limit is None or self._since is None or self._keeps_own_time:
             return False
         return time.monotonic() - self._since > self._limit
 

@@ -107,6 +107,12 @@ def with_kernel(params: Params, kernel: Jaxpr) -> dict[str, Any]:
     return {**params, "jaxprs": (kernel,)} if "jaxprs" in params else {**params, "jaxpr": kernel}
 
 
+def aliases(params: Params) -> list[tuple[int, int]]:
+    """The positions of each operand and result that share their memory."""
+    first = getattr(params.get("grid_mapping"), "num_dynamic_grid_bounds", 0)
+    return [(first + i, o) for i, o in dict(params["input_output_aliases"]).items()]
+
+
 def tag_of(params: Params, key: str) -> str | None:
     return dict(params.get("metadata") or {}).get(key)
 

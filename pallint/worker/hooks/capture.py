@@ -1,26 +1,28 @@
 """Takes each launch as the program is lowered for the CPU, and puts zeros in its place.
 
 By then `vmap` and the other transformations have been applied, so the launch is the one that the
-chip would get. A tag in its `metadata` leads back to the call that made it.
+chip would get.
 """
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 
-from ..compat import activity, names, parameters, primitives
-from . import failures, locating, patching
-from .checker import CHECKER, Pending
+from ..compat import activity, computations, names, parameters, primitives
+from . import failures, locating, operands, patching, stand_ins
+from .checker import CHECKER, Prepared
 from .frames import stack, user_stack
-from .launchers import new_call, stand_in_returned
+from .launchers import new_call
 from .state import STATE, Call
+from .tags import call_of, tagged, untagged
 
-_TAG = "pallint_call"
-_calls: list[Call] = []
 # Launches that were traced but may never be lowered: unused results, another platform's branch.
-_staged: dict[str, tuple[Call, Any, dict[str, Any], list[Any], Any]] = {}
+_staged: dict[Call, tuple[Any, dict[str, Any], list[Any], Any]] = {}
+_abstract: list[Prepared] = []
+_NEVER_RUN = "the launch is traced but never run"
+_SPLIT = "the launch runs on several devices outside `shard_map`"
 
 
 def install() -> None:
@@ -32,11 +34,6 @@ def install() -> None:
 def _watch(primitive: Any) -> None:
     _tag_binds(primitive, is_launch=True)
     primitives.wrap_cpu_lowering(primitive, functools.partial(_capturing, primitive))
-
-
-def call_of(params: Mapping[str, Any]) -> Call | None:
-    tag = parameters.tag_of(params, _TAG)
-    return None if tag is None else _calls[int(tag)]
 
 
 def _enclosing_mesh() -> Any:
@@ -51,12 +48,10 @@ def _tag_binds(primitive: Any, is_launch: bool) -> None:
         is_new = STATE.is_watching and not call_of(params)
         if not is_new or activity.is_inside_kernel(stack()) or (call := _current_call()) is None:
             return original(*args, **params)
-        _calls.append(call)
-        tag = str(len(_calls) - 1)
         avals = [jax.typeof(arg) for arg in args]
         if is_launch and not call.expects_error and all(map(_has_fixed_shape, avals)):
-            _staged[tag] = call, primitive, params, avals, _enclosing_mesh()
-        return original(*args, **parameters.with_tag(params, _TAG, tag))
+            _staged[call] = primitive, params, avals, _enclosing_mesh()
+        return original(*args, **tagged(params, call))
 
     primitive.bind = bind
 
@@ -78,20 +73,23 @@ def _capturing(primitive: Any, original: Callable[..., Any]) -> Callable[..., An
         call = call_of(params)
         if call is None or not STATE.is_watching:
             return original(context, *nodes, **params)
-        _staged.pop(params["metadata"][_TAG], None)
-        params = parameters.with_tag(params, _TAG, None)
+        _staged.pop(call, None)
+        params = untagged(params)
         is_split = primitives.is_partitioned_automatically(context)
         avals = list(context.avals_in)
-        pending = CHECKER.check(call, primitive, params, avals, _enclosing_mesh(), is_split)
+        prepared = CHECKER.check(call, primitive, params, avals, _enclosing_mesh(), is_split)
+        if prepared and is_split:
+            CHECKER.offer(operands.without_values(prepared, _SPLIT))
+        elif prepared and STATE.is_abstract:
+            _abstract.append(prepared)
+        elif prepared:
+            _report_runs(context, nodes, prepared)
         if STATE.is_abstract:
             return primitives.lower_zeros(context)
-        is_stand_in = not params["interpret"]
-        wanted = pending if pending and not (STATE.has_stand_in or is_split) else None
-        if wanted or (is_stand_in and STATE.counts_stand_ins):
-            _report_runs(context, nodes, wanted, is_stand_in)
-        if is_stand_in:
-            stand_in_returned(call)
-            return primitives.lower_zeros(context)
+        if not params["interpret"]:
+            call.is_stand_in = True
+            stand_ins.announce(call)
+            return _stand_in(context, nodes, params)
         try:
             return original(context, *nodes, **params)
         except Exception as error:
@@ -101,33 +99,46 @@ def _capturing(primitive: Any, original: Callable[..., Any]) -> Callable[..., An
     return rule
 
 
-def _report_runs(
-    context: Any, nodes: Sequence[Any], pending: Pending | None, is_stand_in: bool
-) -> None:
+def _stand_in(context: Any, nodes: Sequence[Any], params: dict[str, Any]) -> list[Any]:
+    """An output that shares an input's memory keeps its contents, as a table in a ref must."""
+    results = primitives.lower_zeros(context)
+    for operand, result in parameters.aliases(params):
+        if nodes[operand].type == results[result].type:
+            results[result] = nodes[operand]
+    return results
+
+
+def _report_runs(context: Any, nodes: Sequence[Any], prepared: Prepared) -> None:
     """Have the compiled program call back with the operands that the checks can use."""
-    wanted = pending.wanted if pending else []
-
-    def ran(*values: Any) -> None:
-        STATE.stand_ins_run += is_stand_in
-        if pending:
-            pending.receive(values)
-
-    def call_back(*operands: Any) -> list[Any]:
-        jax.debug.callback(ran, *operands)
-        return []
-
-    avals = [context.avals_in[index] for index in wanted]
-    narrowed = context.replace(avals_in=avals, avals_out=[])
-    primitives.lower_function(call_back, narrowed, *(nodes[index] for index in wanted))
+    receiver = operands.Receiver(prepared)
+    if not receiver.wanted:
+        CHECKER.offer(operands.without_values(prepared, _NEVER_RUN))
+        return
+    given = [nodes[index] for index in receiver.wanted]
+    avals = [context.avals_in[index] for index in receiver.wanted]
+    computations.lower_callback(context, receiver, given, avals, [], prepared.launch.mesh)
 
 
-def check_staged() -> None:
+def check_abstractly(function: Callable[[], Any]) -> None:
+    """Check the launches of a function without running it."""
+    STATE.is_abstract = True
+    try:
+        traced = jax.jit(function).trace()
+        traced.lower()
+        STATE.is_abstract = False
+        for visit in operands.of_abstract_call(traced.jaxpr, _abstract):
+            CHECKER.offer(visit)
+    finally:
+        STATE.is_abstract = False
+        _abstract.clear()
+
+
+def flush() -> None:
+    """Check whatever still waits to be lowered, or for its operands."""
     while _staged:
-        staged = _staged.popitem()[1]
-        if not staged[0].has_failed:
-            CHECKER.check(*staged, is_split=False)
-
-
-def finish() -> None:
-    check_staged()
-    CHECKER.finish()
+        call, staged = _staged.popitem()
+        if not call.has_failed:
+            CHECKER.check(call, *staged, is_split=False)
+    for prepared in CHECKER.unvisited():
+        CHECKER.offer(operands.without_values(prepared, _NEVER_RUN))
+    CHECKER.work_off()

@@ -1,19 +1,17 @@
 """Puts each distinct launch through lowering, the compiler, the proofs and the simulator."""
 
+import collections
 import hashlib
-import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.stages import Lowered
 
-from ..compat import equations, parameters
+from ..compat import parameters
 from ..entry_syntax import type_of
 from ..protocol import (
     CapturedLaunch,
@@ -22,6 +20,7 @@ from ..protocol import (
     Failure,
     Finished,
     Found,
+    Location,
     Problem,
     Stage,
     Step,
@@ -32,38 +31,60 @@ from . import backends, operations, rejections
 from .apart import apart
 from .state import STATE, Call, family_of
 
-_MOST_INDICES = 2**16  # a larger integer operand is data, not a table that steers the kernel
-_MOST_SIMULATED = 2**26
+MOST_TABLES = 32  # sets of integer operands with which one launch is proved
 _SIMULATION_SECONDS = 60.0
 _GRACE_SECONDS = 15.0
 
 
 @dataclass
-class Pending:
-    """A lowered launch whose proofs wait for the operands that it is run with."""
+class _Known:
+    """What is known of all launches with one fingerprint."""
+
+    stage: Stage = "trace"
+    is_on_gpu: bool = False  # it shows no backend, and fails on a TPU only
+    is_described: bool = False
+    tables: set[bytes] = field(default_factory=set)  # the digests of those it was offered with
+
+
+@dataclass
+class Prepared:
+    """A launch that has been lowered for its chip, and waits for the operands of its runs."""
 
     call: Call
     launch: CapturedLaunch
     context: Context
-    key: str
-    stage: Stage
-    wanted: list[int]
-    has_values: bool = False
+    known: _Known
 
-    def receive(self, values: Sequence[Any]) -> None:
-        """Called from a running program, where JAX must not be used."""
-        if not self.has_values:
-            for index, value in zip(self.wanted, values, strict=True):
-                self.launch.values[index] = np.array(value)
-            self.has_values = True
+
+@dataclass(frozen=True)
+class Visit:
+    """One run of a launch."""
+
+    prepared: Prepared
+    operands: list[list[Any]]  # for each device: NumPy arrays, or None
+    tables: list[list[Any]]  # the small integer ones among them
+    withheld: dict[int, str]
+    context: Context
+
+    def called_from(self, callers: tuple[Location, ...]) -> "Visit":
+        return replace(self, context=replace(self.context, callers=callers, test=STATE.test))
+
+    def launch_with(self, shards: list[list[Any]]) -> CapturedLaunch:
+        launch = self.prepared.launch
+        shared = [
+            first if all(np.array_equal(first, other) for other in others) else None
+            for first, *others in zip(*shards, strict=True)
+        ]
+        by_device = dict(enumerate(shards)) if launch.mesh else {}
+        return replace(launch, values=shared, shard_values=by_device, withheld=self.withheld)
 
 
 class Checker:
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._seen: set[str] = set()
-        self._unproved: list[Pending] = []
-        self._unsimulated: list[Pending] = []
+        self._known: dict[str, _Known] = {}
+        self._unvisited: dict[str, Prepared] = {}
+        self._offered: collections.deque[Visit] = collections.deque()
 
     def check(
         self,
@@ -73,8 +94,8 @@ class Checker:
         avals: list[Any],
         mesh: Any,
         is_split: bool,
-    ) -> Pending | None:
-        """Check a launch unless it has been seen. Returns it if its operands are wanted."""
+    ) -> Prepared | None:
+        """Lower and compile a launch unless it has been seen. None if no proof is wanted."""
         shown = parameters.backend_of_equation(params) or call.backend or backends.requested()
         backend = shown or backends.default_for(backends.shown_family())
         backend = parameters.runnable_backend(backend, primitive, params)
@@ -91,129 +112,129 @@ class Checker:
                 raise built
             return None
         context = replace(call.context(backend), operands=tuple(map(type_of, avals)))
+        if STATE.attempt:  # `jit` traces once for entries that differ only in values
+            context = replace(context, attempt=STATE.attempt.id)
         with self._lock, self._guard(context):
-            self._prove(only_with_values=True)
-            key = _fingerprint(launch, call, is_split)
-            if key in self._seen:
-                return None
-            self._seen.add(key)
-            pending = Pending(
-                call, launch, replace(context, key=key), key, "trace", _wanted(launch)
-            )
-            if is_split and backend == "tpu":
-                self._report_split(pending, is_assumed=shown is None)
-            self._build(pending, is_assumed=shown is None)
-            STATE.emit(Checked(pending.context, pending.stage, lines=operations.lines_of(launch)))
+            key = _fingerprint(launch, context, is_split)
+            is_new = key not in self._known
+            known = self._known.setdefault(key, _Known())
+            prepared = Prepared(call, launch, replace(context, key=key), known)
+            if is_new:
+                if is_split and backend == "tpu":
+                    self._report_split(prepared, is_assumed=shown is None)
+                self._build(prepared, is_assumed=shown is None)
+                lines = operations.lines_of(launch)
+                STATE.emit(Checked(prepared.context, known.stage, lines=lines))
+            elif prepared.known.is_on_gpu:
+                _move_to_gpu(prepared)
             if call.is_guessed:
                 return None
-            self._unproved.append(pending)
-            if not pending.wanted or STATE.is_abstract or STATE.has_stand_in:
-                pending.has_values = True
-                self._prove(only_with_values=True)
-                return None
-            return pending
+            if is_new:
+                self._unvisited[key] = prepared
+            return prepared
         return None
 
-    def flush(self) -> None:
-        """Do the proofs and simulations that are still waiting."""
-        if self._unproved:
-            jax.effects_barrier()  # type: ignore[no-untyped-call]
-        self._prove(only_with_values=False)
-        was_recording, STATE.is_recording = STATE.is_recording, False
-        while self._unsimulated:
-            self._simulate(self._unsimulated.pop(0))
-        STATE.is_recording = was_recording
+    def unvisited(self) -> list[Prepared]:
+        return list(self._unvisited.values())
 
-    def finish(self) -> None:
-        self.flush()
-        STATE.is_recording = False
-        rejections.compiler().stop()
+    def offer(self, visit: Visit) -> None:
+        """Have a run proved if its tables are new. A running computation may call this."""
+        prepared = visit.prepared
+        self._unvisited.pop(prepared.context.key, None)
+        seen, digest = prepared.known.tables, _digest(visit.tables)
+        if digest in seen or len(seen) > MOST_TABLES:
+            return
+        seen.add(digest)
+        if len(seen) <= MOST_TABLES:
+            self._offered.append(visit)
+            return
+        message = (
+            f"the launch is made with more than {MOST_TABLES} different sets of integer operands, "
+            f"and was checked with the first {MOST_TABLES} only"
+        )
+        STATE.emit(Found(Problem("partial-check", message), visit.context))
 
-    def _build(self, pending: Pending, is_assumed: bool) -> None:
-        with _step(pending.key, "lower", pending.context) as is_safe:
+    def work_off(self) -> None:
+        """Prove what has been offered."""
+        with self._lock:
+            while self._offered:
+                visit = self._offered.popleft()
+                self._prove(visit)
+                known = visit.prepared.known
+                if STATE.request.simulate and (known.stage != "trace" or known.is_on_gpu):
+                    self._simulate(visit)
+
+    def _build(self, prepared: Prepared, is_assumed: bool) -> None:
+        with _step(prepared.context.key, "lower", prepared.context) as is_safe:
             if not is_safe:
                 return
             built: Lowered | Failure | Problem | None = rejections.lowered(
-                pending.launch, pending.call
+                prepared.launch, prepared.call
             )
-            if isinstance(built, Failure) and is_assumed and pending.launch.backend == "tpu":
-                self._try_on_gpu(pending)
+            if isinstance(built, Failure) and is_assumed and prepared.launch.backend == "tpu":
+                _try_on_gpu(prepared)
         if isinstance(built, Lowered):
-            pending.stage = "lower"
-            if STATE.request.compile and not pending.call.is_guessed:
-                with _step(pending.key, "compile", pending.context):
-                    built = rejections.compiled(built, pending.launch, pending.call)
-                pending.stage = "compile" if built is None else "lower"
+            prepared.known.stage = "lower"
+            if STATE.request.compile and not prepared.call.is_guessed:
+                with _step(prepared.context.key, "compile", prepared.context):
+                    built = rejections.compiled(built, prepared.launch, prepared.call)
+                prepared.known.stage = "compile" if built is None else "lower"
         if isinstance(built, Problem):
-            STATE.emit(Found(built, pending.context))
+            STATE.emit(Found(built, prepared.context))
         elif isinstance(built, Failure):
-            parts = pending.call.context().parts  # lowering a pipeline adds some
-            STATE.emit(replace(built, context=replace(pending.context, parts=parts)))
+            parts = prepared.call.context().parts  # lowering a pipeline adds some
+            STATE.emit(replace(built, context=replace(prepared.context, parts=parts)))
 
-    def _try_on_gpu(self, pending: Pending) -> None:
-        """A launch that shows no backend may be meant for the one on which it works."""
-        on_gpu = replace(pending.launch, backend="triton", chip=STATE.request.chips["gpu"])
-        if not isinstance(rejections.try_lowering(on_gpu, pending.call), Exception):
-            pending.context = replace(pending.context, is_backend_assumed=True)
-            pending.launch = on_gpu
-
-    def _report_split(self, pending: Pending, is_assumed: bool) -> None:
+    def _report_split(self, prepared: Prepared, is_assumed: bool) -> None:
         text = "the launch is part of a computation on several devices, but not inside `shard_map`"
-        context = replace(pending.context, is_backend_assumed=is_assumed)
+        context = replace(prepared.context, is_backend_assumed=is_assumed)
         STATE.emit(
             Failure("lower", text, (), context, attempt=context.attempt, rule="sharded-operand")
         )
 
-    def _prove(self, only_with_values: bool) -> None:
-        ready = [each for each in self._unproved if each.has_values or not only_with_values]
-        self._unproved = [each for each in self._unproved if all(each is not r for r in ready)]
-        for pending in ready:
-            self._prove_one(pending)
-            if STATE.request.simulate and (
-                pending.stage != "trace" or pending.context.is_backend_assumed
-            ):
-                self._unsimulated.append(pending)
+    def _prove(self, visit: Visit) -> None:
+        launch, known = visit.launch_with(visit.tables), visit.prepared.known
 
-    def _prove_one(self, pending: Pending) -> None:
         def prove() -> list[Problem]:
             from .. import proofs
 
-            if STATE.request.inspect:
-                description = proofs.describe(pending.launch)
-                STATE.emit(Checked(pending.context, pending.stage, description))
+            if STATE.request.inspect and not known.is_described:
+                known.is_described = True
+                STATE.emit(Checked(visit.context, known.stage, proofs.describe(launch)))
             # A compiler that has accepted the launch knows best what fits.
-            return proofs.prove(pending.launch, is_known_to_fit=pending.stage == "compile")
+            return proofs.prove(launch, is_known_to_fit=known.stage == "compile")
 
-        self._collect(pending, "prove", prove, is_rejected=pending.stage == "trace")
+        self._collect(visit, "prove", prove, is_rejected=known.stage == "trace")
 
-    def _simulate(self, pending: Pending) -> None:
+    def _simulate(self, visit: Visit) -> None:
         seconds = STATE.request.timeout or _SIMULATION_SECONDS
 
         def simulate() -> list[Problem]:
             from ..build import simulate
 
-            return simulate.simulate(pending.launch, seconds)
+            return simulate.simulate(visit.launch_with(visit.operands), seconds)
 
-        with _step(pending.key, "simulate", pending.context) as is_safe:
+        with _step(visit.prepared.context.key, "simulate", visit.context) as is_safe:
             if is_safe:
-                self._collect(pending, "simulate", simulate, seconds + _GRACE_SECONDS)
+                self._collect(visit, "simulate", simulate, seconds + _GRACE_SECONDS)
 
     def _collect(
         self,
-        pending: Pending,
+        visit: Visit,
         work: Work,
         find: Callable[[], list[Problem]],
         seconds: float | None = None,
         is_rejected: bool = False,
     ) -> None:
-        with self._guard(pending.context, is_rejected):
+        prepared, context = visit.prepared, visit.context
+        with self._guard(context, is_rejected):
             try:
-                problems = apart(pending.call, pending.launch.backend, find, seconds)
+                problems = apart(prepared.call, prepared.launch.backend, find, seconds)
             except TimeoutError:
                 problems = [Problem("partial-check", "the simulation did not finish")]
             for problem in problems:
-                STATE.emit(Found(problem, pending.context))
-            STATE.emit(Finished(pending.context, work))
+                STATE.emit(Found(problem, context))
+            STATE.emit(Finished(context, work))
 
     @contextmanager
     def _guard(self, context: Context, is_rejected: bool = False) -> Iterator[None]:
@@ -229,6 +250,22 @@ class Checker:
             STATE.emit(Found(problem, context))
 
 
+def _try_on_gpu(prepared: Prepared) -> None:
+    """A launch that shows no backend may be meant for the one on which it works."""
+    if not isinstance(rejections.try_lowering(_on_gpu(prepared.launch), prepared.call), Exception):
+        prepared.known.is_on_gpu = True
+        _move_to_gpu(prepared)
+
+
+def _move_to_gpu(prepared: Prepared) -> None:
+    prepared.context = replace(prepared.context, is_backend_assumed=True)
+    prepared.launch = _on_gpu(prepared.launch)
+
+
+def _on_gpu(launch: CapturedLaunch) -> CapturedLaunch:
+    return replace(launch, backend="triton", chip=STATE.request.chips["gpu"])
+
+
 @contextmanager
 def _step(launch_key: str, stage: Stage, context: Context) -> Iterator[bool]:
     """Brackets native code that may crash. Yields False if it did so in an earlier worker."""
@@ -240,30 +277,26 @@ def _step(launch_key: str, stage: Stage, context: Context) -> Iterator[bool]:
         STATE.emit(Step())
 
 
-def _fingerprint(launch: CapturedLaunch, call: Call, is_split: bool) -> str:
+def _fingerprint(launch: CapturedLaunch, context: Context, is_split: bool) -> str:
     """The same for launches that must get the same verdict, in this process or the next."""
     pieces = [
-        call.site,
-        call.attempt and call.attempt.id,
+        context.site,
+        context.attempt,
         is_split,
-        call.caller_slices,
+        launch.caller_slices,
+        launch.mesh and dict(launch.mesh.shape),
         launch.in_avals,
         *parameters.identity(launch.params),
     ]
     return hashlib.sha256("\n".join(map(str, pieces)).encode(errors="replace")).hexdigest()
 
 
-def _wanted(launch: CapturedLaunch) -> list[int]:
-    """The operands whose values help: index tables for the proofs, all for the simulator."""
-
-    def is_wanted(aval: Any) -> bool:
-        if equations.is_ref(aval) or jnp.issubdtype(aval.dtype, jax.dtypes.extended):
-            return False
-        if STATE.request.simulate:
-            return math.prod(aval.shape) <= _MOST_SIMULATED
-        return jnp.issubdtype(aval.dtype, jnp.integer) and math.prod(aval.shape) <= _MOST_INDICES
-
-    return [index for index, aval in enumerate(launch.in_avals) if is_wanted(aval)]
+def _digest(shards: list[list[Any]]) -> bytes:
+    digest = hashlib.sha256()
+    for shard in shards:
+        for value in shard:
+            digest.update(b"?" if value is None else b"=" + value.tobytes())
+    return digest.digest()
 
 
 CHECKER = Checker()

@@ -20,7 +20,7 @@ import numpy as np
 from ..compat import options
 from ..entry_syntax import ARRAY, dtype_named, names_in, parse, with_arrays
 from ..protocol import Attempt, Event, Job, Location
-from . import capture, failures
+from . import capture, failures, stand_ins
 from .frames import is_user_file
 from .state import STATE, family_of
 
@@ -51,7 +51,7 @@ class Importer:
         if self._package != (package := (job.import_root, job.module.partition(".")[0])):
             _start_afresh(job, self._settings, self._path)
             self._package = package
-        STATE.attempt, STATE.has_stand_in = None, False
+        STATE.attempt = None
         STATE.program_family = job.backend and family_of(job.backend)
         module: ModuleType | None = _guarded(functools.partial(_import, job), job)
         return module
@@ -59,7 +59,7 @@ class Importer:
 
 def run_attempt(attempt: Attempt, action: Callable[[], object]) -> None:
     STATE.emit(Event("attempt", attempt.id))
-    STATE.attempt, STATE.has_stand_in = attempt, False
+    STATE.attempt = attempt
     _guarded(action)
 
 
@@ -96,7 +96,7 @@ def _guarded(action: Callable[[], Any], importing: Job | None = None) -> Any:
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        failure = failures.of_program(error, STATE.has_stand_in)
+        failure = failures.of_program(error)
         if importing and importing.filename and not failure.trail:
             failure = replace(failure, trail=(Location(importing.filename, 1),))
         elif importing and not failure.trail:
@@ -104,8 +104,7 @@ def _guarded(action: Callable[[], Any], importing: Job | None = None) -> Any:
         STATE.emit(failure)
         return None
     finally:
-        STATE.is_abstract = False
-        capture.check_staged()
+        capture.flush()
 
 
 def entry_names(module: ModuleType, text: str) -> dict[str, Any]:
@@ -126,18 +125,15 @@ def trace(module: ModuleType, attempt: Attempt) -> None:
 
     if ARRAY in names_in(tree) or attempt.is_guessed or STATE.request.takes_orders:
         try:
-            STATE.is_abstract = True
-            jax.jit(call).lower()
+            capture.check_abstractly(call)
             return
         except _NEEDS_VALUES:
             if attempt.derived_for:
                 raise
-            STATE.is_abstract, STATE.has_stand_in = False, True  # the arrays hold zeros
     jax.block_until_ready(call())  # type: ignore[no-untyped-call]
 
 
 def _array(dtype: str, shape: tuple[int, ...]) -> Any:
     if dtype == "key":
         return jax.random.split(jax.random.key(0), shape) if shape else jax.random.key(0)
-    # Under `jit` the barrier makes even a scalar a traced value, as an argument would be.
-    return jax.lax.optimization_barrier(jnp.zeros(shape, dtype))  # type: ignore[no-untyped-call]
+    return stand_ins.zeros(tuple(shape), dtype)

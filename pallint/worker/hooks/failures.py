@@ -7,18 +7,16 @@ import linecache
 import os
 import re
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from types import FrameType
 
 from ..compat.frames import WORKER_FOLDER, is_pallas, location_of, module_of
 from ..protocol import Failure, Location, error_text
-from . import frames
+from . import comparisons, frames
 from .state import STATE
 
 _MLIR_LOCATION = re.compile(r'"([^"\n]+)":(\d+):(\d+)(?: to (\d*):(\d+))?')
 _INTERPRETED = "_pallint_interpreted_at"
-# Wrong values do not cause these, so a stand-in result is no excuse for them.
-_NOT_ABOUT_VALUES = (NameError, ImportError, AttributeError, TypeError, SyntaxError, OSError)
 _MOST_FRAMES = 12
 # `raise`, and `function(*args, **kwargs)`
 _PASSING_ON = {dis.opmap[name] for name in ("RAISE_VARARGS", "RERAISE", "CALL_FUNCTION_EX")}
@@ -89,7 +87,7 @@ def is_deliberate(error: BaseException) -> bool:
     return any(isinstance(node, kinds) and ast.unparse(node) != "raise" for node in around[-1:])
 
 
-def of_program(error: BaseException, after_stand_in: bool) -> Failure:
+def of_program(error: BaseException) -> Failure:
     """An exception that no launch caught."""
     raised = frames.raised_through(error)
     trail = frames.user_locations((frame.f_code, at) for frame, at in raised)
@@ -108,25 +106,6 @@ def of_program(error: BaseException, after_stand_in: bool) -> Failure:
         traceback=traceback_tail(error),
         attempt=STATE.attempt.id if STATE.attempt else None,
         rule=own_fault(error),
-        is_excused=after_stand_in and _may_depend_on_values(error, trail),
+        is_excused=comparisons.is_from_stand_in(error),
         is_deliberate=is_deliberate(error),
-    )
-
-
-def _may_depend_on_values(error: BaseException, trail: Sequence[Location]) -> bool:
-    if isinstance(error, _NOT_ABOUT_VALUES):
-        return False
-    if isinstance(error, AssertionError) or not trail:
-        return True
-    innermost = frames.enclosing_statements(trail[0])[-1:]
-    is_deliberate = any(isinstance(node, ast.Raise) for node in innermost)
-    if isinstance(error, SystemExit):
-        calls = (
-            each for node in innermost for each in ast.walk(node) if isinstance(each, ast.Call)
-        )
-        is_deliberate = all(isinstance(arg, ast.Constant) for call in calls for arg in call.args)
-    around = [node for location in trail for node in frames.enclosing_statements(location)]
-    return not is_deliberate or any(
-        isinstance(node, ast.If | ast.While) and "__name__" not in ast.unparse(node.test)
-        for node in around
     )

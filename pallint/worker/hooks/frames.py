@@ -94,13 +94,17 @@ def definition_of(function: Any) -> Location | None:
 
 
 @functools.cache
-def _statements(filename: str) -> list[ast.stmt]:
+def syntax_of(filename: str) -> ast.Module:
     try:
         with open(filename, "rb") as file:
-            tree = ast.parse(file.read())
+            return ast.parse(file.read())
     except (OSError, SyntaxError, ValueError, RecursionError):
-        return []
-    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]
+        return ast.Module([], [])
+
+
+@functools.cache
+def _statements(filename: str) -> list[ast.stmt]:
+    return [node for node in ast.walk(syntax_of(filename)) if isinstance(node, ast.stmt)]
 
 
 @functools.cache

@@ -8,10 +8,10 @@ from jax.extend.core import Primitive
 from ..compat import activity, names, primitives
 from ..compat.frames import location_of
 from ..protocol import Failure, Location, error_text
-from . import capture, patching
+from . import escapes, patching, stand_ins
 from .frames import is_user_file, stack, user_stack
-from .launchers import stand_in_returned
 from .state import STATE
+from .tags import call_of
 
 
 def install() -> None:
@@ -25,7 +25,7 @@ def _watch(primitive: Primitive) -> None:
 
 def _guarded(primitive: Any, rule: Callable[..., Any] | None) -> Callable[..., Any]:
     def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
-        call = capture.call_of(params)
+        call = call_of(params)
         is_reverse = activity.is_for_reverse_mode(stack())
         trail = _transform_call()
         STATE.differentiating.update(trail)
@@ -45,7 +45,8 @@ def _guarded(primitive: Any, rule: Callable[..., Any] | None) -> Callable[..., A
         attempt = call.attempt.id if call.attempt else None
         rule_name = "missing-custom-vjp"
         STATE.emit(Failure("trace", text, trail, call.context(), attempt=attempt, rule=rule_name))
-        stand_in_returned(call)
+        stand_ins.announce(call)
+        escapes.note_escape()  # the zeros of a gradient are symbolic, and can carry no mark
         results = primitive.bind(*primals, **params)
         return results, [primitives.zero_tangent(result) for result in results]
 

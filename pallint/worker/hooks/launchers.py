@@ -9,13 +9,12 @@ from types import FrameType
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
 from ..compat import activity, names, options, parameters, tracebacks
 from ..compat.frames import is_jax_file
 from ..entry_syntax import type_of
-from ..protocol import Checked, Event
-from . import backends, failures, locating, origins, patching
+from ..protocol import Checked
+from . import backends, failures, locating, origins, patching, stand_ins
 from .caller_slices import caller_slices_of
 from .frames import adopt, definition_of, expects_error, stack, user_stack
 from .state import STATE, Call
@@ -65,13 +64,6 @@ def new_call(call: Call, caller: FrameType | None = None) -> Call:
         expects_error=expects_error(callers),
         attempt=STATE.attempt,
     )
-
-
-def stand_in_returned(call: Call) -> None:
-    STATE.has_stand_in = True
-    STATE.stand_ins_run += 1
-    if STATE.attempt is None:
-        STATE.emit(Event("stand-in", call.site))
 
 
 class _Launch:
@@ -130,15 +122,15 @@ class _Launch:
         return otherwise()
 
     def _stand_in(self, call: Call) -> Any:
-        stand_in_returned(call)
+        stand_ins.announce(call)
         outputs = tuple(self._outputs) if isinstance(self._outputs, list) else self._outputs
         if isinstance(outputs, tuple) and outputs and all(type(n) is int for n in outputs):
-            return jnp.zeros(outputs)  # a bare shape, which is itself the mistake
+            return stand_ins.zeros(outputs, float)  # a bare shape, which is itself the mistake
         return jax.tree.map(_zeros, outputs)
 
 
 def _zeros(declared: Any) -> Any:
     try:
-        return jnp.zeros([int(size) for size in declared.shape], declared.dtype)
+        return stand_ins.zeros(tuple(map(int, declared.shape)), declared.dtype)
     except (AttributeError, TypeError, ValueError):
-        return jnp.zeros(())
+        return stand_ins.zeros((), float)

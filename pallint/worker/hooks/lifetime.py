@@ -7,6 +7,7 @@ import sys
 from types import ModuleType
 
 from ..protocol import ENVIRONMENT, Event, decode
+from . import asserts, comparisons
 from .patching import after_import
 from .state import STATE
 
@@ -15,6 +16,8 @@ _PARTS = (
     "devices",
     "launchers",
     "origins",
+    "stand_ins",
+    "runs",
     "capture",
     "gradients",
     "amounts",
@@ -27,6 +30,9 @@ def install(request_path: str) -> None:
         STATE.request = decode(file.read())
     os.environ.update(ENVIRONMENT)
     STATE.is_recording = True
+    atexit.register(finish)  # the first to be registered runs last
+    comparisons.install()
+    asserts.install()
     after_import("jax", _hook_jax)
 
 
@@ -39,12 +45,15 @@ def _hook_jax(jax: ModuleType) -> None:
             message = f"jax {jax.__version__} lacks something that tracing needs: {error}"
             STATE.emit(Event("fatal", message))
             return
-    atexit.register(finish)
+
+
+def flush() -> None:
+    """Do the checks that still wait for a launch to be lowered or run."""
+    if capture := sys.modules.get(f"{__package__}.capture"):
+        capture.flush()
 
 
 def finish() -> None:
-    """Do the checks that wait for the program's end."""
-    if STATE.is_recording and f"{__package__}.capture" in sys.modules:
-        from . import capture
-
-        capture.finish()
+    flush()
+    if rejections := sys.modules.get(f"{__package__}.rejections"):
+        rejections.compiler().stop()

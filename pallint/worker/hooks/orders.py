@@ -11,7 +11,6 @@ import jax
 from ..protocol import Event, Job, Order, Round, decode
 from ..sweep.planner import Planner
 from ..sweep.space import ClauseError
-from .checker import CHECKER
 from .entries import Importer, entry_names, run_attempt, trace
 from .frames import adopt, is_authored
 from .state import STATE
@@ -25,7 +24,6 @@ def serve(jobs: Sequence[Job]) -> None:
         importer, orders = Importer(), map(decode, lines)
         for index, group in itertools.groupby(orders, lambda order: order.job):
             module = importer.module_of(index, jobs[index])
-            CHECKER.flush()
             for count, order in enumerate(group, 1):
                 if module is not None:
                     _carry_out(order, module)
@@ -40,8 +38,8 @@ def _carry_out(order: Order, module: ModuleType) -> None:
         run_attempt(order.attempt, lambda: STATE.emit(_next_round(order, module)))
         return
     run_attempt(order.attempt, lambda: trace(module, order.attempt))
-    CHECKER.flush()
-    if STATE.has_stand_in:
+    if STATE.stood_in:
+        STATE.stood_in.clear()
         # `jit` would remember the stand-in for a launch that failed, and the next variant pass.
         jax.clear_caches()  # type: ignore[no-untyped-call]
 

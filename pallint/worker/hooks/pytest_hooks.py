@@ -1,73 +1,58 @@
-"""The pytest plugin of the worker: no test is blamed for a stand-in result."""
+"""The pytest plugin of the worker: no test is blamed for a stand-in result, or passes by one."""
 
 from collections.abc import Generator
 from typing import Any
 
 import pytest
 
-from . import failures, lifetime
+from . import escapes, failures, lifetime
 from .state import STATE
 
-_REASON = "pallint put zeros in place of a kernel's result; use interpret=True to test its values"
-_RUN_BEFORE = pytest.StashKey[int]()
-_fed_fixtures: set[str] = set()  # their values may hold a stand-in result
-_fed_modules: set[str] = set()
-
-
-def pytest_sessionstart() -> None:
-    STATE.counts_stand_ins = True
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, Any, Any]:
-    before = STATE.stand_ins_run
-    report = yield
-    if STATE.stand_ins_run > before:
-        _fed_modules.add(str(collector.path))
-    return report
+_REASON = "pallint put zeros in place of a kernel's result, so a comparison was not checked"
+_COMPARISONS_BEFORE = pytest.StashKey[int]()
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_fixture_setup(fixturedef: Any) -> Generator[None, Any, Any]:
-    before = STATE.stand_ins_run
+    escapes.has_returned()
+    value = yield
+    if escapes.has_returned():
+        escapes.distrust_argument(fixturedef.argname)
+    return value
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, Any, Any]:
+    lifetime.flush()
+    STATE.test = item.nodeid
+    item.stash[_COMPARISONS_BEFORE] = STATE.unchecked_comparisons
     try:
         return (yield)
     finally:
-        if STATE.stand_ins_run > before:
-            _fed_fixtures.add(fixturedef.argname)
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_setup(item: pytest.Item) -> None:
-    item.stash[_RUN_BEFORE] = STATE.stand_ins_run
-    STATE.has_stand_in = _has_stand_in(item)
-
-
-def _has_stand_in(item: pytest.Item) -> bool:
-    return (
-        STATE.stand_ins_run > item.stash.get(_RUN_BEFORE, 0)
-        or str(item.path) in _fed_modules
-        or not _fed_fixtures.isdisjoint(getattr(item, "fixturenames", ()))
-    )
+        lifetime.flush()
+        STATE.test = None
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item: pytest.Item, call: Any) -> Generator[None, Any, Any]:
     report = yield
+    is_unchecked = STATE.unchecked_comparisons > item.stash[_COMPARISONS_BEFORE]
+    is_excused = is_unchecked and call.when == "call" and call.excinfo is None
     if report.failed and call.excinfo is not None:
-        failure = failures.of_program(call.excinfo.value, _has_stand_in(item))
+        failure = failures.of_program(call.excinfo.value)
         STATE.emit(failure)
-        if failure.is_excused:
-            report.outcome, report.wasxfail = "skipped", _REASON
+        is_excused = failure.is_excused
+    if is_excused:
+        report.outcome, report.wasxfail = "skipped", _REASON
     return report
 
 
 def pytest_exception_interact(node: Any, call: Any) -> None:
     if isinstance(node, pytest.Collector) and call.excinfo is not None:
         error = call.excinfo.value
-        STATE.emit(failures.of_program(error.__cause__ or error, STATE.has_stand_in))
+        STATE.emit(failures.of_program(error.__cause__ or error))
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionfinish() -> None:
-    lifetime.finish()
+    lifetime.flush()

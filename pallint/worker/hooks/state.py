@@ -28,7 +28,7 @@ class Mismatch(NamedTuple):
     correction: tuple[str, str] | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     """One call of a launch, from the user's line to its results."""
 
@@ -43,6 +43,7 @@ class Call:
     attempt: Attempt | None = None
     caller_slices: CallerSlices = field(default_factory=CallerSlices)
     has_failed: bool = False
+    is_stand_in: bool = False  # it has been lowered to zeros
     mismatch: Mismatch | None = None
 
     @property
@@ -65,6 +66,7 @@ class Call:
             tuple(dict.fromkeys(self.parts)),
             self.callers,
             self.attempt.id if self.attempt else None,
+            test=STATE.test,
         )
 
 
@@ -76,6 +78,7 @@ class _ThreadState(threading.local):
     call: Call | None = None
     family: str | None = None  # of the launch that this thread traces or checks
     is_checking: bool = False  # the thread is pallint's own: the hooks stand aside
+    is_dispatching: bool = False  # JAX may read an array now, just to move it
 
 
 class State:
@@ -87,9 +90,9 @@ class State:
         self.attempt: Attempt | None = None
         self.program_family: str | None = None  # the kind of chip that it has been shown
         self.is_abstract = False  # nothing that is lowered now will run
-        self.has_stand_in = False  # some array in the program may be made up
-        self.stand_ins_run = 0
-        self.counts_stand_ins = False
+        self.test: str | None = None
+        self.unchecked_comparisons = 0
+        self.stood_in: set[Location] = set()  # the launches whose results were made up
         self.differentiating: set[Location] = set()  # the lines that want a kernel's derivative
         self.settled: set[Location] = set()  # the launches that need no further guess
 
