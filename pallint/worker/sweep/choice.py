@@ -140,7 +140,11 @@ def _shrink(mistake: int, space: Space, history: Sequence[Tried], edges: Edges) 
     """Variants that differ from the smallest failing one by a smaller value of one variable."""
     best = min(each.point for each in history if mistake in each.mistakes)
     outcomes = {each.point: each for each in history}
-    lines = [_Line(space, best, at, outcomes, edges) for at in range(len(best))]
+    ats = range(len(best))
+    # Two sizes may have to be equal for the mistake to show, so they are also lowered together.
+    equal = (tuple(at for at in ats if best[at] == place) for place in best)
+    groups = dict.fromkeys([*((at,) for at in ats), *equal])
+    lines = [_Line(space, best, group, outcomes, edges) for group in groups]
     steps = (_Line.start, _Line.edges, _Line.between)
     tries = (
         _new(map(line.point, step(line)), {*outcomes}, _SHRINK_ROUND)
@@ -154,15 +158,17 @@ class _Line:
     """The values of one variable below its value in a failing variant."""
 
     def __init__(
-        self, space: Space, best: Point, at: int, outcomes: dict[Point, Tried], edges: Edges
+        self, space: Space, best: Point, group: Point, outcomes: dict[Point, Tried], edges: Edges
     ) -> None:
+        """`group` are the clauses that get the value."""
+        self._group, at = group, group[0]
         self._space, self._best, self._at, self._outcomes = space, best, at, outcomes
         self._edges, self._axis = edges, space.axis(best[:at])
         self._grain = edges.grain(at) if edges.has_refusals and self._axis.rows is None else 1
         self._below = self._axis.places[: bisect.bisect_left(self._axis.places, best[at])]
 
     def point(self, place: int) -> Point | None:
-        wishes = (*self._best[: self._at], place, *self._best[self._at + 1 :])
+        wishes = tuple(place if at in self._group else old for at, old in enumerate(self._best))
         point = self._space.nearest(wishes, self._best[: self._at])
         return point if point is not None and point < self._best else None
 
@@ -175,14 +181,16 @@ class _Line:
             return self._below
         others = [place for at, place in enumerate(self._best) if at != self._at]
         weights = self._edges.weights(self._axis, blocks=others, grain=self._grain)
-        return sorted(p for p, w in weights.items() if w == FIRST and p < self._best[self._at])
+        return sorted(p for p, w in weights.items() if w >= FIRST and p < self._best[self._at])
 
     def between(self) -> Sequence[int]:
         """Thirds of the way from the largest value that passes."""
         passing = (
             point[self._at]
             for point, outcome in self._outcomes.items()
-            if not outcome.is_refused and point == self.point(point[self._at])
+            if not outcome.is_refused
+            and point[: self._at] == self._best[: self._at]
+            and point == self.point(point[self._at])
         )
         start = max(passing, default=None)
         gap = self._below if start is None else self._below[bisect.bisect(self._below, start) :]

@@ -13,7 +13,7 @@ from ..entry_syntax import evaluator, names_in
 from ..protocol import Point
 
 _MOST_VALUES = 2**21  # of a clause that has to be listed
-_MOST_WORK = 2**21  # values listed, before a count or a search is given up
+_MOST_WORK = 2**22  # values listed, before a count or a search is given up
 _WORK_OF_A_CLAUSE = 16
 _ITEMS = "__pallint_items__"
 
@@ -47,7 +47,10 @@ class Axis(NamedTuple):
 
 
 class Clause:
-    def __init__(self, node: ast.comprehension, earlier: Sequence["Clause"]) -> None:
+    def __init__(
+        self, node: ast.comprehension, earlier: Sequence["Clause"], names: dict[str, Any]
+    ) -> None:
+        self._names = dict(names)
         self.node, self.variables = node, names_in(node.target)
         used = {name for part in (node.iter, *node.ifs) for name in names_in(part)}
         direct = [at for at, clause in enumerate(earlier) if used & {*clause.variables}]
@@ -60,9 +63,10 @@ class Clause:
     def __str__(self) -> str:
         return ast.unparse(self.node).strip()
 
-    def evaluate(self, names: dict[str, Any]) -> tuple[Axis, int]:
+    def evaluate(self, variables: dict[str, Any]) -> tuple[Axis, int]:
         """The axis, and how many values had to be listed for it."""
-        items = self._items(names)
+        self._names.update(variables)
+        items = self._items(self._names)
         is_plain = isinstance(self.node.target, ast.Name)
         if isinstance(items, range) and is_plain and not self.node.ifs:
             return Axis(items if len(items) < 2 or items.step > 0 else items[::-1]), 0
@@ -71,7 +75,8 @@ class Clause:
             raise OverflowError
         if isinstance(items, set | frozenset):
             listed.sort(key=repr)  # the same order in every process
-        rows = self._rows({**names, _ITEMS: listed})
+        self._names[_ITEMS] = listed
+        rows = self._rows(self._names)
         if is_plain and all(_is_integer(value) for (value,) in rows):
             return Axis(sorted({int(value) for (value,) in rows})), len(listed)
         return Axis(range(len(rows)), rows), len(listed)
@@ -90,7 +95,8 @@ class Space:
         self.names = names
         self.clauses: list[Clause] = []
         for node in clauses:
-            self.clauses.append(Clause(node, self.clauses))
+            self.clauses.append(Clause(node, self.clauses, names))
+        self._needed = {at for clause in self.clauses for at in clause.needs}
         self._work = 0
         self._axis = functools.lru_cache(256)(self._evaluate)
         self._empty: Clause | None = None
@@ -135,7 +141,7 @@ class Space:
             return prefix
         for place in self.axis(prefix).outwards(wishes[at]):
             point = self._nearest(wishes, (*prefix, place))
-            if point is not None or not self._is_needed(at):
+            if point is not None or at not in self._needed:
                 return point
             self._spend(_WORK_OF_A_CLAUSE)
         return None
@@ -151,12 +157,9 @@ class Space:
             return 1
         self._spend(_WORK_OF_A_CLAUSE)
         places = self.axis(prefix).places
-        if places and not self._is_needed(len(prefix)):
+        if places and len(prefix) not in self._needed:
             return len(places) * self._count((*prefix, places[0]))
         return sum(self._count((*prefix, place)) for place in places)
-
-    def _is_needed(self, at: int) -> bool:
-        return any(at in clause.needs for clause in self.clauses)
 
     def _spend(self, work: int) -> None:
         self._work += work
@@ -166,7 +169,7 @@ class Space:
     def _evaluate(self, needed: tuple[int | None, ...]) -> Axis:
         clause, variables = self.clauses[len(needed)], self.variables(needed)
         try:
-            axis, work = clause.evaluate({**self.names, **variables})
+            axis, work = clause.evaluate(variables)
         except OverflowError:
             raise ClauseError(
                 f"has a clause that is endless, or has to list more than {_MOST_VALUES:,} values: "
