@@ -1,6 +1,21 @@
 """What follows when a value reaches code that the model cannot see."""
 
-from pallint.model.values import Choice, Dict, Instance, Partial, Record, Ref, Seq, Value
+from pallint.model.changes import Changes
+from pallint.model.frames import Module, name_uses
+from pallint.model.values import (
+    Arguments,
+    Choice,
+    Class,
+    Dict,
+    Function,
+    Instance,
+    Partial,
+    Record,
+    Ref,
+    Seq,
+    Unknown,
+    Value,
+)
 
 _MOST_PARTS = 2000
 _FLAT = frozenset({"Unknown", "Const", "Number", "Array", "Symbol"})
@@ -18,7 +33,45 @@ def escape(value: Value, *, mutable: bool = True) -> None:
             value.buffer.escaped = True
         todo += contents(value)
         if mutable:
+            todo += _release_closure(value) if type(value) is Function else ()
             forget_contents(value)
+
+
+def escape_contents(container: Value) -> None:
+    """Some part of it was taken out, and it is not known which."""
+    escape(container, mutable=False)
+    for part in contents(container):
+        escape(part)
+
+
+def expose(value: Value) -> None:
+    """Code has got at the inside of an object, so even what is normally fixed may change."""
+    escape(value)
+    if type(value) is Instance:
+        value.attributes, value.exact = {}, False
+    elif type(value) is Function:
+        value.defaults = {}
+    elif type(value) is Partial:
+        value.bound = Arguments(value.bound.positional, {}, value.bound.more_positional, True)
+    elif type(value) is Record:
+        value.call.arguments = Arguments(more_positional=True, more_keywords=True)
+
+
+def _release_closure(function: Function) -> list[Value]:
+    """Forget the variables that a nested function may rebind, and give those that it may change."""
+    if function.closure.parent is None:
+        return []
+    changes, changed = Changes(function.site.chunk.text), []
+    for name in {use.value for use in name_uses(function.node.body)}:
+        owner = function.closure.owner_of(name)
+        if owner is None or owner.parent is None:
+            continue
+        if name in changes.rebound:
+            changed.append(owner.variables[name])
+            owner.variables[name] = Unknown()
+        elif is_mutable(owner.variables[name]) and changes.shares(name):
+            changed.append(owner.variables[name])
+    return changed
 
 
 def contents(value: Value) -> list[Value]:
@@ -35,12 +88,22 @@ def contents(value: Value) -> list[Value]:
     return list(value.attributes.values()) if type(value) is Instance else []
 
 
+def is_mutable(value: Value) -> bool:
+    if type(value) is Instance:
+        return not value.cls.is_frozen
+    return type(value) is Dict or (type(value) is Seq and value.is_list)
+
+
 def forget_contents(value: Value) -> None:
     if type(value) is Seq and value.is_list:
         value.later += [(item, ()) for item in value.items]
         value.items, value.exact = [], False
     elif type(value) is Dict:
         value.entries, value.exact = {}, False
+    elif type(value) is Instance and not value.cls.is_frozen:
+        value.attributes, value.exact = {}, False
+    elif type(value) is Class or type(value) is Module:
+        value.is_exposed = True
 
 
 def is_oversized(container: Value) -> bool:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import libcst as cst
 
+from pallint.model.changes import Changes
 from pallint.model.events import Context, Guard
-from pallint.model.values import Function, Item, Unknown, Value
+from pallint.model.values import Function, Item, Unknown, Value, same
 from pallint.source.site import Site
 from pallint.source.syntax import Chunk, SyntaxTree
 from pallint.source.walk import children, walk
@@ -60,8 +62,13 @@ class Module(Value):
     is_main: bool = False
     frame: Frame | None = None
     star_imports: list[Value] = field(default_factory=list)
-    rebound: frozenset[str] = frozenset()  # by a `global` statement
-    redefined: dict[str, int] = field(default_factory=dict)  # the last row, once it has all run
+    is_loaded: bool = False  # all of its statements have run
+    is_exposed: bool = False  # code out of sight may set its variables
+    redefined: dict[str, int] = field(default_factory=dict)  # the last row that binds a name anew
+
+    @cached_property
+    def changes(self) -> Changes:
+        return Changes(self.tree.source.text if self.tree else "")
 
 
 @dataclass(eq=False)
@@ -78,6 +85,12 @@ class Frame:
     exits: int = 0  # how many returns, breaks and continues have been met
     is_generator: bool = False
     is_class_body: bool = False
+
+    def bind(self, name: str, value: Value, chunk: Chunk) -> None:
+        before = self.variables.get(name) if self.parent is None else None
+        if before is not None and not same(before, value):
+            self.module.redefined[name] = max(chunk.first_row, self.module.redefined.get(name, 0))
+        self.variables[name] = value
 
     def owner_of(self, name: str) -> Frame | None:
         frame: Frame | None = self
@@ -112,6 +125,13 @@ def assigned_names(block: cst.CSTNode) -> set[str]:
         elif not hasattr(type(node), "lpar"):  # expressions hold no statements
             todo += children(node)
     return names
+
+
+def walrus_names(site: Site) -> set[str]:
+    """The names that `:=` binds under a node."""
+    nodes = walk(site.node) if ":=" in site.chunk.text else ()
+    targets = (node.target for node in nodes if type(node) is cst.NamedExpr)
+    return {name for target in targets for name in target_names(target)}
 
 
 def name_uses(node: cst.CSTNode) -> list[cst.Name]:

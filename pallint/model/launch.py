@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from pallint.catalog.pallas import PIPELINES
 from pallint.model.events import Access, Call, Context, Event
-from pallint.model.values import Arguments, Function, Item, Record, Shape, Value, is_const
+from pallint.model.values import Arguments, Function, Item, Record, Shape, Value, is_const, name_of
 from pallint.source.site import Site
 from pallint.target import Backend
 
 Role = Literal["prefetch", "input", "output", "scratch", "semaphore", "unknown"]
 Caller = tuple[Function, dict[str, Value]]  # with its arguments
-PIPELINES = ("pltpu.emit_pipeline", "plgpu.emit_pipeline", "plgpu.emit_pipeline_warp_specialized")
-KERNELS = ("pl.pallas_call", "pl.kernel", "pl.core_map", "plgpu.kernel")
+UNSEEN = "op.unseen-launch"  # the launcher of a function that is evidently a kernel
 
 
 class Mismatch(NamedTuple):
@@ -101,6 +101,15 @@ class Launch:
     @property
     def on_tensor_core(self) -> bool:
         return self.backend == "tpu" and not self.sparse_core
+
+    @property
+    def on_sparse_core(self) -> bool:
+        return name_of(self.lineage[-1].value("mesh")).startswith("plsc.")
+
+    @property
+    def is_unseen(self) -> bool:
+        """Whether this only stands in for a launch that is out of sight."""
+        return self.call.name == UNSEEN
 
     @property
     def counts_are_known(self) -> bool:

@@ -1,7 +1,6 @@
 """Finds and reads the other modules of the project that a file imports."""
 
 import os
-import re
 from functools import cached_property
 
 from pallint.model.frames import Module
@@ -11,38 +10,35 @@ from pallint.source.syntax import SyntaxTree
 from pallint.source.text import Source, SourceError
 
 _LARGEST_IMPORT = 1_000_000  # bytes
-_GLOBAL = re.compile(r"global[ \t]+(\w+(?:[ \t]*,[ \t]*\w+)*)")
-
-
-def module_of(tree: SyntaxTree, *, is_main: bool = False) -> Module:
-    rebound = {
-        name.strip() for names in _GLOBAL.findall(tree.source.text) for name in names.split(",")
-    }
-    return Module(tree.source.filename, tree, is_main, rebound=frozenset(rebound))
 
 
 class Project:
     """The modules that one file can reach. They are read, never imported."""
 
     def __init__(self, main: Module, *, sketches: bool) -> None:
-        self._main, self._sketches = main, sketches
+        self.main, self._sketches = main, sketches
         self._unsaved = main.tree.source.unsaved if main.tree else {}
         self._modules: dict[str, Module | None] = {main.path: main}
 
     @property
     def dependencies(self) -> tuple[str, ...]:
         """Each path that was tried: a file appearing there would change the result too."""
-        return tuple(path for path in self._modules if path != self._main.path)
+        return tuple(path for path in self._modules if path != self.main.path)
 
     @cached_property
     def _search_path(self) -> list[str]:
-        return import_path(os.path.dirname(self._main.path))
+        folder = os.path.dirname(self.main.path)  # even in a package, it may be run as a script
+        return list(dict.fromkeys([folder, *import_path(folder)]))
 
     def top_level(self, name: str) -> Module | None:
+        """None also if it depends on how the program is started which module has the name."""
+        if self.main.changes.reorders_imports:
+            return None
         found = [self._find(os.path.join(folder, name)) for folder in self._search_path]
-        modules = [module for module in found if module and module is not self._main]
+        modules = [module for module in found if module and module is not self.main]
         # As in Python, a plain folder counts only if no real module has the name.
-        return next((module for module in modules if module.tree), modules[0] if modules else None)
+        real = [module for module in modules if module.tree] or modules[:1]
+        return real[0] if len(real) == 1 else None
 
     def package_of(self, module: Module, level: int) -> Module | None:
         folder = module.path
@@ -71,7 +67,7 @@ class Project:
                     data = read_bytes(path)
                 if data is not None and len(data) <= _LARGEST_IMPORT:
                     source = Source.from_bytes(path, data)
-                    self._modules[path] = module_of(SyntaxTree(source, is_sketch=self._sketches))
+                    self._modules[path] = Module(path, SyntaxTree(source, is_sketch=self._sketches))
             except SourceError:
                 pass  # its names stay unknown; checking that file itself says why
         return self._modules[path]

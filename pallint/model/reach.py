@@ -4,6 +4,7 @@ import re
 
 import libcst as cst
 
+from pallint.catalog.pallas import kernel_operations
 from pallint.source.syntax import Chunk, SyntaxTree
 from pallint.source.walk import walk
 
@@ -23,6 +24,7 @@ _RENAMED = re.compile(
     r"\b(\w++)[ \t]++as[ \t]++(\w++)|^[ \t]*+(\w++)[ \t]*+=[ \t]*+([\w.(]++)", re.M
 )
 _IMPORTS_KERNEL = re.compile(r"\bimport\b[\w\s,(\\]*?(?:\bkernel\b|\*)")
+_FROM_PALLAS = re.compile(r"\b(?:pl|pallas|tpu|triton|mosaic_gpu)\w*+\.(\w++)")
 _WORD = re.compile(r"\w+")
 
 
@@ -35,6 +37,13 @@ def names_launcher(chunk: Chunk) -> bool:
     if "kernel" in words and _KERNEL_LAUNCH.search(chunk.code):
         return True
     return not _LAUNCHERS.isdisjoint(words)
+
+
+def may_hold_kernel(chunk: Chunk) -> bool:
+    words = chunk.code_words & kernel_operations()
+    if not _CHECKED_ANYWHERE.isdisjoint(words):
+        return True
+    return bool(words) and not words.isdisjoint(_FROM_PALLAS.findall(chunk.code))
 
 
 def relevant_chunks(tree: SyntaxTree) -> dict[Chunk, bool]:
@@ -58,7 +67,7 @@ def relevant_chunks(tree: SyntaxTree) -> dict[Chunk, bool]:
     for callee in launching:  # grows as callers are found
         launching += [caller for caller in callers[callee] if caller not in leads_to_launch]
         leads_to_launch |= dict.fromkeys(callers[callee], True)
-    users = [chunk for chunk in named if not checked.isdisjoint(chunk.code_words)]
+    users = [chunk for chunk in named if checked & chunk.code_words or may_hold_kernel(chunk)]
     ordered = _callers_first(list(dict.fromkeys(launching + users)))
     return {chunk: chunk in leads_to_launch for chunk in ordered}
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import libcst as cst
 
 from pallint.model.evaluate.classes import methods_of
-from pallint.model.evaluate.functions import define, finish, run
+from pallint.model.evaluate.functions import define, finish, run, run_uncalled
 from pallint.model.evaluate.machine import Machine
 from pallint.model.frames import positional_parameters
 from pallint.model.library.transforms import Transformed, as_tracer, static_parameters
-from pallint.model.reach import uses_checked_api
+from pallint.model.reach import may_hold_kernel, uses_checked_api
 from pallint.model.values import (
     Array,
     Class,
@@ -36,7 +36,7 @@ def functions_in(machine: Machine, chunk: Chunk) -> Iterator[tuple[Function, Val
         if isinstance(definition, cst.ClassDef):
             bound, launches = machine.evaluate(definition.name), machine.relevant[chunk]
             for method in methods_of(machine, definition):
-                if launches or uses_checked_api(method.node):
+                if launches or may_hold_kernel(chunk) or uses_checked_api(method.node):
                     yield method, bound
         elif not machine.budget.has_covered(definition):
             yield define(machine, definition), machine.evaluate(definition.name)
@@ -56,7 +56,7 @@ def run_root(machine: Machine, function: Function, bound: Value | None) -> None:
     if machine.budget.has_covered(function.node):
         return
     launches = len(machine.model.launches)
-    run(machine, function, _any_arguments(machine, function, bound))
+    (run if has_run else run_uncalled)(machine, function, _any_arguments(machine, function, bound))
     finish(machine)
     sizes = {name: value for name, value in function.defaults.items() if _is_size(value)}
     if sizes and not has_run and len(machine.model.launches) > launches:

@@ -46,6 +46,11 @@ def shape_of(value: Value | None) -> Shape | None:
     return None
 
 
+def as_size(size: Value) -> Value:
+    """A size as a shape holds it: a Python int, even if an array scalar or a float gave it."""
+    return Number("int") if type(size) is Array or size.kind == "float" else size
+
+
 def sizes(shape: Shape | None) -> tuple[int, ...] | None:
     """The shape as integers, if all of it is known."""
     known = tuple(size for size in map(int_of, shape or ()) if size is not None)

@@ -48,6 +48,7 @@ _TABLE = {
     "jax.jit": "fun",
     "lax.fori_loop": "lower upper body_fun init_val",
     "lax.while_loop": "cond_fun body_fun init_val",
+    "lax.scan": "f init xs length",
     "lax.axis_index": "axis_name",
     "lax.convert_element_type": "operand new_dtype",
     "lax.broadcasted_iota": "dtype shape dimension",

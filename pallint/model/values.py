@@ -5,7 +5,7 @@ Values compare by identity, so two uses of one unknown size are known to be equa
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import libcst as cst
 
     from pallint.model.events import Access, Call, Context, Guard
-    from pallint.model.frames import Frame, Iteration
+    from pallint.model.frames import Frame, Iteration, Module
     from pallint.model.launch import Buffer
 
 Kind = Literal["int", "float", "bool"]
@@ -36,6 +36,8 @@ class Value:
     term: Term | None = None
     term_depth = 0
     last: int | None = None  # of a loop's index, on the last pass
+    about: Sequence[Value] = ()  # what the call that gave it may have looked into
+    is_compared = False  # with a constant, so that it may not be an ordinary size
 
     def computed(self, op: str, *operands: Value) -> Self:
         depth = 0
@@ -66,6 +68,13 @@ class Unknown(Value):
 
     def __init__(self, kind: Kind | None = None) -> None:
         self.kind = kind
+
+    def fix_length(self, length: int) -> None:
+        """From now on, an index from the end and one from the start give the same part."""
+        self.length, parts = length, self.parts or {}
+        for at in range(length):
+            if at - length in parts:
+                parts.setdefault(at, parts[at - length])
 
     def part(self, key: str | int) -> Value:
         if self.parts is None:
@@ -188,6 +197,7 @@ class Function(Value):
     made_in: Context
     iterations: tuple[Iteration, ...] = ()  # the passes of Python loops that it was made in
     called: bool = False
+    is_cached: bool = False  # its callers share one result
 
 
 @dataclass(eq=False)
@@ -221,8 +231,12 @@ class Class(Value):
     members: dict[str, Value]
     fields: list[str]  # annotated names, in order
     bases: list[Value]
+    module: Module
     made_from_fields: bool = False  # a dataclass or a NamedTuple
-    opaque: bool = False  # a base class or a decorator is unknown
+    takes_fields_in_order: bool = True
+    is_frozen: bool = False
+    opaque: bool = False  # a base, a decorator or a hook may change what its body says
+    is_exposed: bool = False  # code out of sight may set its attributes
 
 
 @dataclass(eq=False)
@@ -242,6 +256,13 @@ class Choice(Value):
     if_false: Value
     nesting: int = 1
     joined: Value | None = None
+
+
+def answer_about(values: Sequence[Value]) -> Unknown:
+    """The result of a call that is not understood, and so may be a test of `values`."""
+    result = Unknown()
+    result.about = values
+    return result
 
 
 def int_of(value: Value | None) -> int | None:

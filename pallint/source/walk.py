@@ -64,3 +64,10 @@ def dotted_name(node: cst.CSTNode) -> str | None:
         parts.append(node.attr.value)
         node = node.value
     return ".".join([node.value, *reversed(parts)]) if type(node) is cst.Name else None
+
+
+def called_word(node: cst.CSTNode) -> str:
+    """The last word of the function that `node` calls. Empty if it is not such a call."""
+    function = node.func if type(node) is cst.Call else None
+    last = function.attr if type(function) is cst.Attribute else function
+    return last.value if type(last) is cst.Name else ""

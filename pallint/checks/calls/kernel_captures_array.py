@@ -16,7 +16,7 @@ def check(model: Model) -> Iterator[Report]:
         if inner is None or use.context.index_map or type(array) is not Array:
             continue
         launch = inner.lineage[-1]
-        if launch.is_pipeline or array.traced or not use.context.certain:
+        if launch.is_pipeline or launch.is_unseen or array.traced or not use.context.certain:
             continue
         takes_scalars = array.numpy or launch.launcher in ("pl.kernel", "pl.core_map")
         if takes_scalars and not array.shape:

@@ -6,7 +6,7 @@ from pallint.model.dtypes import bits
 from pallint.model.launch import Buffer, IndexMap, Launch
 from pallint.model.model import Model
 from pallint.model.shapes import element_count
-from pallint.model.values import Item, Seq, Value, int_of, items_of
+from pallint.model.values import Const, Item, Seq, Value, int_of, items_of
 
 
 def tensor_core_calls(model: Model) -> Iterator[Launch]:
@@ -53,8 +53,17 @@ def ignored_axes(buffer: Buffer) -> set[int] | None:
 
 def has_steps(launch: Launch, axis: int) -> bool:
     """Whether a grid axis ordinarily has more than one step."""
-    size = int_of(launch.grid[axis]) if launch.grid and axis < len(launch.grid) else 0
-    return size is None or size > 1
+    if not launch.grid or axis >= len(launch.grid):
+        return False
+    size = launch.grid[axis]
+    return _is_ordinary(size) if (known := int_of(size)) is None else known > 1
+
+
+def _is_ordinary(size: Value) -> bool:
+    """A size that the code holds against a constant may be as small as one block."""
+    if type(size) is Const:
+        return True
+    return not size.is_compared and all(map(_is_ordinary, size.term.operands if size.term else ()))
 
 
 def inner_axes(launch: Launch, buffer: Buffer, axis: int) -> list[int]:

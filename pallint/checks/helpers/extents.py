@@ -67,7 +67,8 @@ def _moving(dimension: _Dimension) -> Iterator[Report]:
         ("the size comes from here", grid.value.origin),
         spec_note(run.spec),
     ]
-    if buffer.space == "VMEM" and (offset < 0 or last * block >= extent):
+    is_fetched = buffer.space == "VMEM" or _is_always_touched(launch, buffer)
+    if is_fetched and (offset < 0 or last * block >= extent):
         message = f"grid step {steps - 1} selects block {last}, past a dimension of {extent}"
         if offset < 0:
             message = f"grid step 0 selects block {offset}, before the start of the array"
@@ -88,6 +89,16 @@ def _moving(dimension: _Dimension) -> Iterator[Report]:
         )
         help = "Mask the padding with `jnp.where`, or pad the array to a whole block."
         yield Report(total.site, message, notes, help=help)
+
+
+def _is_always_touched(launch: Launch, buffer: Buffer) -> bool:
+    """Triton's blocks are only pointers, so a wrong one matters where no mask or test guards it."""
+    return launch.backend == "triton" and any(
+        access.index is not None
+        and (access.via is None or access.via.lacks("mask"))
+        and not kernel_guards(launch, access)
+        for access in buffer.accesses
+    )
 
 
 def _shifted_axis(run: IndexMap, index: Value) -> tuple[int | None, int]:

@@ -12,6 +12,7 @@ from pallint.model.values import (
     Const,
     Record,
     Slice,
+    Unknown,
     Value,
     int_of,
     is_const,
@@ -45,6 +46,7 @@ def uses_by_form(model: Model) -> dict[str, list[Event]]:
         "round-float": calls(_takes_floats, "jnp.round", "jnp.around", "jnp.rint"),
         "take-matrix": calls(_takes_from_matrix, "jnp.take"),
         "concatenate": calls(_is_wide_join, *_JOINS),
+        "scan-over-array": calls(_scans_over_array, "lax.scan"),
         "stack": calls(_is_wide_stack, "jnp.stack"),
         **{form: [] for form in _INDEX_FORMS},
     }
@@ -84,6 +86,14 @@ def _counts_in_floats(call: Call) -> bool:
     if call.name == "jnp.arange":
         return call.result is not None and call.result.kind == "float"
     return kind_of(named_dtype(call.value("dtype") or call.value(0))) == "float"
+
+
+def _scans_over_array(call: Call) -> bool:
+    """JAX may write out a scan that is unrolled, or that has one step."""
+    xs = call.value("xs") or Unknown()
+    arrays = [item.value for item in items_of(xs) or ()] or [xs]
+    steps = [shape_of(one) or (Unknown(),) for one in arrays if type(one) is Array and one.certain]
+    return call.lacks("unroll") and any(int_of(shape[0]) not in (0, 1) for shape in steps)
 
 
 def _is_exact_gelu(call: Call) -> bool:

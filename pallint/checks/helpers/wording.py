@@ -28,6 +28,8 @@ def takes(mismatch: Mismatch, noun: str) -> str:
 
 
 def launch_note(launch: Launch | None) -> Note:
+    if launch and launch.is_unseen:
+        return "this is evidently a kernel", launch.site
     return "the launch", launch.site if launch else None
 
 

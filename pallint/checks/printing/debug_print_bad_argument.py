@@ -15,9 +15,11 @@ def check(model: Model) -> Iterator[Report]:
         if isinstance(call.value(0), Array | Ref):
             message = 'the first argument is the format, as in `"{}"`, and not a value'
             yield Report(call.site_of(0), message, found.notes)
+        launch = call.context.launch
+        takes_refs = "triton" in found.backends or (launch is not None and launch.sparse_core)
         for item in found.values:
             value, site = item.value, item.site or call.site
-            if type(value) is Ref and "triton" not in found.backends:
+            if type(value) is Ref and not takes_refs:
                 fix = load_ref(site, call.context) if item.site else None
                 yield Report(
                     site, f"`{site.brief}` is a ref; load it to print it", found.notes, fix

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from pallint.checks.helpers.blocks import has_steps, program_axis
 from pallint.checks.helpers.indexing import indexings, window_bounds
-from pallint.checks.helpers.steps import last_step, value_at
+from pallint.checks.helpers.steps import first_step, holds_at, last_step, value_at
 from pallint.checks.helpers.wording import ref_notes
 from pallint.checks.report import Report
-from pallint.model.events import Access
+from pallint.model.events import Access, Context, Guard
 from pallint.model.launch import Launch
 from pallint.model.model import Model
 from pallint.model.shapes import align, is_position, is_window, show
@@ -20,8 +20,7 @@ def check(model: Model) -> Iterator[Report]:
     for ref, index, site, context in indexings(model):
         if not context.certain:
             continue
-        # A traced condition may be false for exactly the constants that do not fit.
-        for where, problem in _problems(ref, index, bounded=not context.traced_guards("when")):
+        for where, problem in _problems(ref, index, context):
             yield Report(where or site, problem, ref_notes(ref, context))
     for access in model.accesses:
         context = access.context
@@ -30,7 +29,9 @@ def check(model: Model) -> Iterator[Report]:
             yield from _driven(context.launch, access)
 
 
-def _problems(ref: Ref, index: Sequence[Item], bounded: bool) -> Iterator[tuple[Site | None, str]]:
+def _problems(
+    ref: Ref, index: Sequence[Item], context: Context
+) -> Iterator[tuple[Site | None, str]]:
     for value, site in index:
         if type(value) is Slice and (int_of(value.step) or 1) < 0:
             yield site, "a ref cannot be sliced with a negative step"
@@ -45,10 +46,31 @@ def _problems(ref: Ref, index: Sequence[Item], bounded: bool) -> Iterator[tuple[
         if item is None or size is None:
             continue
         position = int_of(item.value)
-        if bounded and position is not None and not -size <= position < size:
+        if position is not None and not -size <= position < size and _is_reached(item, context):
             yield item.site, f"index {position} is out of range for a dimension of {size}"
         elif (span := window_bounds(item.value)) and span[1] > size and ref.buffer.space != "GMEM":
             yield item.site, f"elements {span[0]}:{span[1]} run past a dimension of {size}"
+
+
+def _is_reached(index: Item, context: Context) -> bool:
+    """A traced condition may be false for exactly the constants that do not fit.
+
+    It cannot know about a number that is written out, if all it does is to pick a core or a step.
+    """
+    conditions, launch = context.traced_guards("when"), context.launch
+    if not conditions:
+        return True
+    if launch is None or index.site is None or index.value.origin != index.site:
+        return False
+    steps = [guard for guard in conditions if not _picks_a_core(guard)]
+    return any(holds_at(steps, step) for step in (first_step, last_step(launch)))
+
+
+def _picks_a_core(guard: Guard) -> bool:
+    term = guard.condition.term if guard.condition else None
+    if term is None or term.op != "==" or all(int_of(side) is None for side in term.operands):
+        return False
+    return any(side.term and side.term.op == "lax.axis_index" for side in term.operands)
 
 
 def _driven(launch: Launch, access: Access) -> Iterator[Report]:

@@ -15,7 +15,7 @@ from pallint.model.values import Array
 
 
 def check(model: Model) -> Iterator[Report]:
-    if not model.launches:
+    if not model.accesses and not model.launches:
         return
     version, forms = model.target.jax_version, uses_by_form(model)
     for operation in unsupported_operations():

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.catalog.pallas import PIPELINES
 from pallint.checks.grading import unsafe
 from pallint.checks.helpers.edits import own_line, written_in
 from pallint.checks.helpers.indexing import is_traced
 from pallint.checks.report import Report
 from pallint.findings import Fix
 from pallint.model.events import Access, Call
-from pallint.model.launch import PIPELINES
 from pallint.model.model import Model
 from pallint.model.values import Array
 from pallint.source.site import Site

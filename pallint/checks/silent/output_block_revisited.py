@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pallint.catalog.chips import all_chips, chips_for
 from pallint.checks.helpers.accumulation import (
     accumulates,
     first_step_axis,
@@ -17,7 +18,7 @@ from pallint.model.events import Access, Call
 from pallint.model.launch import Buffer, Launch
 from pallint.model.model import Model
 from pallint.model.shapes import is_whole, sizes, static_slice
-from pallint.model.values import Array, Item, int_of, items_of, name_of, str_of
+from pallint.model.values import Array, Item, Record, int_of, items_of, name_of, str_of
 from pallint.source.site import Site
 
 
@@ -28,7 +29,8 @@ def check(model: Model) -> Iterator[Report]:
         if launch.backend == "triton" and buffer.role == "output":
             yield from _race(launch, buffer)
         elif launch.on_tensor_core and buffer.space == "VMEM":
-            yield from (_lost_block if buffer.role == "output" else _split_sum)(launch, buffer)
+            find = _lost_block if buffer.role == "output" else _split_sum
+            yield from (_for_chips(model, report) for report in find(launch, buffer))
 
 
 def _shared_axes(launch: Launch, output: Buffer) -> list[int]:
@@ -105,17 +107,37 @@ def _overwrite(launch: Launch, output: Buffer, shared: list[int]) -> tuple[Acces
 def _lost_block(launch: Launch, output: Buffer) -> Iterator[Report]:
     sums, along = _sums(launch, output, _shared_axes(launch, output))
     for axis in along:
-        later = inner_axes(launch, output, axis)
-        if _parallel_mark(launch, axis):
-            problem = f'grid axis {axis} is "parallel", but all its steps add to this one block'
-            cause = "parallel-axis"
-        elif later:
+        later = [] if _may_be_read_back(output) else inner_axes(launch, output, axis)
+        if later:
             problem = f"the sum runs along grid axis {axis}, but axis {later[0]} evicts the block"
-            cause = "evicted"
+        elif _parallel_mark(launch, axis):
+            problem = f'grid axis {axis} is "parallel", but all its steps add to this one block'
         else:
             continue
-        yield _report(launch, _map_site(output, sums[0]), problem, ("the sum", sums[0].site), cause)
+        site, cause = _map_site(output, sums[0]), "evicted" if later else "parallel-axis"
+        yield _report(launch, site, problem, ("the sum", sums[0].site), cause)
         return
+
+
+def _may_be_read_back(output: Buffer) -> bool:
+    """`pl.Buffered(revisit=pl.RevisitMode.ANY)` restores the block. An alias does not."""
+    if output.spec is None or output.spec.lacks("pipeline_mode"):
+        return False
+    mode = output.spec.value("pipeline_mode")
+    if type(mode) is not Record:
+        return True
+    is_immediate = name_of(mode.call.value("revisit")) == "pl.RevisitMode.IMMEDIATE"
+    return not (mode.call.lacks("revisit") or is_immediate)
+
+
+def _for_chips(model: Model, report: Report) -> Report:
+    """A parallel axis is split only where there is a second core to take half of it."""
+    is_split = any(chip.cores > 1 for chip in chips_for(model.target, "tpu"))
+    if is_split or report.cause != "parallel-axis":
+        return report
+    names = " and ".join(one.name for one in all_chips() if one.family == "tpu" and one.cores > 1)
+    message = f"{report.message}; {names} split that axis between two cores"
+    return report._replace(message=message, severity="warning")
 
 
 def _split_sum(launch: Launch, scratch: Buffer) -> Iterator[Report]:

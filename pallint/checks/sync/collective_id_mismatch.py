@@ -10,6 +10,8 @@ from pallint.model.values import int_of
 
 
 def check(model: Model) -> Iterator[Report]:
+    if model.mentions("auto_assign_collective_ids", "AUTO_ASSIGN_COLLECTIVE_IDS"):
+        return
     for launch in model.launches:
         if launch.is_pipeline or not launch.on_tensor_core:
             continue

@@ -1,12 +1,12 @@
 """Binding a value to a name, an item, an attribute or a pattern of them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import libcst as cst
 
 from pallint.model.choices import choose
-from pallint.model.escape import escape
+from pallint.model.escape import escape, escape_contents
 from pallint.model.evaluate.attributes import set_attribute
 from pallint.model.evaluate.machine import Machine
 from pallint.model.evaluate.subscripts import elements, set_item
@@ -25,6 +25,8 @@ from pallint.model.values import (
 )
 from pallint.source.site import Site
 
+_LARGEST_TEST = 50
+
 
 def bind_name(machine: Machine, node: cst.Name, item: Item) -> None:
     name, frame, value = node.value, machine.frame, item.value
@@ -42,7 +44,7 @@ def bind_name(machine: Machine, node: cst.Name, item: Item) -> None:
         if machine.doubts_since(owner.entered_in):
             value = choose(object(), value, owner.variables[name])
         frame = owner
-    frame.variables[name] = value
+    frame.bind(name, value, machine.chunk)
 
 
 def assume_equal(machine: Machine, test: cst.CSTNode, outcome: Value, op: str) -> None:
@@ -54,6 +56,26 @@ def assume_equal(machine: Machine, test: cst.CSTNode, outcome: Value, op: str) -
         name = side.value if type(side) is cst.Name else ""
         if type(variables.get(name)) is Number and int_of(other) is not None:
             variables[name] = other
+
+
+def forget_tested(machine: Machine, test: Value) -> None:
+    """A branch hangs on a test that is not understood, so what it tests may be anything there."""
+    tested, todo = set[Value](), [test]
+    for value in todo:
+        tested.update(value.about)
+        if len(todo) < _LARGEST_TEST:
+            todo += value.term.operands if value.term else ()
+            todo += (value.if_true, value.if_false) if type(value) is Choice else ()
+    forget_variables(machine, tested)
+
+
+def forget_variables(machine: Machine, values: Collection[Value]) -> None:
+    """Make the variables of the current function that hold one of `values` unknown."""
+    frame = machine.frame
+    for name, value in frame.variables.items() if values and frame.parent else ():
+        if value in values and type(value) is not Unknown:
+            escape(value, mutable=False)
+            frame.variables[name] = Unknown()
 
 
 def _confined(machine: Machine, array: Array, site: Site) -> Array:
@@ -85,7 +107,7 @@ def _unpack(machine: Machine, value: Value, targets: Sequence[cst.BaseElement]) 
     star = next((at for at, one in enumerate(targets) if type(one) is cst.StarredElement), None)
     if type(value) is Unknown and star is None:
         if value.is_shape and machine.context.certain and not machine.context.traced_guards("for"):
-            value.length = count
+            value.fix_length(count)
         return [Item(value.part(at)) for at in range(count)]
     items = elements(machine, value)
     if items is not None and star is None and len(items) == count:
@@ -97,7 +119,7 @@ def _unpack(machine: Machine, value: Value, targets: Sequence[cst.BaseElement]) 
     known = (
         value.items[: count if star is None else star] if type(value) is Seq and not items else []
     )
-    escape(value, mutable=False)
+    escape_contents(value)
     return [*known, *(Item(Unknown()) for _ in range(count - len(known)))]
 
 

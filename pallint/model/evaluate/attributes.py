@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 from pallint.model.choices import choose
 from pallint.model.dtypes import bits, named_dtype
-from pallint.model.escape import escape
+from pallint.model.escape import escape, expose
 from pallint.model.evaluate.arrays import consume, derived
-from pallint.model.evaluate.classes import class_attribute, instance_attribute
+from pallint.model.evaluate.classes import class_attribute, instance_attribute, intercepts
 from pallint.model.evaluate.machine import Machine
-from pallint.model.evaluate.modules import module_attribute
+from pallint.model.evaluate.modules import load_module, module_attribute
 from pallint.model.frames import Module, forced
 from pallint.model.names import member
-from pallint.model.shapes import element_count
+from pallint.model.shapes import as_shape, as_size, element_count
 from pallint.model.signatures import PARAMETERS
 from pallint.model.values import (
     Arguments,
@@ -20,6 +20,7 @@ from pallint.model.values import (
     Class,
     Const,
     Dict,
+    Function,
     Instance,
     Item,
     Number,
@@ -30,6 +31,7 @@ from pallint.model.values import (
     Symbol,
     Unknown,
     Value,
+    same,
     str_of,
     tuple_of,
 )
@@ -69,6 +71,7 @@ _ARRAY_METHODS = frozenset(
 _FRAGMENT_METHODS = frozenset({"astype", "exp", "exp2", "log", "sin", "cos", "tanh", "abs"})
 _NUMPY_METHODS = frozenset({"astype", "reshape", "transpose", "swapaxes", "squeeze"})
 _REF_VIEWS = frozenset({"bitcast", "reshape", "transpose", "swapaxes", "view"})
+_INTERNALS = frozenset({"__dict__", "__class__", "__defaults__", "__kwdefaults__", "__globals__"})
 _REF_METHODS = frozenset({"get", "set"})
 _LIBRARY_CONSTANTS = {"inf": float("inf"), "pi": 3.141592653589793, "newaxis": None}
 
@@ -88,7 +91,7 @@ def method(name: str, receiver: Value, site: Site | None = None) -> Partial:
 def get_attribute(machine: Machine, owner: Item, name: str, site: Site) -> Value:
     value = owner.value
     if type(value) is Symbol:
-        return _symbol_attribute(value, name, site)
+        return _symbol_attribute(machine, value, name, site)
     if type(value) is Unknown:
         return method("jnp.astype", *owner) if name == "astype" else value.part(name)
     if isinstance(value, Array | Ref):
@@ -97,12 +100,15 @@ def get_attribute(machine: Machine, owner: Item, name: str, site: Site) -> Value
         return machine.for_each(
             value, lambda one: get_attribute(machine, Item(one, owner.site), name, site)
         )
+    if name in _INTERNALS:
+        expose(value)
+        return Unknown()
     if type(value) is Record:
         return _record_attribute(value, name)
     if type(value) is Instance:
         return instance_attribute(machine, value, name, site)
     if type(value) is Class:
-        return class_attribute(value, name)
+        return class_attribute(machine, value, name)
     if type(value) is Module:
         return forced(module_attribute(machine, value, name))
     if type(value) is Indexer and value.is_indexed:
@@ -113,12 +119,16 @@ def get_attribute(machine: Machine, owner: Item, name: str, site: Site) -> Value
         return method(f"str.{name}", value)
     if name in ("lower", "trace") and value.term and value.term.op == "jax.jit":
         return method("jax.eval_shape", value)
+    if type(value) is Partial and name == "keywords":
+        expose(value)
     escape(value)
     return Unknown()
 
 
-def _symbol_attribute(symbol: Symbol, name: str, site: Site) -> Value:
+def _symbol_attribute(machine: Machine, symbol: Symbol, name: str, site: Site) -> Value:
     result: Value
+    if machine.patched and (patch := machine.patched.get(f"{symbol.name}.{name}")):
+        return patch
     if name in _LIBRARY_CONSTANTS and symbol.name in ("jnp", "np", "math"):
         result = Const(_LIBRARY_CONSTANTS[name])
     elif name in ("itemsize", "dtype") and (dtype := named_dtype(symbol)):
@@ -134,7 +144,7 @@ def _array_attribute(
 ) -> Value:
     shape = value.shape
     if name == "shape" and shape is not None:
-        return tuple_of(shape)
+        return tuple_of(list(map(as_size, shape)))
     if name == "ndim" and shape is not None:
         return Const(len(shape))
     if name == "size":
@@ -177,7 +187,10 @@ def _record_attribute(record: Record, name: str) -> Value:
         is_field = name in PARAMETERS.get(call.name, ()) or name in call.arguments.keywords
         # The constructor may have normalised a list or a bare number.
         if is_field and (name not in ("shape", "grid") or getattr(given, "is_list", 0) is False):
-            return given
+            sizes = as_shape(given) if name == "shape" and type(given) is Seq else None
+            return given if sizes is None else tuple_of(list(map(as_size, sizes)))
+    if name == "replace":
+        return method("dataclasses.replace", record)
     if is_copy:
         return method(f"copy().{name}", record)
     escape(record, mutable=False)
@@ -185,18 +198,31 @@ def _record_attribute(record: Record, name: str) -> Value:
 
 
 def set_attribute(machine: Machine, owner: Value, name: str, value: Value) -> None:
-    if type(owner) is Instance:
+    if type(owner) is Instance and not intercepts(owner.cls, name):
         if machine.doubts_since(owner.made_in):
             value = choose(object(), value, owner.attributes.get(name) or Unknown())
         owner.attributes[name] = value
+        return
+    if type(owner) is Symbol:
+        _patch(machine, owner, name, value)
         return
     if type(owner) is Unknown and owner.parts:
         owner.parts.pop(name, None)
     elif type(owner) is Class:
         owner.members[name] = Unknown()
-    elif type(owner) is Module and owner.frame:
-        owner.frame.variables[name] = Unknown()
-    elif type(owner) is Record:
-        owner.call.arguments.positional, owner.call.arguments.keywords = [], {}
-        owner.call.arguments.more_positional = owner.call.arguments.more_keywords = True
+    elif type(owner) is Module:
+        load_module(machine, owner).variables[name] = Unknown()
+    elif type(owner) is not Function or name in _INTERNALS:
+        expose(owner)
     escape(value)
+
+
+def _patch(machine: Machine, library: Symbol, name: str, value: Value) -> None:
+    """`pl.name = value`. A shim that only gives an old spelling the new name changes nothing."""
+    key, original = f"{library.name}.{name}", Symbol(member(library.name, name))
+    if same(value, original):
+        machine.patched.pop(key, None)
+    elif machine.stack or machine.doubts_since(None):
+        machine.patched[key] = choose(object(), value, original)
+    else:
+        machine.patched[key] = value

@@ -6,14 +6,14 @@ from functools import partial
 import libcst as cst
 
 from pallint.model.choices import choose, condition_of, truth_under
-from pallint.model.escape import escape
+from pallint.model.escape import contents, escape_contents
 from pallint.model.evaluate.arrays import concretize
-from pallint.model.evaluate.assignment import assume_equal
+from pallint.model.evaluate.assignment import assume_equal, forget_tested, forget_variables
 from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.machine import STATEMENTS, Flow, Machine
 from pallint.model.events import Guard
 from pallint.model.frames import forced
-from pallint.model.values import Unknown, Value
+from pallint.model.values import Const, Unknown, Value
 from pallint.source.walk import children, walk
 
 Branch = Callable[[], Flow]
@@ -38,6 +38,11 @@ def fork(machine: Machine, guard: Guard, if_true: Branch, if_false: Branch) -> F
     frame.variables = _merge(guard.key, *(sides if guard.truth else sides[::-1]))
     machine.context = context if frame.exits == exits else context.under(machine.guard("exit"))
     return min(first, second, key=lambda flow: flow.value)
+
+
+def attempt(machine: Machine, body: Branch, on_error: Branch) -> Flow:
+    """Run code whose errors are caught, and what happens instead if it has one."""
+    return fork(machine, machine.guard("if", key=("try", object())), body, on_error)
 
 
 def _merge(
@@ -72,6 +77,7 @@ def _if(machine: Machine, node: cst.If) -> Flow:
         if dead is not None and not _only_raises(dead):
             skip(machine, dead)
         return machine.execute(taken) if taken else Flow.NEXT
+    forget_tested(machine, test)
     key, sense = condition_of(test)
     guard = machine.guard("if", site, key=key, truth=sense, condition=test)
     if_false = partial(machine.execute, otherwise) if otherwise else _nothing
@@ -91,7 +97,10 @@ def _only_raises(block: cst.CSTNode) -> bool:
 
 @STATEMENTS.on(cst.Match)
 def _match(machine: Machine, node: cst.Match) -> Flow:
-    escape(machine.evaluate(node.subject), mutable=False)
+    subject = machine.evaluate(node.subject)
+    escape_contents(subject)
+    if type(subject) is not Const:
+        forget_variables(machine, [subject, *contents(subject)])
 
     def run(case: cst.MatchCase) -> Flow:
         for part in walk(case.pattern):
@@ -127,7 +136,7 @@ def _try(machine: Machine, node: cst.Try | cst.TryStar) -> Flow:
     if not node.handlers or _imports(node.body):
         flow = succeed()
     else:
-        flow = fork(machine, machine.guard("if"), succeed, fail)
+        flow = attempt(machine, succeed, fail)
     if node.finalbody:
         machine.execute(node.finalbody)
     return flow

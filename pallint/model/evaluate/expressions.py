@@ -5,7 +5,7 @@ import libcst as cst
 from pallint.model.choices import choose, condition_of, known_truth, resolve, truth_under
 from pallint.model.escape import escape
 from pallint.model.evaluate.arrays import concretize
-from pallint.model.evaluate.assignment import bind_name, subscript_operands
+from pallint.model.evaluate.assignment import bind_name, forget_tested, subscript_operands
 from pallint.model.evaluate.attributes import get_attribute
 from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.literals import literal
@@ -23,6 +23,7 @@ from pallint.model.values import (
     Seq,
     Unknown,
     Value,
+    int_of,
 )
 
 OPERATORS = {
@@ -115,14 +116,18 @@ def _compare(machine: Machine, name: str, left: Item, right: Item, node: cst.CST
         return machine.for_each(left.value, lambda one: negate(identical(one, other)))
     left, right = (Item(machine.plain(side.value), side.site) for side in (left, right))
     if name in ("In", "NotIn"):
+        left.value.is_compared = True
         if isinstance(right.value, Seq | Dict) and known_truth(right.value):
             concretize(machine, "in", left.value, machine.site(node))
         result = contains(right.value, left.value)
         return negate(result) if name == "NotIn" else result
+    for size, bound in ((left.value, right.value), (right.value, left.value)):
+        size.is_compared |= (int_of(bound) or 0) > 0
     return binary(machine, OPERATORS[name], left, right, machine.site(node))
 
 
 def _branch(machine: Machine, test: Value, truth: bool, node: cst.CSTNode) -> Value:
+    forget_tested(machine, test)
     key, sense = condition_of(test)
     guard = machine.guard("if", machine.site(node), key=key, truth=truth == sense, condition=test)
     machine.budget.reach(node)
@@ -180,5 +185,6 @@ def _suspension(machine: Machine, node: cst.Yield | cst.Await) -> Value:
     if inner is not None:
         escape(machine.evaluate(inner.item if isinstance(inner, cst.From) else inner))
     machine.frame.is_generator = True
-    machine.lose_track()  # the rest runs at some later time
+    machine.lose_track()
+    machine.context = machine.context._replace(detached=True)  # the rest runs later, or never
     return Unknown()

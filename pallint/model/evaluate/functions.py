@@ -6,10 +6,21 @@ from pallint.model.choices import choose
 from pallint.model.escape import escape
 from pallint.model.evaluate.budget import DEEPEST_CALL
 from pallint.model.evaluate.machine import CALLABLES, EXPRESSIONS, STATEMENTS, Flow, Machine
+from pallint.model.evaluate.unlaunched import as_kernel
 from pallint.model.events import Guard
 from pallint.model.frames import Frame
 from pallint.model.parameters import bind, prepend
-from pallint.model.values import Arguments, Choice, Const, Function, Item, Partial, Unknown, Value
+from pallint.model.values import (
+    Arguments,
+    Choice,
+    Const,
+    Function,
+    Item,
+    Partial,
+    Unknown,
+    Value,
+    answer_about,
+)
 from pallint.source.site import Site
 
 
@@ -43,7 +54,7 @@ def decorate(machine: Machine, node: cst.FunctionDef | cst.ClassDef, value: Valu
 
 @STATEMENTS.on(cst.FunctionDef)
 def _function_definition(machine: Machine, node: cst.FunctionDef) -> Flow:
-    machine.frame.variables[node.name.value] = decorate(machine, node, define(machine, node))
+    machine.bind(node.name.value, decorate(machine, node, define(machine, node)))
     return Flow.NEXT
 
 
@@ -60,7 +71,10 @@ def _worth_following(machine: Machine, function: Function) -> bool:
 @CALLABLES.on(Function)
 def _call_function(machine: Machine, function: Function, arguments: Arguments, site: Site) -> Value:
     frame = enter(machine, function, arguments)
-    return result_of(frame) if frame else Unknown()
+    result = result_of(frame) if frame else answer_about(arguments.values)
+    if function.is_cached:
+        escape(result)
+    return result
 
 
 def enter(machine: Machine, function: Function, arguments: Arguments) -> Frame | None:
@@ -68,7 +82,7 @@ def enter(machine: Machine, function: Function, arguments: Arguments) -> Frame |
     if _worth_following(machine, function):
         return run(machine, function, bind(function, arguments))
     function.called = True
-    for value in arguments.values:
+    for value in (function, *arguments.values):
         escape(value)
     machine.lose_track()
     return None
@@ -93,6 +107,12 @@ def run(machine: Machine, function: Function, arguments: dict[str, Value]) -> Fr
         machine.stack.pop()
         machine.budget.leave(node, entered_at)
     return frame
+
+
+def run_uncalled(machine: Machine, function: Function, arguments: dict[str, Value]) -> None:
+    """Run a function whose caller is out of sight, and may be a launch."""
+    with machine.within(as_kernel(machine, function, arguments)):
+        run(machine, function, arguments)
 
 
 def result_of(frame: Frame) -> Value:
@@ -131,7 +151,7 @@ def call_unknown(machine: Machine, callee: Value, arguments: Arguments, site: Si
         escape(value)
     if machine.context.launch:
         machine.note("unknown-call", site)
-    return Unknown()
+    return answer_about(arguments.values)
 
 
 def finish(machine: Machine, first_deferred: int = 0, first_closure: int = 0) -> None:
@@ -143,7 +163,11 @@ def finish(machine: Machine, first_deferred: int = 0, first_closure: int = 0) ->
         function = machine.closures.pop()
         if not function.called and not function.made_in.muted:
             with machine.within(function.made_in._replace(detached=True)):
-                enter(machine, function, Arguments(more_positional=True, more_keywords=True))
+                unknown = Arguments(more_positional=True, more_keywords=True)
+                if _worth_following(machine, function):
+                    run_uncalled(machine, function, bind(function, unknown))
+                else:
+                    machine.lose_track()
 
 
 def skip(machine: Machine, code: cst.CSTNode) -> None:

@@ -5,14 +5,14 @@ from collections.abc import Callable
 import libcst as cst
 
 from pallint.model.choices import truth_under
-from pallint.model.escape import escape
+from pallint.model.escape import escape, escape_contents
 from pallint.model.evaluate.arrays import concretize
-from pallint.model.evaluate.assignment import assign
+from pallint.model.evaluate.assignment import assign, forget_tested
 from pallint.model.evaluate.budget import LONGEST_UNROLL, UNROLL_STEPS
 from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.machine import EXPRESSIONS, STATEMENTS, Flow, Machine
 from pallint.model.evaluate.subscripts import elements
-from pallint.model.frames import Frame, Iteration, assigned_names
+from pallint.model.frames import Frame, Iteration, assigned_names, walrus_names
 from pallint.model.values import Const, Dict, Item, Number, Seq, Unknown, Value, int_of
 from pallint.source.walk import walk
 
@@ -33,7 +33,7 @@ def _some_element(iterable: Value, *, runs_through: bool = False) -> Value:
         index = Number("int")
         index.last = last_of_range(*iterable.term.operands) if runs_through else None
         return index
-    escape(iterable, mutable=False)
+    escape_contents(iterable)
     return Unknown()
 
 
@@ -74,7 +74,7 @@ def _forget_assigned(machine: Machine, names: set[str]) -> None:
 def _any_number_of_passes(
     machine: Machine, node: cst.For | cst.While, begin: Callable[[], None]
 ) -> None:
-    names = assigned_names(node.body)
+    names = assigned_names(node.body) | walrus_names(machine.site(node))
     _forget_assigned(machine, names)
     returns = len(machine.frame.returns)
     with machine.within(machine.context.under(machine.guard("for", machine.site(node)))):
@@ -149,8 +149,11 @@ def _comprehension(machine: Machine, node: Comprehension) -> Value:
 
     outer = machine.frame
     scope = Frame(outer.module, outer, entered_in=machine.context, iterations=outer.iterations)
+    if outer.is_class_body:  # only the first iterable sees the class's names
+        scope.variables = {name: Unknown() for name in outer.variables}
     with machine.inside(scope, machine.chunk, machine.context):
         _generate(machine, node.for_in, result, produce)
+    _forget_assigned(machine, walrus_names(machine.site(node)))
     if isinstance(node, cst.ListComp | cst.GeneratorExp):
         return result
     known = [key.value for key in keys if type(key) is Const]
@@ -167,10 +170,12 @@ def _generate(
         passes.begin(item)
         context = machine.context
         for condition in clause.ifs:
-            truth = truth_under(machine.evaluate(condition.test), context.guards)
+            test = machine.evaluate(condition.test)
+            truth = truth_under(test, context.guards)
             if truth is False:
                 return
             if truth is None:
+                forget_tested(machine, test)
                 result.exact, context = False, context.under(machine.guard("if"))
         with machine.within(context):
             if clause.inner_for_in:

@@ -9,9 +9,9 @@ import libcst as cst
 from pallint.model.choices import choose, collapse, resolve
 from pallint.model.evaluate.budget import LONGEST_BYSTANDER, Budget
 from pallint.model.events import Call, Context, Event, Guard, GuardKind
-from pallint.model.frames import Frame
+from pallint.model.frames import Frame, Module
 from pallint.model.model import Model
-from pallint.model.project import Project, module_of
+from pallint.model.project import Project
 from pallint.model.reach import names_launcher, relevant_chunks
 from pallint.model.values import Arguments, Choice, Function, Item, Unknown, Value
 from pallint.source.site import Site
@@ -49,7 +49,7 @@ LIBRARY: Table[Callable[["Machine", Call], Value | None]] = Table()
 
 class Machine:
     def __init__(self, model: Model, tree: SyntaxTree) -> None:
-        main = module_of(tree, is_main=True)
+        main = Module(tree.source.filename, tree, is_main=True)
         self.model = model
         self.project = Project(main, sketches=tree.is_sketch)
         self.budget = Budget()
@@ -60,7 +60,8 @@ class Machine:
         self.closures: list[Function] = []  # made but perhaps not called
         self.deferred: list[Callable[[], None]] = []  # for when the current root ends
         self.relevant = relevant_chunks(tree)
-        self.launched_specs: set[Call] = set()
+        self.used_specs: set[Call] = set()  # by a launch, or as the template of another
+        self.patched: dict[str, Value] = {}  # what the code has put in a library's place
 
     def evaluate(self, node: cst.CSTNode) -> Value:
         """The value of an expression. It may be a Choice."""
@@ -95,6 +96,9 @@ class Machine:
 
     def apply(self, callee: Value, site: Site, *values: Value) -> Value:
         return self.call(callee, Arguments([Item(value) for value in values]), site)
+
+    def bind(self, name: str, value: Value) -> None:
+        self.frame.bind(name, value, self.chunk)
 
     def within(self, context: Context) -> "_Visit":
         return _Visit(self, self.frame, self.chunk, context)

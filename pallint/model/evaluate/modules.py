@@ -1,21 +1,37 @@
 """Imports, module bodies, and looking names up."""
 
 import builtins
-from collections.abc import Iterable
 from functools import partial
 
 import libcst as cst
 
+from pallint.model.dtypes import named_dtype
+from pallint.model.escape import contents, escape, is_mutable
 from pallint.model.evaluate.machine import STATEMENTS, Flow, Machine
 from pallint.model.events import Context
 from pallint.model.frames import Frame, Lazy, Module, forced
 from pallint.model.names import BACKEND_MODULES, LIBRARIES, canonical, is_pallas, member
-from pallint.model.values import Const, Dict, Seq, Symbol, Unknown, Value, same
+from pallint.model.values import (
+    Array,
+    Choice,
+    Class,
+    Const,
+    Dict,
+    Instance,
+    Number,
+    Record,
+    Seq,
+    Symbol,
+    Unknown,
+    Value,
+)
 from pallint.source.syntax import Chunk
 from pallint.source.text import SourceError
 from pallint.source.walk import dotted_name
 
 _BUILTINS = frozenset(dir(builtins))
+_ALSO_IN_NUMPY = frozenset({"abs", "all", "any", "bool", "max", "min", "round", "slice", "sum"})
+_DATA = frozenset({Array, Choice, Const, Dict, Instance, Number, Record, Seq})
 
 
 def lookup(machine: Machine, name: str) -> Value:
@@ -25,34 +41,63 @@ def lookup(machine: Machine, name: str) -> Value:
         if frame.parent is None:
             return _star_or_builtin(machine, frame.module, name)
         frame = frame.parent
-    value = frame.variables[name]
-    if frame.parent is None and frame is not machine.frame:
-        # Called at an unknown time, a function may see either binding, as in a notebook.
-        if frame.module.redefined.get(name, 0) > machine.chunk.first_row:
-            return Unknown()
-        return _global(frame.module, name, value)
+    value, module = frame.variables[name], frame.module
+    if frame.parent is not None:
+        return value
+    in_function = frame is not machine.frame and not machine.frame.is_class_body
+    # A definition is read late, and a function with no caller may see either binding.
+    is_late = module.is_loaded or not in_function
+    if is_late and module.redefined.get(name, 0) > machine.chunk.first_row:
+        return Unknown()
+    return (_global if in_function else trusted)(machine, module, name, value)
+
+
+def _global(machine: Machine, module: Module, name: str, value: Value) -> Value:
+    """A module's variable as seen from elsewhere. An empty container is there to be filled."""
+    is_registry = type(value) is not Instance and is_mutable(value) and not contents(value)
+    return Unknown() if is_registry else trusted(machine, module, name, value)
+
+
+def trusted(machine: Machine, owner: Module | Class, name: str, value: Value) -> Value:
+    """A variable of a module or a class, after whatever other code may have done to it."""
+    own = (owner.module if isinstance(owner, Class) else owner).changes
+    main = machine.project.main.changes
+    if name in own.rebound or name in main.rebound:
+        return Unknown()
+    if name in own.opened:
+        escape(forced(value))
+    if not is_setting(value):
+        return value
+    if owner.is_exposed or name in own.attributes or name in main.attributes:
+        return Unknown()
+    if own.reaches_namespace and type(owner) is Module:
+        return Unknown()
+    parts = value.values if type(value) is Seq else ()
+    if any(map(is_mutable, (value, *parts))) and (own.shares(name) or main.shares(name)):
+        escape(value)
     return value
 
 
-def _global(module: Module, name: str, value: Value) -> Value:
-    """A module's variable as a function sees it, after whatever other functions did to it."""
-    is_registry = (type(value) is Dict and not value.entries) or (
-        type(value) is Seq and value.is_list and not value.items
-    )
-    return Unknown() if name in module.rebound or is_registry else value
+def is_setting(value: Value) -> bool:
+    """Whether a variable holds data, which people override, and not a definition or an import."""
+    if type(value) is Symbol:
+        return value.origin is not None and named_dtype(value) is not None
+    return type(value) in _DATA
 
 
 def _star_or_builtin(machine: Machine, module: Module, name: str) -> Value:
-    if name in _BUILTINS and name != "__name__":
-        return Const(...) if name == "Ellipsis" else Symbol(f"builtins.{name}")
     if name == "__name__":
         return Const("__main__" if module.is_main else "imported")
     sources = list(map(forced, module.star_imports))
     for source in reversed(sources):
         if type(source) is Module and name in load_module(machine, source).variables:
             return module_attribute(machine, source, name)
-    libraries = [source for source in sources if type(source) is Symbol]
-    return Symbol(member(libraries[0].name, name)) if len(libraries) == 1 else Unknown()
+    libraries = [source.name for source in sources if type(source) is Symbol]
+    if name in _BUILTINS:
+        if name in _ALSO_IN_NUMPY and not all(map(is_pallas, libraries)):
+            return Unknown()
+        return Const(...) if name == "Ellipsis" else Symbol(f"builtins.{name}")
+    return Symbol(member(libraries[0], name)) if len(libraries) == 1 else Unknown()
 
 
 def load_module(machine: Machine, module: Module) -> Frame:
@@ -60,24 +105,14 @@ def load_module(machine: Machine, module: Module) -> Frame:
     if module.frame is None:
         module.frame = frame = Frame(module)
         context = Context(muted=not module.is_main)
-        redefined: dict[str, int] = {}
         for chunk in module.tree.chunks if module.tree else ():
-            variables = frame.variables
-            before = {name: variables[name] for name in _names_bound(chunk) if name in variables}
             if chunk.name:
                 definition = partial(_define, machine, frame, chunk, context)
-                variables[chunk.name] = Lazy(definition, chunk)
+                frame.bind(chunk.name, Lazy(definition, chunk), chunk)
             else:
                 _run_chunk(machine, frame, chunk, context)
-            changed = [name for name, old in before.items() if not same(old, frame.variables[name])]
-            redefined |= dict.fromkeys(changed, chunk.first_row)
-        module.redefined = redefined
+        module.is_loaded = True
     return module.frame
-
-
-def _names_bound(chunk: Chunk) -> Iterable[str]:
-    """At least those that the chunk binds at the top level."""
-    return [chunk.name] if chunk.name else chunk.code_words
 
 
 def _run_chunk(machine: Machine, frame: Frame, chunk: Chunk, context: Context) -> None:
@@ -110,7 +145,7 @@ def module_attribute(machine: Machine, module: Module, name: str) -> Value:
     if module.tree is None or name not in module.tree.source.text:
         return Unknown()
     value = load_module(machine, module).variables.get(name)
-    return submodule or Unknown() if value is None else _global(module, name, value)
+    return submodule or Unknown() if value is None else _global(machine, module, name, value)
 
 
 def _attribute(machine: Machine, owner: Value, name: str) -> Value:
@@ -151,7 +186,7 @@ def _import(machine: Machine, node: cst.Import) -> Flow:
         path = (dotted_name(alias.name) or "").split(".")
         whole = _imported(machine, 0, path)
         value = whole if alias.asname else _imported(machine, 0, path[:1])
-        machine.frame.variables[_bound_name(alias, path[0])] = value
+        machine.bind(_bound_name(alias, path[0]), value)
     return Flow.NEXT
 
 
@@ -160,9 +195,12 @@ def _import_from(machine: Machine, node: cst.ImportFrom) -> Flow:
     path = (dotted_name(node.module) or "").split(".") if node.module else []
     level = len(node.relative)
     if isinstance(node.names, cst.ImportStar):
-        machine.frame.module.star_imports.append(_imported(machine, level, path))
+        source, variables = _imported(machine, level, path), machine.frame.variables
+        machine.frame.module.star_imports.append(source)
+        if type(source) is Lazy:  # as in `from local_settings import *`
+            variables |= {name: Unknown() for name, old in variables.items() if is_setting(old)}
         return Flow.NEXT
     for alias in node.names:
         name = dotted_name(alias.name) or ""
-        machine.frame.variables[_bound_name(alias, name)] = _imported(machine, level, path, name)
+        machine.bind(_bound_name(alias, name), _imported(machine, level, path, name))
     return Flow.NEXT

@@ -16,6 +16,7 @@ from pallint.model.values import (
     Array,
     Const,
     Dict,
+    Instance,
     Item,
     Kind,
     Number,
@@ -86,7 +87,7 @@ def _binary(machine: Machine, op: str, left: Item, right: Item, site: Site) -> V
     if Text in types or str_of(first) is not None or str_of(second) is not None:
         parts = [part for text in (first, second) if type(text) is Text for part in text.parts]
         return Text(parts) if op == "+" else Unknown()
-    kind = _result_kind(op, first, second)
+    kind = None if Instance in types else _result_kind(op, first, second)
     if kind and {*types} <= {Const, Number}:
         return Number(kind).computed(op, first, second)
     escape(first)

@@ -1,21 +1,25 @@
 """Simple statements and blocks."""
 
+from functools import partial
+
 import libcst as cst
 
 from pallint.model.choices import truth_under
-from pallint.model.escape import escape, forget_contents
+from pallint.model.escape import escape, forget_contents, is_mutable
 from pallint.model.evaluate.arrays import concretize
 from pallint.model.evaluate.assignment import assign, assume_equal, subscript_operands
 from pallint.model.evaluate.attributes import Indexer
+from pallint.model.evaluate.branches import attempt
 from pallint.model.evaluate.expressions import OPERATORS
 from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.machine import STATEMENTS, Flow, Machine
 from pallint.model.evaluate.operators import binary
 from pallint.model.evaluate.subscripts import get_item, set_item
 from pallint.model.values import Const, Item, Seq, Symbol, Unknown
-from pallint.source.walk import dotted_name
+from pallint.source.walk import called_word
 
 _EXPECTS_FAILURE = ("raises", "assertRaises", "ensure_compile_time_eval")
+_NEVER_RETURN = frozenset({"exit", "_exit", "abort", "fail", "skip", "skipTest", "xfail"})
 
 
 @STATEMENTS.on(cst.IndentedBlock, cst.SimpleStatementLine, cst.SimpleStatementSuite)
@@ -42,12 +46,26 @@ def _expression(machine: Machine, node: cst.Expr) -> Flow:
         )
         if type(node.value) is cst.Call and is_useful:
             machine.note("discard", machine.site(node.value), item)
+        if type(item.value) is Unknown and called_word(node.value) in _NEVER_RETURN:
+            return Flow.RAISE
     return Flow.NEXT
+
+
+def _kept(machine: Machine, node: cst.BaseExpression) -> Item:
+    """A value that is put aside. A generator then does its work at some unknown time."""
+    if type(node) is not cst.GeneratorExp and called_word(node) != "map":
+        return machine.item(node)
+    if type(node) is cst.Call and type(node.func) is not cst.Name:
+        return machine.item(node)
+    with machine.within(machine.context._replace(detached=True)):
+        escape(machine.evaluate(node))
+    return Item(Unknown(), machine.site(node))
 
 
 @STATEMENTS.on(cst.Assign)
 def _assignment(machine: Machine, node: cst.Assign) -> Flow:
-    item = machine.item(node.value)
+    is_unpacked = isinstance(node.targets[0].target, cst.Tuple | cst.List)
+    item = machine.item(node.value) if is_unpacked else _kept(machine, node.value)
     for target in node.targets:
         assign(machine, target.target, item)
     return Flow.NEXT
@@ -56,7 +74,7 @@ def _assignment(machine: Machine, node: cst.Assign) -> Flow:
 @STATEMENTS.on(cst.AnnAssign)
 def _annotated_assignment(machine: Machine, node: cst.AnnAssign) -> Flow:
     if node.value:
-        assign(machine, node.target, machine.item(node.value))
+        assign(machine, node.target, _kept(machine, node.value))
     return Flow.NEXT
 
 
@@ -77,6 +95,8 @@ def _augmented_assignment(machine: Machine, node: cst.AugAssign) -> Flow:
         machine.apply(Symbol("list.extend"), site, before, right.value)
         return Flow.NEXT
     result = Item(binary(machine, op, Item(machine.plain(before), target), right, site), site)
+    if is_mutable(before):
+        forget_contents(before)  # it was changed in place
     if operands:
         set_item(machine, *operands, result, target)
     else:
@@ -94,7 +114,7 @@ def _is_unbound(machine: Machine, name: str) -> bool:
 
 @STATEMENTS.on(cst.Return)
 def _return(machine: Machine, node: cst.Return) -> Flow:
-    item = machine.item(node.value) if node.value else Item(Const(None))
+    item = _kept(machine, node.value) if node.value else Item(Const(None))
     machine.frame.returns.append((item, machine.context.guards))
     machine.frame.exits += 1
     return Flow.RETURN
@@ -123,9 +143,10 @@ def _assertion(machine: Machine, node: cst.Assert) -> Flow:
 def _deletion(machine: Machine, node: cst.Del) -> Flow:
     listed = node.target.elements if isinstance(node.target, cst.Tuple) else ()
     for target in [element.value for element in listed] or [node.target]:
-        value = machine.operand(target.value if isinstance(target, cst.Subscript) else target)
+        whole = target.value if isinstance(target, cst.Subscript | cst.Attribute) else target
+        value = machine.operand(whole)
         escape(value, mutable=False)  # `del o_ref` says that leaving it alone is meant
-        if isinstance(target, cst.Subscript):
+        if whole is not target:
             forget_contents(value)
     return Flow.NEXT
 
@@ -138,17 +159,16 @@ def _outer_names(machine: Machine, node: cst.Nonlocal | cst.Global) -> Flow:
 
 @STATEMENTS.on(cst.With)
 def _with(machine: Machine, node: cst.With) -> Flow:
-    mutes = False
+    managers = [called_word(entry.item) for entry in node.items]
     for entry in node.items:
         manager_value = machine.evaluate(entry.item)
         concretize(machine, "with", manager_value, machine.site(entry.item))
         escape(manager_value)
-        if type(entry.item) is cst.Call:
-            manager = (dotted_name(entry.item.func) or "").rpartition(".")[2]
-            mutes |= manager.startswith(_EXPECTS_FAILURE)
         if entry.asname:
             assign(machine, entry.asname.name, Item(Unknown()))
-    if not mutes:
+    if "suppress" in managers:
+        return attempt(machine, partial(machine.execute, node.body), lambda: Flow.NEXT)
+    if not any(manager.startswith(_EXPECTS_FAILURE) for manager in managers):
         return machine.execute(node.body)
     machine.lose_track()
     with machine.within(machine.context._replace(muted=True)):

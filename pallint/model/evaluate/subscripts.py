@@ -1,13 +1,13 @@
 """Reading and assigning `value[index]`, and iterating."""
 
 from pallint.model.choices import choose
-from pallint.model.escape import escape, forget_contents
+from pallint.model.escape import escape, escape_contents, forget_contents
 from pallint.model.evaluate.arrays import concretize, consume, derived
 from pallint.model.evaluate.attributes import Indexer
 from pallint.model.evaluate.classes import tuple_fields
 from pallint.model.evaluate.machine import Machine
 from pallint.model.evaluate.refs import load, selection, store, view
-from pallint.model.shapes import is_whole, static_slice
+from pallint.model.shapes import is_whole, is_window, static_slice
 from pallint.model.values import (
     Array,
     Const,
@@ -36,6 +36,12 @@ def _index_items(machine: Machine, index: Item) -> list[Item]:
     return items if value.exact else [*items, Item(Unknown(), index.site)]
 
 
+def _ref_index(machine: Machine, index: Item) -> list[Item]:
+    """A ref takes a lone None for the whole of it, and not for a new axis."""
+    is_none = is_const(index.value, None)
+    return [Item(Const(...), index.site)] if is_none else _index_items(machine, index)
+
+
 def _is_array_index(index: Value) -> bool:
     """Whether only an array or a ref, and no Python container, takes this index."""
     if type(index) is Array:
@@ -49,12 +55,12 @@ def get_item(machine: Machine, owner: Item, index: Item, site: Site) -> Value:
         escape(value)
         return Unknown()
     if type(value) is Ref:
-        return load(machine, value, _index_items(machine, index), site)
+        return load(machine, value, _ref_index(machine, index), site)
     if type(value) is Array:
         return _index_array(machine, value, owner, index, site)
     if type(value) is Indexer:
         if type(value.target) is Ref:
-            return view(machine, value.target, _index_items(machine, index), site)
+            return view(machine, value.target, _ref_index(machine, index), site)
         return Indexer(value.target, is_indexed=True)
     if type(value) is Instance:
         value = tuple_fields(value) or value
@@ -68,7 +74,7 @@ def get_item(machine: Machine, owner: Item, index: Item, site: Site) -> Value:
         return _index_unknown(machine, value, index)
     if type(value) is Symbol and value.name in ("np.s_", "jnp.s_"):
         return key
-    escape(value, mutable=type(value) is not Dict)
+    (escape_contents if type(value) is Dict else escape)(value)
     return Unknown()
 
 
@@ -105,9 +111,7 @@ def _index_sequence(machine: Machine, sequence: Seq, index: Item, site: Site) ->
             return Seq(sequence.items[bounds], sequence.is_list, made_in=machine.context)
     if sequence.exact:
         concretize(machine, "index", index.value, index.site or site)
-    escape(sequence, mutable=False)
-    for element in sequence.values:
-        escape(element)
+    escape_contents(sequence)
     return Unknown()
 
 
@@ -118,6 +122,10 @@ def _index_unknown(machine: Machine, value: Unknown, index: Item) -> Value:
     if is_const(key, ...):
         in_kernel = machine.context.launch is not None
         return Array(kind=value.kind, home=value, traced=in_kernel, bulk=True)
+    windows = key.values if type(key) is Seq else [key] if type(key) is Record else []
+    if machine.context.launch and any(map(is_window, windows)):
+        escape(key, mutable=False)
+        return Array(kind=value.kind, home=value, bulk=True)
     bounds = static_slice(key)
     if value.length is not None and bounds is not None and bounds.step != 0:
         return Seq([Item(value.part(at)) for at in range(value.length)[bounds]])
@@ -131,7 +139,7 @@ def set_item(machine: Machine, owner: Item, index: Item, stored: Item, site: Sit
     value, key = owner.value, index.value
     if type(value) is Ref and (value.certain or _is_array_index(key)):
         stored = Item(machine.plain(stored.value), stored.site)
-        store(machine, value, _index_items(machine, index), stored, site)
+        store(machine, value, _ref_index(machine, index), stored, site)
         return
     if type(value) is Dict and type(key) is Const:
         if machine.doubts_since(value.made_in):

@@ -6,11 +6,13 @@ from pallint.model.choices import alternatives
 from pallint.model.escape import contents
 from pallint.model.evaluate.machine import Machine
 from pallint.model.launch import Launch
+from pallint.model.model import Model
 from pallint.model.names import BACKEND_MODULES
 from pallint.model.values import Const, Record, Value, name_of
 from pallint.target import Backend
 
 _TELLING_SETTINGS = ("mesh", "grid_spec", "scratch_shapes", "in_specs", "out_specs", "interpret")
+_ON_GPUS: frozenset[Backend] = frozenset({"triton", "mosaic-gpu"})
 
 
 def _backend_of(name: str) -> Backend | None:
@@ -40,7 +42,19 @@ def backends_of(machine: Machine, launch: Launch) -> frozenset[Backend]:
     hinted = frozenset(
         filter(None, (_backend_of(name) for one in given for name in _names_in(one)))
     )
-    return certain | (hinted or machine.model.default_backends)
+    return certain | (hinted or _unstated(machine.model, launch))
+
+
+def _unstated(model: Model, launch: Launch) -> frozenset[Backend]:
+    """The backends of a launch that shows none. A chip or an import tells only the platform."""
+    backends = model.default_backends
+    if model.target.backend or backends.isdisjoint(_ON_GPUS) or launch.launcher != "pl.pallas_call":
+        return backends
+    is_plain = launch.call.lacks("compiler_params") and launch.call.lacks("backend")
+    if is_plain and not model.mentions("use_mosaic_gpu", "USE_MOSAIC_GPU") and len(backends) == 1:
+        return backends
+    # Since this release, `pallas_call` no longer leads to Mosaic GPU.
+    return backends | ({"triton"} if model.target.jax_version >= (0, 11, 2) else _ON_GPUS)
 
 
 def may_use_sparse_core(machine: Machine, launch: Launch) -> bool:

@@ -5,7 +5,7 @@ from pallint.model.escape import escape
 from pallint.model.evaluate.machine import Machine
 from pallint.model.events import Call
 from pallint.model.launch import Buffer, Launch, Role
-from pallint.model.shapes import as_shape, block_size, is_squeezed, shape_of
+from pallint.model.shapes import as_shape, as_size, block_size, is_squeezed, shape_of
 from pallint.model.values import (
     Array,
     Choice,
@@ -123,11 +123,7 @@ def _block_shape(machine: Machine, spec: Call, array_shape: Shape | None) -> Sha
     if block is None or any(type(size) is Choice and _may_squeeze(size) for size in block):
         return None
     sizes = [machine.plain(size) for size in block]
-    return tuple(_whole(block_size(size)) for size in sizes if not is_squeezed(size))
-
-
-def _whole(size: Value) -> Value:
-    return Number("int") if size.kind == "float" else size  # JAX truncates a float size
+    return tuple(as_size(block_size(size)) for size in sizes if not is_squeezed(size))
 
 
 def _may_squeeze(size: Value) -> bool:

@@ -1,7 +1,7 @@
 """Tuples, lists and dicts: the builtins that make them, and their methods."""
 
 from pallint.model.choices import truth_under
-from pallint.model.escape import escape, is_oversized
+from pallint.model.escape import escape, escape_contents, is_oversized
 from pallint.model.evaluate.arrays import concretize
 from pallint.model.evaluate.budget import LONGEST_UNROLL
 from pallint.model.evaluate.loops import known_range
@@ -9,6 +9,7 @@ from pallint.model.evaluate.machine import LIBRARY, Machine
 from pallint.model.evaluate.operators import extend
 from pallint.model.evaluate.subscripts import elements
 from pallint.model.events import Call
+from pallint.model.shapes import as_size
 from pallint.model.values import (
     Array,
     Const,
@@ -36,7 +37,7 @@ def _elements(machine: Machine, call: Call, position: int = 0) -> list[Item] | N
 def _len(machine: Machine, call: Call) -> Value:
     value = call.value(0) or Unknown()
     if isinstance(value, Array | Ref) and value.shape:
-        return value.shape[0]
+        return as_size(value.shape[0])
     if (items := elements(machine, value)) is not None:
         return Const(len(items))
     if type(value) is Seq and value.is_list:  # it may yet grow
@@ -176,7 +177,8 @@ def _get(machine: Machine, call: Call) -> Value:
             return receiver.entries[key.value].value
         if receiver.exact:
             return call.value(2) or Const(None)
-    escape(Seq(call.arguments.positional), mutable=False)
+    for value in call.arguments.values:
+        escape_contents(value)
     return Unknown()
 
 

@@ -1,15 +1,24 @@
 """Calls of library functions, and what is assumed of those without a handler."""
 
+from pallint.catalog.pallas import KERNELS, PIPELINES
 from pallint.model.dtypes import named_dtype
 from pallint.model.escape import escape
 from pallint.model.evaluate.arrays import concretize, consume, derived
 from pallint.model.evaluate.functions import call_unknown
 from pallint.model.evaluate.machine import CALLABLES, LIBRARY, Machine
 from pallint.model.events import Call
-from pallint.model.launch import KERNELS, PIPELINES
 from pallint.model.library.numerics import cast
 from pallint.model.names import is_pallas
-from pallint.model.values import Arguments, Choice, Item, Record, Symbol, Unknown, Value
+from pallint.model.values import (
+    Arguments,
+    Choice,
+    Item,
+    Record,
+    Symbol,
+    Unknown,
+    Value,
+    answer_about,
+)
 from pallint.source.site import Site
 
 # These store their arguments, so the alternatives of each can be kept apart.
@@ -121,11 +130,11 @@ def _in_general(machine: Machine, call: Call) -> Value:
     if not (is_pallas(name) or name.startswith(("np.", "math.", *_RECORDED))):
         return call_unknown(machine, Unknown(), arguments, call.site)
     if last in _ABOUT_TYPES and not is_pallas(name):
-        return Unknown()
+        return answer_about(arguments.values)
     for value in arguments.values:
         escape(value, mutable=False)
     if not name.startswith(_ARRAY_MODULES) or last[:1].isupper():
-        return Unknown()
+        return answer_about(arguments.values)
     if name.startswith(("jnp.", "jax.nn.")):
         consume(machine, call.site, arguments.positional[: 2 if last == "einsum" else 1])
     result = derived(machine, arguments.values, None)

@@ -36,7 +36,7 @@ _MOST_SPECS = 200
 @LIBRARY.on(*BLOCK_SPECS)
 def _block_spec(machine: Machine, call: Call) -> Value:
     def run_alone() -> None:
-        if call not in machine.launched_specs:
+        if call not in machine.used_specs:
             with machine.within(call.context):
                 _run_spec(machine, call, None, None)
 
@@ -70,7 +70,7 @@ def run_index_maps(machine: Machine, launch: Launch, prefetched: list[Value] | N
         for spec, guards in _specs_in(launch.value(name) or Const(None), machine.context.guards):
             found.setdefault(spec, guards)
     for spec, guards in list(found.items())[:_MOST_SPECS]:
-        machine.launched_specs.add(spec)
+        machine.used_specs.add(spec)
         made_under = tuple(g for g in spec.context.guards if g.kind == "if" and g not in guards)
         with machine.within(machine.context._replace(guards=guards + made_under)):
             _run_spec(machine, spec, launch, prefetched)

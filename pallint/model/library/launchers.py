@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from pallint.catalog.pallas import KERNELS, PIPELINES
 from pallint.model.dtypes import dtype_of, kind_of
 from pallint.model.evaluate.machine import CALLABLES, LIBRARY, Machine
 from pallint.model.events import Call
-from pallint.model.launch import KERNELS, PIPELINES, Caller, Launch
+from pallint.model.launch import Caller, Launch
 from pallint.model.library.backends import backends_of, may_use_sparse_core
 from pallint.model.library.index_maps import grid_of, run_index_maps
 from pallint.model.library.kernels import run_kernel
@@ -115,12 +116,19 @@ def _launch(machine: Machine, call: Call, kernel: Item, operands: Arguments | No
         launch.settings["kernel"] = Item(callee, kernel.site)
         launch.callers = _callers(machine)
         _merge_grid_spec(launch, grid_spec)
+        if launch.is_pipeline and operands and _may_bring_buffers(operands):
+            launch.settled = False
         launches.append(launch)
         _evaluate(machine, launch, callee)
         return callee
 
     machine.for_each(call.value("grid_spec") or Const(None), with_grid_spec)
     return launches
+
+
+def _may_bring_buffers(operands: Arguments) -> bool:
+    """A pipeline's `allocations` carry specs of their own."""
+    return operands.more_keywords or "allocations" in operands.keywords
 
 
 def _merge_grid_spec(launch: Launch, grid_spec: Value) -> None:

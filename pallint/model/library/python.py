@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import reduce
 
 from pallint.model.choices import truth_under
-from pallint.model.escape import escape
+from pallint.model.escape import escape, expose
 from pallint.model.evaluate.arrays import concretize
 from pallint.model.evaluate.attributes import get_attribute, set_attribute
 from pallint.model.evaluate.machine import LIBRARY, Machine
@@ -30,6 +30,7 @@ from pallint.model.values import (
     Text,
     Unknown,
     Value,
+    answer_about,
     items_of,
     name_of,
     number_of,
@@ -54,6 +55,7 @@ _NUMERIC: dict[str, tuple[Callable[..., float], Kind]] = {
 }
 _PLAIN_TYPES = {"int": int, "float": float, "bool": bool, "str": str, "tuple": tuple, "list": list}
 _PLAIN_TYPES |= {"dict": dict}
+_CACHES = ("functools.cache", "functools.lru_cache")
 _ARRAY_TYPES = {"jax.Array", "jnp.ndarray"}
 
 
@@ -178,7 +180,9 @@ def _isinstance(machine: Machine, call: Call) -> Value:
         return Const(True)
     if actual and None not in wanted:
         return Const(False)
-    return Number("bool").computed("isinstance", value, classes)
+    result = Number("bool").computed("isinstance", value, classes)
+    result.about = [value]
+    return result
 
 
 @LIBRARY.on("builtins.getattr")
@@ -194,9 +198,8 @@ def _setattr(machine: Machine, call: Call) -> Value:
     owner, name = _first(call), str_of(call.value(1))
     if name is not None:
         set_attribute(machine, owner, name, call.value(2) or Unknown())
-    elif type(owner) is Instance:
-        escape(owner)
-        owner.attributes, owner.exact = {}, False
+    else:
+        expose(owner)
     return Const(None)
 
 
@@ -204,6 +207,18 @@ def _setattr(machine: Machine, call: Call) -> Value:
     "builtins.print", "builtins.hasattr", "builtins.type", "builtins.id", "builtins.callable"
 )
 def _harmless(machine: Machine, call: Call) -> Value:
+    return answer_about(call.arguments.values)
+
+
+@LIBRARY.on("builtins.locals", "builtins.vars", "builtins.eval", "builtins.exec")
+def _introspection(machine: Machine, call: Call) -> Value:
+    if call.name == "builtins.vars" and call.arguments.values:
+        expose(_first(call))
+    elif machine.frame.parent:
+        escape(tuple_of([*machine.frame.variables.values()]))
+        machine.lose_track()
+    elif call.name != "builtins.eval":
+        escape(machine.frame.module)
     return Unknown()
 
 
@@ -230,13 +245,15 @@ def _partial(machine: Machine, call: Call) -> Value | None:
 
 @LIBRARY.on("functools.wraps", "jax.named_scope")
 def _neutral_decorator(machine: Machine, call: Call) -> Value:
-    return Symbol("functools.cache")
+    return Symbol("jax.named_call")
 
 
-@LIBRARY.on("functools.cache", "functools.lru_cache", "functools.update_wrapper", "jax.named_call")
+@LIBRARY.on(*_CACHES, "functools.update_wrapper", "jax.named_call")
 def _same_function(machine: Machine, call: Call) -> Value:
     given = call.value(0)
-    return Symbol("functools.cache") if given is None or type(given) is Const else given
+    if type(given) is Function:
+        given.is_cached |= call.name in _CACHES
+    return Symbol(call.name) if given is None or type(given) is Const else given
 
 
 @LIBRARY.on("typing.cast")
