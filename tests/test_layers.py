@@ -9,8 +9,8 @@ from tests.fixture_files import ROOT
 
 # A module may import from its own layer and from those before it.
 LAYERS = [
-    *("errors", "cores", "phrases", "target", "findings", "catalog"),
-    *("worker", "source", "model", "checks", "project", "trace"),
+    *("errors", "cores", "phrases", "target", "findings", "worker"),
+    *("catalog", "source", "model", "checks", "project", "trace"),
     *("lint", "fix", "report", "inspect", "api", "pytest_plugin", "server", "cli", "__main__"),
 ]
 PACKAGE = ROOT / "pallint"

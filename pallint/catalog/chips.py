@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from pallint.catalog import RULES_FOLDER
 from pallint.errors import PallintError
 from pallint.target import Backend, Target
+from pallint.worker.conventions import defaults_to_mosaic_gpu
 
 Family = Literal["tpu", "gpu"]
 
@@ -25,6 +26,7 @@ class Chip(NamedTuple):
     aliases: tuple[str, ...] = ()
     default: bool = False
     vmem: int = 0
+    scoped_vmem: int = 0
     smem: int = 0
     sparse_cores: int = 0
     subcores: int = 0
@@ -91,5 +93,4 @@ def fallback_backend(target: Target) -> Backend | None:
         return target.backend
     if chip(target.chips[0]).family == "tpu":
         return "tpu"
-    # JAX's default on a GPU was Mosaic GPU for these releases only.
-    return "mosaic-gpu" if (0, 9, 0) <= target.jax_version < (0, 11, 2) else "triton"
+    return "mosaic-gpu" if defaults_to_mosaic_gpu(target.jax_version) else "triton"

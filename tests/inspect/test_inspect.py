@@ -44,7 +44,7 @@ def inspect(*arguments, cwd):
 def test_sizes_count_tile_padding_and_both_buffers():
     lines = shown(copying((2,), lambda i: (i, 0), 24, block=(12, 100)))
     assert "x_ref input float32[24, 128] (12, 100) VMEM (16, 128) 2 x 8 KiB 2 blocks x 1" in lines
-    assert any("at least 32 KiB of 128 MiB (v5e)" in line for line in lines)
+    assert any("at least 32 KiB of 16 MiB (default limit of v5e)" in line for line in lines)
 
 
 def test_holes_overlaps_and_stray_steps_are_marked():

@@ -6,16 +6,11 @@ from pallint.model.launch import Buffer, IndexMap, Launch, Mismatch
 from pallint.model.values import Record, Ref
 from pallint.phrases import counted
 from pallint.target import Backend
-
-BACKEND_NAMES: dict[Backend, str] = {"tpu": "TPU", "triton": "Triton", "mosaic-gpu": "Mosaic GPU"}
+from pallint.worker.conventions import BACKEND_NAMES
 
 
 def backend_names(backends: frozenset[Backend]) -> str:
     return " or ".join(name for backend, name in BACKEND_NAMES.items() if backend in backends)
-
-
-def byte_size(size: int) -> str:
-    return f"{size / 2**20:.4g} MiB" if size >= 2**20 else f"{size / 2**10:.4g} KiB"
 
 
 def takes(mismatch: Mismatch, noun: str) -> str:

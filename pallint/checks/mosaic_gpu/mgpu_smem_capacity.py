@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from pallint.catalog.chips import chips_for
 from pallint.checks.helpers.blocks import block_bytes
-from pallint.checks.helpers.wording import byte_size, declaration_note, launch_note
+from pallint.checks.helpers.wording import declaration_note, launch_note
 from pallint.checks.report import Report
 from pallint.model.launch import Buffer, Launch
 from pallint.model.model import Model
 from pallint.model.shapes import element_count
 from pallint.model.values import int_of
+from pallint.worker.sizes import size_text
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -32,8 +33,8 @@ def check(model: Model) -> Iterator[Report]:
             ]
             yield Report(
                 sites[0] or launch.site,
-                f"the kernel needs at least {byte_size(total)} of shared memory, "
-                f"and the {chip.name} has {byte_size(room)}",
+                f"the kernel needs at least {size_text(total)} of shared memory, "
+                f"and the {chip.name} has {size_text(room)}",
                 [
                     *(("this takes shared memory too", site) for site in sites[1:]),
                     launch_note(launch),

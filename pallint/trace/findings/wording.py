@@ -4,12 +4,12 @@ import re
 from typing import NamedTuple
 
 from pallint.catalog.rules import Rule
+from pallint.worker.conventions import BACKEND_NAMES
 from pallint.worker.protocol import Context, Failure
 
 _LONGEST_DETAIL = 400
 _MOST_OPERANDS = 4
 _STAGE_VERBS = {"trace": "tracing", "lower": "lowering", "compile": "compiling"}
-_BACKEND_NAMES = {"tpu": "TPU", "triton": "Triton", "mosaic-gpu": "Mosaic GPU"}
 _PROPER_NAMES = ("JAX", "Python", "Pallas", "Mosaic", "Triton", "SMEM")
 _PREAMBLES = (
     r".*internal verification error.*?Error details:\s*",
@@ -67,7 +67,7 @@ def in_launch(failure: Failure, known: Rule, context: Context) -> Words:
         return Words(failure.text, operands and f"; traced{operands}")
     doing = _STAGE_VERBS[failure.stage]
     if failure.stage != "trace" and context.backend:
-        doing += f" for {_BACKEND_NAMES[context.backend]} ({context.chip})"
+        doing += f" for {BACKEND_NAMES[context.backend]} ({context.chip})"
     result = f"stops at {failure.operation}" if failure.operation else "fails"
     text = detail(failure.text)
     if text == "AssertionError" and failure.traceback:

@@ -8,6 +8,7 @@ import jax
 from jax._src.frozen_dict import FrozenDict
 from jax.extend.core import Jaxpr, Primitive
 
+from ..conventions import bare_calls_are_tritons
 from .names import installed_release
 
 Params = Mapping[str, Any]
@@ -19,7 +20,6 @@ _PACKAGES = {
 }
 # Before 0.9, `pallas_call` takes these as `backend=`.
 _OLD_NAMES = {"tpu": "mosaic_tpu", "mosaic-gpu": "mosaic_gpu", "triton": "triton"}
-_BARE_CALLS_ARE_TRITONS = (0, 11, 2)
 HOLDERS = ("in_specs", "out_specs", "scratch_shapes", "transforms")
 
 
@@ -77,13 +77,13 @@ def _is_bare(primitive: Primitive, params: Params) -> bool:
 
 def runnable_backend(backend: str, primitive: Primitive, params: Params) -> str:
     """Newer releases give a bare `pallas_call` to Triton, whatever it was written for."""
-    is_triton_only = _is_bare(primitive, params) and installed_release() >= _BARE_CALLS_ARE_TRITONS
+    is_triton_only = _is_bare(primitive, params) and bare_calls_are_tritons(installed_release())
     return "triton" if backend == "mosaic-gpu" and is_triton_only else backend
 
 
 def default_on_gpu() -> str:
     """What JAX makes of a `pallas_call` without compiler parameters."""
-    has_choice = installed_release() < _BARE_CALLS_ARE_TRITONS
+    has_choice = not bare_calls_are_tritons(installed_release())
     uses_mosaic = has_choice and jax.config.values.get("jax_pallas_use_mosaic_gpu")
     return "mosaic-gpu" if uses_mosaic else "triton"
 

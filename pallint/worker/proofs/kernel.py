@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..compat.equations import inner_jaxprs, is_ref
+from ..conventions import is_named_unused
 from ..protocol import CapturedLaunch, Location
 from . import jaxprs, places
 from .places import Related
@@ -181,7 +182,7 @@ def read_kernel(launch: CapturedLaunch) -> Kernel:
         if position < len(outputs) and not kernel.is_mesh:
             outputs[position].kept = _hull(subscripts, outputs[position].shape, batched)
     for output in outputs:
-        if output.name == "_" or output.name.startswith("unused"):
+        if is_named_unused(output.name):
             output.kept = (range(0),) * len(output.shape)
     return kernel
 

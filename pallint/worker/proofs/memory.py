@@ -1,10 +1,14 @@
 """A lower bound on the fast memory that a launch needs, and the limits that it must fit."""
 
+import linecache
 import math
-from collections.abc import Callable, Iterator
+import os
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from .. import vmem
 from ..compat.equations import inner_jaxprs
 from ..protocol import Problem
 from ..sizes import size_text
@@ -13,8 +17,7 @@ from .blocks import Blocks
 from .kernel import Kernel, Operand
 from .places import Related
 
-_STATED = "vmem_limit_bytes"
-_LANES, _SUBLANES = 128, 8
+_MOST_NAMED = 4
 _RULES = {
     ("tpu", "vmem"): "tpu-vmem-capacity",
     ("tpu", "smem"): "tpu-smem-capacity",
@@ -32,6 +35,7 @@ class Allocation(NamedTuple):
     operand: Operand | None = None
     eqn: Any = None  # what allocates it inside the body
     position: int = 0  # among what that allocates
+    may_be_bypassed: bool = False
 
     @property
     def total(self) -> int:
@@ -54,13 +58,8 @@ def _allocation(kernel: Kernel, name: str, aval: Any, shape: tuple[int, ...]) ->
     space = jaxprs.space_name(aval)
     if space == "default":
         space = {"tpu": "vmem", "mosaic-gpu": "smem"}.get(kernel.backend, "gmem")
-    if space == "vmem" and shape:
-        padded = [*shape[:-1], -(-shape[-1] // _LANES) * _LANES]
-        if len(shape) > 1:
-            # Mosaic has smaller tiles for arrays of fewer than 8 rows.
-            tile = min(1 << max(shape[-2] - 1, 0).bit_length(), _SUBLANES)
-            padded[-2] = -(-shape[-2] // tile) * tile
-        shape = tuple(padded)
+    if space == "vmem":
+        shape = vmem.padded(shape)
     return Allocation(name, space, shape, math.prod(shape) * jaxprs.item_bits(aval.dtype) // 8)
 
 
@@ -85,6 +84,21 @@ def _is_kept(allocation: Allocation, jaxpr: Any, var: Any) -> bool:
     return jaxprs.is_read(jaxpr, var) and not all(_is_whole_access(eqn, var) for eqn in uses)
 
 
+def _may_be_bypassed(kernel: Kernel, jaxpr: Any, var: Any) -> bool:
+    """Whether each load may come right after its store, once the compiler knows the conditions."""
+    uses = [eqn for eqn in jaxpr.eqns if any(atom is var for atom in eqn.invars)]
+    has_one_step = all(size == 1 for size in kernel.grid)
+    plain = ("get", "swap", "addupdate", "jit", *["cond"] * has_one_step)
+    starts_with_load = bool(uses) and uses[0].primitive.name == "get"
+    return not starts_with_load and all(
+        eqn.primitive.name in plain or _is_unrolled(eqn) for eqn in uses
+    )
+
+
+def _is_unrolled(eqn: Any) -> bool:
+    return eqn.primitive.name == "scan" and eqn.params["unroll"] in (0, eqn.params["length"])
+
+
 def _is_whole_access(eqn: Any, var: Any) -> bool:
     return eqn.primitive.name in ("get", "swap") and eqn.outvars[0].aval.shape == var.aval.shape
 
@@ -104,7 +118,9 @@ def _scoped(kernel: Kernel, jaxpr: Any, space: str) -> list[Allocation]:
                     )
                     allocation = _allocation(kernel, name or "scratch", ref.aval, ref.aval.shape)
                     if allocation.space == space and _is_kept(allocation, inner, ref):
-                        nest.append(allocation._replace(eqn=eqn, position=position))
+                        is_plain = _may_be_bypassed(kernel, inner, ref)
+                        where = {"eqn": eqn, "position": position}
+                        nest.append(allocation._replace(may_be_bypassed=is_plain, **where))
             nest += _scoped(kernel, inner, space)
             largest = max(largest, nest, key=lambda found: sum(each.total for each in found))
     return largest
@@ -128,7 +144,7 @@ def budgets(kernel: Kernel, operands: list[Blocks]) -> list[Budget]:
     if kernel.on_sparse_core:
         return []
     held = [
-        allocation
+        allocation._replace(may_be_bypassed=_may_be_bypassed(kernel, kernel.jaxpr, var))
         for blocks, var in zip(operands, jaxprs.binders(kernel.jaxpr), strict=False)
         if _is_kept(allocation := operand_allocation(kernel, blocks), kernel.jaxpr, var)
     ]
@@ -142,68 +158,66 @@ def budgets(kernel: Kernel, operands: list[Blocks]) -> list[Budget]:
     if kernel.backend != "tpu":
         shared = _dot_operand(kernel) if kernel.backend == "triton" else within("smem")
         return [Budget("smem", "shared memory", shared, chip["shared_memory"], chip["name"])]
-    found = [Budget("vmem", "VMEM", within("vmem"), chip["vmem"], chip["name"])]
-    if stated := kernel.setting(_STATED):
-        found.insert(0, Budget("vmem", "VMEM", within("vmem"), int(stated), _STATED))
-    return [*found, Budget("smem", "SMEM", within("smem"), chip["smem"], chip["name"])]
+    limit = _vmem_limits(kernel)[0]
+    return [
+        Budget("vmem", "VMEM", within("vmem"), limit.size, limit.name),
+        Budget("smem", "SMEM", within("smem"), chip["smem"], chip["name"]),
+    ]
+
+
+def _vmem_limits(kernel: Kernel) -> tuple[vmem.VmemLimit, vmem.VmemLimit]:
+    """The limit in force, and all that the chip has."""
+    chip, stated = kernel.launch.chip, kernel.setting(vmem.STATED)
+    capacity, default = vmem.capacity_of(chip["name"], chip["vmem"]), chip["scoped_vmem"]
+    if flags := re.findall(rf"{vmem.XLA_FLAG}=(\d+)", os.environ.get("LIBTPU_INIT_ARGS", "")):
+        default = int(flags[-1]) * 2**10
+    elif any(vmem.XLA_FLAG in line for line in linecache.getlines(kernel.launch.location.filename)):
+        default = None  # as an option of `jax.jit`, which a launch does not show
+    return vmem.limit_in_force(capacity, stated and int(stated), default), capacity
 
 
 def check_memory(kernel: Kernel, operands: list[Blocks]) -> Iterator[Problem]:
-    problems: dict[str, Problem] = {}
     for budget in budgets(kernel, operands):
-        likely = sure = budget
-        if budget.limit_name == _STATED:
-            # XLA may hold a whole operand in VMEM, outside the limit, and then copies no blocks.
-            # It does so for arrays that it has to lay out anew, and for results of earlier ops.
-            sure = _without(budget, lambda operand: _fits_in_vmem(kernel, operand))
-            likely = _without(budget, lambda o: _fits_in_vmem(kernel, o) and not _is_aligned(o))
-        known = problems.get(budget.space)
-        if sure.used > sure.limit and not (known and known.is_certain):
-            problems[budget.space] = _exceeded(kernel, sure)
-        elif likely.used > likely.limit and not known:
-            problem = _exceeded(kernel, likely)
-            message = f"{problem.message}; it fits only if XLA keeps the whole arrays in VMEM"
-            problems[budget.space] = replace(problem, message=message, is_certain=False)
-    yield from problems.values()
+        if problem := exceeded(kernel, budget):
+            yield problem
 
 
-def _without(budget: Budget, is_exempt: Callable[[Operand], bool]) -> Budget:
-    kept = [
-        each
-        for each in budget.allocations
-        if each.operand is None or each.operand.role == "scratch" or not is_exempt(each.operand)
-    ]
-    return budget._replace(allocations=kept)
+def exceeded(kernel: Kernel, budget: Budget) -> Problem | None:
+    """A budget that is over its limit may still fit, if XLA keeps its arrays in VMEM."""
+    rule, held = _RULES[kernel.backend, budget.space], budget.allocations
+    if budget.space == "vmem":
+        excess = vmem.excess_of([*map(_holding, held)], *_vmem_limits(kernel))
+        if excess is None:
+            return None
+        largest = [held[at] for at in excess.counted[:_MOST_NAMED]]
+        message, is_certain = excess.message(_parts(largest)), excess.is_certain
+    elif budget.used > budget.limit:
+        largest = sorted(held, key=lambda allocation: -allocation.total)[:_MOST_NAMED]
+        needs = f"the kernel needs at least {size_text(budget.used)} of {budget.label}"
+        has = f"{budget.limit_name} has {size_text(budget.limit)}"
+        message, is_certain = f"{needs}, and {has}: {_parts(largest)}", True
+    else:
+        return None
+    blamed = [place for each in largest for place in _places(kernel, each)]
+    if budget.limit_name == vmem.STATED:
+        blamed += places.argument("the limit", kernel.launch.location, vmem.STATED)
+    return replace(places.problem(rule, message, blamed), is_certain=is_certain)
 
 
-def _fits_in_vmem(kernel: Kernel, operand: Operand) -> bool:
-    size = math.prod(operand.shape) * jaxprs.item_bits(operand.aval.dtype) // 8
-    return bool(size < kernel.launch.chip["vmem"])
+def _holding(allocation: Allocation) -> vmem.Holding:
+    operand = allocation.operand
+    if operand is None or operand.role == "scratch":
+        return vmem.Holding(allocation.total, may_be_bypassed=allocation.may_be_bypassed)
+    return vmem.Holding(allocation.total, operand.shape, jaxprs.item_bits(operand.aval.dtype))
 
 
-def _is_aligned(operand: Operand) -> bool:
-    tiles = zip(reversed(operand.shape), (_LANES, _SUBLANES), strict=False)
-    return all(size % tile == 0 for size, tile in tiles)
-
-
-def _exceeded(kernel: Kernel, budget: Budget) -> Problem:
-    largest = sorted(budget.allocations, key=lambda allocation: -allocation.total)[:4]
-    parts = ", ".join(
+def _parts(allocations: list[Allocation]) -> str:
+    return ", ".join(
         f"{each.name} {each.padded_shape} takes "
         + (f"{each.buffers} x " if each.buffers > 1 else "")
         + size_text(each.size)
-        for each in largest
+        for each in allocations
     )
-    is_stated = budget.limit_name == _STATED
-    limit = f"`{_STATED}` allows" if is_stated else f"{budget.limit_name} has"
-    message = (
-        f"the kernel needs at least {size_text(budget.used)} of {budget.label}, and {limit} "
-        f"{size_text(budget.limit)}: {parts}"
-    )
-    blamed = [place for each in largest for place in _places(kernel, each)]
-    if is_stated:
-        blamed += places.argument("the limit", kernel.launch.location, _STATED)
-    return places.problem(_RULES[kernel.backend, budget.space], message, blamed)
 
 
 def _places(kernel: Kernel, allocation: Allocation) -> list[Related]:

@@ -5,11 +5,13 @@ import jax
 from pallint.worker.compat.equations import inner_jaxprs
 from pallint.worker.proofs import prove
 from pallint.worker.proofs.jaxprs import user_locations
-from pallint.worker.protocol import CapturedLaunch
+from pallint.worker.protocol import CapturedLaunch, Location
 from tests.judge.lowering import chip_for, pretend_device
 
+NOWHERE = Location("", 1)
 
-def launch_equations(jaxpr, site=None):
+
+def launch_equations(jaxpr, site=NOWHERE):
     """Each launch, with the innermost line of the test that leads to it."""
     for eqn in jaxpr.eqns:
         here = next(iter(user_locations(eqn.source_info)), site)
@@ -45,6 +47,6 @@ def problems_of(function, *arguments, **options):
 
 def rows_of(problem):
     """The lines that a problem points at, leaving out places too wide to locate anything."""
-    places = [problem.location, *(place for _, place in problem.related)]
+    places = [place for _, place in problem.places if isinstance(place, Location)]
     spans = [range(p.row, (p.end_row or p.row) + 1) for p in places if p]
     return {row for span in spans if len(span) <= 6 for row in span}

@@ -4,6 +4,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 
+from pallint.worker.vmem import XLA_FLAG
 from tests.trace.proofs.launches import problems_of
 from tests.trace.proofs.pairs import ANY, TRITON, copy, f32, finds, fixed, ones, rows
 
@@ -48,7 +49,7 @@ def test_nested_scopes_add_up_and_consecutive_ones_do_not(bug):
 
     def kernel(x_ref, y_ref):
         def through(buffer, then=lambda: None):
-            buffer[:8, :128] = x_ref[...]
+            pltpu.sync_copy(x_ref, buffer.at[:8, :128])
             then()
             y_ref[...] = buffer[:8, :128]
 
@@ -128,3 +129,23 @@ def test_scratch_that_only_hands_a_value_on_takes_no_room():
     scratch, x = [pltpu.VMEM((2048, 1024), jnp.float32)], f32(2048, 1024)
     call = pl.pallas_call(kernel, x, scratch_shapes=scratch, compiler_params=limited(20 * MIB))
     assert problems_of(call, x) == []
+
+
+def large_blocks(rows):
+    spec = pl.BlockSpec((rows, 1024), lambda i: (i, 0))
+    x = f32(rows * 64, 1024)
+    return pl.pallas_call(copy, x, grid=(64,), in_specs=[spec], out_specs=spec), x
+
+
+@pytest.mark.parametrize(("chip", "limit"), [("v5e", 16), ("v5p", 16), ("v6e", 32), ("7x", 32)])
+def test_the_default_limit_of_the_chip_is_in_force(chip, limit):
+    assert problems_of(*large_blocks(limit * 64), chip=chip) == []
+    (problem,) = problems_of(*large_blocks(limit * 64 + 8), chip=chip)
+    assert f"{chip} allows {limit} MiB without `vmem_limit_bytes`" in problem.message
+    assert problem.is_certain
+
+
+def test_the_compilers_flag_replaces_the_default(monkeypatch):
+    monkeypatch.setenv("LIBTPU_INIT_ARGS", f"--other=1 --{XLA_FLAG}={48 * 1024}")
+    assert problems_of(*large_blocks(2560)) == []
+    assert "allows 48 MiB" in problems_of(*large_blocks(4096))[0].message
