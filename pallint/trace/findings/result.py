@@ -85,4 +85,4 @@ def _unchecked_comparisons(places: Sequence[Location]) -> str:
     lines = list(dict.fromkeys(f"{os.path.relpath(at.filename)}:{at.row}" for at in places))
     shown = ", ".join(lines[:_MOST_PLACES]) + ", ..." * (len(lines) > _MOST_PLACES)
     subject = "1 comparison was" if len(places) == 1 else f"{len(places)} comparisons were"
-    return f"{subject} not checked, for want of a true result ({shown}); `--simulate` computes it"
+    return f"{subject} not checked, for want of a true result ({shown})"

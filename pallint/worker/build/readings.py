@@ -2,170 +2,107 @@
 
 import os
 import re
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-import numpy as np
+from ..compat import equations, parameters
+from ..proofs.jaxprs import made_by_pipeline, user_locations
+from ..protocol import CapturedLaunch, Location, Problem
+from .interpreting import Complaint
 
-from ..proofs import jaxprs, places
-from ..proofs.body.cells import bounding_box
-from ..proofs.kernel import Kernel
-from ..proofs.places import Related
-from ..proofs.wording import region_text
-from ..protocol import Location, Problem
+Places = list[tuple[str, Location]]
 
 _ACCESS = re.compile(r"(?:, | )((?:[A-Za-z]:)?[^,\n]*?\.py):(\d+)")
 _SLICE = re.compile(r"slice\((-?\d+), (-?\d+), \w+\)")
+_OUT_OF_BOUNDS = re.compile(
+    r"Out-of-bounds (?:masked )?(?:read|write|swap|store) of .*: (\w+ing .*)"
+)
+_BARRIER = re.compile(r"Barrier (deallocated|completed phase)|Thread .* is awaiting phase")
 _COPYING = {"dma_start", "copy_gmem_to_smem", "copy_smem_to_gmem"}
 
 
-class Reading(NamedTuple):
-    error: Exception
-    source_info: Any  # of the equation that was being carried out, if known
+def simulated(rule: str, message: str, places: Iterable[tuple[str, Location]] = ()) -> Problem:
+    return Problem(rule, f"with this run's data, {message}", tuple(places), "simulated")
 
 
-def _at(label: str, source_info: Any) -> list[Related]:
-    frames = jaxprs.user_locations(source_info) if source_info else []
-    return [(label, frame) for frame in frames[:1]]
+def places_of(label: str, source_infos: Iterable[Any]) -> Places:
+    """Leaves out what a pipeline does by itself."""
+    own = (each for each in source_infos if each and not made_by_pipeline(each))
+    return [(label, at) for each in own for at in user_locations(each)[:1]]
 
 
-def explain(kernel: Kernel, reading: Reading, signals: list[Any]) -> Problem | None:
+def uses(launch: CapturedLaunch, label: str, *primitives: str) -> Places:
+    found = (each for each in equations_of(launch) if each.primitive.name in primitives)
+    return places_of(label, (each.source_info for each in found))
+
+
+def equations_of(launch: CapturedLaunch) -> list[Any]:
+    return [each for kernel in parameters.kernels(launch.params) for each in equations.walk(kernel)]
+
+
+def explain(launch: CapturedLaunch, complaint: Complaint, signals: Sequence[Any]) -> Problem | None:
     """None where the interpreter is stricter than the chip, or cannot run the kernel."""
-    text, here = str(reading.error), _at("here", reading.source_info)
-    on_tpu = kernel.backend == "tpu"
+    text, here = str(complaint.error), places_of("here", [complaint.source_info])
     first_line = _SLICE.sub(r"\1:\2", re.sub(r"np\.int\d+\((-?\d+)\)", r"\1", text.split("\n")[0]))
+    on_tpu, signalled = launch.backend == "tpu", places_of("signalled here", signals)
     if "RACE DETECTED" in text:
-        return _race(kernel, text, here)
-    if reading.source_info and jaxprs.made_by_pipeline(reading.source_info):
-        return None
-    if text.startswith(("Out-of-bounds block index", "Revisited block")):
-        return _wrong_block(kernel, first_line)
-    if match := re.match(
-        r"Out-of-bounds (?:masked )?(?:read|write|swap|store) of .*: (\w+ing .*)", first_line
-    ):
-        is_tma = not on_tpu and _primitives_at(kernel, here) & _COPYING
-        message = "with this run's data, an access leaves its ref: " + match[1].rstrip(". ")
+        return _race(launch, text, here)
+    if text.startswith("Out-of-bounds block index") and not here:
+        return simulated("grid-coverage", f"a block lies outside its array: {first_line}")
+    if (match := _OUT_OF_BOUNDS.match(first_line)) and here:
+        is_tma = not on_tpu and _primitives_at(launch, here) & _COPYING
         counts_from_end = re.search(r"[(\s]-\d+[,)]", match[1])
-        return (
-            None
-            if is_tma or counts_from_end
-            else places.problem("ref-index-out-of-range", message, here)
-        )
-    if text == "Deadlock":
-        message = "with this run's data, nothing ever satisfies this wait"
-        started = [place for each in signals for place in _at("signalled here", each)]
-        return places.problem("dma-unpaired" if on_tpu else "mgpu-barrier", message, here + started)
-    if "non-zero count" in text:
-        message = "with this run's data, a semaphore is not back at 0 when the kernel ends"
-        started = [place for each in signals for place in _at("signalled here", each)]
-        return places.problem("dma-unpaired", message, started)
+        message = f"an access leaves its ref: {match[1].rstrip('. ')}"
+        is_allowed = is_tma or counts_from_end
+        return None if is_allowed else simulated("ref-index-out-of-range", message, here)
+    if text == "Deadlock" and here:
+        rule = "dma-unpaired" if on_tpu else "mgpu-barrier"
+        return simulated(rule, "nothing ever satisfies this wait", here + signalled)
+    if "non-zero count" in text and signalled:
+        message = "a semaphore is not back at 0 when the kernel ends"
+        return simulated("dma-unpaired", message, signalled)
     if text.startswith("Not all copy_smem_to_gmem"):
-        message = "with this run's data, the kernel ends while a copy to GMEM is running"
-        return places.problem("mgpu-missing-wait", message, _uses(kernel, "copy_smem_to_gmem"))
-    if re.match(r"Barrier (deallocated|completed phase)|Thread .* is awaiting phase", text):
-        message = f"with this run's data, a barrier's arrivals and waits do not match: {first_line}"
-        return places.problem("mgpu-barrier", message, _uses(kernel, "barrier_wait") + here)
+        message = "the kernel ends while a copy to GMEM is running"
+        return simulated("mgpu-missing-wait", message, uses(launch, "here", "copy_smem_to_gmem"))
+    if _BARRIER.match(text):
+        message = f"a barrier's arrivals and waits do not match: {first_line}"
+        return simulated("mgpu-barrier", message, uses(launch, "here", "barrier_wait") + here)
     return None
 
 
-def _uses(kernel: Kernel, primitive: str) -> list[Related]:
-    return [
-        p
-        for eqn in kernel.equations
-        if eqn.primitive.name == primitive
-        for p in _at("here", eqn.source_info)
-    ]
-
-
-def _primitives_at(kernel: Kernel, where: list[Related]) -> set[str]:
-    lines = {(place.filename, place.row) for _, place in where if place}
+def _primitives_at(launch: CapturedLaunch, places: Places) -> set[str]:
+    lines = {(at.filename, at.row) for _, at in places}
     return {
-        eqn.primitive.name
-        for eqn in kernel.equations
-        for _, place in _at("", eqn.source_info)
-        if place and (place.filename, place.row) in lines
+        each.primitive.name
+        for each in equations_of(launch)
+        for _, at in places_of("", [each.source_info])
+        if (at.filename, at.row) in lines
     }
 
 
-def _race(kernel: Kernel, text: str, here: list[Related]) -> Problem:
-    found = [
-        Location(
-            os.path.abspath(name.split(" ")[-1] if not os.path.exists(name) else name), int(row)
-        )
+def _race(launch: CapturedLaunch, text: str, here: Places) -> Problem | None:
+    named = [
+        ("one of the two accesses", Location(os.path.abspath(_path(name)), int(row)))
         for name, row in _ACCESS.findall(text)
     ]
-    accesses: list[Related] = [
-        ("one of the two accesses", place)
-        for place in found
-        if jaxprs.is_kernel_file(place.filename)
-    ]
-    rows = {place.row for place in found}
-    blamed = [each for each in here if each[1] and each[1].row in rows] + accesses
-    primitives = _primitives_at(kernel, blamed)
-    message = "with this run's data, {} touch the same memory with nothing to order them"
-    if primitives & _COPYING:
-        rule = "dma-unpaired" if kernel.backend == "tpu" else "mgpu-missing-wait"
-        if (
-            kernel.backend != "tpu"
-            and "commit_smem" not in kernel.primitives
-            and primitives >= {"swap", "copy_smem_to_gmem"}
-        ):
-            rule = "missing-commit-smem"
-        return places.problem(rule, message.format("a copy and another access"), blamed)
-    if not primitives and not kernel.is_mesh:
-        specs = [
-            place for operand in kernel.with_role("output") for place in kernel.spec_places(operand)
-        ]
-        return places.problem(
-            "output-block-revisited",
-            message.format("two parallel programs"),
-            specs + kernel.semantics_places(),
-        )
-    return places.problem("data-race", message.format("two threads, cores or devices"), blamed)
-
-
-def _wrong_block(kernel: Kernel, text: str) -> Problem | None:
-    if revisit := re.match(r"Revisited block .* of output (\d+) in iteration (\S.*?[)\]])", text):
-        operand = kernel.with_role("output")[int(revisit[1])]
-        message = f"grid step {revisit[2]} comes back to a block of `{operand.name}`"
-        problem = places.problem("output-block-revisited", message, kernel.spec_places(operand))
-        return None if operand.is_restored else problem
-    named = [
-        o
-        for o in kernel.with_role("input", "output")
-        if o.mapping and f'"{o.mapping.origin}"' in text
-    ]
-    message = "with this run's data, a block lies outside its array: " + text.rpartition(": ")[2]
-    return places.problem(
-        "grid-coverage", message, [p for o in named for p in kernel.spec_places(o)]
+    rows = {at.row for _, at in named}
+    accesses = [each for each in here if each[1].row in rows]
+    accesses += [each for each in named if _primitives_at(launch, [each])]
+    primitives = _primitives_at(launch, accesses)
+    # Some releases never order two stores by the copy engine. The proofs do.
+    is_two_stores = text.count("write of") == 2 and all(
+        "copy_smem_to_gmem" in _primitives_at(launch, [each]) for each in accesses
     )
+    if not accesses or is_two_stores:
+        return None
+    rule, parties = "data-race", "two threads, cores or devices"
+    if primitives & _COPYING:
+        rule = "dma-unpaired" if launch.backend == "tpu" else "mgpu-missing-wait"
+        parties = "a copy and another access"
+    if primitives >= {"swap", "copy_smem_to_gmem"} and not uses(launch, "", "commit_smem"):
+        rule = "missing-commit-smem"
+    return simulated(rule, f"{parties} touch the same memory with nothing to order them", accesses)
 
 
-def spoiled_output(
-    kernel: Kernel, with_nan: list[Any], with_zero: list[Any], loads: list[Any]
-) -> Problem | None:
-    """An output that differs between two runs whose unwritten memory held different things."""
-    for operand, left, right in zip(kernel.with_role("output"), with_nan, with_zero, strict=False):
-        differs = (left != right) & ((left == left) | (right == right))
-        if operand.kept is not None:
-            used = np.zeros(left.shape, bool)
-            used[tuple(slice(span.start, span.stop) for span in operand.kept)] = True
-            differs &= used
-        is_workspace = operand.space in ("any", "hbm") and len(with_nan) > 1
-        if np.any(differs) and not is_workspace:
-            box = bounding_box(np.asarray(differs), tuple(map(range, left.shape)))
-            region = region_text(operand.name, box, left.shape)
-            read = [
-                p
-                for each in loads
-                if not jaxprs.made_by_pipeline(each)
-                for p in _at("this reads unwritten memory", each)
-            ]
-            if "get" in _primitives_at(kernel, read):
-                message = f"with this run's data, {region} depends on memory that was never written"
-                return places.problem("read-before-init", message, read)
-            stores = _uses(kernel, "swap") + _uses(kernel, "dma_start") + _uses(kernel, "cond")
-            message = f"with this run's data, nothing is stored to some or all of {region}"
-            return places.problem(
-                "output-never-written", message, stores + kernel.spec_places(operand)
-            )
-    return None
+def _path(words: str) -> str:
+    return words if os.path.exists(words) else words.split(" ")[-1]

@@ -50,7 +50,7 @@ def backend_of_equation(params: Params) -> str | None:
     """The backend that a traced launch needs: its parameters, then the memory of its refs."""
     refs = (var.aval for jaxpr in kernels(params) for var in jaxpr.invars)
     spaces = (getattr(aval, "memory_space", None) for aval in refs)
-    return _named(params) or _first_owner([params["compiler_params"], *_meshes(params), *spaces])
+    return _named(params) or _first_owner([params["compiler_params"], *meshes(params), *spaces])
 
 
 def _named(params: Params) -> str | None:
@@ -67,8 +67,18 @@ def _first_owner(values: Iterable[object]) -> str | None:
     return next(filter(None, (_owner(type(value).__module__) for value in values)), None)
 
 
-def _meshes(params: Params) -> list[Any]:
+def meshes(params: Params) -> list[Any]:
     return [mesh for mesh in params.get("meshes") or [params.get("mesh")] if mesh is not None]
+
+
+def is_on_sparse_core(params: Params) -> bool:
+    core = getattr(params["compiler_params"], "kernel_type", "")
+    return "SC_" in str(core) or any("Subcore" in type(each).__name__ for each in meshes(params))
+
+
+def batch_axes(params: Params) -> int:
+    """How many leading axes `vmap` has given to the results of a launch with a grid."""
+    return len(getattr(params.get("grid_mapping"), "vmapped_dims", ()))
 
 
 def _is_bare(primitive: Primitive, params: Params) -> bool:
@@ -132,7 +142,7 @@ def identity(params: Params) -> list[object]:
     return [
         mapping and mapping.grid,
         [(each.block_shape, each.pipeline_mode, str(each.index_map_jaxpr)) for each in blocks],
-        [dict(mesh.shape) for mesh in _meshes(params)],
+        [dict(mesh.shape) for mesh in meshes(params)],
         *(params[name] for name in ("out_avals", "compiler_params", "input_output_aliases")),
         *kernels(params),
     ]

@@ -82,8 +82,8 @@ def _capturing(primitive: Any, original: Callable[..., Any]) -> Callable[..., An
             CHECKER.offer(operands.without_values(prepared, _SPLIT))
         elif prepared and STATE.is_abstract:
             _abstract.append(prepared)
-        elif prepared:
-            _report_runs(context, nodes, prepared)
+        elif prepared and (results := _report_runs(context, nodes, prepared)):
+            return results
         if STATE.is_abstract:
             return primitives.lower_zeros(context)
         if not params["interpret"]:
@@ -108,15 +108,17 @@ def _stand_in(context: Any, nodes: Sequence[Any], params: dict[str, Any]) -> lis
     return results
 
 
-def _report_runs(context: Any, nodes: Sequence[Any], prepared: Prepared) -> None:
-    """Have the compiled program call back with the operands that the checks can use."""
-    receiver = operands.Receiver(prepared)
-    if not receiver.wanted:
+def _report_runs(context: Any, nodes: Sequence[Any], prepared: Prepared) -> list[Any]:
+    """Have the program call back with the operands. Returns the simulator's results, if any."""
+    receiver = operands.receiver_for(prepared, context.avals_out)
+    if not (receiver.wanted or receiver.result_avals):
         CHECKER.offer(operands.without_values(prepared, _NEVER_RUN))
-        return
+        return []
     given = [nodes[index] for index in receiver.wanted]
     avals = [context.avals_in[index] for index in receiver.wanted]
-    computations.lower_callback(context, receiver, given, avals, [], prepared.launch.mesh)
+    return computations.lower_callback(
+        context, receiver, given, avals, receiver.result_avals, prepared.launch.mesh
+    )
 
 
 def check_abstractly(function: Callable[[], Any]) -> None:

@@ -1,9 +1,10 @@
 """Puts each distinct launch through lowering, the compiler, the proofs and the simulator."""
 
 import collections
+import functools
 import hashlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -34,6 +35,7 @@ from .state import STATE, Call, family_of
 MOST_TABLES = 32  # sets of integer operands with which one launch is proved
 _SIMULATION_SECONDS = 60.0
 _GRACE_SECONDS = 15.0
+_KEPT_RESULTS = 8  # so that a timing loop is simulated once
 
 
 @dataclass
@@ -43,7 +45,13 @@ class _Known:
     stage: Stage = "trace"
     is_on_gpu: bool = False  # it shows no backend, and fails on a TPU only
     is_described: bool = False
-    tables: set[bytes] = field(default_factory=set)  # the digests of those it was offered with
+    # By the digest of each set of tables that it was offered with: what the proofs found.
+    proved: dict[bytes, list[Problem]] = field(default_factory=dict)
+    is_beyond_simulation: bool = False
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.stage != "trace" or self.is_on_gpu
 
 
 @dataclass
@@ -65,6 +73,7 @@ class Visit:
     tables: list[list[Any]]  # the small integer ones among them
     withheld: dict[int, str]
     context: Context
+    is_awaited: bool = False  # the program waits for the simulator's results
 
     def called_from(self, callers: tuple[Location, ...]) -> "Visit":
         return replace(self, context=replace(self.context, callers=callers, test=STATE.test))
@@ -85,6 +94,7 @@ class Checker:
         self._known: dict[str, _Known] = {}
         self._unvisited: dict[str, Prepared] = {}
         self._offered: collections.deque[Visit] = collections.deque()
+        self._results: dict[tuple[str, bytes], list[Any] | None] = {}
 
     def check(
         self,
@@ -141,10 +151,10 @@ class Checker:
         """Have a run proved if its tables are new. A running computation may call this."""
         prepared = visit.prepared
         self._unvisited.pop(prepared.context.key, None)
-        seen, digest = prepared.known.tables, _digest(visit.tables)
+        seen, digest = prepared.known.proved, _digest(visit.tables)
         if digest in seen or len(seen) > MOST_TABLES:
             return
-        seen.add(digest)
+        seen[digest] = []
         if len(seen) <= MOST_TABLES:
             self._offered.append(visit)
             return
@@ -160,9 +170,20 @@ class Checker:
             while self._offered:
                 visit = self._offered.popleft()
                 self._prove(visit)
-                known = visit.prepared.known
-                if STATE.request.simulate and (known.stage != "trace" or known.is_on_gpu):
+                if STATE.request.simulate and not visit.is_awaited:
                     self._simulate(visit)
+
+    def results_of(self, visit: Visit) -> list[Any] | None:
+        """Prove a run, then simulate it. None if a stand-in has to do."""
+        run = visit.context.key, _digest(visit.operands)
+        with self._lock:
+            self.offer(replace(visit, is_awaited=True))
+            self.work_off()
+            if run not in self._results:
+                self._results[run] = self._simulate(visit)
+            if len(self._results) > _KEPT_RESULTS:
+                del self._results[next(iter(self._results))]
+            return self._results[run]
 
     def _build(self, prepared: Prepared, is_assumed: bool) -> None:
         with _step(prepared.context.key, "lower", prepared.context) as is_safe:
@@ -204,37 +225,33 @@ class Checker:
             # A compiler that has accepted the launch knows best what fits.
             return proofs.prove(launch, is_known_to_fit=known.stage == "compile")
 
-        self._collect(visit, "prove", prove, is_rejected=known.stage == "trace")
+        with self._guard(visit.context, is_rejected=known.stage == "trace"):
+            problems = apart(visit.prepared.call, launch.backend, prove)
+            known.proved[_digest(visit.tables)] = problems
+            _report(problems, visit.context, "prove")
 
-    def _simulate(self, visit: Visit) -> None:
+    def _simulate(self, visit: Visit) -> list[Any] | None:
+        from ..build.simulate import Simulation, simulate
+
+        launch, known = visit.launch_with(visit.operands), visit.prepared.known
+        if known.is_beyond_simulation or not known.is_accepted:
+            return None
         seconds = STATE.request.timeout or _SIMULATION_SECONDS
-
-        def simulate() -> list[Problem]:
-            from ..build import simulate
-
-            return simulate.simulate(visit.launch_with(visit.operands), seconds)
-
-        with _step(visit.prepared.context.key, "simulate", visit.context) as is_safe:
-            if is_safe:
-                self._collect(visit, "simulate", simulate, seconds + _GRACE_SECONDS)
-
-    def _collect(
-        self,
-        visit: Visit,
-        work: Work,
-        find: Callable[[], list[Problem]],
-        seconds: float | None = None,
-        is_rejected: bool = False,
-    ) -> None:
-        prepared, context = visit.prepared, visit.context
-        with self._guard(context, is_rejected):
+        proved = known.proved.get(_digest(visit.tables), ())
+        work = functools.partial(simulate, launch, proved, seconds)
+        done = Simulation([], is_hopeless=True)
+        context = visit.context
+        with self._guard(context), _step(context.key, "simulate", context) as is_safe:
             try:
-                problems = apart(prepared.call, prepared.launch.backend, find, seconds)
+                if is_safe:
+                    done = apart(
+                        visit.prepared.call, launch.backend, work, seconds + _GRACE_SECONDS
+                    )
             except TimeoutError:
-                problems = [Problem("partial-check", "the simulation did not finish")]
-            for problem in problems:
-                STATE.emit(Found(problem, context))
-            STATE.emit(Finished(context, work))
+                done.problems.append(Problem("partial-check", "the simulation did not finish"))
+            _report(done.problems, context, "simulate")
+        known.is_beyond_simulation = done.is_hopeless
+        return done.results
 
     @contextmanager
     def _guard(self, context: Context, is_rejected: bool = False) -> Iterator[None]:
@@ -248,6 +265,12 @@ class Checker:
                 message = f"pallint cannot follow this kernel until JAX accepts it ({text})"
                 problem = Problem("partial-check", message)
             STATE.emit(Found(problem, context))
+
+
+def _report(problems: list[Problem], context: Context, work: Work) -> None:
+    for problem in problems:
+        STATE.emit(Found(problem, context))
+    STATE.emit(Finished(context, work))
 
 
 def _try_on_gpu(prepared: Prepared) -> None:

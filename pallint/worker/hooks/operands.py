@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..compat import constants, equations
+from ..compat import constants, equations, parameters
 from . import runs, stand_ins
 from .checker import CHECKER, Prepared, Visit
 from .frames import user_stack
@@ -19,6 +19,7 @@ from .tags import call_of
 
 _MOST_INDICES = 2**16  # a larger integer operand is data, not a table that steers the kernel
 _MOST_SIMULATED = 2**26
+_MEETING_SECONDS = 30.0  # after which a device that has not made the launch is given up
 _FROM_STAND_IN = "it may derive from a stand-in result"
 _NOT_IN_ENTRY = "the entry does not give its value"
 _NOT_EVERYWHERE = "some devices do not make this launch"
@@ -68,6 +69,7 @@ class Receiver:
     def __init__(self, prepared: Prepared) -> None:
         avals = prepared.launch.in_avals
         self.wanted = [i for i, aval in enumerate(avals) if is_table(aval) or _is_simulated(aval)]
+        self.result_avals: Sequence[Any] = ()
         self._prepared, self._lock = prepared, threading.Lock()
         self._devices = getattr(prepared.launch.mesh, "size", 1)
         self._arrived: dict[int, collections.deque[list[Any]]] = {}
@@ -75,18 +77,21 @@ class Receiver:
         self._outside = set(user_stack())
 
     def __call__(self, device: int, *arrays: Any) -> Sequence[Any]:
+        with self._lock:
+            self._arrive(device, arrays)
+            if len(self._arrived) == self._devices:
+                CHECKER.offer(self._take(_FROM_STAND_IN))
+        return ()
+
+    def _arrive(self, device: int, arrays: Sequence[Any]) -> None:
         call, avals = self._prepared.call, self._prepared.launch.in_avals
         values: list[Any] = [None] * len(avals)
         distrusted = runs.distrusted(call, avals)
         for index, array in zip(self.wanted, arrays, strict=True):
             values[index] = None if distrusted[index] else np.array(array)
-        with self._lock:
-            self._arrived.setdefault(device, collections.deque()).append(values)
-            if len(self._arrived) == self._devices:
-                CHECKER.offer(self._take(_FROM_STAND_IN))
+        self._arrived.setdefault(device, collections.deque()).append(values)
         for run in runs.runs_of(call):
             run.afterwards.add(self._offer_the_rest)
-        return ()
 
     def _offer_the_rest(self) -> None:
         with self._lock:
@@ -100,6 +105,53 @@ class Receiver:
         inside = [at for at in call.callers if at not in self._outside]
         outside = [at for run in runs.runs_of(call)[-1:] for at in run.callers]
         return _visit(self._prepared, shards, reason).called_from((*inside, *outside))
+
+
+class SimulatingReceiver(Receiver):
+    """Its devices wait for one another, and then for the simulator's results."""
+
+    def __init__(self, prepared: Prepared, result_avals: Sequence[Any]) -> None:
+        super().__init__(prepared)
+        self.result_avals = result_avals
+        self._results: list[Any] | None = None
+        self._meeting = threading.Barrier(self._devices, self._simulate, _MEETING_SECONDS)
+
+    def __call__(self, device: int, *arrays: Any) -> Sequence[Any]:
+        call = self._prepared.call
+        with self._lock:
+            self._arrive(device, arrays)
+        try:
+            self._meeting.wait()
+            if self._results is not None:
+                return [each[device] for each in self._results]
+        except threading.BrokenBarrierError:
+            pass
+        except BaseException as interruption:  # XLA would turn it into an error of its own
+            for run in runs.runs_of(call):
+                run.interruption = interruption
+        stand_ins.announce(call)
+        for run in runs.runs_of(call):
+            run.stood_in.add(call)
+        results = [np.zeros(aval.shape, aval.dtype) for aval in self.result_avals]
+        for operand, result in parameters.aliases(self._prepared.launch.params):
+            results[result] = arrays[operand]
+        return results
+
+    def _simulate(self) -> None:
+        with self._lock:
+            visit = self._take(_FROM_STAND_IN)
+        is_real = all(value is not None for shard in visit.operands for value in shard)
+        if not is_real:
+            CHECKER.offer(visit)
+        self._results = CHECKER.results_of(visit) if is_real else None
+
+
+def receiver_for(prepared: Prepared, result_avals: Sequence[Any]) -> Receiver:
+    avals = (*prepared.launch.in_avals, *result_avals)
+    needs_results = prepared.known.is_accepted and not prepared.launch.params["interpret"]
+    if needs_results and result_avals and all(map(_is_simulated, avals)):
+        return SimulatingReceiver(prepared, result_avals)
+    return Receiver(prepared)
 
 
 def of_abstract_call(body: Any, launches: Sequence[Prepared]) -> Iterator[Visit]:

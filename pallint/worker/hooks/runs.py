@@ -33,6 +33,7 @@ class Run:
     callers: tuple[Location, ...]
     stood_in: set[Call] = field(default_factory=set)  # those that the simulator could not run
     afterwards: set[Callable[[], None]] = field(default_factory=set)
+    interruption: BaseException | None = None  # what a signal raised in a callback
 
     def operands_of(self, call: Call) -> Iterator[tuple[Any, list[bool]]]:
         launches = self.marks(frozenset(self.stood_in)).launches
@@ -112,6 +113,8 @@ class _Computation:
             # An error in the user's own interpreter is raised again where they use its result.
             with contextlib.suppress(jax.errors.JaxRuntimeError):
                 jax.effects_barrier()  # type: ignore[no-untyped-call]
+            if run.interruption:
+                raise run.interruption
             return results
         finally:
             for action in run.afterwards:
