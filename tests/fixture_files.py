@@ -6,7 +6,7 @@ from pathlib import Path
 from pallint.target import in_range
 
 ROOT = Path(__file__).parent.parent
-HEADER = re.compile(r"^# (target|chip|jax|judge|error|cause): (.+)$", re.M)
+HEADER = re.compile(r"^# (target|chip|jax|judge|error|cause|source|only): (.+)$", re.M)
 
 
 class Fixture:

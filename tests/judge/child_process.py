@@ -3,12 +3,13 @@
 import faulthandler
 import multiprocessing
 import os
+import time
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 SECONDS_PER_FIXTURE = 120
-ABORTED = "The process aborted or hung."
+ABORTED = "The compiler aborted."
 ENVIRONMENT = {
     "JAX_PLATFORMS": "cpu",
     "JAX_NUM_CPU_DEVICES": "4",
@@ -52,13 +53,15 @@ class JudgeProcess:
 
     def complaint(self, fixture):
         """What JAX holds against a fixture, or None."""
+        start = time.monotonic()
         try:
             return self._pool.submit(_judge, fixture).result()
         except BrokenProcessPool:
             self._pool = self._start()
-            if fixture.judge == "compile":
+            has_hung = time.monotonic() - start >= SECONDS_PER_FIXTURE
+            if fixture.judge == "compile" and not has_hung:
                 return ABORTED
-            raise CannotJudgeError(ABORTED) from None
+            raise CannotJudgeError("The process aborted or hung.") from None
 
     def close(self):
         self._pool.shutdown()

@@ -1,4 +1,4 @@
-"""The four judges that a fixture can name. They run in the process that `JudgeProcess` starts."""
+"""The judges that a fixture can name. They run in the process that `JudgeProcess` starts."""
 
 import contextlib
 import inspect
@@ -44,11 +44,17 @@ def by_asking(fixture):
     return None if as_meant(**evidence) else "JAX did not do what the author meant."
 
 
+def by_argument(fixture):
+    """JAX can show only that the program is valid. The verdict rests on the fixture's source."""
+    lower(runpy.run_path(str(fixture.path))["main"], fixture.target, fixture.chip)
+
+
 JUDGES = {
     "lower": by_lowering,
     "compile": by_compiling,
     "simulate": by_simulating,
     "custom": by_asking,
+    "argued": by_argument,
 }
 
 

@@ -10,10 +10,14 @@ import pytest
 from pallint.catalog.rules import rule
 from pallint.target import parse_version
 from tests.fixture_files import fixtures
-from tests.judge.child_process import ABORTED
 
 JAX_VERSION = parse_version(importlib.metadata.version("jax"))
 FIXTURES = [found for found in fixtures() if found.applies_to(JAX_VERSION)]
+# What confirms a mistake besides the errors on its page. Any other exception is a broken fixture.
+SYMPTOMS = {
+    "simulate": ["^The result differs", "RACE DETECTED", r"Semaphore \d+ has non-zero count"],
+    "custom": ["^JAX did not do what the author meant"],
+}
 
 
 def require_compiler(target):
@@ -28,12 +32,12 @@ def test_jax_agrees_with_the_fixture(judge_process, fixture):
     if fixture.judge == "compile":
         require_compiler(fixture.target)
     complaint = judge_process.complaint(fixture)
-    if not fixture.is_bad:
+    assert ("source" in fixture.header) == (fixture.judge == "argued")
+    if not fixture.is_bad or fixture.judge == "argued":
         assert complaint is None
         return
     assert complaint is not None
-    if fixture.judge in ("lower", "compile") and complaint != ABORTED:
-        patterns = [*rule(fixture.rule).messages]
-        if "error" in fixture.header:
-            patterns.append(fixture.header["error"])
-        assert any(re.search(pattern, complaint, re.S) for pattern in patterns), complaint
+    patterns = [*rule(fixture.rule).messages, *SYMPTOMS.get(fixture.judge, ())]
+    if "error" in fixture.header:
+        patterns.append(fixture.header["error"])
+    assert any(re.search(pattern, complaint, re.S) for pattern in patterns), complaint

@@ -1,41 +1,69 @@
-"""Every fixture that JAX judges by lowering, and every remedy, through the real worker."""
+"""Every fixture through the real worker, and then merged with what reading finds in it."""
 
 import functools
 import importlib.metadata
 
 import pytest
 
+from pallint.catalog.rules import rule
 from pallint.target import Target, parse_version
+from pallint.trace.findings.merge import merge
+from pallint.trace.findings.refuted import unrefuted
 from pallint.trace.options import TraceOptions
 from pallint.trace.session import trace_files
 from tests.fixture_files import ROOT, fixtures
-from tests.trace.planting import rows_of
+from tests.reading import fixture_findings
 
 JAX_VERSION = parse_version(importlib.metadata.version("jax"))
-FIXTURES = [
-    each
-    for each in fixtures()
-    if each.applies_to(JAX_VERSION) and (each.judge == "lower" or (each.causes and not each.is_bad))
-]
+FIXTURES = [e for e in fixtures() if e.applies_to(JAX_VERSION) and "def main(" in e.text]
+MOST_RELATED = 8
+
+
+def batch_of(fixture):
+    evidence = rule(fixture.rule).evidence
+    simulates = fixture.header.get("only") == "simulating" or evidence == ("simulated",)
+    return fixture.target, fixture.chip, fixture.judge == "compile", simulates
+
+
+def entry_of(fixture):
+    """The proofs need the values of index tables, which only a run has."""
+    ending = ".lower()" if fixture.judge in ("lower", "compile") else "()"
+    return f"{fixture.path}:jax.jit(main){ending}"
 
 
 @functools.cache
-def findings_for(backend, chip):
-    """One worker takes all the fixtures of a chip."""
-    alike = (each for each in FIXTURES if (each.target, each.chip) == (backend, chip))
-    entries = [f"{each.path}:jax.jit(main).lower()" for each in alike]
+def result_of(batch):
+    """One worker takes all the fixtures of a chip and a depth."""
+    backend, chip, compiles, simulates = batch
     target = Target(backend, (chip,) if chip else (), JAX_VERSION)
-    return trace_files([], entries, TraceOptions(target, str(ROOT))).findings
+    options = TraceOptions(target, str(ROOT), compile=compiles, simulate=simulates)
+    return trace_files([], [entry_of(e) for e in FIXTURES if batch_of(e) == batch], options)
+
+
+def in_file(finding, filename):
+    """A static finding as if it had been read from the fixture's own path."""
+    related = [n._replace(place=n.place._replace(filename=filename)) for n in finding.related]
+    return finding._replace(place=finding.place._replace(filename=filename), related=tuple(related))
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=repr)
-def test_tracing_agrees_with_the_fixture(fixture):
-    everything = findings_for(fixture.target, fixture.chip)
-    findings = [each for each in everything if each.place.filename == str(fixture.path)]
+def test_tracing_agrees_with_the_fixture(fixture, has_compiler):
+    if fixture.judge == "compile" and not has_compiler(fixture.target):
+        pytest.skip("the compiler is not installed")
+    filename, result = str(fixture.path), result_of(batch_of(fixture))
+    own = [each for each in result.findings if each.place.filename == filename]
+    deeper = [each for each in own if each.severity != "note"]
     if not fixture.is_bad:
-        assert [each.message for each in findings if each.severity != "note"] == []
+        assert [each.message for each in deeper] == []
         return
-    pointed_at = {(row, each.name) for each in findings for row in rows_of(each)}
-    if "error" in fixture.header:  # too vague for a rule, so only the line can be right
-        pointed_at |= {(row, fixture.rule) for row, name in pointed_at if name == "kernel-rejected"}
-    assert pointed_at & (fixture.expected | fixture.traced), findings
+    static = [in_file(each, filename) for each in fixture_findings(fixture)]
+    found = unrefuted(merge(static, deeper), result.lowered, [filename])
+    is_vague = "error" in fixture.header  # JAX's words fit no rule, so only the line can be right
+    names = {"kernel-rejected": fixture.rule} if is_vague else {}
+    told = [(each.place.span.start.row, names.get(each.name, each.name)) for each in found]
+    assert set(told) == fixture.expected | fixture.traced, [each.message for each in deeper]
+    assert all(len(each.related) <= MOST_RELATED for each in deeper)
+    if rule(fixture.rule).evidence != ("static",) and fixture.header.get("only") != "reading":
+        assert any(each.evidence != "static" for each in found), [each.message for each in own]
+    if fixture.causes and fixture.traced:
+        assert {each.cause for each in found if each.name == fixture.rule} == {*fixture.causes}

@@ -70,7 +70,7 @@ def _without_consequences(read: list[Finding], traced: list[Finding]) -> list[Fi
     kept, files = [*read, *traced], Files()
     for found in traced:
         causes = (each for each in kept if found.name in rule(each.name).leads_to)
-        cause = next((each for each in causes if _in_one_function(each, found, files)), None)
+        cause = next((each for each in causes if _in_one_kernel(each, found, files)), None)
         if cause is not None and found in kept:
             kept[kept.index(cause)] = cause._replace(
                 severity=found.severity if found.severity == "error" else cause.severity,
@@ -82,10 +82,12 @@ def _without_consequences(read: list[Finding], traced: list[Finding]) -> list[Fi
     return kept
 
 
-def _in_one_function(cause: Finding, found: Finding, files: Files) -> bool:
+def _in_one_kernel(cause: Finding, found: Finding, files: Files) -> bool:
     """A function without parameters, such as the body of `pl.when`, is part of the outer one."""
+    if _shares_row(found.place, _places(cause)):
+        return True
     if (code := files.code_in(cause.place)) is None:
-        return _shares_row(cause.place, _places(found))
+        return False
     around: list[ast.AST] = [code.node, *code.file.scopes(code.node)]
     function = next((f for f in around if isinstance(f, Function) and f.args.args), code.node)
     return _shares_row(cause.place._replace(span=code.file.span_of(function)), _places(found))
