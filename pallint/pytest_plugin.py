@@ -45,8 +45,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _start(config: pytest.Config, options: object) -> None:
-    is_asked = getattr(options, "pallint", False) or getattr(options, "pallint_compile", False)
-    is_asked = is_asked or getattr(options, "pallint_fail_under", None) is not None
+    given = (value for name, value in vars(options).items() if name.startswith("pallint"))
+    is_asked = any(value is not None and value is not False for value in given)
     is_running = config.pluginmanager.has_plugin("pallint-worker")
     is_under_pallint_run = "_pallint_worker" in sys.modules
     if not is_asked or is_running or is_under_pallint_run:

@@ -1,6 +1,7 @@
 """Imports go one way, and only the worker imports jax."""
 
 import ast
+import re
 import sys
 
 import pytest
@@ -13,21 +14,37 @@ LAYERS = [
     *("catalog", "source", "model", "checks", "project", "trace"),
     *("lint", "fix", "report", "inspect", "api", "pytest_plugin", "server", "cli", "__main__"),
 ]
+WORKER_LAYERS = [
+    *(
+        "protocol",
+        "entry_syntax",
+        "sizes",
+        "sweep",
+        "compat",
+        "machine",
+        "proofs",
+        "build",
+        "hooks",
+    ),
+    *("startup", "__main__"),
+]
 PACKAGE = ROOT / "pallint"
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
+WORKER = PACKAGE / "worker"
+IN_WORKER = [p for p in MODULES if WORKER in p.parents and p != WORKER / "__init__.py"]
 JAX_AND_ITS_DEPENDENCIES = {"jax", "jaxlib", "numpy", "ml_dtypes"}
 
 
+def nodes(path):
+    return ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+
+
 def imported(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    for node in nodes(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-def in_worker(path):
-    return PACKAGE / "worker" in path.parents
 
 
 def test_no_module_imports_from_a_later_layer():
@@ -42,12 +59,10 @@ def test_no_module_imports_from_a_later_layer():
 def test_only_the_worker_imports_jax():
     users = [path for path in MODULES if any(n.split(".")[0] == "jax" for n in imported(path))]
     assert users
-    assert [path for path in users if not in_worker(path)] == []
+    assert [path for path in users if path not in IN_WORKER] == []
 
 
-@pytest.mark.parametrize(
-    "path", [path for path in MODULES if in_worker(path)], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("path", IN_WORKER, ids=lambda p: p.name)
 def test_the_worker_needs_nothing_but_jax(path):
     allowed = sys.stdlib_module_names | JAX_AND_ITS_DEPENDENCIES
     if "pytest" in path.name:  # loaded by pytest itself
@@ -55,6 +70,26 @@ def test_the_worker_needs_nothing_but_jax(path):
     assert {name.split(".")[0] for name in imported(path)} <= allowed
 
 
-def test_private_jax_api_is_used_in_compat_only():
-    users = {path for path in MODULES if any("._src" in name for name in imported(path))}
-    assert {path.parent for path in users} == {PACKAGE / "worker" / "compat"}
+def test_no_part_of_the_worker_imports_from_a_later_one():
+    wrong = []
+    for path in IN_WORKER:
+        *folders, _ = parts = path.relative_to(WORKER).with_suffix("").parts
+        own = WORKER_LAYERS.index(parts[0])
+        for node in nodes(path):
+            if isinstance(node, ast.ImportFrom) and node.level == len(folders) + 1:
+                used = [node.module.split(".")[0]] if node.module else [a.name for a in node.names]
+                wrong += [(path, name) for name in used if WORKER_LAYERS.index(name) > own]
+    assert wrong == []
+
+
+def test_what_is_private_in_jax_is_known_in_compat_only():
+    """Its modules, in an import or a string, and the names of its functions and locals."""
+    telling = re.compile(r"\b_src\b|f_locals\.get\(\"|co_name (?:==|in)")
+    users = {path for path in IN_WORKER if telling.search(path.read_text(encoding="utf-8"))}
+    assert {path.parent for path in users} == {WORKER / "compat"}
+
+
+def test_only_the_hooks_hold_global_state():
+    filled_later = re.compile(r"^\w+(?::.*)? = (?:\{\}|\[\]|set\(\))|^ +global \w", re.MULTILINE)
+    holders = {p.parent for p in IN_WORKER if filled_later.search(p.read_text(encoding="utf-8"))}
+    assert holders == {WORKER / "hooks"}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pallint.lint.outcome import Outcome
 from pallint.lint.reading import Reading, read_inputs
 from pallint.lint.sifting import sift, static_findings
-from pallint.project.discovery import Input
+from pallint.project.discovery import Input, discover
 from pallint.project.project import Project
 from pallint.trace.options import (
     DEFAULT_VARIANTS,
@@ -105,6 +105,8 @@ def settle(project: Project, traced: Sequence[TraceResult], script: str | None =
     files = (name for each in traced for name in each.files)
     names = {name for name in files if os.path.isfile(name) and not project.excludes(name)}
     inputs = [Input(name) for name in sorted(names | {script} if script else names)]
+    if not script and any(each.is_only_read for each in traced):
+        inputs = discover(project, [project.folder]).inputs  # no launch shows which files matter
     return _merged(project, read_inputs(project, inputs, with_importers=False), traced)
 
 

@@ -55,3 +55,4 @@ class TraceResult(NamedTuple):
     lowered: frozenset[Location] = frozenset()  # the lines of the launches that JAX accepts
     remarks: tuple[str, ...] = ()  # for the summary
     stopped_by: int | None = None  # the signal with which the user ended the program
+    is_only_read: bool = False  # the installed jax is too old to trace

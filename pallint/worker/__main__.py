@@ -4,13 +4,13 @@ import atexit
 import contextlib
 import faulthandler
 import gc
-import importlib.util
 import os
 import signal
 import sys
 import threading
 import time
 
+from .compat.names import installed_release
 from .hooks import lifetime
 from .hooks.program import Terminated, run_program
 from .hooks.state import STATE
@@ -25,12 +25,14 @@ def main() -> None:
     faulthandler.enable(stack_file)
     if hasattr(faulthandler, "register"):
         faulthandler.register(STACK_SIGNAL, stack_file, chain=True)
-    if importlib.util.find_spec("jax") is None:
+    if not installed_release():
         remedy = "install it there, install pallint[trace], or choose an interpreter with --python"
         STATE.emit(Event("fatal", f"tracing needs jax, which {sys.executable} lacks: {remedy}"))
         return
     status = 0
-    if STATE.request.argv:
+    if not lifetime.can_trace():
+        pass  # pallint falls back to reading
+    elif STATE.request.argv:
         status = run_program(STATE.request)
     elif STATE.request.takes_orders:
         from .hooks.orders import serve

@@ -47,7 +47,7 @@ def run_pytest(*arguments):
 @pytest.mark.parametrize("workers", [(), ("-p", "xdist.plugin", "-n", "1")], ids=["alone", "xdist"])
 def test_the_plugin_fails_a_passing_suite_for_a_broken_kernel(project, workers):
     project.write("test_kernels.py", SUITE)
-    done = run_pytest("--pallint", "--pallint-target", "tpu", *workers)
+    done = run_pytest("--pallint-chip", "v6e", *workers)
     assert "2 passed, 2 xfailed" in done.stdout
     assert "test_kernels.py:17:" in done.stdout
     assert "Found 1 error." in done.stdout

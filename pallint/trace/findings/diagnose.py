@@ -20,7 +20,6 @@ _ABSENT_HARDWARE = re.compile(
     r"Unsupported [GT]PU device kind|No supported GPU devices found|Unknown backend"
     r"|Only interpret mode is supported|Unable to initialize backend|requires a recent libtpu"
     r"|Cannot lower pallas_call on platform|Mosaic GPU .* not (?:installed|available)"
-    r"|SparseCore is not available|does not have SparseCores"
 )
 
 

@@ -9,12 +9,11 @@ from pallint.target import NEWEST_JAX, format_version, parse_version
 from pallint.trace.findings.blame import Records
 from pallint.trace.findings.collect import Collector
 from pallint.trace.findings.coverage import Coverage
-from pallint.trace.findings.wording import detail
-from pallint.trace.options import TraceOptions, TraceResult
+from pallint.trace.findings.wording import detail, whole
+from pallint.trace.options import LaunchCounts, TraceOptions, TraceResult
 from pallint.trace.plan.outlines import Outlines
-from pallint.worker.protocol import Failure, Location
+from pallint.worker.protocol import OLDEST_TRACED_JAX, Failure, Location
 
-OLDEST_TRACED_JAX = (0, 10, 2)
 _MOST_PLACES = 3
 
 
@@ -22,20 +21,24 @@ def result_of(
     log: Records, outlines: Outlines, options: TraceOptions, filenames: Sequence[str]
 ) -> TraceResult:
     """`filenames` are those whose launches should have been reached."""
+    versions = {parse_version(each.value) for each in log.events if each.kind == "jax"}
+    if versions and max(versions) < OLDEST_TRACED_JAX:
+        installed, oldest = format_version(max(versions)), format_version(OLDEST_TRACED_JAX)
+        warning = f"tracing needs jax {oldest} or newer; with {installed}, the code was only read"
+        return TraceResult([], [], LaunchCounts(), [warning], [], is_only_read=True)
     collector = Collector(outlines)
     for failure in log.mistakes:
         collector.add_failure(failure, _fallback_place(failure, log, filenames))
     for found in log.found:
         collector.add_problem(found)
     coverage = Coverage(log, outlines, options, filenames)
-    # Reading may have been for another release than the one that has lowered the lines.
-    versions = {parse_version(each.value) for each in log.events if each.kind == "jax"}
     return TraceResult(
         [*collector.findings(options.target.chips), *coverage.notes()],
         log.files,
         coverage.counts,
         list(dict.fromkeys(_warnings(log))),
         [each.description for each in log.checked if each.description is not None],
+        # Reading may have been for another release than the one that has lowered the lines.
         log.lowered_lines if versions == {options.target.jax_version} else frozenset(),
     )
 
@@ -58,9 +61,9 @@ def _fallback_place(failure: Failure, log: Records, filenames: Sequence[str]) ->
 
 def _warnings(log: Records) -> Iterator[str]:
     for version in (each.value for each in log.events if each.kind == "jax"):
-        if not OLDEST_TRACED_JAX <= parse_version(version) <= NEWEST_JAX:
-            supported = f"{format_version(OLDEST_TRACED_JAX)} to {format_version(NEWEST_JAX)}"
-            yield f"tracing supports jax {supported}; with {version}, some checks may not work"
+        if parse_version(version) > NEWEST_JAX:
+            newest = format_version(NEWEST_JAX)
+            yield f"tracing supports jax up to {newest}; with {version}, some checks may not work"
     for lack in (each.value for each in log.events if each.kind == "unhooked"):
         yield f"a part of tracing does not work with this jax ({lack})"
     if sites := {each.value for each in log.events if each.kind == "stand-in"}:
@@ -73,7 +76,9 @@ def _warnings(log: Records) -> Iterator[str]:
         if failure.context is None and not is_derived and not log.is_mistake(failure):
             cause = "a stand-in result" if failure.is_excused else "the lack of an accelerator"
             places = [f" at {os.path.relpath(at.filename)}:{at.row}" for at in failure.trail[:1]]
-            yield f"{failure.text.partition(':')[0]}{''.join(places)} is put down to {cause}"
+            kind, _, message = whole(failure.text).partition(": ")
+            said = "" if failure.is_excused else f": {message}"
+            yield f"{kind}{''.join(places)} is put down to {cause}{said}"
     if any(each.kind == "stopped" for each in log.events):
         yield "the program was stopped, so only its launches up to then were checked"
         return

@@ -48,7 +48,12 @@ def detail(text: str) -> str:
     for preamble in _PREAMBLES:
         short = re.sub(f"^{preamble}", "", short, count=1, flags=re.S)
     short = " ".join(_AFTERWORDS.sub("", _ASIDES.sub("", short)).split()).strip(":")
-    short = short or text.partition(":")[0]
+    return whole(short or text.partition(":")[0])
+
+
+def whole(text: str) -> str:
+    """An error on one line, with only the end of a very long one left out."""
+    short = " ".join(text.split()).removesuffix(":")
     return short if len(short) <= _LONGEST_DETAIL else short[: _LONGEST_DETAIL - 3] + "..."
 
 
@@ -56,7 +61,7 @@ def outside_launch(failure: Failure, known: Rule | None) -> Words:
     if failure.rule:
         return Words(failure.text)
     if known is None:
-        return Words(f"the code stopped with {detail(failure.text)}")
+        return Words(f"the code stopped with {whole(failure.text)}")
     return Words(_cause(known), f"; running it fails: {detail(failure.text)}")
 
 

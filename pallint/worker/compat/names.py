@@ -1,14 +1,24 @@
 """JAX's private names for everything that is hooked. It loads no jax."""
 
+import functools
+import importlib.util
 import os
+import runpy
 import sys
 from typing import NamedTuple
 
 Release = tuple[int, ...]
 
 
+@functools.cache
 def installed_release() -> Release:
-    return tuple(sys.modules["jax"].__version_info__)
+    """Found without importing jax, since a program may yet set the variables that it reads."""
+    spec = importlib.util.find_spec("jax")
+    folders = spec.submodule_search_locations if spec else None
+    for folder in folders or ():
+        if os.path.isfile(path := os.path.join(folder, "version.py")):
+            return tuple(runpy.run_path(path)["__version_info__"])
+    return ()
 
 
 class Private(NamedTuple):
@@ -82,6 +92,7 @@ INLINE_MGPU = Private(_GPU_PRIMITIVES, "inline_mgpu")
 
 START_BACKENDS = Private(_BRIDGE, "backends")
 BACKEND_BY_NAME = Private(_BRIDGE, "_get_backend_uncached")
+PLATFORM_BY_ALIAS = Private(_BRIDGE, "canonicalize_platform")
 BACKEND_OF_LOWERING = Private("jax._src.interpreters.mlir", "ModuleContext.get_backend")
 DESCRIBE_DEVICE = Private("jax._src.mesh", "AbstractDevice.__init__")
 CUDA_VERSIONS = Private("jax._src.lib", "cuda_versions")

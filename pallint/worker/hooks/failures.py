@@ -6,6 +6,7 @@ import itertools
 import linecache
 import os
 import re
+import sys
 import traceback
 from collections.abc import Iterator
 from types import FrameType
@@ -47,7 +48,9 @@ def mark_as_interpreted(error: BaseException, trail: tuple[Location, ...]) -> No
 
 
 def is_from_running(error: BaseException) -> bool:
-    return hasattr(error, _INTERPRETED) or type(error).__name__ == "JaxRuntimeError"
+    return hasattr(error, _INTERPRETED) or isinstance(
+        error, sys.modules["jax"].errors.JaxRuntimeError
+    )
 
 
 def locations_in_text(text: str) -> tuple[Location, ...]:

@@ -24,6 +24,7 @@ def install() -> None:
     options.set_option("jax_traceback_filtering", "tracebackhide")
     patching.wrap(names.START_BACKENDS, _starting_cpus)
     patching.wrap(names.BACKEND_BY_NAME, _giving_the_cpu)
+    patching.wrap(names.PLATFORM_BY_ALIAS, _taking_gpus_for_cuda)
     patching.wrap(names.BACKEND_OF_LOWERING, _with_a_runtime)
     patching.wrap(names.MEASURE_KERNELS, lambda _: _measure)
     # JAX's GPU kernels ask the CUDA plugin for its version as they are traced.
@@ -54,6 +55,10 @@ def _giving_the_cpu(backend_named: Callable[[object], object]) -> Callable[..., 
         return backend_named("cpu" if is_ours else platform)
 
     return backend
+
+
+def _taking_gpus_for_cuda(resolve: Callable[[str], str]) -> Callable[[str], str]:
+    return lambda platform: "cuda" if platform == "gpu" else resolve(platform)
 
 
 def _with_a_runtime(backend_of: Callable[..., object]) -> Callable[..., object]:

@@ -6,7 +6,8 @@ import os
 import sys
 from types import ModuleType
 
-from ..protocol import ENVIRONMENT, Event, decode
+from ..compat.names import installed_release
+from ..protocol import ENVIRONMENT, OLDEST_TRACED_JAX, Event, decode
 from . import asserts, comparisons
 from .patching import after_import
 from .state import STATE
@@ -36,8 +37,15 @@ def install(request_path: str) -> None:
     after_import("jax", _hook_jax)
 
 
+def can_trace() -> bool:
+    """Whether the installed jax is new enough. pallint is told its release."""
+    STATE.emit(Event("jax", ".".join(map(str, installed_release()))))
+    return installed_release() >= OLDEST_TRACED_JAX
+
+
 def _hook_jax(jax: ModuleType) -> None:
-    STATE.emit(Event("jax", jax.__version__))
+    if not can_trace():
+        return
     for name in _PARTS:
         try:
             importlib.import_module(f".{name}", __package__).install()
