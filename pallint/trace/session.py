@@ -17,7 +17,7 @@ from pallint.trace.run.process import run_workers
 from pallint.trace.run.records import RecordReader
 from pallint.trace.run.requests import requests_for
 from pallint.trace.sweep.rounds import Sweeper
-from pallint.worker.protocol import Cells, Event, Record
+from pallint.worker.protocol import Cells, Fatal, ProgramExited, ProgramStopped, Record
 
 
 def run_program(
@@ -34,27 +34,21 @@ def run_program(
     for request in requests_for(options, scripts):
         program = replace(request, argv=tuple(argv), notebook=notebook)
         records += run_workers(program, python, progress, lambda: [outlines[s] for s in scripts])
-        if stop := _stopping_signal(records):
+        if stop := next((each.signal for each in Records(records).of(ProgramStopped)), None):
             break
     log = Records(records)
-    status = max((abs(each.value) for each in log.events if each.kind == "done"), default=0)
+    status = max((abs(each.status) for each in log.of(ProgramExited)), default=0)
     if status and not (log.checked or log.failures or stop):
         raise PallintError(f"`{' '.join(argv)}` exited with status {status} before any launch")
     result = result_of(log, outlines, options, sorted({*scripts, *log.files}))
     return result._replace(stopped_by=stop)
 
 
-def _stopping_signal(records: Sequence[Record]) -> int | None:
-    events = (each for each in records if isinstance(each, Event))
-    return next((each.value for each in events if each.kind == "stopped"), None)
-
-
 def read_records(folder: str, options: TraceOptions) -> TraceResult:
     """The result of workers that something else has started, as pytest does."""
     log = Records(RecordReader(folder).take())
-    for event in log.events:
-        if event.kind == "fatal":
-            raise PallintError(event.value)
+    for fatal in log.of(Fatal):
+        raise PallintError(fatal.reason)
     return result_of(log, Outlines(Files(), options.target), options, log.files)
 
 

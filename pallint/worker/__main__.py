@@ -14,7 +14,7 @@ from .compat.names import installed_release
 from .hooks import lifetime
 from .hooks.program import Terminated, run_program
 from .hooks.state import STATE
-from .protocol import STACK_SIGNAL, Event
+from .protocol import STACK_SIGNAL, Fatal, ProgramExited
 
 
 def main() -> None:
@@ -27,7 +27,7 @@ def main() -> None:
         faulthandler.register(STACK_SIGNAL, stack_file, chain=True)
     if not installed_release():
         remedy = "install it there, install pallint[trace], or choose an interpreter with --python"
-        STATE.emit(Event("fatal", f"tracing needs jax, which {sys.executable} lacks: {remedy}"))
+        STATE.emit(Fatal(f"tracing needs jax, which {sys.executable} lacks: {remedy}"))
         return
     status = 0
     if not lifetime.can_trace():
@@ -43,7 +43,7 @@ def main() -> None:
 
         run_jobs(STATE.request.jobs)
     _wind_up()
-    STATE.emit(Event("done", status))
+    STATE.emit(ProgramExited(status))
 
 
 def _wind_up() -> None:

@@ -5,8 +5,8 @@ import os
 import re
 import signal
 from collections.abc import Collection
-from dataclasses import dataclass, field, is_dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, Literal, get_args
 
 Stage = Literal["trace", "lower", "compile", "simulate", "program"]
 Work = Literal["prove", "simulate"]
@@ -303,18 +303,18 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundProblem:
     problem: Problem
     context: Context
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedLaunch:
     """A launch was called. `stage` is how far it went without an error."""
 
     context: Context
     stage: Stage | None
-    description: Any = None
+    description: dict[str, Any] | None = None  # for `inspect`
     lines: tuple[Location, ...] = ()  # the user's, that made its operations
 
     @property
@@ -323,7 +323,7 @@ class Checked:
 
 
 @dataclass(frozen=True)
-class Finished:
+class WorkFinished:
     """All that this work has to say of a launch has been recorded."""
 
     context: Context
@@ -331,7 +331,7 @@ class Finished:
 
 
 @dataclass(frozen=True)
-class Step:
+class NativeWork:
     """Work that may kill the worker begins, or, without a `key`, has ended."""
 
     key: str | None = None
@@ -340,20 +340,89 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Event:
-    """`value` is, by `kind`: JAX's version, an index into the jobs, the id of an attempt, where
-    a stand-in was returned, where a comparison failed because of one, what this JAX lacks, the
-    signal that stopped the program, why the worker cannot go on, and the program's exit status.
-    "served" ends the records of an order."""
-
-    kind: Literal[
-        "jax", "job", "attempt", "served", "stand-in", "comparison", "unhooked", "stopped", "fatal",
-        "done",
-    ]  # fmt: skip
-    value: Any = None
+class WorkerStarted:
+    jax_version: str
 
 
-Record = Failure | Found | Checked | Finished | Step | Event | Round
+@dataclass(frozen=True)
+class JobStarted:
+    index: int  # into `Request.jobs`
+
+
+@dataclass(frozen=True)
+class AttemptStarted:
+    id: int
+
+
+@dataclass(frozen=True)
+class OrderServed:
+    attempt: int
+
+
+@dataclass(frozen=True)
+class StandInReturned:
+    site: Location
+
+
+@dataclass(frozen=True)
+class ComparisonExcused:
+    """It failed, and a stand-in result may be why."""
+
+    location: Location
+
+
+@dataclass(frozen=True)
+class HookMissing:
+    what: str  # that this JAX lacks
+
+
+@dataclass(frozen=True)
+class ProgramStopped:
+    signal: int
+
+
+@dataclass(frozen=True)
+class ProgramExited:
+    status: int
+
+
+@dataclass(frozen=True)
+class Fatal:
+    """The worker cannot go on."""
+
+    reason: str
+
+
+Record = (
+    Failure
+    | FoundProblem
+    | CheckedLaunch
+    | WorkFinished
+    | NativeWork
+    | Round
+    | WorkerStarted
+    | JobStarted
+    | AttemptStarted
+    | OrderServed
+    | StandInReturned
+    | ComparisonExcused
+    | HookMissing
+    | ProgramStopped
+    | ProgramExited
+    | Fatal
+)
+
+
+def _classes_in(annotation: object) -> dict[str, type]:
+    """The dataclasses that a value of this type can hold, by name."""
+    if isinstance(annotation, type) and is_dataclass(annotation):
+        found, inner = {annotation.__name__: annotation}, [f.type for f in fields(annotation)]
+    else:
+        found, inner = {}, list(get_args(annotation))
+    return found | {name: each for hint in inner for name, each in _classes_in(hint).items()}
+
+
+_CLASSES = _classes_in(Record | Request | Order)
 
 
 def error_text(error: BaseException) -> str:
@@ -382,6 +451,6 @@ def decode(line: str | bytes) -> Any:
     def record(data: dict[str, Any]) -> Any:
         if "$" not in data:
             return data
-        return globals()[data.pop("$")](**{name: tuples(item) for name, item in data.items()})
+        return _CLASSES[data.pop("$")](**{name: tuples(item) for name, item in data.items()})
 
     return json.loads(line, object_hook=record)

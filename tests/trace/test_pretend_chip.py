@@ -7,7 +7,7 @@ from pallint.trace.findings.blame import Records
 from pallint.trace.findings.result import result_of
 from pallint.trace.plan.outlines import Outlines
 from pallint.trace.session import run_program
-from pallint.worker.protocol import Event
+from pallint.worker.protocol import WorkerStarted
 
 TPU = """
     from jax._src import test_util as jtu
@@ -119,7 +119,7 @@ def test_a_stopped_program_keeps_its_own_words(project):
 
 def test_a_jax_that_is_too_old_is_named_once(project):
     script, options = project.write("main.py", ASKS_EARLY), project.options()
-    log = Records([Event("jax", "0.6.2")] * 2)
+    log = Records([WorkerStarted("0.6.2")] * 2)
     result = result_of(log, Outlines(Files(), options.target), options, [script])
     assert (result.findings, result.is_only_read) == ([], True)
     assert result.warnings == [

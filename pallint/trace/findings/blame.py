@@ -3,28 +3,36 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TypeVar
 
 from pallint.trace.findings.api_errors import API_RULES
 from pallint.trace.findings.diagnose import is_about_absent_hardware, rule_for
 from pallint.trace.plan.trials import Trial
-from pallint.worker.protocol import Checked, Event, Failure, Finished, Found, Location, Record
+from pallint.worker.protocol import (
+    CheckedLaunch,
+    Failure,
+    FoundProblem,
+    Location,
+    Record,
+)
+
+_Kind = TypeVar("_Kind", bound=Record)
 
 
-def is_gap(record: Failure | Found) -> bool:
+def is_gap(record: Failure | FoundProblem) -> bool:
     """Whether it tells of something that was left unchecked."""
-    name = record.problem.rule if isinstance(record, Found) else record.rule
+    name = record.problem.rule if isinstance(record, FoundProblem) else record.rule
     return name in ("partial-check", "internal-error")
 
 
 class Records:
     def __init__(self, records: Sequence[Record], trials: Sequence[Trial] = ()) -> None:
-        self.trials = trials
-        self.checked = [each for each in records if isinstance(each, Checked)]
-        self.failures = [each for each in records if isinstance(each, Failure)]
-        self.found = [each for each in records if isinstance(each, Found)]
-        self.finished = [each for each in records if isinstance(each, Finished)]
-        self.gaps = [e for e in records if isinstance(e, Failure | Found) and is_gap(e)]
-        self.events = [each for each in records if isinstance(each, Event)]
+        self._records, self.trials = records, trials
+        self.checked, self.failures = self.of(CheckedLaunch), self.of(Failure)
+        self.gaps = [e for e in records if isinstance(e, Failure | FoundProblem) and is_gap(e)]
+
+    def of(self, kind: type[_Kind]) -> list[_Kind]:
+        return [each for each in self._records if isinstance(each, kind)]
 
     @property
     def files(self) -> list[str]:

@@ -12,7 +12,7 @@ from pallint.trace.findings.locate.anchors import Locator
 from pallint.trace.findings.locate.errors import ErrorPlaces, keyword_at_fault
 from pallint.trace.findings.locate.names import set_here
 from pallint.trace.plan.outlines import Outlines
-from pallint.worker.protocol import Context, Failure, Found, Location
+from pallint.worker.protocol import Context, Failure, FoundProblem, Location
 
 _MOST_RELATED = 8
 _MOST_CALLERS = 2
@@ -51,7 +51,7 @@ class Collector:
             by_chip = self._add(finding, context.chip)
             self._rejections[finding.name, context.site, context.chip] = by_chip
 
-    def add_problem(self, found: Found) -> None:
+    def add_problem(self, found: FoundProblem) -> None:
         """Call this after the failures: a proof may be about what JAX has rejected anyway."""
         problem, context = found.problem, found.context
         known, locator = rule(problem.rule), Locator(self._outlines, context)

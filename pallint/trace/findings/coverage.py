@@ -9,7 +9,7 @@ from pallint.trace.findings.blame import Records
 from pallint.trace.findings.wording import detail
 from pallint.trace.options import LaunchCounts, TraceOptions
 from pallint.trace.plan.outlines import Outlines
-from pallint.worker.protocol import Context, Failure
+from pallint.worker.protocol import Context, Failure, WorkFinished
 
 _STAGES = ("program", "trace", "lower")  # the later that an attempt failed, the nearer it came
 
@@ -36,7 +36,9 @@ class Coverage:
         """A launch is checked in full only if it is so on every chip."""
         records = self._records
         wanted = ("prove", "simulate") if self._options.simulate else ("prove",)
-        finished = {(each.context.key, each.context.chip, each.work) for each in records.finished}
+        finished = {
+            (each.context.key, each.context.chip, each.work) for each in records.of(WorkFinished)
+        }
         short = {each.context.key for each in records.gaps if each.context}
         for each in records.checked:
             key, chip = each.context.key, each.context.chip

@@ -12,7 +12,18 @@ from pallint.trace.findings.coverage import Coverage
 from pallint.trace.findings.wording import detail, whole
 from pallint.trace.options import LaunchCounts, TraceOptions, TraceResult
 from pallint.trace.plan.outlines import Outlines
-from pallint.worker.protocol import OLDEST_TRACED_JAX, Failure, Location
+from pallint.worker.protocol import (
+    OLDEST_TRACED_JAX,
+    ComparisonExcused,
+    Failure,
+    FoundProblem,
+    HookMissing,
+    Location,
+    ProgramExited,
+    ProgramStopped,
+    StandInReturned,
+    WorkerStarted,
+)
 
 _MOST_PLACES = 3
 
@@ -21,7 +32,7 @@ def result_of(
     log: Records, outlines: Outlines, options: TraceOptions, filenames: Sequence[str]
 ) -> TraceResult:
     """`filenames` are those whose launches should have been reached."""
-    versions = {parse_version(each.value) for each in log.events if each.kind == "jax"}
+    versions = {parse_version(each.jax_version) for each in log.of(WorkerStarted)}
     if versions and max(versions) < OLDEST_TRACED_JAX:
         installed, oldest = format_version(max(versions)), format_version(OLDEST_TRACED_JAX)
         warning = f"tracing needs jax {oldest} or newer; with {installed}, the code was only read"
@@ -29,7 +40,7 @@ def result_of(
     collector = Collector(outlines)
     for failure in log.mistakes:
         collector.add_failure(failure, _fallback_place(failure, log, filenames))
-    for found in log.found:
+    for found in log.of(FoundProblem):
         collector.add_problem(found)
     coverage = Coverage(log, outlines, options, filenames)
     return TraceResult(
@@ -60,29 +71,29 @@ def _fallback_place(failure: Failure, log: Records, filenames: Sequence[str]) ->
 
 
 def _warnings(log: Records) -> Iterator[str]:
-    for version in (each.value for each in log.events if each.kind == "jax"):
+    for version in (each.jax_version for each in log.of(WorkerStarted)):
         if parse_version(version) > NEWEST_JAX:
             newest = format_version(NEWEST_JAX)
             yield f"tracing supports jax up to {newest}; with {version}, some checks may not work"
-    for lack in (each.value for each in log.events if each.kind == "unhooked"):
+    for lack in (each.what for each in log.of(HookMissing)):
         yield f"a part of tracing does not work with this jax ({lack})"
-    if sites := {each.value for each in log.events if each.kind == "stand-in"}:
+    if sites := {each.site for each in log.of(StandInReturned)}:
         launches = f"{len(sites)} launch{'es' * (len(sites) > 1)}"
         yield f"zeros were a stand-in for the results of {launches} without interpret=True"
-    if places := [each.value for each in log.events if each.kind == "comparison"]:
+    if places := [each.location for each in log.of(ComparisonExcused)]:
         yield _unchecked_comparisons(places)
     for failure in log.failures:
         is_derived = (trial := log.trial(failure.attempt)) is not None and trial.guess is not None
         if failure.context is None and not is_derived and not log.is_mistake(failure):
             cause = "a stand-in result" if failure.is_excused else "the lack of an accelerator"
-            places = [f" at {os.path.relpath(at.filename)}:{at.row}" for at in failure.trail[:1]]
+            where = [f" at {os.path.relpath(at.filename)}:{at.row}" for at in failure.trail[:1]]
             kind, _, message = whole(failure.text).partition(": ")
             said = "" if failure.is_excused else f": {message}"
-            yield f"{kind}{''.join(places)} is put down to {cause}{said}"
-    if any(each.kind == "stopped" for each in log.events):
+            yield f"{kind}{''.join(where)} is put down to {cause}{said}"
+    if log.of(ProgramStopped):
         yield "the program was stopped, so only its launches up to then were checked"
         return
-    for status in (each.value for each in log.events if each.kind == "done" and each.value):
+    for status in (each.status for each in log.of(ProgramExited) if each.status):
         yield f"the program exited with status {status}"
 
 

@@ -11,7 +11,7 @@ from pallint.model.outline import LaunchOutline
 from pallint.trace.plan.entries import Entry, UserModule, commented_entries, module_at, parse_entry
 from pallint.trace.plan.guesses import Guess, guesses
 from pallint.trace.plan.outlines import Outlines, rows_of
-from pallint.worker.protocol import Attempt, Checked, Failure, Job, Location, Record
+from pallint.worker.protocol import Attempt, CheckedLaunch, Failure, Job, Location, Record
 
 _MOST_CALLERS = 4
 # These are for pytest to run: they need its fixtures, and often packages that a library does not.
@@ -74,7 +74,7 @@ class TracePlan:
 
     def left_after(self, swept: Sequence[Record], jobs: Sequence[Job]) -> tuple[Job, ...]:
         """Sweeps have imported their modules, and a launch that they reach needs no guess."""
-        settled = {each.context.site for each in swept if isinstance(each, Checked)}
+        settled = {each.context.site for each in swept if isinstance(each, CheckedLaunch)}
         imported = {entry.module for entry in self.sweeps}
         left = (
             replace(job, attempts=tuple(each for each in job.attempts if each.is_needed(settled)))

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pallint.cores import usable_cores
 from pallint.errors import PallintError
 from pallint.trace.run.process import TracingWorker
-from pallint.worker.protocol import Event, Order, Record, Request
+from pallint.worker.protocol import Order, OrderServed, Record, Request
 
 _POLL_SECONDS = 0.005
 _AHEAD = 2  # orders that a worker holds, so that it never waits for the next
@@ -83,7 +83,7 @@ class _Member:
     def served(self) -> Iterator[tuple[Order, list[Record]]]:
         records = self.worker.records
         self.is_ready = self.is_ready or bool(records)
-        while self.orders and (end := Event("served", self.orders[0].attempt.id)) in records:
+        while self.orders and (end := OrderServed(self.orders[0].attempt.id)) in records:
             count = records.index(end)
             yield self.orders.popleft(), records[:count]
             del records[: count + 1]

@@ -18,13 +18,18 @@ from pallint.trace.run.requests import save
 from pallint.worker.protocol import (
     ENVIRONMENT,
     STACK_SIGNAL,
-    Event,
+    AttemptStarted,
     Failure,
+    Fatal,
+    JobStarted,
     Location,
+    NativeWork,
     Order,
+    OrderServed,
+    ProgramExited,
+    ProgramStopped,
     Record,
     Request,
-    Step,
     encode,
 )
 
@@ -64,7 +69,7 @@ class TracingWorker:
         self._process: subprocess.Popen[bytes]
         self._job: int | None = None
         self._attempt: int | None = None
-        self._step: Step | None = None
+        self._step: NativeWork | None = None
         self._step_began = 0.0
         self._limit = request.timeout
         self._since = time.monotonic() if request.argv else None
@@ -91,7 +96,7 @@ class TracingWorker:
             self._say("stopping the program; press Ctrl-C again not to wait for it")
             self._process.wait()
         # The signal may have come while records were being read.
-        self.records = [*RecordReader(self._request.folder).take(), Event("stopped", number.value)]
+        self.records = [*RecordReader(self._request.folder).take(), ProgramStopped(number.value)]
         self.is_done = True
 
     def poll(self, seconds: float = 0) -> bool:
@@ -162,12 +167,9 @@ class TracingWorker:
     def _read(self) -> None:
         for record in self._reader.take():
             self.records.append(record)
-            if isinstance(record, Step):
-                self._on_step(record)
-            elif isinstance(record, Event):
-                self._on_event(record)
+            self._on_record(record)
 
-    def _on_step(self, step: Step) -> None:
+    def _on_step(self, step: NativeWork) -> None:
         now = time.monotonic()
         if self._request.jobs:
             self._since = now
@@ -178,25 +180,27 @@ class TracingWorker:
             site = step.context.site
             self._say(f"{_STAGE_WORDS[step.stage]} {Path(site.filename).name}:{site.row}")
 
-    def _on_event(self, event: Event) -> None:
+    def _on_record(self, record: Record) -> None:
         jobs = self._request.jobs
-        if event.kind == "fatal":
-            raise PallintError(event.value)
-        if event.kind == "done":
-            self.is_done, self._since = True, time.monotonic()
-        elif event.kind == "served":
-            self._since = None
-        elif event.kind == "attempt":
-            self._attempt, self._since = event.value, time.monotonic()
-            attempts = jobs[self._job or 0].attempts
-            is_derived = any(each.id == event.value and each.derived_for for each in attempts)
-            self._limit = self._request.timeout or (
-                _DERIVED_SECONDS if is_derived else _JOB_SECONDS
-            )
-        elif event.kind == "job":
-            self._job, self._attempt, self._since = event.value, None, time.monotonic()
-            self._limit = self._request.timeout or _JOB_SECONDS
-            self._say(f"tracing {jobs[event.value].module} ({event.value + 1} of {len(jobs)})")
+        match record:
+            case NativeWork():
+                self._on_step(record)
+            case Fatal(reason):
+                raise PallintError(reason)
+            case ProgramExited():
+                self.is_done, self._since = True, time.monotonic()
+            case OrderServed():
+                self._since = None
+            case AttemptStarted(number):
+                self._attempt, self._since = number, time.monotonic()
+                attempts = jobs[self._job or 0].attempts
+                is_derived = any(each.id == number and each.derived_for for each in attempts)
+                usual = _DERIVED_SECONDS if is_derived else _JOB_SECONDS
+                self._limit = self._request.timeout or usual
+            case JobStarted(index):
+                self._job, self._attempt, self._since = index, None, time.monotonic()
+                self._limit = self._request.timeout or _JOB_SECONDS
+                self._say(f"tracing {jobs[index].module} ({index + 1} of {len(jobs)})")
 
     def _say(self, text: str) -> None:
         if self._progress:

@@ -15,9 +15,9 @@ from pallint.trace.sweep import wording
 from pallint.trace.sweep.tally import Tally, VariantResult
 from pallint.worker.protocol import (
     Attempt,
-    Event,
+    AttemptStarted,
     Failure,
-    Found,
+    FoundProblem,
     Order,
     Record,
     Request,
@@ -73,7 +73,7 @@ class Sweeper:
         before, results = len(tally.checked) + len(tally.refused), []
         for order, records in pool.run(list(orders)):
             # What comes before the attempt is the worker's import of the module.
-            start = Event("attempt", order.attempt.id)
+            start = AttemptStarted(order.attempt.id)
             own = records[records.index(start) :] if start in records else records
             results.append(VariantResult(orders[order], own, self._findings_in(own)))
             if self._progress:
@@ -82,7 +82,7 @@ class Sweeper:
         tally.is_cut_short = len(results) < len(variants)
 
     def _findings_in(self, records: Sequence[Record]) -> list[Finding]:
-        if not any(isinstance(each, Failure | Found) for each in records):
+        if not any(isinstance(each, Failure | FoundProblem) for each in records):
             return []
         alone = Records(records, self._plan.trials)
         return result_of(alone, self._outlines, self._options, ()).findings

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pallint.findings import Finding, Place
 from pallint.trace.findings.blame import is_gap
 from pallint.trace.plan.entries import Entry
-from pallint.worker.protocol import Checked, Failure, Found, Record, Tried, Variant
+from pallint.worker.protocol import CheckedLaunch, Failure, FoundProblem, Record, Tried, Variant
 
 Mistake = tuple[str, Place]
 _SHAPE = re.compile(r"\[([\d,]*)\]")
@@ -19,8 +19,8 @@ class VariantResult(NamedTuple):
     findings: list[Finding]
 
     @property
-    def launches(self) -> list[Checked]:
-        checked = (each for each in self.records if isinstance(each, Checked))
+    def launches(self) -> list[CheckedLaunch]:
+        checked = (each for each in self.records if isinstance(each, CheckedLaunch))
         return [each for each in checked if each.description is None]
 
     @property
@@ -73,7 +73,7 @@ class Tally:
             yield from (
                 each
                 for each in result.records
-                if is_telling or not isinstance(each, Failure | Found) or is_gap(each)
+                if is_telling or not isinstance(each, Failure | FoundProblem) or is_gap(each)
             )
         if not self.checked and self.refused:
             yield from self.refused[0].records

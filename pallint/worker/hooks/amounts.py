@@ -12,7 +12,7 @@ import numpy as np
 
 from ..compat import names
 from ..entry_syntax import type_of
-from ..protocol import Found, Problem
+from ..protocol import FoundProblem, Problem
 from . import patching
 from .frames import is_user_file, user_stack
 from .state import STATE
@@ -40,7 +40,7 @@ def _watched(function: Callable[..., Any]) -> Callable[..., Any]:
         rule, what = mistake
         message = f"the amount of `{function.__name__}` is {what}"
         STATE.emit(
-            Found(Problem(rule, message, (("here", user_stack(caller)[0]),)), call.context())
+            FoundProblem(Problem(rule, message, (("here", user_stack(caller)[0]),)), call.context())
         )
         bound = signature.bind(*args, **kwargs)
         if amount is None or isinstance(amount, list | tuple):

@@ -16,16 +16,16 @@ from ..compat import parameters
 from ..entry_syntax import type_of
 from ..protocol import (
     CapturedLaunch,
-    Checked,
+    CheckedLaunch,
     Context,
     Failure,
-    Finished,
-    Found,
+    FoundProblem,
     Location,
+    NativeWork,
     Problem,
     Stage,
-    Step,
     Work,
+    WorkFinished,
     error_text,
 )
 from . import backends, operations, rejections
@@ -134,7 +134,7 @@ class Checker:
                     self._report_split(prepared, is_assumed=shown is None)
                 self._build(prepared, is_assumed=shown is None)
                 lines = operations.lines_of(launch)
-                STATE.emit(Checked(prepared.context, known.stage, lines=lines))
+                STATE.emit(CheckedLaunch(prepared.context, known.stage, lines=lines))
             elif prepared.known.is_on_gpu:
                 _move_to_gpu(prepared)
             if call.is_guessed:
@@ -162,7 +162,7 @@ class Checker:
             f"the launch is made with more than {MOST_TABLES} different sets of integer operands, "
             f"and was checked with the first {MOST_TABLES} only"
         )
-        STATE.emit(Found(Problem("partial-check", message), visit.context))
+        STATE.emit(FoundProblem(Problem("partial-check", message), visit.context))
 
     def work_off(self) -> None:
         """Prove what has been offered."""
@@ -201,7 +201,7 @@ class Checker:
                     built = rejections.compiled(built, prepared.launch, prepared.call)
                 prepared.known.stage = "compile" if built is None else "lower"
         if isinstance(built, Problem):
-            STATE.emit(Found(built, prepared.context))
+            STATE.emit(FoundProblem(built, prepared.context))
         elif isinstance(built, Failure):
             parts = prepared.call.context().parts  # lowering a pipeline adds some
             STATE.emit(replace(built, context=replace(prepared.context, parts=parts)))
@@ -221,7 +221,7 @@ class Checker:
 
             if STATE.request.inspect and not known.is_described:
                 known.is_described = True
-                STATE.emit(Checked(visit.context, known.stage, proofs.describe(launch)))
+                STATE.emit(CheckedLaunch(visit.context, known.stage, proofs.describe(launch)))
             # A compiler that has accepted the launch knows best what fits.
             return proofs.prove(launch, is_known_to_fit=known.stage == "compile")
 
@@ -264,13 +264,13 @@ class Checker:
             if is_rejected:  # such a kernel may be too malformed to reason about
                 message = f"pallint cannot follow this kernel until JAX accepts it ({text})"
                 problem = Problem("partial-check", message)
-            STATE.emit(Found(problem, context))
+            STATE.emit(FoundProblem(problem, context))
 
 
 def _report(problems: list[Problem], context: Context, work: Work) -> None:
     for problem in problems:
-        STATE.emit(Found(problem, context))
-    STATE.emit(Finished(context, work))
+        STATE.emit(FoundProblem(problem, context))
+    STATE.emit(WorkFinished(context, work))
 
 
 def _try_on_gpu(prepared: Prepared) -> None:
@@ -293,11 +293,11 @@ def _on_gpu(launch: CapturedLaunch) -> CapturedLaunch:
 def _step(launch_key: str, stage: Stage, context: Context) -> Iterator[bool]:
     """Brackets native code that may crash. Yields False if it did so in an earlier worker."""
     key = f"{stage} {launch_key}"
-    STATE.emit(Step(key, stage, context))
+    STATE.emit(NativeWork(key, stage, context))
     try:
         yield key not in STATE.request.skipped_steps
     finally:
-        STATE.emit(Step())
+        STATE.emit(NativeWork())
 
 
 def _fingerprint(launch: CapturedLaunch, context: Context, is_split: bool) -> str:

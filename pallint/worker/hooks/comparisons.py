@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from types import FrameType, ModuleType
 from typing import Any
 
-from ..protocol import Event
+from ..protocol import ComparisonExcused
 from . import escapes, frames, patching
 from .state import STATE
 
@@ -71,7 +71,7 @@ def _forgive(frame: FrameType) -> bool:
     if frames.expects_error(callers):
         return False
     STATE.unchecked_comparisons += 1
-    STATE.emit(Event("comparison", callers[0]))
+    STATE.emit(ComparisonExcused(callers[0]))
     return True
 
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from ..compat import options
 from ..entry_syntax import ARRAY, dtype_named, names_in, parse, with_arrays
-from ..protocol import Attempt, Event, Job, Location
+from ..protocol import Attempt, AttemptStarted, Fatal, Job, JobStarted, Location
 from . import capture, failures, stand_ins
 from .frames import is_user_file
 from .state import STATE, family_of
@@ -47,7 +47,7 @@ class Importer:
 
     def module_of(self, index: int, job: Job) -> ModuleType | None:
         """None if the import fails, which has then been reported."""
-        STATE.emit(Event("job", index))
+        STATE.emit(JobStarted(index))
         if self._package != (package := (job.import_root, job.module.partition(".")[0])):
             _start_afresh(job, self._settings, self._path)
             self._package = package
@@ -58,7 +58,7 @@ class Importer:
 
 
 def run_attempt(attempt: Attempt, action: Callable[[], object]) -> None:
-    STATE.emit(Event("attempt", attempt.id))
+    STATE.emit(AttemptStarted(attempt.id))
     STATE.attempt = attempt
     _guarded(action)
 
@@ -100,7 +100,7 @@ def _guarded(action: Callable[[], Any], importing: Job | None = None) -> Any:
         if importing and importing.filename and not failure.trail:
             failure = replace(failure, trail=(Location(importing.filename, 1),))
         elif importing and not failure.trail:
-            STATE.emit(Event("fatal", f"cannot import {importing.module}: {failure.text}"))
+            STATE.emit(Fatal(f"cannot import {importing.module}: {failure.text}"))
         STATE.emit(failure)
         return None
     finally:

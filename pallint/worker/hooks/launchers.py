@@ -13,7 +13,7 @@ import jax
 from ..compat import activity, names, options, parameters, tracebacks
 from ..compat.frames import is_jax_file
 from ..entry_syntax import type_of
-from ..protocol import Checked
+from ..protocol import CheckedLaunch
 from . import backends, failures, locating, origins, patching, stand_ins
 from .caller_slices import caller_slices_of
 from .frames import adopt, definition_of, expects_error, stack, user_stack
@@ -118,7 +118,7 @@ class _Launch:
                 raise
             call.has_failed = True
             STATE.emit(locating.failure_of(error, "trace", call))
-            STATE.emit(Checked(call.context(), None))
+            STATE.emit(CheckedLaunch(call.context(), None))
         return otherwise()
 
     def _stand_in(self, call: Call) -> Any:

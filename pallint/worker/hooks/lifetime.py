@@ -7,7 +7,7 @@ import sys
 from types import ModuleType
 
 from ..compat.names import installed_release
-from ..protocol import ENVIRONMENT, OLDEST_TRACED_JAX, Event, decode
+from ..protocol import ENVIRONMENT, OLDEST_TRACED_JAX, Fatal, WorkerStarted, decode
 from . import asserts, comparisons
 from .patching import after_import
 from .state import STATE
@@ -39,7 +39,7 @@ def install(request_path: str) -> None:
 
 def can_trace() -> bool:
     """Whether the installed jax is new enough. pallint is told its release."""
-    STATE.emit(Event("jax", ".".join(map(str, installed_release()))))
+    STATE.emit(WorkerStarted(".".join(map(str, installed_release()))))
     return installed_release() >= OLDEST_TRACED_JAX
 
 
@@ -51,7 +51,7 @@ def _hook_jax(jax: ModuleType) -> None:
             importlib.import_module(f".{name}", __package__).install()
         except (ImportError, AttributeError) as error:
             message = f"jax {jax.__version__} lacks something that tracing needs: {error}"
-            STATE.emit(Event("fatal", message))
+            STATE.emit(Fatal(message))
             return
 
 

@@ -8,7 +8,7 @@ from types import ModuleType
 
 import jax
 
-from ..protocol import Event, Job, Order, Round, decode
+from ..protocol import Job, Order, OrderServed, Round, decode
 from ..sweep.planner import Planner
 from ..sweep.space import ClauseError
 from .entries import Importer, entry_names, run_attempt, trace
@@ -29,7 +29,7 @@ def serve(jobs: Sequence[Job]) -> None:
                     _carry_out(order, module)
                 if count % _CACHED_ORDERS == 0:
                     jax.clear_caches()  # type: ignore[no-untyped-call]
-                STATE.emit(Event("served", order.attempt.id))
+                STATE.emit(OrderServed(order.attempt.id))
 
 
 def _carry_out(order: Order, module: ModuleType) -> None:

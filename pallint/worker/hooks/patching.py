@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from ..compat.names import Private
-from ..protocol import Event
+from ..protocol import HookMissing
 from .state import STATE
 
 Patch = Callable[[ModuleType], None]
@@ -54,7 +54,7 @@ def reporting_misfit(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        STATE.emit(Event("unhooked", f"{name}: {type(error).__name__}: {error}"))
+        STATE.emit(HookMissing(f"{name}: {type(error).__name__}: {error}"))
 
 
 def after_import(name: str, patch: Patch) -> None:
@@ -104,4 +104,4 @@ def _once_defined(private: Private, action: Callable[[object, str], None]) -> No
 
 def _report_absence(private: Private) -> None:
     if private.is_expected:
-        STATE.emit(Event("unhooked", f"{private.module}.{private.name} is gone"))
+        STATE.emit(HookMissing(f"{private.module}.{private.name} is gone"))

@@ -9,7 +9,7 @@ import traceback
 from types import FrameType, ModuleType
 from typing import NoReturn
 
-from ..protocol import Event, Request
+from ..protocol import Fatal, Request
 from . import asserts, cells, failures
 from .frames import is_user_file
 from .state import STATE
@@ -48,7 +48,7 @@ def _run(request: Request) -> None:
     argv = request.argv
     if argv[0] == "-m":
         if importlib.util.find_spec(argv[1].partition(".")[0]) is None:
-            STATE.emit(Event("fatal", f"{sys.executable} has no module named {argv[1]}"))
+            STATE.emit(Fatal(f"{sys.executable} has no module named {argv[1]}"))
             return
         sys.argv = list(argv[1:])
         runpy.run_module(argv[1], run_name="__main__", alter_sys=True)

@@ -11,7 +11,7 @@ from jax.stages import Lowered
 from ..build import bisect
 from ..build.compiler import Compiler
 from ..build.lowering import lower
-from ..protocol import CapturedLaunch, Event, Failure, Problem, error_text
+from ..protocol import CapturedLaunch, Failure, Fatal, Problem, error_text
 from . import failures, locating, operations
 from .apart import apart
 from .state import STATE, Call
@@ -45,7 +45,7 @@ def compiled(program: Lowered, launch: CapturedLaunch, call: Call) -> Failure | 
     """None if the compiler accepts it; a Problem if the compiler could not be asked."""
     answer = compiler().compile(program, launch)
     if answer.is_missing:
-        STATE.emit(Event("fatal", answer.skipped))
+        STATE.emit(Fatal(answer.skipped))
     if answer.skipped:
         return Problem("partial-check", answer.skipped)
     if not answer.error:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from ..compat import arrays, computations
-from ..protocol import Event
+from ..protocol import StandInReturned
 from . import escapes
 from .state import STATE, Call
 
@@ -47,7 +47,7 @@ def makes_zeros(equation: Any) -> bool:
 
 def announce(call: Call) -> None:
     if STATE.attempt is None and call.site not in STATE.stood_in:
-        STATE.emit(Event("stand-in", call.site))
+        STATE.emit(StandInReturned(call.site))
     STATE.stood_in.add(call.site)
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..protocol import (
     Attempt,
     CallerSlices,
-    Checked,
+    CheckedLaunch,
     Context,
     Location,
     Part,
@@ -99,7 +99,7 @@ class State:
     def emit(self, record: Record) -> None:
         """Each process appends to a file of its own, so that a crash loses nothing."""
         is_real = self.attempt is None or not self.attempt.is_guessed
-        if isinstance(record, Checked) and (is_real or record.stage not in (None, "trace")):
+        if isinstance(record, CheckedLaunch) and (is_real or record.stage not in (None, "trace")):
             self.settled.add(record.context.site)
         path = os.path.join(self.request.folder, f"{os.getpid()}.records")
         with open(path, "a", encoding="utf-8") as file:
