@@ -1,24 +1,28 @@
 """Imports go one way, and only the worker imports jax."""
 
 import ast
+import graphlib
 import re
 import sys
+from collections import Counter
 
 import pytest
 
+from pallint.catalog.rules import all_rules
+from pallint.checks.runner import static_checks
 from tests.fixture_files import ROOT
 
 # A module may import from its own layer and from those before it.
 LAYERS = [
     *("errors", "cores", "phrases", "target", "findings", "worker"),
-    *("catalog", "source", "model", "checks", "project", "trace"),
+    *("catalog", "source", "names", "model", "checks", "project", "trace"),
     *("lint", "fix", "report", "inspect", "api", "pytest_plugin", "server", "cli", "__main__"),
 ]
 WORKER_LAYERS = [
     *(
         "protocol",
         "entry_syntax",
-        "sizes",
+        "conventions",
         "sweep",
         "compat",
         "machine",
@@ -54,6 +58,49 @@ def test_no_module_imports_from_a_later_layer():
         used = [name.split(".")[1] for name in imported(path) if name.startswith("pallint.")]
         wrong += [(path, name) for name in used if name in LAYERS[own + 1 :]]
     assert wrong == []
+
+
+def under(*folders):
+    return [path for path in MODULES if path.relative_to(PACKAGE).parts[0] in folders]
+
+
+def dotted(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts)
+
+
+def test_the_static_side_has_no_import_cycle():
+    """Imports for type checking and inside functions count too."""
+    graph = {
+        dotted(path): {part for name in imported(path) for part in (name, name.rpartition(".")[0])}
+        for path in under("catalog", "names", "model", "checks")
+    }
+    assert graph.keys() <= set(graphlib.TopologicalSorter(graph).static_order())
+
+
+def test_a_file_in_a_family_is_a_rule_that_nothing_imports():
+    files = [path for path in under("checks") if path.parent.parent == PACKAGE / "checks"]
+    rules = [path for path in files if path.parent.name != "helpers" and path.stem != "__init__"]
+    assert {path.stem.replace("_", "-") for path in rules} == static_checks().keys()
+    used = {name.rpartition(".")[0] for path in MODULES for name in imported(path)}
+    assert used.isdisjoint(map(dotted, rules))
+
+
+def test_the_model_names_no_rule():
+    names = re.compile("|".join(f'"{rule.name}"' for rule in all_rules()))
+    assert [path for path in under("names", "model") if names.search(path.read_text("utf-8"))] == []
+
+
+def test_one_table_has_the_paths_of_pallas():
+    spelt = re.compile(r'"jax\.(?:experimental\.)?pallas[\w.]*"')
+    paths = [path for path in MODULES if WORKER not in path.parents]
+    found = [path for path in paths if spelt.search(path.read_text("utf-8"))]
+    assert found == [PACKAGE / "catalog" / "pallas.py"]
+
+
+def test_one_class_name_means_one_thing():
+    texts = (path.read_text("utf-8") for path in MODULES if WORKER not in path.parents)
+    counts = Counter(re.findall(r"^class ([A-Z]\w*)", "".join(texts), re.M))
+    assert [name for name, count in counts.items() if count > 1] == []
 
 
 def test_only_the_worker_imports_jax():

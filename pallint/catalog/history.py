@@ -9,16 +9,10 @@ from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from pallint.catalog import RULES_FOLDER
+from pallint.catalog.pallas import MODULES
 from pallint.catalog.surface import surface
 from pallint.target import Version, parse_version
 
-MODULES = {
-    "pltpu": "jax.experimental.pallas.tpu",
-    "plsc": "jax.experimental.pallas.tpu_sc",
-    "plgpu": "jax.experimental.pallas.mosaic_gpu",
-    "pltriton": "jax.experimental.pallas.triton",
-    "pl": "jax.experimental.pallas",
-}
 _DATES = ("deprecated", "gone", "gone_by")
 Status = Literal["removed", "deprecated"]
 
@@ -75,18 +69,6 @@ def _changes(row: dict[str, Any]) -> Iterator[Change]:
         new = row.get("new", "").replace("*", old.rpartition(".")[2]) or None
         fields: dict[str, Any] = {**row, **dates, "old": old, "new": new}
         yield Change(**fields)
-
-
-def short_name(qualified: str) -> str | None:
-    for short, module in MODULES.items():
-        if f"{qualified}.".startswith(f"{module}."):
-            return short + qualified.removeprefix(module)
-    return None
-
-
-def qualified_name(name: str) -> str:
-    short, dot, rest = name.partition(".")
-    return MODULES.get(short, short) + dot + rest
 
 
 def _prefixes(name: str) -> Iterator[str]:

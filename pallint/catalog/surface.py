@@ -44,12 +44,12 @@ class Surface:
         return self._after(self._releases_with(name))
 
     def keyword_gone_by(self, callee: str, keyword: str) -> Version | None:
-        after = self._after(self._signature(callee).get(keyword, set()))
+        after = self._after(self.signature(callee).get(keyword, set()))
         return after if after and self.keywords(callee, after) is not None else None
 
     def keywords(self, callee: str, version: Version) -> list[str] | None:
         """Those that the releases around `version` accept. None if `callee` may accept any."""
-        words, around = self._signature(callee), self._around(version)
+        words, around = self.signature(callee), self._around(version)
         is_open = not words.get(_ANY_KEYWORD, set()).isdisjoint(around)
         if callee not in self._keywords or is_open or not self.has_name(callee, version):
             return None
@@ -61,10 +61,11 @@ class Surface:
         return version <= last and self.keywords(callee, first) == self.keywords(callee, last)
 
     def later_with_keyword(self, callee: str, keyword: str, version: Version) -> Version | None:
-        releases = self._signature(callee).get(keyword, ())
+        releases = self.signature(callee).get(keyword, ())
         return min((release for release in releases if release > version), default=None)
 
-    def _signature(self, callee: str) -> Words:
+    def signature(self, callee: str) -> Words:
+        """The keywords of every release, in the order of the newest one's parameters."""
         return self._words(self._keywords.get(callee, ""))
 
     def _releases_with(self, name: str) -> set[Version]:

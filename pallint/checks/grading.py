@@ -13,7 +13,7 @@ from pallint.checks.helpers.provenance import (
     is_written_out,
 )
 from pallint.findings import Edit, Fix
-from pallint.model.events import Context
+from pallint.model.graph import Context
 from pallint.source.site import Site
 
 

@@ -5,6 +5,7 @@ import importlib
 import pkgutil
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import cache
+from types import ModuleType
 from typing import NamedTuple
 
 from pallint import checks
@@ -25,15 +26,24 @@ class StaticResult(NamedTuple):
 
 
 @cache
+def _rule_files() -> dict[str, ModuleType]:
+    """Each `checks/<family>/<rule_name>.py`, by rule name."""
+    names = (info.name for info in pkgutil.walk_packages(checks.__path__, f"{checks.__name__}."))
+    return {
+        name.rpartition(".")[2].replace("_", "-"): importlib.import_module(name)
+        for name in names
+        if name.count(".") > 2 and ".helpers." not in name
+    }
+
+
 def static_checks() -> dict[str, Check]:
-    """Each `checks/<family>/<rule_name>.py` that defines `check`, by rule name."""
-    found = {}
-    for info in pkgutil.walk_packages(checks.__path__, f"{checks.__name__}."):
-        if info.name.count(".") > 2:
-            module = importlib.import_module(info.name)
-            if hasattr(module, "check"):
-                found[info.name.rpartition(".")[2].replace("_", "-")] = module.check
-    return found
+    return {name: file.check for name, file in _rule_files().items()}
+
+
+@cache
+def declared_calls() -> frozenset[str]:
+    """The calls that some rule wants to see, even in code that has nothing to do with a launch."""
+    return frozenset(name for file in _rule_files().values() for name in getattr(file, "CALLS", ()))
 
 
 def check_source(source: Source, target: Target, skip: Container[str] = ()) -> StaticResult:
@@ -48,14 +58,14 @@ def check_source(source: Source, target: Target, skip: Container[str] = ()) -> S
 
 def check_sketch(source: Source, target: Target, wanted: Mapping[str, Check]) -> StaticResult:
     """Raises if a rule objects to evaluated code. The API rules read the exact tree."""
-    model = sketch_model(source, target)
+    model = sketch_model(source, target, declared_calls())
     found = [one for name, check in wanted.items() for one in _findings(name, check(model))]
     return _result(found, model)
 
 
 def check_exactly(source: Source, target: Target, wanted: Mapping[str, Check]) -> StaticResult:
     try:
-        model = build_model(source, target)
+        model = build_model(source, target, declared_calls())
     except SourceError as error:
         return StaticResult([rule(error.rule).finding(source.place(error.span), error.message)])
     findings: list[Finding] = []

@@ -19,7 +19,7 @@ from pallint.source.text import SourceError
 MAX_PASSES = 20
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     filename: str
     before: bytes
     after: bytes
@@ -27,7 +27,7 @@ class Change(NamedTuple):
 
 
 class Plan(NamedTuple):
-    changes: list[Change]
+    changes: list[FileChange]
     refusals: dict[str, str]  # why a file with fixes is left as it is
 
 
@@ -68,7 +68,7 @@ def plan_fixes(
 
 def starting_points(
     inputs: Iterable[Input], outcome: Outcome
-) -> tuple[dict[str, Change], dict[str, str]]:
+) -> tuple[dict[str, FileChange], dict[str, str]]:
     """The bytes that `outcome` speaks of, and the files for which they are gone."""
     changes, refusals = {}, {}
     for filename, _, data in inputs:
@@ -81,11 +81,11 @@ def starting_points(
             if stamp_of(filename) != outcome.reading.stamps[filename]:
                 refusals[filename] = "it changed while it was being checked"
                 continue
-        changes[filename] = Change(filename, data, data)
+        changes[filename] = FileChange(filename, data, data)
     return changes, refusals
 
 
-def apply_fixes(change: Change, findings: Iterable[Finding]) -> Change:
+def apply_fixes(change: FileChange, findings: Iterable[Finding]) -> FileChange:
     """One pass: every fix that does not touch an earlier one. Raises Refusal."""
     chosen: dict[Cell, EditSet] = {}
     count = sum(chosen.setdefault(f.place.cell, EditSet()).add(f.fix) for f in findings if f.fix)
@@ -104,7 +104,7 @@ def apply_fixes(change: Change, findings: Iterable[Finding]) -> Change:
     # With syntax that is newer than this Python, the next pass leaves the verdict to libcst.
     if error and not _compile_error(document):
         raise Refusal(f"the fixed file would not compile ({error}), which is a bug in pallint")
-    return change if after == change.after else Change(*change[:2], after, change.fixes + count)
+    return change if after == change.after else FileChange(*change[:2], after, change.fixes + count)
 
 
 def _compile_error(document: Document) -> str | None:

@@ -5,11 +5,11 @@ import io
 import os
 from collections.abc import Sequence
 
-from pallint.fix.fixer import Change
+from pallint.fix.fixer import FileChange
 from pallint.project.project import Project
 
 
-def patch_folder(project: Project, changes: Sequence[Change]) -> str:
+def patch_folder(project: Project, changes: Sequence[FileChange]) -> str:
     """Where the patch applies: the working folder, unless a path would have to leave it."""
     folders = [os.path.dirname(os.path.realpath(change.filename)) for change in changes]
     here = os.path.realpath(project.folder)
@@ -18,7 +18,7 @@ def patch_folder(project: Project, changes: Sequence[Change]) -> str:
     return project.root_of(os.path.commonpath(folders))
 
 
-def unified_diff(change: Change, folder: str) -> bytes:
+def unified_diff(change: FileChange, folder: str) -> bytes:
     # git does not patch through a link.
     name = os.path.relpath(os.path.realpath(change.filename), folder)
     path = os.fsencode(name.replace(os.sep, "/"))

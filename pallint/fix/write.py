@@ -3,7 +3,7 @@
 import os
 import stat
 
-from pallint.fix.fixer import Change, Plan, Refusal
+from pallint.fix.fixer import FileChange, Plan, Refusal
 from pallint.project.atomic import write_atomically
 
 
@@ -22,7 +22,7 @@ def write_changes(plan: Plan) -> Plan:
     return Plan(written, refusals)
 
 
-def _write(change: Change) -> None:
+def _write(change: FileChange) -> None:
     with open(change.filename, "rb") as file:
         current, mode = file.read(), os.fstat(file.fileno()).st_mode
     if current == change.after:  # through another link, or by another run

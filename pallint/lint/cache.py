@@ -29,13 +29,13 @@ _MARKERS = {
 }
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     value: Any
     stamps: dict[str, Stamp]  # of the files that it rests on
     settings: str = ""
 
 
-Entries = dict[tuple[str, str], Entry]  # by the question and the file
+Entries = dict[tuple[str, str], CacheEntry]  # by the question and the file
 _IN_MEMORY: Entries = {}  # without a folder, so that an editor does not scan at every keystroke
 
 
@@ -43,7 +43,7 @@ class _Unpickler(pickle.Unpickler):
     """Builds our own records and nothing else: a cache can arrive in somebody's repository."""
 
     def find_class(self, module: str, name: str) -> Any:
-        records = (Entry, FileResult, Selector, Suppression, findings.Finding, findings.Place)
+        records = (CacheEntry, FileResult, Selector, Suppression, findings.Finding, findings.Place)
         parts = (findings.Span, findings.Position, findings.Related, findings.Fix, findings.Edit)
         return {(kind.__module__, kind.__name__): kind for kind in (*records, *parts)}[module, name]
 
@@ -66,7 +66,7 @@ class Cache:
             return cast(T, entry.value)
         stamps = {each.filename: self.stamp_of(each.filename)}
         answer = question(each)
-        self._put(key, Entry(answer, stamps))
+        self._put(key, CacheEntry(answer, stamps))
         return answer
 
     def result_of(self, job: Job) -> FileResult | None:
@@ -78,21 +78,21 @@ class Cache:
     def keep(self, job: Job, result: FileResult) -> None:
         if result.is_repeatable and _is_on_disk(job, result):
             stamps = {name: self.stamp_of(name) for name in (job.filename, *result.dependencies)}
-            self._put(("result", job.filename), Entry(result, stamps, self._settings_of(job)))
+            self._put(("result", job.filename), CacheEntry(result, stamps, self._settings_of(job)))
 
     def _settings_of(self, job: Job) -> str:
         target, disabled, jax = job.settings
         imports = self._project.import_path(os.path.dirname(job.filename))
         return f"{target} {jax.is_chosen} {sorted(disabled)} {imports}"
 
-    def _get(self, key: tuple[str, str]) -> Entry | None:
+    def _get(self, key: tuple[str, str]) -> CacheEntry | None:
         entry = self._entries.get(key)
         for filename, stamp in entry.stamps.items() if entry else ():
             if self.stamp_of(filename) != stamp:
                 return None
         return entry
 
-    def _put(self, key: tuple[str, str], entry: Entry) -> None:
+    def _put(self, key: tuple[str, str], entry: CacheEntry) -> None:
         if all(is_settled(stamp, self._opened_ns) for stamp in entry.stamps.values()):
             self._entries[key] = entry
             self._is_changed = True

@@ -1,1 +1,1 @@
-"""What the code means: names, abstract values and launches. Knows no rule."""
+"""What the code means: abstract values and launches. Knows no rule."""

@@ -2,13 +2,14 @@
 
 import importlib
 import pkgutil
+from collections.abc import Set
 from functools import cache
 
 from pallint.model import evaluate, library
 from pallint.model.evaluate.functions import finish
 from pallint.model.evaluate.machine import Machine
 from pallint.model.evaluate.modules import load_module
-from pallint.model.events import Context
+from pallint.model.graph import Context
 from pallint.model.model import Model
 from pallint.model.roots import functions_in, run_root
 from pallint.source.syntax import SyntaxTree
@@ -23,27 +24,30 @@ def _register_handlers() -> None:
             importlib.import_module(info.name)
 
 
-def build_model(source: Source, target: Target) -> Model:
-    """Raises SourceError if `source` is not Python."""
+def build_model(source: Source, target: Target, calls: Set[str] = frozenset()) -> Model:
+    """Of the launches and the kernels, and of any other code that makes one of `calls`.
+
+    Raises SourceError if `source` is not Python.
+    """
     try:
         tree = SyntaxTree(source)
-        return _evaluate(Model(tree, target), tree)
+        return _evaluate(Model(tree, target), tree, calls)
     except SourceError:
         tree = SyntaxTree(source, whole=True)
-        return _evaluate(Model(tree, target), tree)
+        return _evaluate(Model(tree, target), tree, calls)
 
 
-def sketch_model(source: Source, target: Target) -> Model:
+def sketch_model(source: Source, target: Target, calls: Set[str] = frozenset()) -> Model:
     """The same model, sooner, but its sites have no position. Only its own `tree` is exact."""
-    return _evaluate(Model(SyntaxTree(source), target), SyntaxTree(source, is_sketch=True))
+    return _evaluate(Model(SyntaxTree(source), target), SyntaxTree(source, is_sketch=True), calls)
 
 
-def _evaluate(model: Model, tree: SyntaxTree) -> Model:
+def _evaluate(model: Model, tree: SyntaxTree, calls: Set[str]) -> Model:
     _register_handlers()
-    machine = Machine(model, tree)
+    machine = Machine(model, tree, calls)
     frame = load_module(machine, machine.frame.module)
     finish(machine)
-    for chunk in machine.relevant:
+    for chunk in machine.reach.chunks:
         with machine.inside(frame, chunk, Context()):
             for function, bound in functions_in(machine, chunk):
                 run_root(machine, function, bound)

@@ -4,18 +4,15 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from pallint.model.escape import escape
-from pallint.model.events import Guard
+from pallint.model.graph import Array, Function, Record, Ref
 from pallint.model.values import (
-    Array,
     Choice,
     Const,
     Dict,
-    Function,
+    Guard,
     Item,
     Number,
     Partial,
-    Record,
-    Ref,
     Seq,
     Unknown,
     Value,

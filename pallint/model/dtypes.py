@@ -2,7 +2,8 @@
 
 import re
 
-from pallint.model.values import Array, Const, Kind, Number, Record, Ref, Symbol, Value
+from pallint.model.graph import Array, Record, Ref
+from pallint.model.values import Const, Kind, Number, Symbol, Value
 
 _DTYPE = re.compile(r"bool|(?:b?float|u?int|complex)(\d+)(?:_e\dm\d\w*)?")
 _BUILTINS = {"builtins.int": "int64", "builtins.float": "float64", "builtins.bool": "bool"}

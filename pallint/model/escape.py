@@ -1,21 +1,10 @@
 """What follows when a value reaches code that the model cannot see."""
 
-from pallint.model.changes import Changes
-from pallint.model.frames import Module, name_uses
-from pallint.model.values import (
-    Arguments,
-    Choice,
-    Class,
-    Dict,
-    Function,
-    Instance,
-    Partial,
-    Record,
-    Ref,
-    Seq,
-    Unknown,
-    Value,
-)
+from pallint.model.definitions import Class, Instance
+from pallint.model.graph import Function, Module, Record, Ref
+from pallint.model.values import Arguments, Choice, Dict, Partial, Seq, Unknown, Value
+from pallint.names.changes import Changes
+from pallint.names.variables import name_uses
 
 _MOST_PARTS = 2000
 _FLAT = frozenset({"Unknown", "Const", "Number", "Array", "Symbol"})

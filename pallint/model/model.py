@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pallint.catalog.chips import fallback_backend
-from pallint.model.events import Access, Call, Context
-from pallint.model.launch import IndexMap, Launch
+from pallint.model.graph import Access, Call, Context, IndexMap, Launch
 from pallint.source.syntax import SyntaxTree
 from pallint.target import BACKENDS, Backend, Target
 

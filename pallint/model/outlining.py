@@ -2,11 +2,11 @@
 
 from pallint.findings import Place
 from pallint.model.build import build_model
-from pallint.model.frames import function_name
-from pallint.model.launch import Launch
+from pallint.model.definitions import function_name
+from pallint.model.graph import Launch, Record
 from pallint.model.outline import ArrayHint, Caller, LaunchOutline
 from pallint.model.shapes import as_shape, block_size
-from pallint.model.values import Record, Shape, Value, int_of
+from pallint.model.values import Shape, Value, int_of
 from pallint.source.site import Site
 from pallint.source.text import Source
 from pallint.target import Target

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from pallint.model.definitions import positional_parameters
 from pallint.model.escape import escape
-from pallint.model.frames import positional_parameters
-from pallint.model.launch import Mismatch
-from pallint.model.values import Arguments, Dict, Function, Partial, Seq, Unknown, Value
+from pallint.model.graph import ArityMismatch, Function
+from pallint.model.values import Arguments, Dict, Partial, Seq, Unknown, Value
 
 
 def prepend(bound: Arguments, given: Arguments) -> Arguments:
@@ -47,7 +47,7 @@ class Signature(NamedTuple):
         flexible = self.is_variadic or any(one.default for one in parameters)
         return None if flexible or not self.bound.exact else len(parameters)
 
-    def mismatch(self, count: int, keywords: frozenset[str] = frozenset()) -> Mismatch | None:
+    def mismatch(self, count: int, keywords: frozenset[str] = frozenset()) -> ArityMismatch | None:
         """Why it cannot be called with `count` positional arguments and `keywords`."""
         if self.bound.more_positional:
             return None
@@ -60,7 +60,7 @@ class Signature(NamedTuple):
         twice = next((name for name in names[:count] if name in named), None)
         too_few = count < fewest and not self.bound.more_keywords
         if twice or too_few or (most is not None and count > most):
-            return Mismatch(fewest, most, count, twice)
+            return ArityMismatch(fewest, most, count, twice)
         return None
 
 

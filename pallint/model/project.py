@@ -3,7 +3,7 @@
 import os
 from functools import cached_property
 
-from pallint.model.frames import Module
+from pallint.model.graph import Module
 from pallint.source.document import read_bytes
 from pallint.source.folders import import_path
 from pallint.source.syntax import SyntaxTree
@@ -12,7 +12,7 @@ from pallint.source.text import Source, SourceError
 _LARGEST_IMPORT = 1_000_000  # bytes
 
 
-class Project:
+class ProjectModules:
     """The modules that one file can reach. They are read, never imported."""
 
     def __init__(self, main: Module, *, sketches: bool) -> None:

@@ -1,35 +1,30 @@
 """Which definitions of a module are worth evaluating, judged by their text alone."""
 
 import re
+from collections.abc import Iterable, Set
 
 import libcst as cst
 
-from pallint.catalog.pallas import kernel_operations
+from pallint.catalog.pallas import KERNELS, MODULES, PIPELINES, kernel_operations
+from pallint.names.canonical import is_pallas
 from pallint.source.syntax import Chunk, SyntaxTree
 from pallint.source.walk import walk
 
-_LAUNCHERS = frozenset(
-    ["pallas_call", "core_map", "emit_pipeline", "emit_pipeline_warp_specialized"]
-)
+
+def _last_words(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(name.rpartition(".")[2] for name in names)
+
+
+_LAUNCHERS = _last_words((*KERNELS, *PIPELINES)) - {"kernel"}
 _KERNEL_LAUNCH = re.compile(r"\.\s*kernel\b")  # a bare `kernel` is mostly the author's own
-# What a rule can object to without knowing the launch that the code belongs to.
-_CHECKED_ANYWHERE = _LAUNCHERS | {
-    *("BlockSpec", "GPUBlockSpec", "CompilerParams", "CostEstimate", "Barrier", "Mesh", "SMEM"),
-    *("SwizzleTransform", "debug_print", "inline_mgpu", "loop", "make_async_copy", "multiple_of"),
-    *("make_async_remote_copy", "program_id", "semaphore_signal", "semaphore_wait", "tile_offset"),
-    "when",
-}
-_CHECKED_API = _CHECKED_ANYWHERE | {"axis_index", "debug", "load"}
+_MODULE_WORDS = _last_words(module.path for module in MODULES.values()) | {*MODULES, "plt"}
 _RENAMED = re.compile(
     r"\b(\w++)[ \t]++as[ \t]++(\w++)|^[ \t]*+(\w++)[ \t]*+=[ \t]*+([\w.(]++)", re.M
 )
-_IMPORTS_KERNEL = re.compile(r"\bimport\b[\w\s,(\\]*?(?:\bkernel\b|\*)")
-_FROM_PALLAS = re.compile(r"\b(?:pl|pallas|tpu|triton|mosaic_gpu)\w*+\.(\w++)")
+_IMPORTED = re.compile(
+    r"from[ \t]++[\w.]*?pallas[\w.]*+[ \t]++import[ \t]*+(\([^)]*+|(?:\\\n|.)*+)"
+)
 _WORD = re.compile(r"\w+")
-
-
-def uses_checked_api(code: cst.CSTNode) -> bool:
-    return any(type(node) is cst.Name and node.value in _CHECKED_API for node in walk(code))
 
 
 def names_launcher(chunk: Chunk) -> bool:
@@ -39,44 +34,62 @@ def names_launcher(chunk: Chunk) -> bool:
     return not _LAUNCHERS.isdisjoint(words)
 
 
-def may_hold_kernel(chunk: Chunk) -> bool:
-    words = chunk.code_words & kernel_operations()
-    if not _CHECKED_ANYWHERE.isdisjoint(words):
-        return True
-    return bool(words) and not words.isdisjoint(_FROM_PALLAS.findall(chunk.code))
+class Reach:
+    """Those that lead to a launch, that may be kernels, or that make one of the rules' `calls`."""
+
+    def __init__(self, tree: SyntaxTree, calls: Set[str]) -> None:
+        top_level = "".join(chunk.code for chunk in tree.chunks if not chunk.name)
+        imports = " ".join(_IMPORTED.findall("".join(chunk.code for chunk in tree.chunks)))
+        imported = {*_WORD.findall(imports), *(kernel_operations() if "*" in imports else ())}
+        renamed = [(_WORD.findall(a or d), b or c) for a, b, c, d in _RENAMED.findall(top_level)]
+
+        def with_aliases(words: Set[str]) -> set[str]:
+            found = set(words)
+            for old, alias in renamed:
+                found.update(() if found.isdisjoint(old) else [alias])
+            return found
+
+        self._calls = _last_words(calls) | _LAUNCHERS
+        self._pallas_calls = _last_words(filter(is_pallas, calls)) | _LAUNCHERS
+        self._modules = with_aliases(_MODULE_WORDS)
+        # `load` or `max` tells nothing, unless it is imported or has its module before it.
+        unqualified = with_aliases(self._pallas_calls) - kernel_operations()
+        self._operations = with_aliases(kernel_operations() & imported)
+        takes_kernel = "kernel" in imported or "*" in imports
+        launchers = with_aliases(_LAUNCHERS | {"kernel"}) - (set() if takes_kernel else {"kernel"})
+        # A definition under `if` or `try` lies in a chunk without a name.
+        named = [chunk for chunk in tree.chunks if chunk.name or "def" in chunk.code_words]
+        launching = [one for one in named if names_launcher(one) or launchers & one.code_words]
+        self.launching = _with_callers(launching, named)
+        users = [one for one in named if unqualified & one.code_words or self.may_hold_kernel(one)]
+        self.chunks = dict.fromkeys(_callers_first([*{**self.launching, **dict.fromkeys(users)}]))
+
+    def may_hold_kernel(self, chunk: Chunk) -> bool:
+        words = chunk.code_words
+        return not words.isdisjoint(self._operations) or any(
+            f"{module}.{operation}" in chunk.code
+            for module in words & self._modules
+            for operation in words & kernel_operations()
+        )
+
+    def holds_checked_call(self, code: cst.CSTNode) -> bool:
+        return any(
+            node.attr.value in self._calls
+            if type(node) is cst.Attribute
+            else type(node) is cst.Name and node.value in self._pallas_calls
+            for node in walk(code)
+        )
 
 
-def relevant_chunks(tree: SyntaxTree) -> dict[Chunk, bool]:
-    """The definitions that use Pallas, and whether each leads to a launch. Callers come first."""
-    top_level = "".join(chunk.code for chunk in tree.chunks if not chunk.name)
-    checked = _with_aliases(_CHECKED_ANYWHERE, top_level)
-    launchers = _with_aliases(_LAUNCHERS | {"kernel"}, top_level)
-    if not any(
-        _IMPORTS_KERNEL.search(one.code) for one in tree.chunks if "import" in one.code_words
-    ):
-        launchers.remove("kernel")
-    # A definition under `if` or `try` lies in a chunk without a name.
-    named = [chunk for chunk in tree.chunks if chunk.name or "def" in chunk.code_words]
-    launching = [one for one in named if names_launcher(one) or launchers & one.code_words]
-    callees = _callees(named)
-    callers: dict[Chunk, list[Chunk]] = {chunk: [] for chunk in named}
-    for chunk in named:
-        for callee in callees[chunk]:
+def _with_callers(chunks: list[Chunk], among: list[Chunk]) -> dict[Chunk, None]:
+    callers: dict[Chunk, list[Chunk]] = {chunk: [] for chunk in among}
+    for chunk, callees in _callees(among).items():
+        for callee in callees:
             callers[callee].append(chunk)
-    leads_to_launch = dict.fromkeys(launching, True)
-    for callee in launching:  # grows as callers are found
-        launching += [caller for caller in callers[callee] if caller not in leads_to_launch]
-        leads_to_launch |= dict.fromkeys(callers[callee], True)
-    users = [chunk for chunk in named if checked & chunk.code_words or may_hold_kernel(chunk)]
-    ordered = _callers_first(list(dict.fromkeys(launching + users)))
-    return {chunk: chunk in leads_to_launch for chunk in ordered}
-
-
-def _with_aliases(names: frozenset[str], top_level: str) -> set[str]:
-    found = set(names)
-    for old, alias, name, value in _RENAMED.findall(top_level):
-        if not found.isdisjoint(_WORD.findall(old or value)):
-            found.add(alias or name)
+    found = dict.fromkeys(chunks)
+    for callee in chunks:  # grows as callers are found
+        chunks += [caller for caller in callers[callee] if caller not in found]
+        found |= dict.fromkeys(callers[callee])
     return found
 
 

@@ -4,26 +4,13 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.model.definitions import Class, Instance, positional_parameters
 from pallint.model.evaluate.classes import methods_of
 from pallint.model.evaluate.functions import define, finish, run, run_uncalled
 from pallint.model.evaluate.machine import Machine
-from pallint.model.frames import positional_parameters
+from pallint.model.graph import Array, Function, name_of
 from pallint.model.library.transforms import Transformed, as_tracer, static_parameters
-from pallint.model.reach import may_hold_kernel, uses_checked_api
-from pallint.model.values import (
-    Array,
-    Class,
-    Const,
-    Dict,
-    Function,
-    Instance,
-    Number,
-    Seq,
-    Symbol,
-    Unknown,
-    Value,
-    name_of,
-)
+from pallint.model.values import Const, Dict, Number, Seq, Symbol, Unknown, Value
 from pallint.source.syntax import Chunk
 from pallint.source.walk import children, dotted_name
 
@@ -34,12 +21,21 @@ def functions_in(machine: Machine, chunk: Chunk) -> Iterator[tuple[Function, Val
     """The top-level functions and methods of a chunk, each with what its name is bound to."""
     for definition in _definitions(chunk.module):
         if isinstance(definition, cst.ClassDef):
-            bound, launches = machine.evaluate(definition.name), machine.relevant[chunk]
+            bound, reach = machine.evaluate(definition.name), machine.reach
+            takes_all = chunk in reach.launching or reach.may_hold_kernel(chunk)
             for method in methods_of(machine, definition):
-                if launches or may_hold_kernel(chunk) or uses_checked_api(method.node):
+                if takes_all or reach.holds_checked_call(method.node):
                     yield method, bound
-        elif not machine.budget.has_covered(definition):
+        elif not _is_covered(machine, definition):
             yield define(machine, definition), machine.evaluate(definition.name)
+
+
+def _is_covered(machine: Machine, function: cst.CSTNode) -> bool:
+    """Whether a function has run, and so has all of it that a rule could object to."""
+    unseen = machine.budget.unseen(function)
+    return machine.budget.has_run(function) and not any(
+        map(machine.reach.holds_checked_call, unseen)
+    )
 
 
 def _definitions(block: cst.CSTNode) -> Iterator[cst.FunctionDef | cst.ClassDef]:
@@ -53,7 +49,7 @@ def _definitions(block: cst.CSTNode) -> Iterator[cst.FunctionDef | cst.ClassDef]
 def run_root(machine: Machine, function: Function, bound: Value | None) -> None:
     """Evaluate a function for any arguments, if its callers left some of it unseen."""
     has_run = machine.budget.has_run(function.node)
-    if machine.budget.has_covered(function.node):
+    if _is_covered(machine, function.node):
         return
     launches = len(machine.model.launches)
     (run if has_run else run_uncalled)(machine, function, _any_arguments(machine, function, bound))

@@ -3,13 +3,11 @@
 import math
 from collections.abc import Sequence
 
+from pallint.model.graph import Array, Record, Ref, name_of
 from pallint.model.values import (
-    Array,
     Const,
     Item,
     Number,
-    Record,
-    Ref,
     Shape,
     Slice,
     Unknown,
@@ -17,7 +15,6 @@ from pallint.model.values import (
     int_of,
     is_const,
     items_of,
-    name_of,
     same,
 )
 

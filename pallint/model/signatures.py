@@ -1,48 +1,26 @@
-"""The positional parameters of the library functions that the model and the checks look into."""
+"""The positional parameters of library functions, so that an argument can be asked for by name."""
+
+from functools import cache
+
+from pallint.catalog.surface import surface
 
 _ALLOCATIONS = "pltpu.VMEM pltpu.SMEM pltpu.HBM pltpu.VMEM_SHARED pl.ANY plgpu.SMEM plgpu.GMEM"
 _REDUCTIONS = "jnp.sum jnp.max jnp.min jnp.mean jnp.prod jnp.any jnp.all jnp.argmax jnp.argmin"
 
+# Pallas's own are in the catalog, apart from those that only take a position, or that have moved.
 _TABLE = {
     "pl.pallas_call": "kernel out_shape",
     "pl.kernel plgpu.kernel": "body out_type",
+    "pl.when": "condition",
+    "plgpu.load": "src idx",
+    "plgpu.mma": "acc a b",
+    "plsc.pack": "a b",
+    "plsc.unpack": "ab",
     "pl.core_map": "mesh",
     "pltpu.emit_pipeline plgpu.emit_pipeline plgpu.emit_pipeline_warp_specialized": "body",
-    "pl.BlockSpec": "block_shape index_map pipeline_mode",
-    "plgpu.BlockSpec": "block_shape index_map pipeline_mode transforms",
-    "pl.GridSpec": "grid in_specs out_specs scratch_shapes",
-    "pltpu.PrefetchScalarGridSpec": "num_scalar_prefetch grid in_specs out_specs scratch_shapes",
-    "pl.CostEstimate": "flops transcendentals bytes_accessed remote_bytes_transferred",
-    "pltpu.CompilerParams": "dimension_semantics allow_input_fusion vmem_limit_bytes collective_id",
-    "pl.Element pl.Blocked pl.BoundedSlice pl.Indirect": "block_size",
-    "pl.Buffered": "buffer_count",
-    "pl.ds": "start size stride",
-    "pl.when": "condition",
-    "pl.loop": "lower upper",
-    "pl.program_id pl.num_programs": "axis",
-    "pl.multiple_of": "x values",
-    "pl.semaphore_wait": "sem_or_view value",
-    "pl.semaphore_signal": "sem_or_view inc",
-    "plgpu.semaphore_wait": "semaphore value",
-    "plgpu.semaphore_signal": "semaphore inc",
-    "pltpu.make_async_copy pltpu.async_copy": "src_ref dst_ref sem",
-    "pltpu.sync_copy": "src_ref dst_ref",
-    "pltpu.make_async_remote_copy pltpu.async_remote_copy": "src_ref dst_ref send_sem recv_sem",
     f"jax.ShapeDtypeStruct plgpu.ACC plgpu.TMEM {_ALLOCATIONS}": "shape dtype",
     "pltpu.SemaphoreType.DMA pltpu.SemaphoreType.REGULAR pltpu.SemaphoreType.BARRIER": "shape",
     "plgpu.SemaphoreType.REGULAR": "shape",
-    "plgpu.ShapeDtypeStruct": "shape dtype layout",
-    "plgpu.TilingTransform": "tiling",
-    "plgpu.SwizzleTransform": "swizzle",
-    "plgpu.copy_gmem_to_smem": "src dst barrier",
-    "plgpu.copy_smem_to_gmem": "src dst predicate",
-    "plgpu.barrier_wait plgpu.barrier_arrive": "barrier",
-    "plgpu.wgmma": "acc a b",
-    "plgpu.tcgen05_mma": "acc a b barrier",
-    "plgpu.load": "src idx",
-    "plgpu.layout_cast": "x new_layout",
-    "plt.load pltpu.load": "ref",
-    "plt.store pltpu.store": "ref val",
     "mgpu.dialect_lowering.tile_offset": "offsets tiling",
     "mgpu.FragmentedArray.splat": "value shape layout",
     "jax.jit": "fun",
@@ -78,9 +56,9 @@ _TABLE = {
     "jax.vmap": "fun in_axes out_axes",
     _REDUCTIONS: "a axis",
 }
+_LISTED = {name: words.split() for names, words in _TABLE.items() for name in names.split()}
 
-PARAMETERS: dict[str, tuple[str, ...]] = {
-    name: tuple(parameters.split())
-    for names, parameters in _TABLE.items()
-    for name in names.split()
-}
+
+@cache
+def parameters_of(name: str) -> tuple[str, ...]:
+    return tuple(_LISTED.get(name) or surface().signature(name))

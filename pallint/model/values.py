@@ -7,16 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Protocol, Self
 
 from pallint.source.site import Site
-
-if TYPE_CHECKING:
-    import libcst as cst
-
-    from pallint.model.events import Access, Call, Context, Guard
-    from pallint.model.frames import Frame, Iteration, Module
-    from pallint.model.launch import Buffer
 
 Kind = Literal["int", "float", "bool"]
 _KINDS: dict[type, Kind] = {int: "int", float: "float", bool: "bool"}
@@ -57,6 +50,36 @@ class Item(NamedTuple):
 
     value: Value
     site: Site | None = None
+
+
+GuardKind = Literal[
+    "if",  # a Python condition that is not known
+    "exit",  # the other branch of one returned, or left the loop
+    "checked",  # the other branch of one raised
+    "for",  # a Python loop that was not unrolled
+    "when",  # a traced condition
+    "loop",  # a traced loop
+]
+
+
+class Guard(NamedTuple):
+    kind: GuardKind
+    key: Hashable  # the same for each test of one condition
+    truth: bool = True
+    site: Site | None = None
+    condition: Value | None = None
+    call_depth: int = 0
+
+
+class Conditions(Protocol):
+    """What a container remembers of the place where it was made."""
+
+    @property
+    def guards(self) -> tuple[Guard, ...]: ...
+    @property
+    def call_depth(self) -> int: ...
+    @property
+    def detached(self) -> bool: ...
 
 
 class Unknown(Value):
@@ -104,41 +127,6 @@ class Number(Value):
 
 
 @dataclass(eq=False)
-class Array(Value):
-    """A JAX or NumPy array, or a scalar one. A weakly typed array has a kind and no dtype."""
-
-    shape: Shape | None = None
-    dtype: str | None = None
-    kind: Kind | None = None
-    home: object = None  # the launch or index map whose trace made it; None on the host
-    traced: bool = False  # it depends on a ref or a grid index, so it has no Python value
-    bulk: bool = False  # its rank is unknown, but ordinarily not 0
-    certain: bool = True  # if not, it may also be None or a pytree of arrays
-    numpy: bool = False
-    fragment: bool = False  # a FragmentedArray, inside `inline_mgpu`
-    reads: frozenset[Access] = frozenset()  # loads whose garbage would spoil it
-    layout: Value | None = None
-    confined_to: tuple[Guard, Site] | None = None  # a body that it left through `nonlocal`
-    unknown_parts: Unknown | None = None
-
-    @property
-    def is_vector(self) -> bool:
-        return self.bulk if self.shape is None else bool(self.shape)
-
-
-@dataclass(eq=False)
-class Ref(Value):
-    """A kernel's reference to a buffer, or a view of one."""
-
-    buffer: Buffer
-    shape: Shape | None
-    dtype: str | None
-    certain: bool = True  # if not, it may also be None or a pytree of refs
-    index: tuple[Item, ...] | None = ()  # of a view; None once reshaped or indexed again
-    unknown_parts: Unknown | None = None
-
-
-@dataclass(eq=False)
 class Seq(Value):
     """A tuple or a list. If it is not exact, `items` are the leading ones only."""
 
@@ -146,7 +134,7 @@ class Seq(Value):
     is_list: bool = False
     exact: bool = True
     later: list[tuple[Item, tuple[Guard, ...]]] = field(default_factory=list)  # position unknown
-    made_in: Context | None = None
+    made_in: Conditions | None = None
 
     @property
     def values(self) -> list[Value]:
@@ -157,7 +145,7 @@ class Seq(Value):
 class Dict(Value):
     entries: dict[Hashable, Item]
     exact: bool = True
-    made_in: Context | None = None
+    made_in: Conditions | None = None
 
 
 @dataclass(eq=False)
@@ -179,25 +167,6 @@ class Symbol(Value):
     """Something outside the project, by its canonical name: `pl.BlockSpec`, `jnp.float32`."""
 
     name: str
-
-
-@dataclass(eq=False)
-class Record(Value):
-    """What a library constructor returned: a spec, a scratch type, a copy descriptor."""
-
-    call: Call
-
-
-@dataclass(eq=False)
-class Function(Value):
-    node: cst.FunctionDef | cst.Lambda
-    site: Site
-    closure: Frame
-    defaults: dict[str, Value]
-    made_in: Context
-    iterations: tuple[Iteration, ...] = ()  # the passes of Python loops that it was made in
-    called: bool = False
-    is_cached: bool = False  # its callers share one result
 
 
 @dataclass(eq=False)
@@ -223,28 +192,6 @@ class Partial(Value):
 
     function: Value
     bound: Arguments
-
-
-@dataclass(eq=False)
-class Class(Value):
-    name: str
-    members: dict[str, Value]
-    fields: list[str]  # annotated names, in order
-    bases: list[Value]
-    module: Module
-    made_from_fields: bool = False  # a dataclass or a NamedTuple
-    takes_fields_in_order: bool = True
-    is_frozen: bool = False
-    opaque: bool = False  # a base, a decorator or a hook may change what its body says
-    is_exposed: bool = False  # code out of sight may set its attributes
-
-
-@dataclass(eq=False)
-class Instance(Value):
-    cls: Class
-    attributes: dict[str, Value]
-    made_in: Context
-    exact: bool = True  # if not, attributes may have been set out of sight
 
 
 @dataclass(eq=False)
@@ -285,13 +232,6 @@ def is_const(value: Value | None, constant: object) -> bool:
 def items_of(value: Value | None) -> list[Item] | None:
     """The elements of a tuple or list whose length is known."""
     return value.items if type(value) is Seq and value.exact else None
-
-
-def name_of(value: Value | None) -> str:
-    """The library name that `value` is, or was constructed by; else the empty string."""
-    if type(value) is Symbol:
-        return value.name
-    return value.call.name if type(value) is Record else ""
 
 
 def tuple_of(values: Shape | list[Value]) -> Seq:

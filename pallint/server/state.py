@@ -21,7 +21,7 @@ from pallint.source.text import Source
 TRACED = "<traced>"  # the origin of the latest deeper check
 
 
-class Buffer(NamedTuple):
+class OpenFile(NamedTuple):
     uri: str
     version: int
     source: Source
@@ -38,7 +38,7 @@ class Server(LanguageServer):
     def __init__(self) -> None:
         super().__init__("pallint", __version__, protocol_cls=_Protocol)
         self.analyzer = Analyzer()
-        self.buffers: dict[str, Buffer] = {}  # the open files, by name
+        self.buffers: dict[str, OpenFile] = {}  # the open files, by name
         self._analyses: dict[str, Analysis] = {}  # by the file that was checked
         self._versions_shown: dict[str, int | None] = {}
         self._checking = asyncio.Lock()
@@ -97,14 +97,14 @@ class Server(LanguageServer):
     def open(self, document: types.TextDocumentItem) -> None:
         filename = self.filename_of(document.uri)
         source = Source(filename, document.text)
-        self.buffers[filename] = Buffer(document.uri, document.version, source)
+        self.buffers[filename] = OpenFile(document.uri, document.version, source)
         self.refresh_soon(filename, force=True)
 
     def change(self, params: types.DidChangeTextDocumentParams) -> None:
         filename = self.filename_of(params.text_document.uri)
         if buffer := self.buffers.get(filename):
             source = reduce(self.converter().changed, params.content_changes, buffer.source)
-            self.buffers[filename] = Buffer(buffer.uri, params.text_document.version, source)
+            self.buffers[filename] = OpenFile(buffer.uri, params.text_document.version, source)
             self.refresh_soon(filename)
 
     def close(self, uri: str) -> None:

@@ -6,7 +6,7 @@ import importlib.util
 import inspect
 import warnings
 
-from pallint.catalog.history import MODULES, qualified_name
+from pallint.catalog.pallas import MODULES, qualified_name
 
 MISSING = object()
 NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)

@@ -2,7 +2,7 @@ import pytest
 
 from pallint.catalog.rules import rule
 from pallint.findings import Edit, Fix, Place, Position, Span
-from pallint.fix.fixer import Change, Refusal, apply_fixes, plan_fixes
+from pallint.fix.fixer import FileChange, Refusal, apply_fixes, plan_fixes
 from pallint.fix.write import write_changes
 from pallint.lint.jobs import FileResult, run_job
 from pallint.lint.outcome import check_inputs
@@ -21,7 +21,7 @@ def fixing(*edits, filename="k.py"):
 
 
 def one_pass(data, *findings):
-    return apply_fixes(Change("k.py", data, data), findings)
+    return apply_fixes(FileChange("k.py", data, data), findings)
 
 
 def in_process(jobs):

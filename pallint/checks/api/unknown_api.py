@@ -3,20 +3,15 @@
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from pallint.catalog.history import MODULES, Change, is_available, name_change, unknown_part
+from pallint.catalog.history import Change, is_available, name_change, unknown_part
+from pallint.catalog.pallas import MODULES
 from pallint.catalog.surface import surface
 from pallint.checks.helpers.upgrade.migrations import migrate_name
 from pallint.checks.helpers.upgrade.survey import survey
 from pallint.checks.report import Report
-from pallint.model.guards import is_guarded, is_unevaluated
 from pallint.model.model import Model
+from pallint.names.guards import is_guarded, is_unevaluated
 from pallint.target import Backend, Version, format_version
-
-_FOREIGN: dict[Backend | None, tuple[str, ...]] = {
-    "tpu": ("plgpu", "pltriton"),
-    "triton": ("pltpu", "plsc", "plgpu"),
-    "mosaic-gpu": ("pltpu", "plsc", "pltriton"),
-}
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -40,7 +35,7 @@ def check(model: Model) -> Iterator[Report]:
 def _meant(name: str, version: Version, backend: Backend | None) -> str | None:
     """The same word in another case or module, or else a similar word."""
     owner, _, last = name.rpartition(".")
-    others = [one for one in MODULES if one not in _FOREIGN.get(backend, ())]
+    others = [one for one in MODULES if not backend or MODULES[one].backend in (None, backend)]
     owners = [owner, "pl", *others] if owner in MODULES else [owner]
     spellings: dict[str, str] = {}
     for one in owners:

@@ -8,9 +8,9 @@ from pallint.catalog.surface import surface
 from pallint.checks.grading import unsafe
 from pallint.checks.helpers.upgrade.survey import survey
 from pallint.checks.report import Report
-from pallint.model.api_uses import Call
-from pallint.model.guards import is_guarded
 from pallint.model.model import Model
+from pallint.names.api_uses import ApiCall
+from pallint.names.guards import is_guarded
 from pallint.source.site import Site
 from pallint.target import Version, format_version
 
@@ -40,7 +40,9 @@ def check(model: Model) -> Iterator[Report]:
                     yield report
 
 
-def _report(site: Site, keyword: str, callee: str, call: Call, version: Version) -> Report | None:
+def _report(
+    site: Site, keyword: str, callee: str, call: ApiCall, version: Version
+) -> Report | None:
     accepted = surface().keywords(callee, version) or []
     if later := surface().later_with_keyword(callee, keyword, version):
         return Report(

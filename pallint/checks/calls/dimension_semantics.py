@@ -6,7 +6,7 @@ from pallint.checks.grading import graded
 from pallint.checks.helpers.wording import launch_note, setting_note
 from pallint.checks.report import Report
 from pallint.findings import Fix
-from pallint.model.launch import Launch
+from pallint.model.graph import Launch
 from pallint.model.model import Model
 from pallint.model.values import items_of, str_of
 from pallint.phrases import counted

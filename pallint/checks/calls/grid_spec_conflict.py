@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import libcst as cst
 
 from pallint.checks.grading import unsafe
-from pallint.checks.helpers.comments import Argument, listed
+from pallint.checks.helpers.comments import ArgumentText, listed
 from pallint.checks.helpers.edits import add_argument, lies_in, written_in
 from pallint.checks.report import Report
 from pallint.findings import Edit, Fix, Span
-from pallint.model.events import Call
+from pallint.model.graph import Call, Record
 from pallint.model.model import Model
-from pallint.model.values import Record, int_of, items_of
+from pallint.model.values import int_of, items_of
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -37,14 +37,14 @@ def _fix(call: Call, grid_spec: Call, name: str) -> Fix | None:
     at = [argument.value is site.node for argument in node.args].index(True)
     if at == 0 or not lies_in(grid_spec.site, call.site):
         return None
-    moved = Argument(site.source, Span(site.at(node.args[at]).span.start, site.outer_span.end))
+    moved = ArgumentText(site.source, Span(site.at(node.args[at]).span.start, site.outer_span.end))
     before = site.at(node.args[at - 1].value).outer_span.end
     removed = moved.lines or Span(before, site.outer_span.end)
     text = listed([(f"{name}={site.text}", moved)], grid_spec.site.indent)
     if "#" in text:  # it gets lines of its own, before the first keyword
         spec = grid_spec.site
         keywords = [one for one in getattr(spec.node, "args", ()) if one.keyword]
-        above = keywords and Argument(site.source, spec.at(keywords[0]).span).above
+        above = keywords and ArgumentText(site.source, spec.at(keywords[0]).span).above
         lines = text.strip("\r\n").rstrip() + site.source.newline
         added = [Edit(Span(above.start, above.start), lines)] if above else []
     else:

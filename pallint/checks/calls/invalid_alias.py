@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
 from pallint.model.dtypes import dtype_of
-from pallint.model.launch import Launch
+from pallint.model.graph import Array, Launch, Record
 from pallint.model.model import Model
 from pallint.model.shapes import differ, shape_of, show
-from pallint.model.values import Array, Dict, Item, Record, Value, int_of, items_of
+from pallint.model.values import Dict, Item, Value, int_of, items_of
 from pallint.phrases import counted
 
 

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from pallint.checks.report import Report
-from pallint.model.events import Call
+from pallint.model.graph import Call
 from pallint.model.model import Model
 from pallint.model.values import Const, Unknown, int_of
+
+CALLS = ("pltpu.CompilerParams", "pltriton.CompilerParams")
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -14,7 +16,7 @@ def check(model: Model) -> Iterator[Report]:
         if type(given) is Const and given.kind != "bool" and model.target.jax_version >= (0, 10, 2):
             problem = f"takes a bool or a `pltpu.SideEffectType`, not {given.value!r}"
             yield _report(call, "has_side_effects", problem)
-    for call in model.calls("plt.CompilerParams"):
+    for call in model.calls("pltriton.CompilerParams"):
         warps = int_of(call.value("num_warps"))
         if warps is not None and warps.bit_count() != 1 and call.context.certain:
             yield _report(call, "num_warps", f"must be a power of two, and is {warps}")

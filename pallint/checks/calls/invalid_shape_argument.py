@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pallint.checks.helpers.edits import put_in_list
 from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Note, Report
-from pallint.model.launch import Launch
+from pallint.model.graph import Array, Launch, name_of
 from pallint.model.model import Model
-from pallint.model.values import Array, Unknown, items_of, name_of
+from pallint.model.values import Unknown, items_of
 
 _BUFFERS = ("pltpu.VMEM", "pltpu.SMEM", "pltpu.SemaphoreType.")
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from pallint.checks.helpers.wording import launch_note, setting_note, takes
 from pallint.checks.report import Report
-from pallint.model.frames import function_name, heading
-from pallint.model.launch import Launch, Role
+from pallint.model.definitions import function_name, heading
+from pallint.model.graph import Launch, Role
 from pallint.model.model import Model
 from pallint.model.parameters import signature_of
 from pallint.model.values import Const, Number, Seq, items_of

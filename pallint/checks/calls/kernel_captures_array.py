@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
-from pallint.model.launch import Launch
+from pallint.model.graph import Array, Launch
 from pallint.model.model import Model
-from pallint.model.values import Array, Partial
+from pallint.model.values import Partial
 from pallint.source.site import Site
 
 

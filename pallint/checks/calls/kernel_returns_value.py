@@ -9,9 +9,9 @@ from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
 from pallint.findings import Edit, Fix, Span
 from pallint.model.choices import alternatives, is_none
-from pallint.model.launch import Launch
+from pallint.model.graph import Array, Launch
 from pallint.model.model import Model
-from pallint.model.values import Array, Value
+from pallint.model.values import Value
 from pallint.source.site import Site
 
 _DROPPING = ("plgpu.kernel", "pltpu.emit_pipeline")

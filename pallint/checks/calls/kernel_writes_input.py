@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
+from pallint.model.graph import Array
 from pallint.model.model import Model
-from pallint.model.values import Array
 
 
 def check(model: Model) -> Iterator[Report]:

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 
 from pallint.checks.helpers.wording import launch_note, setting_note
 from pallint.checks.report import Report
-from pallint.model.events import Call
-from pallint.model.launch import Launch
+from pallint.model.graph import Call, Launch
 from pallint.model.model import Model
 from pallint.model.values import int_of
 from pallint.phrases import counted
 
+CALLS = ("pl.program_id", "pl.num_programs")
+
 
 def check(model: Model) -> Iterator[Report]:
-    for call in model.calls("pl.program_id", "pl.num_programs"):
+    for call in model.calls(*CALLS):
         run, axis = call.context.index_map, int_of(call.value("axis"))
         launch = run.launch if run else call.context.launch
         if launch is None or launch.launcher != "pl.pallas_call" or axis is None:

@@ -10,11 +10,10 @@ from pallint.checks.helpers.provenance import uses_of
 from pallint.checks.helpers.wording import setting_note
 from pallint.checks.report import Report
 from pallint.findings import Fix
-from pallint.model.bindings import ancestors
-from pallint.model.events import Call
-from pallint.model.launch import Launch
+from pallint.model.graph import Call, Launch
 from pallint.model.model import Model
 from pallint.model.values import int_of, is_const
+from pallint.names.bindings import ancestors
 from pallint.source.site import Site
 from pallint.source.walk import children
 

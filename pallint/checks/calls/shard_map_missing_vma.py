@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
-from pallint.model.events import Call
+from pallint.model.graph import Call, Record
 from pallint.model.model import Model
-from pallint.model.values import Record, items_of
+from pallint.model.values import items_of
 
 
 def check(model: Model) -> Iterator[Report]:

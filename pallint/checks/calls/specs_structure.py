@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pallint.checks.helpers.edits import put_in_list
 from pallint.checks.helpers.wording import launch_note, setting_note
 from pallint.checks.report import Report
-from pallint.model.launch import Launch
+from pallint.model.graph import Array, Launch, Record, name_of
 from pallint.model.model import Model
-from pallint.model.values import Array, Record, Value, is_const, items_of, name_of
+from pallint.model.values import Value, is_const, items_of
 from pallint.phrases import counted
 
 

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from pallint.checks.helpers.blocks import program_axis
 from pallint.checks.helpers.steps import tested_step
 from pallint.model.choices import known_truth
-from pallint.model.events import Access, Guard
-from pallint.model.launch import Buffer, Launch, Role
+from pallint.model.graph import Access, Array, Buffer, Launch, Role
 from pallint.model.model import Model
 from pallint.model.shapes import is_whole
-from pallint.model.values import Array, int_of
+from pallint.model.values import Guard, int_of
 
 
 def tracked_buffers(

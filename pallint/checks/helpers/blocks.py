@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pallint.model.dtypes import bits
-from pallint.model.launch import Buffer, IndexMap, Launch
+from pallint.model.graph import Buffer, IndexMap, Launch
 from pallint.model.model import Model
 from pallint.model.shapes import element_count
 from pallint.model.values import Const, Item, Seq, Value, int_of, items_of

@@ -11,7 +11,7 @@ _LINE_TAIL = re.compile(r"\s*?,?(\s*(?:#.*)?)")
 _CLOSING_TAIL = re.compile(r"(?:\s*[,)\]])*(\s*(?:#.*)?)")
 
 
-class Argument(NamedTuple):
+class ArgumentText(NamedTuple):
     """An argument, or an entry of a dict, from its keyword to the end of its value."""
 
     source: Source
@@ -48,7 +48,7 @@ class Argument(NamedTuple):
         return [above, beside] if above and beside else []
 
 
-def listed(arguments: Sequence[tuple[str, Argument]], indent: str) -> str:
+def listed(arguments: Sequence[tuple[str, ArgumentText]], indent: str) -> str:
     """The inside of a call with a new text for each argument. With comments, one to a line."""
     comments = [[*map(old.source.slice, old.comments)] or ["", ""] for _, old in arguments]
     if not any("#" in text for pair in comments for text in pair):
@@ -61,7 +61,7 @@ def listed(arguments: Sequence[tuple[str, Argument]], indent: str) -> str:
     return "".join(f"{newline}{indent}{step}{line}" for line in lines) + newline + indent
 
 
-def swap_comments(first: Argument, second: Argument) -> list[Edit] | None:
+def swap_comments(first: ArgumentText, second: ArgumentText) -> list[Edit] | None:
     """None if a comment of one has no place at the other."""
     source, edits = first.source, []
     if first.span.end.row == second.span.end.row:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pallint.model.events import Call
-from pallint.model.launch import Launch
+from pallint.model.graph import Array, Call, Launch
 from pallint.model.model import Model
-from pallint.model.values import Array, str_of
+from pallint.model.values import str_of
 
 
 class Dot(NamedTuple):

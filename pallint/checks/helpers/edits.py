@@ -4,15 +4,14 @@ import libcst as cst
 
 from pallint.checks.grading import graded
 from pallint.findings import Edit, Fix, Position, Span
-from pallint.model.api_uses import resolve
-from pallint.model.events import Call, Context
-from pallint.model.imports import spell
+from pallint.model.graph import Call, Context
 from pallint.model.values import Item
+from pallint.names.api_uses import resolve
+from pallint.names.imports import spell
 from pallint.source.site import Site
 
 _ATOMS = (cst.Name, cst.Attribute, cst.Subscript, cst.Call, cst.Integer, cst.Float)
 JNP = "jax.numpy"
-PL = "jax.experimental.pallas"
 
 
 def operand_text(site: Site) -> str:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from pallint.catalog.pallas import PALLAS
 from pallint.checks.grading import unsafe
 from pallint.checks.helpers.accumulation import (
     accumulates,
@@ -13,16 +14,14 @@ from pallint.checks.helpers.accumulation import (
     may_be_aliased,
 )
 from pallint.checks.helpers.blocks import block_indices, grid_axis, ignored_axes
-from pallint.checks.helpers.edits import PL
 from pallint.checks.helpers.wording import spec_note
 from pallint.checks.report import Report
 from pallint.findings import Fix
-from pallint.model.bindings import enclosing
-from pallint.model.events import Access
-from pallint.model.imports import spell
-from pallint.model.launch import Buffer, IndexMap, Launch
+from pallint.model.graph import Access, Buffer, IndexMap, Launch, Record
 from pallint.model.shapes import block_size
-from pallint.model.values import Item, Record, Value, int_of, items_of
+from pallint.model.values import Item, Value, int_of, items_of
+from pallint.names.bindings import enclosing
+from pallint.names.imports import spell
 from pallint.source.walk import dotted_name, walk
 
 
@@ -169,6 +168,6 @@ def _round_up(size: Value) -> Fix | None:
     site = size.origin
     if site is None or not isinstance(site.node, cst.BinaryOperation):
         return None
-    spelt = spell(site, f"{PL}.cdiv") if size.term and size.term.op == "//" else None
+    spelt = spell(site, f"{PALLAS}.cdiv") if size.term and size.term.op == "//" else None
     sides = ", ".join(site.at(side).text for side in (site.node.left, site.node.right))
     return unsafe("Round up", site.replace(f"{spelt[0]}({sides})"), *spelt[1]) if spelt else None

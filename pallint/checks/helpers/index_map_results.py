@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pallint.model.choices import alternatives
-from pallint.model.launch import IndexMap
+from pallint.model.graph import Array, IndexMap, Record
 from pallint.model.model import Model
-from pallint.model.values import Array, Const, Item, Number, Record, Seq, Value, items_of
+from pallint.model.values import Const, Item, Number, Seq, Value, items_of
 from pallint.source.site import Site
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pallint.model.events import Context
+from pallint.model.graph import Array, Context, Record, Ref
 from pallint.model.model import Model
-from pallint.model.values import Array, Item, Record, Ref, Value, int_of
+from pallint.model.values import Item, Value, int_of
 from pallint.source.site import Site
 
 

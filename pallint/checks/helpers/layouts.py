@@ -4,17 +4,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pallint.model.dtypes import dtype_of
-from pallint.model.events import Call
-from pallint.model.launch import Buffer, Launch
+from pallint.model.graph import Buffer, Call, Launch, Record, name_of
 from pallint.model.model import Model
 from pallint.model.shapes import as_shape, shape_of, sizes
-from pallint.model.values import Record, Shape, int_of, items_of, name_of
+from pallint.model.values import Shape, int_of, items_of
 
 TILING = "plgpu.TilingTransform"
 SWIZZLE = "plgpu.SwizzleTransform"
 
 
-class Transformed(NamedTuple):
+class TransformedBuffer(NamedTuple):
     """An allocation or a block spec that has transforms."""
 
     call: Call
@@ -35,14 +34,14 @@ def declaration_of(buffer: Buffer) -> Call | None:
     return buffer.spec or (declared.call if type(declared) is Record else None)
 
 
-def transformed(model: Model) -> Iterator[Transformed]:
+def transformed(model: Model) -> Iterator[TransformedBuffer]:
     for call in model.calls("plgpu.SMEM"):
         if call.context.certain and (transforms := _transforms(call)):
-            yield Transformed(call, shape_of(call.result), dtype_of(call.result), transforms)
+            yield TransformedBuffer(call, shape_of(call.result), dtype_of(call.result), transforms)
     for launch in model.launches:
         for buffer in launch.buffers:
             if buffer.spec and launch.context.certain and (transforms := _transforms(buffer.spec)):
-                yield Transformed(buffer.spec, buffer.shape, buffer.dtype, transforms)
+                yield TransformedBuffer(buffer.spec, buffer.shape, buffer.dtype, transforms)
 
 
 def tile_of(transform: Call) -> Shape | None:

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from pallint.model.bindings import scopes_of
+from pallint.names.bindings import scopes_of
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name
 

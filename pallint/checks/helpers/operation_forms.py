@@ -4,22 +4,10 @@ from collections.abc import Callable, Iterator
 
 from pallint.checks.helpers.indexing import is_traced
 from pallint.model.dtypes import kind_of, named_dtype
-from pallint.model.events import Call, Event
+from pallint.model.graph import Array, Call, Event, Record, name_of
 from pallint.model.model import Model
 from pallint.model.shapes import element_count, is_position, is_whole, is_window, shape_of
-from pallint.model.values import (
-    Array,
-    Const,
-    Record,
-    Slice,
-    Unknown,
-    Value,
-    int_of,
-    is_const,
-    items_of,
-    name_of,
-    str_of,
-)
+from pallint.model.values import Const, Slice, Unknown, Value, int_of, is_const, items_of, str_of
 
 _CASTS = ("jnp.astype", "lax.convert_element_type")
 _IOTAS = ("lax.iota", "lax.broadcasted_iota", "jnp.arange", "jnp.linspace")

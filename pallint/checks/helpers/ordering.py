@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from pallint.model.events import Access, Call, Context, Event, Guard
-from pallint.model.launch import Launch
-from pallint.model.values import Ref, Value
+from pallint.model.graph import Access, Call, Context, Event, Launch, Ref
+from pallint.model.values import Guard, Value
 
 # These read a ref as soon as they are issued.
 _READERS = (

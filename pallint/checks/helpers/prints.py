@@ -10,9 +10,9 @@ from pallint.checks.helpers.edits import written_in
 from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Note
 from pallint.findings import Edit
-from pallint.model.events import Call
+from pallint.model.graph import Array, Call
 from pallint.model.model import Model
-from pallint.model.values import Array, Item, Unknown, str_of
+from pallint.model.values import Item, Unknown, str_of
 from pallint.source.site import Site
 from pallint.source.walk import walk
 from pallint.target import Backend

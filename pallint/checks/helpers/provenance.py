@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from pallint.model.api_uses import call_of, pallas_name, resolve
-from pallint.model.bindings import Binding, ancestors, enclosing, scopes_of
-from pallint.model.events import Context
+from pallint.model.graph import Context
+from pallint.names.api_uses import call_of, pallas_name, resolve
+from pallint.names.bindings import Binding, ancestors, enclosing, scopes_of
 from pallint.source.site import Site
 
 _LITERALS = (cst.BaseNumber, cst.BaseString, cst.Lambda, cst.Ellipsis)

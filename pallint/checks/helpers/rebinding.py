@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import libcst as cst
 
 from pallint.checks.helpers.liveness import METADATA
-from pallint.model.frames import assigned_names, name_uses
-from pallint.model.launch import Launch
+from pallint.model.graph import Launch
 from pallint.model.parameters import signature_of
+from pallint.names.variables import assigned_names, name_uses
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name, statements, walk
 

@@ -6,11 +6,10 @@ from typing import NamedTuple
 from pallint.checks.helpers.edits import lies_in
 from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Note
-from pallint.model.events import Access, Call
-from pallint.model.launch import Buffer
+from pallint.model.graph import Access, Array, Buffer, Call, Ref
 from pallint.model.model import Model
 from pallint.model.shapes import differ, show
-from pallint.model.values import Array, Item, Ref, Value
+from pallint.model.values import Item, Value
 from pallint.source.site import Site
 
 WAITS = ("pl.semaphore_wait", "plgpu.semaphore_wait")

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from pallint.model.values import Ref, Value, int_of
+from pallint.model.graph import Ref
+from pallint.model.values import Value, int_of
 
 Slot = tuple[int, ...]
 Use = TypeVar("Use")

@@ -6,9 +6,8 @@ from typing import Any
 from pallint.checks.helpers.blocks import program_axis
 from pallint.model.choices import condition_of
 from pallint.model.evaluate.operators import COMPARISONS, OPERATOR_FUNCTIONS
-from pallint.model.events import Guard
-from pallint.model.launch import Launch
-from pallint.model.values import Const, Value, int_of, same
+from pallint.model.graph import Launch
+from pallint.model.values import Const, Guard, Value, int_of, same
 
 Step = Callable[[Value], int | None]  # the value of a grid or loop index
 

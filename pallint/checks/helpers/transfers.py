@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 from pallint.checks.helpers.semaphores import LOCAL_COPIES, REMOTE_COPIES, buffer_of
 from pallint.checks.helpers.slots import by_slot
-from pallint.model.events import Call
-from pallint.model.launch import Buffer, Launch
-from pallint.model.values import Record, Ref
+from pallint.model.graph import Buffer, Call, Launch, Record, Ref
 
 # The semaphores of a descriptor that each method counts on.
 _SIDES = {
@@ -17,7 +15,7 @@ _SIDES = {
 }
 
 
-class Step(NamedTuple):
+class CopyStep(NamedTuple):
     call: Call  # the start or the wait
     copy: Call  # its descriptor
     side: str
@@ -27,14 +25,14 @@ class Step(NamedTuple):
         return self.call.name.startswith("copy().wait")
 
 
-class Ledger(NamedTuple):
-    steps: list[Step]
+class SemaphoreUses(NamedTuple):
+    steps: list[CopyStep]
     is_one_semaphore: bool  # if not, it lumps those of an array together
 
 
-def ledgers(launch: Launch, semaphores: Buffer) -> list[Ledger]:
+def semaphore_uses(launch: Launch, semaphores: Buffer) -> list[SemaphoreUses]:
     """Empty unless every use of `semaphores` is understood."""
-    uses: list[tuple[Ref, Step]] = []
+    uses: list[tuple[Ref, CopyStep]] = []
     for call in launch.events:
         if type(call) is not Call or call.name.startswith("op."):
             continue
@@ -47,11 +45,11 @@ def ledgers(launch: Launch, semaphores: Buffer) -> list[Ledger]:
             return []
         for side in sides:
             if type(ref := copy.value(side)) is Ref and ref.buffer is semaphores:
-                uses.append((ref, Step(call, copy, side)))
+                uses.append((ref, CopyStep(call, copy, side)))
     groups = by_slot(uses)
     if groups is None:
-        return [Ledger([step for _, step in uses], False)]
-    return [Ledger(steps, True) for steps in groups]
+        return [SemaphoreUses([step for _, step in uses], False)]
+    return [SemaphoreUses(steps, True) for steps in groups]
 
 
 def _is_plain(copy: Call) -> bool:

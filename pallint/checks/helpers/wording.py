@@ -1,9 +1,7 @@
 """Phrases and related places that many rules share."""
 
 from pallint.checks.report import Note
-from pallint.model.events import Call, Context
-from pallint.model.launch import Buffer, IndexMap, Launch, Mismatch
-from pallint.model.values import Record, Ref
+from pallint.model.graph import ArityMismatch, Buffer, Call, Context, IndexMap, Launch, Record, Ref
 from pallint.phrases import counted
 from pallint.target import Backend
 from pallint.worker.conventions import BACKEND_NAMES
@@ -13,7 +11,7 @@ def backend_names(backends: frozenset[Backend]) -> str:
     return " or ".join(name for backend, name in BACKEND_NAMES.items() if backend in backends)
 
 
-def takes(mismatch: Mismatch, noun: str) -> str:
+def takes(mismatch: ArityMismatch, noun: str) -> str:
     """`takes 2 refs`, or `takes at most 3 refs`."""
     if mismatch.fewest == mismatch.most:
         return f"takes {counted(mismatch.fewest, noun)}"

@@ -7,13 +7,13 @@ from pallint.checks.grading import unsafe
 from pallint.checks.helpers.edits import JNP
 from pallint.checks.report import Note, Report
 from pallint.findings import Edit
+from pallint.model.definitions import heading
 from pallint.model.dtypes import effective, named_dtype
-from pallint.model.events import Call
-from pallint.model.frames import heading
-from pallint.model.imports import spell
+from pallint.model.graph import Array, Call, Function, Record, name_of
 from pallint.model.model import Model
 from pallint.model.shapes import as_shape, differ, show, sizes
-from pallint.model.values import Array, Function, Record, Seq, Value, is_const, name_of
+from pallint.model.values import Seq, Value, is_const
+from pallint.names.imports import spell
 from pallint.phrases import counted
 
 _LAYOUTS = re.compile(r"plgpu\.Layout\.(WGMMA|WGMMA_TRANSPOSED|TCGEN05|TCGEN05_TRANSPOSED)")

@@ -5,16 +5,18 @@ from collections.abc import Iterator
 from pallint.checks.grading import unsafe
 from pallint.checks.helpers.edits import suffix
 from pallint.checks.report import Report
-from pallint.model.events import Call
-from pallint.model.frames import heading
+from pallint.model.definitions import heading
+from pallint.model.graph import Array, Call, Record, Ref, name_of
 from pallint.model.model import Model
 from pallint.model.parameters import signature_of
-from pallint.model.values import Array, Record, Ref, Symbol, items_of, name_of
+from pallint.model.values import Symbol, items_of
 from pallint.phrases import counted
+
+CALLS = ("plgpu.inline_mgpu",)
 
 
 def check(model: Model) -> Iterator[Report]:
-    for declaration in model.calls("plgpu.inline_mgpu"):
+    for declaration in model.calls(*CALLS):
         yield from _declaration(declaration)
     for use in model.calls("op.inline_mgpu"):
         record = use.value("declaration")

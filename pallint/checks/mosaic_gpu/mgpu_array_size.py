@@ -4,11 +4,9 @@ from collections.abc import Iterator
 
 from pallint.checks.helpers.wording import ref_notes
 from pallint.checks.report import Report
-from pallint.model.events import Access, Call
-from pallint.model.launch import Launch
+from pallint.model.graph import Access, Array, Call, Launch
 from pallint.model.model import Model
 from pallint.model.shapes import element_count
-from pallint.model.values import Array
 
 # Any of these may give a value some other layout, even one that was loaded earlier.
 _LAYOUT_SOURCES = (

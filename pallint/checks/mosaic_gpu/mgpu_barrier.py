@@ -9,12 +9,12 @@ from pallint.checks.helpers.semaphores import buffer_of, loaded_by
 from pallint.checks.helpers.slots import by_slot
 from pallint.checks.helpers.wording import declaration_note
 from pallint.checks.report import Report
-from pallint.model.events import Call
-from pallint.model.launch import Buffer, Launch
+from pallint.model.graph import Buffer, Call, Launch, Ref
 from pallint.model.model import Model
-from pallint.model.values import Const, Item, Ref, int_of
+from pallint.model.values import Const, Item, int_of
 from pallint.phrases import counted
 
+CALLS = ("plgpu.Barrier",)
 _ARRIVALS = ("plgpu.barrier_arrive", "plgpu.copy_gmem_to_smem")
 _OPERANDS = {"src", "dst", "barrier"}
 

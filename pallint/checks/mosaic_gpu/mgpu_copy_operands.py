@@ -9,9 +9,9 @@ from pallint.checks.helpers.semaphores import loaded_by, unequal_ends
 from pallint.checks.helpers.wording import declaration_note
 from pallint.checks.report import Report
 from pallint.model.dtypes import bits
+from pallint.model.graph import Ref
 from pallint.model.model import Model
 from pallint.model.shapes import align, is_window, sizes
-from pallint.model.values import Ref
 
 
 def check(model: Model) -> Iterator[Report]:

@@ -8,12 +8,13 @@ import libcst as cst
 from pallint.checks.helpers.wording import setting_note
 from pallint.checks.report import Report
 from pallint.model.choices import is_none
-from pallint.model.events import Call
-from pallint.model.launch import Launch
+from pallint.model.graph import Array, Call, Launch
 from pallint.model.model import Model
 from pallint.model.shapes import sizes
-from pallint.model.values import Array, Const, Item, items_of, str_of
+from pallint.model.values import Const, Item, items_of, str_of
 from pallint.phrases import counted
+
+CALLS = ("plgpu.Mesh", "lax.axis_index")
 
 
 def check(model: Model) -> Iterator[Report]:

@@ -6,7 +6,7 @@ from pallint.catalog.chips import chips_for
 from pallint.checks.helpers.blocks import block_bytes
 from pallint.checks.helpers.wording import declaration_note, launch_note
 from pallint.checks.report import Report
-from pallint.model.launch import Buffer, Launch
+from pallint.model.graph import Buffer, Launch
 from pallint.model.model import Model
 from pallint.model.shapes import element_count
 from pallint.model.values import int_of

@@ -8,6 +8,8 @@ from pallint.model.dtypes import bits
 from pallint.model.model import Model
 from pallint.model.values import int_of
 
+CALLS = (SWIZZLE, "plgpu.SMEM")
+
 
 def check(model: Model) -> Iterator[Report]:
     for call in model.calls(SWIZZLE):

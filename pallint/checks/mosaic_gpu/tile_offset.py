@@ -11,16 +11,18 @@ from pallint.checks.helpers.layouts import semantics, tiling_of
 from pallint.checks.helpers.wording import ref_notes
 from pallint.checks.report import Report
 from pallint.findings import Fix
-from pallint.model.events import Call
+from pallint.model.graph import Call, Record
 from pallint.model.model import Model
 from pallint.model.shapes import align, static_slice
-from pallint.model.values import Const, Record, Value, int_of, items_of
+from pallint.model.values import Const, Value, int_of, items_of
 from pallint.phrases import counted
 from pallint.source.site import Site
 
+CALLS = ("mgpu.dialect_lowering.tile_offset",)
+
 
 def check(model: Model) -> Iterator[Report]:
-    for call in model.calls("mgpu.dialect_lowering.tile_offset"):
+    for call in model.calls(*CALLS):
         yield from _direct_call(call)
     for ref, index, site, context in indexings(model):
         tile = tiling_of(ref.buffer) if ref.index == () and context.certain else None

@@ -7,10 +7,10 @@ from pallint.checks.helpers.layouts import is_untransformed, semantics, swizzle_
 from pallint.checks.helpers.wording import declaration_note
 from pallint.checks.report import Report
 from pallint.model.dtypes import dtype_of
-from pallint.model.events import Call
+from pallint.model.graph import Call, Ref
 from pallint.model.model import Model
 from pallint.model.shapes import differ, shape_of, show
-from pallint.model.values import Ref, Unknown, Value, int_of
+from pallint.model.values import Unknown, Value, int_of
 
 _ACCUMULATORS = {
     "bfloat16": ("float32",),

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pallint.checks.helpers.edits import load_ref
 from pallint.checks.helpers.prints import prints
 from pallint.checks.report import Report
+from pallint.model.graph import Array, Ref
 from pallint.model.model import Model
-from pallint.model.values import Array, Ref, Seq, Text, str_of
+from pallint.model.values import Seq, Text, str_of
 
 
 def check(model: Model) -> Iterator[Report]:

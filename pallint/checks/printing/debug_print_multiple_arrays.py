@@ -15,6 +15,7 @@ from pallint.model.values import Item
 from pallint.phrases import counted
 from pallint.source.site import Site
 
+CALLS = ("pl.debug_print", "jax.debug.print")
 _SEPARATORS = " ,;:|"
 
 

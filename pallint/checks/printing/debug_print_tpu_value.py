@@ -7,8 +7,8 @@ from pallint.checks.helpers.edits import JNP, wrap_in_call, written_in
 from pallint.checks.helpers.prints import Print, prints, replace_fields
 from pallint.checks.report import Report
 from pallint.model.dtypes import bits, dtype_of
+from pallint.model.graph import Array
 from pallint.model.model import Model
-from pallint.model.values import Array
 
 
 def check(model: Model) -> Iterator[Report]:

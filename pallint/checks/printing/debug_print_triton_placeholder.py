@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.catalog.pallas import PALLAS
 from pallint.checks.grading import unsafe
-from pallint.checks.helpers.edits import PL
 from pallint.checks.helpers.prints import Print, prints, replace_fields
 from pallint.checks.report import Report
 from pallint.findings import Fix
-from pallint.model.imports import spell
 from pallint.model.model import Model
+from pallint.names.imports import spell
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -27,7 +27,7 @@ def _fix(found: Print) -> Fix | None:
     if not edits or found.call.arguments.keywords or not isinstance(site.node, cst.Call):
         return None
     if found.call.name == "jax.debug.print":
-        spelt = spell(site, f"{PL}.debug_print")
+        spelt = spell(site, f"{PALLAS}.debug_print")
         if spelt is None:
             return None
         edits += [site.at(site.node.func).replace(spelt[0]), *spelt[1]]

@@ -7,9 +7,9 @@ import libcst as cst
 from pallint.checks.grading import graded, unsafe
 from pallint.checks.report import Report
 from pallint.findings import Edit, Span
+from pallint.model.graph import Array, Ref
 from pallint.model.model import Model
 from pallint.model.shapes import is_whole
-from pallint.model.values import Array, Ref
 from pallint.source.site import Site
 
 

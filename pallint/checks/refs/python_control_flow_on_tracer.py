@@ -4,16 +4,17 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.catalog.pallas import PALLAS
 from pallint.checks.grading import unsafe
-from pallint.checks.helpers.edits import JNP, PL, wrap
+from pallint.checks.helpers.edits import JNP, wrap
 from pallint.checks.helpers.indexing import is_traced
 from pallint.checks.report import Report
 from pallint.findings import Edit, Fix, Span
-from pallint.model.events import Call
-from pallint.model.frames import assigned_names
-from pallint.model.imports import spell
+from pallint.model.graph import Call
 from pallint.model.model import Model
 from pallint.model.values import Unknown, Value
+from pallint.names.imports import spell
+from pallint.names.variables import assigned_names
 from pallint.source.site import Site
 from pallint.source.walk import walk
 
@@ -81,7 +82,7 @@ def _fix(how: str, use: Call) -> Fix | None:
 
 
 def _as_when(test: Site) -> Fix | None:
-    statement, spelt = test.parent, spell(test, f"{PL}.when")
+    statement, spelt = test.parent, spell(test, f"{PALLAS}.when")
     if statement is None or not isinstance(statement.node, cst.If) or spelt is None:
         return None
     body = statement.node.body

@@ -7,11 +7,10 @@ from pallint.checks.helpers.indexing import indexings, window_bounds
 from pallint.checks.helpers.steps import first_step, holds_at, last_step, value_at
 from pallint.checks.helpers.wording import ref_notes
 from pallint.checks.report import Report
-from pallint.model.events import Access, Context, Guard
-from pallint.model.launch import Launch
+from pallint.model.graph import Access, Array, Context, Launch, Record, Ref
 from pallint.model.model import Model
 from pallint.model.shapes import align, is_position, is_window, show
-from pallint.model.values import Array, Const, Item, Number, Record, Ref, Slice, Value, int_of, same
+from pallint.model.values import Const, Guard, Item, Number, Slice, Value, int_of, same
 from pallint.phrases import counted
 from pallint.source.site import Site
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pallint.checks.helpers.edits import load_ref
 from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
+from pallint.model.graph import Ref
 from pallint.model.model import Model
-from pallint.model.values import Ref
 
 
 def check(model: Model) -> Iterator[Report]:

@@ -10,11 +10,11 @@ from pallint.checks.helpers.wording import declaration_note
 from pallint.checks.report import Report
 from pallint.findings import Fix
 from pallint.model.dtypes import dtype_of, kind_of
-from pallint.model.events import Access
-from pallint.model.imports import spell
+from pallint.model.graph import Access, Array
 from pallint.model.model import Model
 from pallint.model.shapes import differ, is_whole, shape_of, show
-from pallint.model.values import Array, Const, Number, Value
+from pallint.model.values import Const, Number, Value
+from pallint.names.imports import spell
 from pallint.source.site import Site
 
 

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.catalog.pallas import PALLAS
 from pallint.checks.grading import graded
-from pallint.checks.helpers.edits import PL
 from pallint.checks.helpers.indexing import indexings, is_traced
 from pallint.checks.report import Report
 from pallint.findings import Fix
-from pallint.model.bindings import enclosing
-from pallint.model.events import Context
-from pallint.model.imports import spell
+from pallint.model.graph import Array, Context, Record
 from pallint.model.model import Model
-from pallint.model.values import Array, Record, Slice, Value, identity, int_of, same
+from pallint.model.values import Slice, Value, identity, int_of, same
+from pallint.names.bindings import enclosing
+from pallint.names.imports import spell
 from pallint.source.site import Site
 
 
@@ -57,7 +57,7 @@ def _float_bound(window: Value, site: Site) -> Site | None:
 
 
 def _fix(window: Slice, site: Site, context: Context) -> Fix | None:
-    node, spelt = site.node, spell(site, f"{PL}.ds")
+    node, spelt = site.node, spell(site, f"{PALLAS}.ds")
     if not isinstance(node, cst.Slice) or node.step or not (node.lower and node.upper and spelt):
         return None
     size = _size(window, site.at(node.upper))

@@ -7,11 +7,10 @@ from pallint.checks.helpers.liveness import is_dead
 from pallint.checks.helpers.operation_forms import uses_by_form
 from pallint.checks.helpers.wording import backend_names, launch_note
 from pallint.checks.report import Report
-from pallint.model.events import Access, Call
+from pallint.model.graph import Access, Array, Call
 from pallint.model.model import Model
-from pallint.model.names import canonical
 from pallint.model.shapes import element_count
-from pallint.model.values import Array
+from pallint.names.canonical import canonical
 
 
 def check(model: Model) -> Iterator[Report]:

@@ -7,26 +7,16 @@ import libcst as cst
 from pallint.checks.helpers.indexing import is_traced
 from pallint.checks.report import Report
 from pallint.model.choices import is_none
-from pallint.model.events import Call
-from pallint.model.frames import heading
+from pallint.model.definitions import heading
+from pallint.model.graph import Array, Call, Function, Record, name_of
 from pallint.model.model import Model
 from pallint.model.parameters import Signature, signature_of
 from pallint.model.shapes import differ, shape_of, show
-from pallint.model.values import (
-    Arguments,
-    Array,
-    Const,
-    Function,
-    Number,
-    Record,
-    Unknown,
-    Value,
-    is_const,
-    name_of,
-)
+from pallint.model.values import Arguments, Const, Number, Unknown, Value, is_const
 from pallint.source.site import Site
 from pallint.source.walk import walk
 
+CALLS = ("pl.when", "pl.loop")
 _KEEP_IN_A_REF = (
     "Keep the value in a scratch ref, or carry it through `lax.cond` or `lax.fori_loop`."
 )

@@ -19,11 +19,10 @@ from pallint.checks.helpers.blocks import (
     selecting_axes,
 )
 from pallint.checks.report import Note, Report
-from pallint.model.events import Access, Guard
-from pallint.model.launch import Buffer, Launch
+from pallint.model.graph import Access, Buffer, Launch
 from pallint.model.model import Model
 from pallint.model.shapes import differ, shape_of
-from pallint.model.values import int_of
+from pallint.model.values import Guard, int_of
 
 
 class _Reduction(NamedTuple):

@@ -10,11 +10,11 @@ from pallint.checks.helpers.edits import own_line, written_in
 from pallint.checks.helpers.indexing import is_traced
 from pallint.checks.report import Report
 from pallint.findings import Fix
-from pallint.model.events import Access, Call
+from pallint.model.graph import Access, Array, Call
 from pallint.model.model import Model
-from pallint.model.values import Array
 from pallint.source.site import Site
 
+CALLS = ("pl.when", "pl.multiple_of")
 _PURE = ("jnp.", "jax.nn.", "lax.dot", "pl.ds", "pl.multiple_of", "pl.program_id", "op.getitem")
 
 

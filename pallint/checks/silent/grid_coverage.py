@@ -10,9 +10,9 @@ from pallint.checks.helpers.extents import extent_reports
 from pallint.checks.helpers.wording import map_notes
 from pallint.checks.report import Report
 from pallint.findings import Fix
-from pallint.model.launch import IndexMap, Launch
+from pallint.model.graph import IndexMap, Launch, Record
 from pallint.model.model import Model
-from pallint.model.values import Record, Value, int_of, items_of, same
+from pallint.model.values import Value, int_of, items_of, same
 from pallint.source.site import Site
 
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterator
 
+from pallint.catalog.pallas import PALLAS
 from pallint.checks.grading import unsafe
-from pallint.checks.helpers.edits import PL, line_after, line_before, own_line, written_in
+from pallint.checks.helpers.edits import line_after, line_before, own_line, written_in
 from pallint.checks.helpers.ordering import read_before_wait, unawaited_read
 from pallint.checks.helpers.slots import are_apart
 from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
 from pallint.findings import Edit, Fix
-from pallint.model.events import Call
-from pallint.model.imports import spell
-from pallint.model.launch import Launch
+from pallint.model.graph import Call, Launch
 from pallint.model.model import Model
 from pallint.model.values import int_of
+from pallint.names.imports import spell
 from pallint.phrases import counted
 from pallint.source.site import Site
 
@@ -89,7 +89,7 @@ def _may_repeat(call: Call) -> bool:
 def _insert(
     site: Site, function: str, argument: str, place: Callable[[Site, str], Edit]
 ) -> Fix | None:
-    statement, spelt = own_line(site), spell(site, f"{PL}.mosaic_gpu.{function}")
+    statement, spelt = own_line(site), spell(site, f"{PALLAS}.mosaic_gpu.{function}")
     if statement is None or spelt is None:
         return None
     return unsafe("Wait for the copy", place(statement, f"{spelt[0]}({argument})"), *spelt[1])

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
+from pallint.catalog.pallas import PALLAS
 from pallint.checks.grading import unsafe
 from pallint.checks.helpers.accumulation import covers_block
-from pallint.checks.helpers.edits import PL, callee_text, line_before, own_line
+from pallint.checks.helpers.edits import callee_text, line_before, own_line
 from pallint.checks.helpers.ordering import follows
 from pallint.checks.report import Report
-from pallint.model.events import Access, Call
-from pallint.model.imports import spell
-from pallint.model.launch import Buffer
+from pallint.model.graph import Access, Buffer, Call
 from pallint.model.model import Model
 from pallint.model.values import same
+from pallint.names.imports import spell
 
 _MAY_COMMIT = ("plgpu.commit_smem", "op.unknown-call")
 
@@ -47,7 +47,7 @@ def _overlap(store: Access, read: Access) -> bool:
 
 
 def _report(store: Access, reader: Call) -> Report:
-    statement, spelt = own_line(reader.site), spell(reader.site, f"{PL}.mosaic_gpu.commit_smem")
+    statement, spelt = own_line(reader.site), spell(reader.site, f"{PALLAS}.mosaic_gpu.commit_smem")
     fix = (
         unsafe("Commit first", line_before(statement, f"{spelt[0]}()"), *spelt[1])
         if statement and spelt

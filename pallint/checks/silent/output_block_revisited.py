@@ -14,11 +14,10 @@ from pallint.checks.helpers.blocks import has_steps, ignored_axes, inner_axes, s
 from pallint.checks.helpers.wording import setting_note
 from pallint.checks.report import Note, Report
 from pallint.findings import Severity
-from pallint.model.events import Access, Call
-from pallint.model.launch import Buffer, Launch
+from pallint.model.graph import Access, Array, Buffer, Call, Launch, Record, name_of
 from pallint.model.model import Model
 from pallint.model.shapes import is_whole, sizes, static_slice
-from pallint.model.values import Array, Item, Record, int_of, items_of, name_of, str_of
+from pallint.model.values import Item, int_of, items_of, str_of
 from pallint.source.site import Site
 
 

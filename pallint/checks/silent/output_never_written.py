@@ -11,8 +11,7 @@ from pallint.checks.helpers.steps import is_past_the_grid
 from pallint.checks.helpers.wording import declaration_note, launch_note, setting_note, spec_note
 from pallint.checks.report import Report
 from pallint.model.choices import is_none
-from pallint.model.events import Access, Call
-from pallint.model.launch import Buffer, Launch
+from pallint.model.graph import Access, Buffer, Call, Launch
 from pallint.model.model import Model
 from pallint.model.values import Term, int_of
 from pallint.source.site import Site

@@ -12,10 +12,8 @@ from pallint.checks.helpers.blocks import selecting_axes
 from pallint.checks.helpers.steps import first_step, holds_at
 from pallint.checks.helpers.wording import ref_notes
 from pallint.checks.report import Report
-from pallint.model.events import Access
-from pallint.model.launch import Buffer, Launch
+from pallint.model.graph import Access, Array, Buffer, Launch
 from pallint.model.model import Model
-from pallint.model.values import Array
 
 
 def check(model: Model) -> Iterator[Report]:

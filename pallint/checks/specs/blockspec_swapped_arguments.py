@@ -3,17 +3,20 @@
 from collections.abc import Iterator
 
 from pallint.checks.grading import graded
-from pallint.checks.helpers.comments import Argument, swap_comments
+from pallint.checks.helpers.comments import ArgumentText, swap_comments
 from pallint.checks.helpers.edits import written_in
 from pallint.checks.report import Report
 from pallint.findings import Edit, Fix
+from pallint.model.graph import Function
 from pallint.model.model import Model
-from pallint.model.values import Function, Partial
+from pallint.model.values import Partial
 from pallint.source.site import Site
+
+CALLS = ("pl.BlockSpec", "plgpu.BlockSpec")
 
 
 def check(model: Model) -> Iterator[Report]:
-    for spec in model.calls("pl.BlockSpec", "plgpu.BlockSpec"):
+    for spec in model.calls(*CALLS):
         given = spec.arguments.positional
         if not given or not isinstance(given[0].value, Function | Partial):
             continue
@@ -27,6 +30,6 @@ def check(model: Model) -> Iterator[Report]:
 def _swap(first: Site, second: Site) -> Fix:
     source, spans = first.source, (first.outer_span, second.outer_span)
     edits = [Edit(span, source.slice(other)) for span, other in (spans, spans[::-1])]
-    comments = swap_comments(*(Argument(source, span) for span in spans))
+    comments = swap_comments(*(ArgumentText(source, span) for span in spans))
     edits += comments or ()
     return graded("Swap the arguments", first, edits, is_guess=comments is None, written=[first])

@@ -6,10 +6,9 @@ from pallint.checks.grading import unsafe
 from pallint.checks.helpers.wording import map_notes, setting_note, takes
 from pallint.checks.report import Report
 from pallint.findings import Fix
-from pallint.model.frames import heading, positional_parameters
-from pallint.model.launch import Mismatch
+from pallint.model.definitions import heading, positional_parameters
+from pallint.model.graph import ArityMismatch, Function
 from pallint.model.model import Model
-from pallint.model.values import Function
 from pallint.phrases import counted
 
 
@@ -33,7 +32,7 @@ def check(model: Model) -> Iterator[Report]:
         yield Report(heading(function), message, notes, _fix(function, mismatch))
 
 
-def _fix(function: Function, mismatch: Mismatch) -> Fix | None:
+def _fix(function: Function, mismatch: ArityMismatch) -> Fix | None:
     declared, parameters = function.node.params, positional_parameters(function)
     if mismatch.bound_twice or mismatch.given < mismatch.fewest or not declared.params:
         return None

@@ -8,10 +8,10 @@ from pallint.checks.grading import unsafe
 from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
 from pallint.findings import Fix
-from pallint.model.frames import assigned_names, name_uses, positional_parameters, target_names
-from pallint.model.launch import IndexMap
+from pallint.model.definitions import positional_parameters
+from pallint.model.graph import Function, IndexMap
 from pallint.model.model import Model
-from pallint.model.values import Function
+from pallint.names.variables import assigned_names, name_uses, target_names
 from pallint.source.walk import walk
 
 

@@ -20,11 +20,12 @@ from pallint.checks.helpers.wording import declaration_note, map_notes
 from pallint.checks.report import Note, Report
 from pallint.findings import Edit, Fix
 from pallint.model.dtypes import dtype_of
-from pallint.model.launch import IndexMap
+from pallint.model.graph import Array, IndexMap, Record
 from pallint.model.model import Model
-from pallint.model.values import Array, Record, Seq, Value
+from pallint.model.values import Seq, Value
 from pallint.source.site import Site
 
+CALLS = ("pl.BlockSpec", "plgpu.BlockSpec", "plgpu.GPUBlockSpec")
 _KEEP_THE_MEANING = frozenset(
     {"+", "-", "%", "jnp.floor", "jnp.minimum", "jnp.maximum", "jnp.where"}
 )

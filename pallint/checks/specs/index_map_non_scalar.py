@@ -6,19 +6,10 @@ from pallint.checks.helpers.blocks import may_be_read_by_hand, may_feed_pipeline
 from pallint.checks.helpers.index_map_results import Index, indices
 from pallint.checks.helpers.wording import map_notes
 from pallint.checks.report import Report
+from pallint.model.graph import Array, Record, name_of
 from pallint.model.model import Model
 from pallint.model.shapes import is_window, shape_of, show
-from pallint.model.values import (
-    Array,
-    Const,
-    Number,
-    Record,
-    Seq,
-    Slice,
-    Unknown,
-    is_const,
-    name_of,
-)
+from pallint.model.values import Const, Number, Seq, Slice, Unknown, is_const
 
 
 def check(model: Model) -> Iterator[Report]:

@@ -4,18 +4,20 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from pallint.catalog.pallas import PALLAS
 from pallint.checks.grading import graded, unsafe
-from pallint.checks.helpers.edits import PL
 from pallint.checks.helpers.floats import as_integer, integer_arithmetic, whole_number
 from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
 from pallint.findings import Fix
-from pallint.model.api_uses import assigned_value
-from pallint.model.imports import spell
-from pallint.model.launch import Launch
+from pallint.model.graph import Array, Launch
 from pallint.model.model import Model
-from pallint.model.values import Array, Item, Value, items_of
+from pallint.model.values import Item, Value, items_of
+from pallint.names.api_uses import assigned_value
+from pallint.names.imports import spell
 from pallint.source.site import Site
+
+CALLS = ("pl.CostEstimate", "pltpu.CompilerParams")
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -65,7 +67,7 @@ def _fix(site: Site, value: Value, launch: Launch | None) -> Fix | None:
             return unsafe("Convert to an integer", *as_integer(site, value))
         if launch is None:
             return unsafe("Use integer division", *integer_arithmetic(value))
-        name, imports = spell(site, f"{PL}.cdiv") or ("", ())
+        name, imports = spell(site, f"{PALLAS}.cdiv") or ("", ())
         sides = ", ".join(site.at(side).text for side in (site.node.left, site.node.right))
         return unsafe("Round up", site.replace(f"{name}({sides})"), *imports) if name else None
     return unsafe("Convert to an integer", *as_integer(site, value))

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
+from pallint.model.graph import name_of
 from pallint.model.model import Model
-from pallint.model.values import Const, Number, items_of, name_of
+from pallint.model.values import Const, Number, items_of
 
 
 def check(model: Model) -> Iterator[Report]:

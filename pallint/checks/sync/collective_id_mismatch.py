@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
-from pallint.model.events import Call
+from pallint.model.graph import Call
 from pallint.model.model import Model
 from pallint.model.values import int_of
 

@@ -13,13 +13,15 @@ from pallint.checks.helpers.semaphores import (
 )
 from pallint.checks.helpers.wording import declaration_note, launch_note
 from pallint.checks.report import Report
-from pallint.model.events import Call
+from pallint.model.graph import Call, Ref, name_of
 from pallint.model.model import Model
-from pallint.model.values import Ref, Slice, int_of, name_of
+from pallint.model.values import Slice, int_of
+
+CALLS = (*LOCAL_COPIES, *REMOTE_COPIES, "pltpu.sync_copy")
 
 
 def check(model: Model) -> Iterator[Report]:
-    for call in model.calls(*LOCAL_COPIES, *REMOTE_COPIES, "pltpu.sync_copy"):
+    for call in model.calls(*CALLS):
         launch = call.context.launch
         for item in filter(None, map(call.item, (0, 1))):
             value, site = item.value, item.site or call.site

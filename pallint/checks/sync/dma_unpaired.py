@@ -13,14 +13,13 @@ from pallint.checks.helpers.ordering import (
 )
 from pallint.checks.helpers.semaphores import LOCAL_COPIES, SIGNALS, WAITS, buffer_of
 from pallint.checks.helpers.slots import by_slot
-from pallint.checks.helpers.transfers import Ledger, Step, ledgers
+from pallint.checks.helpers.transfers import CopyStep, SemaphoreUses, semaphore_uses
 from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
-from pallint.model.bindings import enclosing
-from pallint.model.events import Call
-from pallint.model.launch import Buffer, Launch
+from pallint.model.graph import Buffer, Call, Launch, Record, Ref
 from pallint.model.model import Model
-from pallint.model.values import Const, Record, Ref, int_of, same
+from pallint.model.values import Const, int_of, same
+from pallint.names.bindings import enclosing
 from pallint.source.walk import walk
 
 _NOT_STARTED = "this describes a copy, but nothing starts it"
@@ -48,8 +47,8 @@ def check(model: Model) -> Iterator[Report]:
             if semaphore.space != "DMA":
                 yield from _counts(launch, semaphore)
                 continue
-            for ledger in ledgers(launch, semaphore):
-                yield from _copies(launch, ledger)
+            for uses in semaphore_uses(launch, semaphore):
+                yield from _copies(launch, uses)
 
 
 def _fills_nothing(copy: Call) -> bool:
@@ -60,11 +59,11 @@ def _fills_nothing(copy: Call) -> bool:
     return is_needed and not any(access.writes for access in target.accesses)
 
 
-def _copies(launch: Launch, ledger: Ledger) -> Iterator[Report]:
-    starts = [step for step in ledger.steps if not step.waits]
-    waits = [step.call for step in ledger.steps if step.waits]
+def _copies(launch: Launch, uses: SemaphoreUses) -> Iterator[Report]:
+    starts = [step for step in uses.steps if not step.waits]
+    waits = [step.call for step in uses.steps if step.waits]
     if not starts:
-        is_local = all(step.side == "sem" for step in ledger.steps)
+        is_local = all(step.side == "sem" for step in uses.steps)
         if is_local and waits[0].context.certain and not waits[0].context.traced_guards():
             message = "this waits for a copy that is never started, so it never returns"
             report = _uncalled(waits[0], "start") or Report(waits[0].site, message)
@@ -86,8 +85,8 @@ def _copies(launch: Launch, ledger: Ledger) -> Iterator[Report]:
         elif is_local and (store := store_before_wait(launch, start.call, source, waits)):
             message = f"`{store.site.brief}` is overwritten before the copy from it is awaited"
             yield Report(store.site, message, started, cause="used-in-flight")
-    if waits and ledger.is_one_semaphore and _count_alike(ledger.steps):
-        yield from _balance(ledger.steps)
+    if waits and uses.is_one_semaphore and _count_alike(uses.steps):
+        yield from _balance(uses.steps)
 
 
 def _uncalled(partner: Call, method: str) -> Report | None:
@@ -104,7 +103,7 @@ def _uncalled(partner: Call, method: str) -> Report | None:
     return None
 
 
-def _count_alike(steps: list[Step]) -> bool:
+def _count_alike(steps: list[CopyStep]) -> bool:
     """A semaphore counts bytes, so one wait may stand for several smaller copies."""
     first = steps[0].copy
     return run_together([step.call for step in steps]) and all(
@@ -122,7 +121,7 @@ def _same_size(first: Call, second: Call) -> bool:
     return len(ours.shape) == len(theirs.shape) and all(map(same, ours.shape, theirs.shape))
 
 
-def _balance(steps: list[Step]) -> Iterator[Report]:
+def _balance(steps: list[CopyStep]) -> Iterator[Report]:
     running: list[Call] = []
     for at, step in enumerate(steps):
         if not step.waits:

@@ -8,8 +8,9 @@ from pallint.checks.helpers.edits import JNP, lies_in, wrap_in_call, written_in
 from pallint.checks.helpers.floats import as_integer, integer_arithmetic, trail_of, whole_number
 from pallint.checks.helpers.semaphores import Amount, amounts
 from pallint.checks.report import Report
+from pallint.model.graph import Array
 from pallint.model.model import Model
-from pallint.model.values import Array, is_const, number_of
+from pallint.model.values import is_const, number_of
 
 
 def check(model: Model) -> Iterator[Report]:

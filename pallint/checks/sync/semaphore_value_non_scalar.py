@@ -6,9 +6,10 @@ from pallint.checks.grading import unsafe
 from pallint.checks.helpers.edits import suffix
 from pallint.checks.helpers.semaphores import amounts
 from pallint.checks.report import Report
+from pallint.model.graph import Array
 from pallint.model.model import Model
 from pallint.model.shapes import is_window, show, sizes
-from pallint.model.values import Array, items_of
+from pallint.model.values import items_of
 
 
 def check(model: Model) -> Iterator[Report]:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pallint.checks.helpers.floats import whole_number
 from pallint.checks.helpers.semaphores import amounts
 from pallint.checks.report import Report
+from pallint.model.graph import Array
 from pallint.model.model import Model
-from pallint.model.values import Array, int_of
+from pallint.model.values import int_of
 
 
 def check(model: Model) -> Iterator[Report]:

@@ -6,13 +6,15 @@ from pallint.checks.helpers.edits import insert_at
 from pallint.checks.helpers.semaphores import LOCAL_COPIES, REMOTE_COPIES, loaded_by
 from pallint.checks.helpers.wording import declaration_note
 from pallint.checks.report import Report
-from pallint.model.events import Call
+from pallint.model.graph import Call, Ref
 from pallint.model.model import Model
-from pallint.model.values import Item, Ref
+from pallint.model.values import Item
+
+CALLS = ("pl.semaphore_wait", "pl.semaphore_signal")
 
 
 def check(model: Model) -> Iterator[Report]:
-    for call in model.calls("pl.semaphore_wait", "pl.semaphore_signal"):
+    for call in model.calls(*CALLS):
         yield from _semaphore(call, call.item(0), ("REGULAR", "BARRIER"))
     for call in model.calls("pl.semaphore_read"):
         yield from _semaphore(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pallint.checks.helpers.blocks import has_steps, selecting_axes
 from pallint.checks.helpers.wording import launch_note, ref_notes
 from pallint.checks.report import Report
-from pallint.model.launch import Buffer, Launch
+from pallint.model.graph import Buffer, Launch
 from pallint.model.model import Model
 from pallint.model.shapes import differ
 

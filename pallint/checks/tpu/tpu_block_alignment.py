@@ -7,12 +7,11 @@ from pallint.checks.helpers.edits import lies_in
 from pallint.checks.helpers.wording import launch_note, spec_note
 from pallint.checks.report import Report
 from pallint.model.dtypes import bits
-from pallint.model.events import Call
-from pallint.model.launch import Buffer, Launch
+from pallint.model.graph import Buffer, Call, Launch, Record
 from pallint.model.library.buffers import is_plain
 from pallint.model.model import Model
 from pallint.model.shapes import block_size, is_squeezed
-from pallint.model.values import Item, Record, int_of, items_of
+from pallint.model.values import Item, int_of, items_of
 
 
 def check(model: Model) -> Iterator[Report]:

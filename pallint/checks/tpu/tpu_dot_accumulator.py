@@ -11,10 +11,10 @@ from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
 from pallint.findings import Fix
 from pallint.model.dtypes import bits, kind_of, named_dtype, promoted_dtype
-from pallint.model.events import Call
-from pallint.model.imports import spell
+from pallint.model.graph import Call
 from pallint.model.model import Model
 from pallint.model.values import int_of
+from pallint.names.imports import spell
 
 
 def check(model: Model) -> Iterator[Report]:

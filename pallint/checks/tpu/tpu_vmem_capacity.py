@@ -9,7 +9,7 @@ from pallint.checks.helpers.blocks import block_bytes, selecting_axes, tensor_co
 from pallint.checks.helpers.wording import declaration_note, launch_note
 from pallint.checks.report import Report
 from pallint.model.dtypes import bits
-from pallint.model.launch import Buffer, Launch
+from pallint.model.graph import Buffer, Launch
 from pallint.model.model import Model
 from pallint.model.shapes import sizes
 from pallint.model.values import int_of

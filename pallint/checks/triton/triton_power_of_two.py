@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from pallint.checks.helpers.liveness import is_dead
 from pallint.checks.helpers.wording import declaration_note, launch_note
 from pallint.checks.report import Report
-from pallint.model.events import Access, Event
-from pallint.model.launch import Launch
+from pallint.model.graph import Access, Event, Launch
 from pallint.model.model import Model
 from pallint.model.shapes import as_shape, shape_of, show
 from pallint.model.values import int_of

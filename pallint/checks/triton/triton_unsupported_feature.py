@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from pallint.checks.helpers.wording import launch_note
 from pallint.checks.report import Report
 from pallint.model.choices import is_none
+from pallint.model.graph import Array
 from pallint.model.model import Model
-from pallint.model.values import Array, items_of
+from pallint.model.values import items_of
+
+CALLS = ("pltriton.load",)
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -30,7 +33,7 @@ def check(model: Model) -> Iterator[Report]:
                     f"Triton does not support {feature}",
                     [launch_note(launch)],
                 )
-    for call in model.calls("plt.load"):
+    for call in model.calls(*CALLS):
         other = call.value("other")
         if call.lacks("mask") and other is not None and is_none(other) is False:
             yield Report(

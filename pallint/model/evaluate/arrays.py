@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from pallint.model.dtypes import effective, kind_of, promoted_dtype, promoted_kind
 from pallint.model.evaluate.machine import Machine
+from pallint.model.graph import Array, Ref
 from pallint.model.shapes import broadcast, shape_of
-from pallint.model.values import Array, Item, Kind, Ref, Seq, Shape, Value
+from pallint.model.values import Item, Kind, Seq, Shape, Value
 from pallint.source.site import Site
 
 

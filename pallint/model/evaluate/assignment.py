@@ -10,19 +10,8 @@ from pallint.model.escape import escape, escape_contents
 from pallint.model.evaluate.attributes import set_attribute
 from pallint.model.evaluate.machine import Machine
 from pallint.model.evaluate.subscripts import elements, set_item
-from pallint.model.values import (
-    Array,
-    Choice,
-    Const,
-    Item,
-    Number,
-    Ref,
-    Seq,
-    Slice,
-    Unknown,
-    Value,
-    int_of,
-)
+from pallint.model.graph import Array, Ref
+from pallint.model.values import Choice, Const, Item, Number, Seq, Slice, Unknown, Value, int_of
 from pallint.source.site import Site
 
 _LARGEST_TEST = 50

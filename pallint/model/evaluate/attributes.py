@@ -3,30 +3,24 @@
 from dataclasses import dataclass, replace
 
 from pallint.model.choices import choose
+from pallint.model.definitions import Class, Instance, forced
 from pallint.model.dtypes import bits, named_dtype
 from pallint.model.escape import escape, expose
 from pallint.model.evaluate.arrays import consume, derived
 from pallint.model.evaluate.classes import class_attribute, instance_attribute, intercepts
 from pallint.model.evaluate.machine import Machine
 from pallint.model.evaluate.modules import load_module, module_attribute
-from pallint.model.frames import Module, forced
-from pallint.model.names import member
+from pallint.model.graph import Array, Function, Module, Record, Ref
 from pallint.model.shapes import as_shape, as_size, element_count
-from pallint.model.signatures import PARAMETERS
+from pallint.model.signatures import parameters_of
 from pallint.model.values import (
     Arguments,
-    Array,
     Choice,
-    Class,
     Const,
     Dict,
-    Function,
-    Instance,
     Item,
     Number,
     Partial,
-    Record,
-    Ref,
     Seq,
     Symbol,
     Unknown,
@@ -35,6 +29,7 @@ from pallint.model.values import (
     str_of,
     tuple_of,
 )
+from pallint.names.canonical import member
 from pallint.source.site import Site
 
 _ARRAY_METHODS = frozenset(
@@ -184,7 +179,7 @@ def _record_attribute(record: Record, name: str) -> Value:
         return Const(max(bits(dtype) // 8, 1))
     is_copy = "_copy" in call.name
     if not is_copy and call.name != "pl.ds" and (given := call.value(name)) is not None:
-        is_field = name in PARAMETERS.get(call.name, ()) or name in call.arguments.keywords
+        is_field = name in parameters_of(call.name) or name in call.arguments.keywords
         # The constructor may have normalised a list or a bare number.
         if is_field and (name not in ("shape", "grid") or getattr(given, "is_list", 0) is False):
             sizes = as_shape(given) if name == "shape" and type(given) is Seq else None

@@ -6,14 +6,13 @@ from functools import partial
 import libcst as cst
 
 from pallint.model.choices import choose, condition_of, truth_under
+from pallint.model.definitions import forced
 from pallint.model.escape import contents, escape_contents
 from pallint.model.evaluate.arrays import concretize
 from pallint.model.evaluate.assignment import assume_equal, forget_tested, forget_variables
 from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.machine import STATEMENTS, Flow, Machine
-from pallint.model.events import Guard
-from pallint.model.frames import forced
-from pallint.model.values import Const, Unknown, Value
+from pallint.model.values import Const, Guard, Unknown, Value
 from pallint.source.walk import children, walk
 
 Branch = Callable[[], Flow]

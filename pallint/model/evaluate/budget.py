@@ -1,10 +1,9 @@
 """Keeps evaluation close to linear in the size of the file. Past a limit, values are unknown."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 import libcst as cst
-
-from pallint.model.reach import uses_checked_api
 
 FILE_STEPS = 150_000  # expressions; after them, only code that has never run is followed
 DEEPEST_CALL = 20
@@ -16,7 +15,7 @@ _REPEATS = 2  # a function is followed this often, whatever it costs
 _FUNCTION_STEPS = 3_000  # and more often while its calls have cost less than this
 
 
-class Budget:
+class StepBudget:
     def __init__(self) -> None:
         self.steps = 0
         # By the nodes' ids, since libcst hashes a node in Python.
@@ -52,8 +51,7 @@ class Budget:
     def has_run(self, function: cst.CSTNode) -> bool:
         return id(function) in self._reached
 
-    def has_covered(self, function: cst.CSTNode) -> bool:
-        """Whether `function` has run, and so has all of it that a rule could object to."""
+    def unseen(self, function: cst.CSTNode) -> Iterator[cst.CSTNode]:
+        """The parts of `function` that were dead in every run."""
         skipped = self._skipped[id(function)].items()
-        unseen = (code for key, code in skipped if key not in self._reached)
-        return self.has_run(function) and not any(map(uses_checked_api, unseen))
+        return (code for key, code in skipped if key not in self._reached)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import libcst as cst
 
+from pallint.model.definitions import forced
 from pallint.model.escape import escape
 from pallint.model.evaluate.attributes import get_attribute
 from pallint.model.evaluate.machine import EXPRESSIONS, Machine
 from pallint.model.evaluate.modules import lookup, module_attribute
 from pallint.model.evaluate.subscripts import elements
-from pallint.model.frames import Module, forced
+from pallint.model.graph import Module
 from pallint.model.values import (
     Arguments,
     Dict,

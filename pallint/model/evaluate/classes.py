@@ -5,26 +5,13 @@ from dataclasses import dataclass
 
 import libcst as cst
 
+from pallint.model.definitions import Class, Instance
 from pallint.model.escape import escape, expose
 from pallint.model.evaluate.functions import call_unknown, define
 from pallint.model.evaluate.machine import CALLABLES, LIBRARY, STATEMENTS, Flow, Machine
 from pallint.model.evaluate.modules import trusted
-from pallint.model.events import Call
-from pallint.model.frames import Frame
-from pallint.model.values import (
-    Arguments,
-    Class,
-    Function,
-    Instance,
-    Item,
-    Partial,
-    Record,
-    Seq,
-    Unknown,
-    Value,
-    name_of,
-    tuple_of,
-)
+from pallint.model.graph import Call, Frame, Function, Record, name_of
+from pallint.model.values import Arguments, Item, Partial, Seq, Unknown, Value, tuple_of
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name
 

@@ -3,6 +3,7 @@
 import libcst as cst
 
 from pallint.model.choices import choose, condition_of, known_truth, resolve, truth_under
+from pallint.model.definitions import Lazy, forced
 from pallint.model.escape import escape
 from pallint.model.evaluate.arrays import concretize
 from pallint.model.evaluate.assignment import bind_name, forget_tested, subscript_operands
@@ -13,7 +14,6 @@ from pallint.model.evaluate.machine import EXPRESSIONS, Machine
 from pallint.model.evaluate.modules import lookup
 from pallint.model.evaluate.operators import binary, contains, identical, negate, unary
 from pallint.model.evaluate.subscripts import get_item
-from pallint.model.frames import Lazy, forced
 from pallint.model.values import (
     Choice,
     Const,

@@ -7,14 +7,13 @@ from pallint.model.escape import escape
 from pallint.model.evaluate.budget import DEEPEST_CALL
 from pallint.model.evaluate.machine import CALLABLES, EXPRESSIONS, STATEMENTS, Flow, Machine
 from pallint.model.evaluate.unlaunched import as_kernel
-from pallint.model.events import Guard
-from pallint.model.frames import Frame
+from pallint.model.graph import Frame, Function
 from pallint.model.parameters import bind, prepend
 from pallint.model.values import (
     Arguments,
     Choice,
     Const,
-    Function,
+    Guard,
     Item,
     Partial,
     Unknown,

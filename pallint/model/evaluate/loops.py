@@ -12,8 +12,9 @@ from pallint.model.evaluate.budget import LONGEST_UNROLL, UNROLL_STEPS
 from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.machine import EXPRESSIONS, STATEMENTS, Flow, Machine
 from pallint.model.evaluate.subscripts import elements
-from pallint.model.frames import Frame, Iteration, assigned_names, walrus_names
+from pallint.model.graph import Frame, Iteration
 from pallint.model.values import Const, Dict, Item, Number, Seq, Unknown, Value, int_of
+from pallint.names.variables import assigned_names, walrus_names
 from pallint.source.walk import walk
 
 Comprehension = cst.ListComp | cst.GeneratorExp | cst.SetComp | cst.DictComp

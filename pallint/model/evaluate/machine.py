@@ -1,19 +1,27 @@
 """The evaluator's state, and the tables through which its parts reach one another."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Set
 from enum import Enum
 from typing import Any, TypeVar
 
 import libcst as cst
 
 from pallint.model.choices import choose, collapse, resolve
-from pallint.model.evaluate.budget import LONGEST_BYSTANDER, Budget
-from pallint.model.events import Call, Context, Event, Guard, GuardKind
-from pallint.model.frames import Frame, Module
+from pallint.model.evaluate.budget import LONGEST_BYSTANDER, StepBudget
+from pallint.model.graph import Call, Context, Event, Frame, Function, Module
 from pallint.model.model import Model
-from pallint.model.project import Project
-from pallint.model.reach import names_launcher, relevant_chunks
-from pallint.model.values import Arguments, Choice, Function, Item, Unknown, Value
+from pallint.model.project import ProjectModules
+from pallint.model.reach import Reach, names_launcher
+from pallint.model.values import (
+    Arguments,
+    Choice,
+    Conditions,
+    Guard,
+    GuardKind,
+    Item,
+    Unknown,
+    Value,
+)
 from pallint.source.site import Site
 from pallint.source.syntax import Chunk, SyntaxTree
 
@@ -31,7 +39,7 @@ _new = tuple.__new__  # a named tuple's own constructor is three times slower
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
-class Table(dict[Any, Handler]):
+class Handlers(dict[Any, Handler]):
     def on(self, *keys: object) -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
             self.update(dict.fromkeys(keys, handler))
@@ -40,26 +48,26 @@ class Table(dict[Any, Handler]):
         return register
 
 
-EXPRESSIONS: Table[Callable[["Machine", Any], Value]] = Table()
-STATEMENTS: Table[Callable[["Machine", Any], Flow]] = Table()
-CALLABLES: Table[Callable[["Machine", Any, Arguments, Site], Value]] = Table()
+EXPRESSIONS: Handlers[Callable[["Machine", Any], Value]] = Handlers()
+STATEMENTS: Handlers[Callable[["Machine", Any], Flow]] = Handlers()
+CALLABLES: Handlers[Callable[["Machine", Any, Arguments, Site], Value]] = Handlers()
 # By canonical name. A handler that returns None leaves the call to the general treatment.
-LIBRARY: Table[Callable[["Machine", Call], Value | None]] = Table()
+LIBRARY: Handlers[Callable[["Machine", Call], Value | None]] = Handlers()
 
 
 class Machine:
-    def __init__(self, model: Model, tree: SyntaxTree) -> None:
+    def __init__(self, model: Model, tree: SyntaxTree, calls: Set[str]) -> None:
         main = Module(tree.source.filename, tree, is_main=True)
         self.model = model
-        self.project = Project(main, sketches=tree.is_sketch)
-        self.budget = Budget()
+        self.project = ProjectModules(main, sketches=tree.is_sketch)
+        self.budget = StepBudget()
         self.frame = Frame(main)
         self.chunk = tree.chunks[0]
         self.context = Context()
         self.stack: list[Frame] = []
         self.closures: list[Function] = []  # made but perhaps not called
         self.deferred: list[Callable[[], None]] = []  # for when the current root ends
-        self.relevant = relevant_chunks(tree)
+        self.reach = Reach(tree, calls)
         self.used_specs: set[Call] = set()  # by a launch, or as the template of another
         self.patched: dict[str, Value] = {}  # what the code has put in a library's place
 
@@ -130,7 +138,7 @@ class Machine:
                 results.append(self.for_each(branch, action))
         return choose(value.key, *results)
 
-    def doubts_since(self, made_in: Context | None) -> tuple[Guard, ...]:
+    def doubts_since(self, made_in: Conditions | None) -> tuple[Guard, ...]:
         """The Python conditions that make a change to an object from `made_in` uncertain."""
         before = made_in or Context()
         if self.context.guards is before.guards and not self.context.detached:
@@ -174,7 +182,7 @@ class Machine:
         Long code that has nothing to do with Pallas is not, and neither is another file's
         launch, which that file's own check covers.
         """
-        if chunk in self.relevant or chunk.name is None:
+        if chunk in self.reach.chunks or chunk.name is None:
             return False
         is_long = len(chunk.text) > LONGEST_BYSTANDER and "BlockSpec" not in chunk.text
         return is_long or names_launcher(chunk)

@@ -5,26 +5,14 @@ from functools import partial
 
 import libcst as cst
 
+from pallint.catalog.pallas import backend_of
+from pallint.model.definitions import Class, Instance, Lazy, forced
 from pallint.model.dtypes import named_dtype
 from pallint.model.escape import contents, escape, is_mutable
 from pallint.model.evaluate.machine import STATEMENTS, Flow, Machine
-from pallint.model.events import Context
-from pallint.model.frames import Frame, Lazy, Module, forced
-from pallint.model.names import BACKEND_MODULES, LIBRARIES, canonical, is_pallas, member
-from pallint.model.values import (
-    Array,
-    Choice,
-    Class,
-    Const,
-    Dict,
-    Instance,
-    Number,
-    Record,
-    Seq,
-    Symbol,
-    Unknown,
-    Value,
-)
+from pallint.model.graph import Array, Context, Frame, Module, Record
+from pallint.model.values import Choice, Const, Dict, Number, Seq, Symbol, Unknown, Value
+from pallint.names.canonical import LIBRARIES, canonical, is_pallas, member
 from pallint.source.syntax import Chunk
 from pallint.source.text import SourceError
 from pallint.source.walk import dotted_name
@@ -170,9 +158,8 @@ def _imported(machine: Machine, level: int, path: list[str], name: str = "") -> 
     if level or path[0] not in LIBRARIES:
         return Lazy(partial(_resolve, machine, module, level, path, name))
     symbol = Symbol(canonical(".".join(filter(None, [*path, name]))))
-    if module.is_main and is_pallas(symbol.name):
-        backend = BACKEND_MODULES.get(symbol.name.partition(".")[0])
-        machine.model.imported_backends.update([backend] if backend else [])
+    if module.is_main and (backend := backend_of(symbol.name)):
+        machine.model.imported_backends.add(backend)
     return symbol
 
 

@@ -5,22 +5,21 @@ from collections.abc import Callable
 from typing import Any
 
 from pallint.model.choices import is_none
+from pallint.model.definitions import Instance
 from pallint.model.dtypes import named_dtype, promoted_kind
 from pallint.model.escape import escape
 from pallint.model.evaluate.arrays import consume, elementwise
 from pallint.model.evaluate.budget import LONGEST_SEQUENCE
 from pallint.model.evaluate.machine import Machine
+from pallint.model.graph import Array, Ref
 from pallint.model.shapes import broadcast, shape_of
 from pallint.model.values import (
     Arguments,
-    Array,
     Const,
     Dict,
-    Instance,
     Item,
     Kind,
     Number,
-    Ref,
     Seq,
     Symbol,
     Text,

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pallint.model.dtypes import kind_of
 from pallint.model.evaluate.arrays import consume
 from pallint.model.evaluate.machine import Machine
-from pallint.model.events import Access, Call
+from pallint.model.graph import Access, Array, Call, Ref
 from pallint.model.shapes import indexed, is_whole, is_window
-from pallint.model.values import Array, Item, Ref, Shape, Value, is_const
+from pallint.model.values import Item, Shape, Value, is_const
 from pallint.source.site import Site
 
 

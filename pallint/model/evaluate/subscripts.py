@@ -1,21 +1,19 @@
 """Reading and assigning `value[index]`, and iterating."""
 
 from pallint.model.choices import choose
+from pallint.model.definitions import Instance
 from pallint.model.escape import escape, escape_contents, forget_contents
 from pallint.model.evaluate.arrays import concretize, consume, derived
 from pallint.model.evaluate.attributes import Indexer
 from pallint.model.evaluate.classes import tuple_fields
 from pallint.model.evaluate.machine import Machine
 from pallint.model.evaluate.refs import load, selection, store, view
+from pallint.model.graph import Array, Record, Ref, name_of
 from pallint.model.shapes import is_whole, is_window, static_slice
 from pallint.model.values import (
-    Array,
     Const,
     Dict,
-    Instance,
     Item,
-    Record,
-    Ref,
     Seq,
     Slice,
     Symbol,
@@ -23,7 +21,6 @@ from pallint.model.values import (
     Value,
     int_of,
     is_const,
-    name_of,
 )
 from pallint.source.site import Site
 

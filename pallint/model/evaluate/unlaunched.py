@@ -5,14 +5,12 @@ from functools import reduce
 
 import libcst as cst
 
-from pallint.catalog.pallas import KERNELS, kernel_operations
+from pallint.catalog.pallas import KERNELS, backend_of, kernel_operations
+from pallint.model.definitions import forced, heading, positional_parameters
 from pallint.model.evaluate.machine import Machine
-from pallint.model.events import Call, Context
-from pallint.model.frames import forced, heading, positional_parameters
-from pallint.model.launch import UNSEEN, Buffer, Launch
-from pallint.model.names import BACKEND_MODULES, is_pallas, member
-from pallint.model.reach import may_hold_kernel
-from pallint.model.values import Arguments, Function, Ref, Symbol, Unknown, Value
+from pallint.model.graph import UNSEEN, Buffer, Call, Context, Function, Launch, Ref
+from pallint.model.values import Arguments, Symbol, Unknown, Value
+from pallint.names.canonical import is_pallas, member
 from pallint.source.walk import called_word, children, dotted_name, walk
 
 _GRID_QUERIES = {"pl.program_id", "pl.num_programs"}
@@ -24,7 +22,7 @@ def as_kernel(machine: Machine, function: Function, arguments: dict[str, Value])
     That is so if it stores into a parameter and uses Pallas, or if it asks about its grid.
     """
     context, node = machine.context, function.node
-    if context.home or type(node) is cst.Lambda or not may_hold_kernel(function.site.chunk):
+    if context.home or not machine.reach.may_hold_kernel(function.site.chunk):
         return context
     parameters = {one.name.value: one.name for one in positional_parameters(function)}
     stores = list(_stores(node.body, set(parameters)))
@@ -37,8 +35,9 @@ def as_kernel(machine: Machine, function: Function, arguments: dict[str, Value])
         return context
     call = Call(UNSEEN, Arguments(more_keywords=True), heading(function), context)
     launch = Launch(call, context, None, {}, settled=False, complete=False)
-    shown = {BACKEND_MODULES.get(name.partition(".")[0]) for name in used}
-    launch.backends = frozenset(filter(None, shown)) or machine.model.default_backends
+    launch.backends = (
+        frozenset(filter(None, map(backend_of, used))) or machine.model.default_backends
+    )
     launch.sparse_core = "tpu" in launch.backends and machine.model.mentions("tpu_sc", "plsc")
     stored_into = {dotted_name(store.value) for store in stores if _takes_a_window(store)}
     for name, parameter in parameters.items():

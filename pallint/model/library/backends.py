@@ -2,21 +2,17 @@
 
 from collections.abc import Iterator
 
+from pallint.catalog.pallas import backend_of
 from pallint.model.choices import alternatives
 from pallint.model.escape import contents
 from pallint.model.evaluate.machine import Machine
-from pallint.model.launch import Launch
+from pallint.model.graph import Launch, Record, name_of
 from pallint.model.model import Model
-from pallint.model.names import BACKEND_MODULES
-from pallint.model.values import Const, Record, Value, name_of
+from pallint.model.values import Const, Value
 from pallint.target import Backend
 
 _TELLING_SETTINGS = ("mesh", "grid_spec", "scratch_shapes", "in_specs", "out_specs", "interpret")
 _ON_GPUS: frozenset[Backend] = frozenset({"triton", "mosaic-gpu"})
-
-
-def _backend_of(name: str) -> Backend | None:
-    return BACKEND_MODULES.get(name.partition(".")[0])
 
 
 def _names_in(value: Value, depth: int = 0) -> Iterator[str]:
@@ -32,16 +28,14 @@ def _options(machine: Machine, launch: Launch, setting: str) -> list[Value]:
 
 
 def backends_of(machine: Machine, launch: Launch) -> frozenset[Backend]:
-    if own := _backend_of(launch.launcher):
+    if own := backend_of(launch.launcher):
         return frozenset([own])
-    declared = [_backend_of(name_of(one)) for one in _options(machine, launch, "compiler_params")]
+    declared = [backend_of(name_of(one)) for one in _options(machine, launch, "compiler_params")]
     certain = frozenset(filter(None, declared))
     if None not in declared:
         return certain
     given = [value for name in _TELLING_SETTINGS if (value := launch.value(name))]
-    hinted = frozenset(
-        filter(None, (_backend_of(name) for one in given for name in _names_in(one)))
-    )
+    hinted = frozenset(filter(None, (backend_of(name) for one in given for name in _names_in(one))))
     return certain | (hinted or _unstated(machine.model, launch))
 
 

@@ -3,18 +3,14 @@
 from pallint.model.dtypes import dtype_of
 from pallint.model.escape import escape
 from pallint.model.evaluate.machine import Machine
-from pallint.model.events import Call
-from pallint.model.launch import Buffer, Launch, Role
+from pallint.model.graph import Array, Buffer, Call, Launch, Record, Ref, Role, name_of
 from pallint.model.shapes import as_shape, as_size, block_size, is_squeezed, shape_of
 from pallint.model.values import (
-    Array,
     Choice,
     Const,
     Dict,
     Item,
     Number,
-    Record,
-    Ref,
     Seq,
     Shape,
     Unknown,
@@ -22,7 +18,6 @@ from pallint.model.values import (
     int_of,
     is_const,
     items_of,
-    name_of,
 )
 
 BLOCK_SPECS = ("pl.BlockSpec", "plgpu.BlockSpec")

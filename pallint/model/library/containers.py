@@ -8,21 +8,9 @@ from pallint.model.evaluate.loops import known_range
 from pallint.model.evaluate.machine import LIBRARY, Machine
 from pallint.model.evaluate.operators import extend
 from pallint.model.evaluate.subscripts import elements
-from pallint.model.events import Call
+from pallint.model.graph import Array, Call, Ref
 from pallint.model.shapes import as_size
-from pallint.model.values import (
-    Array,
-    Const,
-    Dict,
-    Item,
-    Number,
-    Ref,
-    Seq,
-    Unknown,
-    Value,
-    int_of,
-    tuple_of,
-)
+from pallint.model.values import Const, Dict, Item, Number, Seq, Unknown, Value, int_of, tuple_of
 
 
 def _list(machine: Machine, items: list[Item]) -> Seq:

@@ -8,16 +8,13 @@ from pallint.model.evaluate.arrays import consume, traced_index
 from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.loops import last_of_range
 from pallint.model.evaluate.machine import CALLABLES, LIBRARY, Machine
-from pallint.model.events import Call, Context
+from pallint.model.graph import Array, Call, Context, Function, Record
 from pallint.model.library.buffers import scratch_ref
 from pallint.model.values import (
     Arguments,
-    Array,
     Const,
-    Function,
     Item,
     Number,
-    Record,
     Seq,
     Symbol,
     Unknown,

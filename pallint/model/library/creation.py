@@ -4,16 +4,13 @@ from pallint.model.dtypes import dtype_of, kind_of, named_dtype
 from pallint.model.evaluate.arrays import consume, derived, new_array
 from pallint.model.evaluate.budget import LONGEST_UNROLL
 from pallint.model.evaluate.machine import LIBRARY, Machine
-from pallint.model.events import Call
+from pallint.model.graph import Array, Call, Record, Ref
 from pallint.model.library.numerics import cast, require_static
 from pallint.model.shapes import as_shape, shape_of
 from pallint.model.values import (
-    Array,
     Const,
     Kind,
     Number,
-    Record,
-    Ref,
     Seq,
     Shape,
     Symbol,

@@ -6,19 +6,10 @@ from pallint.model.escape import escape
 from pallint.model.evaluate.arrays import concretize, consume, derived
 from pallint.model.evaluate.functions import call_unknown
 from pallint.model.evaluate.machine import CALLABLES, LIBRARY, Machine
-from pallint.model.events import Call
+from pallint.model.graph import Call, Record
 from pallint.model.library.numerics import cast
-from pallint.model.names import is_pallas
-from pallint.model.values import (
-    Arguments,
-    Choice,
-    Item,
-    Record,
-    Symbol,
-    Unknown,
-    Value,
-    answer_about,
-)
+from pallint.model.values import Arguments, Choice, Item, Symbol, Unknown, Value, answer_about
+from pallint.names.canonical import is_pallas
 from pallint.source.site import Site
 
 # These store their arguments, so the alternatives of each can be kept apart.

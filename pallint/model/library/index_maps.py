@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import libcst as cst
 
 from pallint.model.choices import alternatives
+from pallint.model.definitions import Instance
 from pallint.model.evaluate.arrays import traced_index
 from pallint.model.evaluate.functions import enter
 from pallint.model.evaluate.machine import LIBRARY, Machine
-from pallint.model.events import Call, Guard
-from pallint.model.frames import target_names
-from pallint.model.launch import IndexMap, Launch
+from pallint.model.graph import Call, Function, IndexMap, Launch, Record
 from pallint.model.library.buffers import BLOCK_SPECS
 from pallint.model.parameters import prepend, signature_of
 from pallint.model.shapes import as_shape
@@ -18,16 +17,15 @@ from pallint.model.values import (
     Arguments,
     Const,
     Dict,
-    Function,
-    Instance,
+    Guard,
     Item,
-    Record,
     Seq,
     Shape,
     Unknown,
     Value,
     is_const,
 )
+from pallint.names.variables import target_names
 from pallint.source.site import Site
 
 _MOST_SPECS = 200

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from pallint.model.dtypes import dtype_of, effective, kind_of, named_dtype
 from pallint.model.escape import escape
 from pallint.model.evaluate.machine import CALLABLES, LIBRARY, Machine
-from pallint.model.events import Call
+from pallint.model.graph import Array, Call, Record
 from pallint.model.shapes import as_shape, shape_of
-from pallint.model.values import Arguments, Array, Item, Record, Seq, Unknown, Value, items_of
+from pallint.model.values import Arguments, Item, Seq, Unknown, Value, items_of
 from pallint.source.site import Site
 
 

@@ -1,14 +1,14 @@
 """Traces a launch's kernel, with each parameter bound to the ref that it will receive."""
 
+from pallint.model.definitions import positional_parameters
 from pallint.model.escape import escape
 from pallint.model.evaluate.functions import enter, finish
 from pallint.model.evaluate.machine import Machine
-from pallint.model.frames import Frame, positional_parameters
-from pallint.model.launch import Launch, Role
+from pallint.model.graph import Frame, Launch, Ref, Role
 from pallint.model.library.buffers import unknown_ref
 from pallint.model.library.operands import input_refs, output_refs, prefetch_refs, scratch_refs
 from pallint.model.parameters import Signature, prepend, signature_of
-from pallint.model.values import Arguments, Item, Ref, Seq, Unknown, Value
+from pallint.model.values import Arguments, Item, Seq, Unknown, Value
 
 Group = tuple[Role, list[Value] | None]
 

@@ -5,26 +5,14 @@ from dataclasses import dataclass
 from pallint.catalog.pallas import KERNELS, PIPELINES
 from pallint.model.dtypes import dtype_of, kind_of
 from pallint.model.evaluate.machine import CALLABLES, LIBRARY, Machine
-from pallint.model.events import Call
-from pallint.model.launch import Caller, Launch
+from pallint.model.graph import Array, Call, Launch, Record, RunningFunction
 from pallint.model.library.backends import backends_of, may_use_sparse_core
 from pallint.model.library.index_maps import grid_of, run_index_maps
 from pallint.model.library.kernels import run_kernel
 from pallint.model.library.operands import prefetch_refs
 from pallint.model.shapes import shape_of
-from pallint.model.signatures import PARAMETERS
-from pallint.model.values import (
-    Arguments,
-    Array,
-    Const,
-    Item,
-    Record,
-    Seq,
-    Unknown,
-    Value,
-    int_of,
-    is_const,
-)
+from pallint.model.signatures import parameters_of
+from pallint.model.values import Arguments, Const, Item, Seq, Unknown, Value, int_of, is_const
 from pallint.source.site import Site
 
 _SYNONYMS = {"out_type": "out_shape", "scratch_types": "scratch_shapes", "body": "kernel"}
@@ -80,7 +68,7 @@ def _call(machine: Machine, launcher: Launcher, arguments: Arguments, site: Site
     return _outputs(machine, launches[0].value("out_shape") or Unknown())
 
 
-def _callers(machine: Machine) -> tuple[Caller, ...]:
+def _callers(machine: Machine) -> tuple[RunningFunction, ...]:
     return tuple(
         (frame.function, frame.arguments) for frame in machine.stack[::-1] if frame.function
     )
@@ -97,7 +85,7 @@ def _outputs(machine: Machine, declared: Value) -> Value:
 
 
 def _settings(call: Call) -> dict[str, Item]:
-    given = dict(zip(PARAMETERS[call.name], call.arguments.positional, strict=False))
+    given = dict(zip(parameters_of(call.name), call.arguments.positional, strict=False))
     return {
         _SYNONYMS.get(name, name): item for name, item in (given | call.arguments.keywords).items()
     }

@@ -6,11 +6,10 @@ from pallint.model.dtypes import dtype_of, effective, kind_of, named_dtype, prom
 from pallint.model.evaluate.arrays import concretize, consume, derived, elementwise
 from pallint.model.evaluate.machine import LIBRARY, Machine
 from pallint.model.evaluate.operators import binary
-from pallint.model.events import Call
+from pallint.model.graph import Array, Call
 from pallint.model.library.rearranging import contracted_shape
 from pallint.model.shapes import as_shape, broadcast, element_count, shape_of
 from pallint.model.values import (
-    Array,
     Const,
     Item,
     Number,
@@ -174,7 +173,7 @@ def _reduction(machine: Machine, call: Call) -> Value:
     return result
 
 
-@LIBRARY.on("jnp.dot", "jnp.matmul", "pl.dot", "plt.dot", "lax.dot", "lax.dot_general")
+@LIBRARY.on("jnp.dot", "jnp.matmul", "pl.dot", "pltriton.dot", "lax.dot", "lax.dot_general")
 def _dot(machine: Machine, call: Call) -> Value | None:
     if len(call.arguments.positional) < 2:
         return None

@@ -1,9 +1,9 @@
 """A launch's kernel arguments, group by group. A group of unknown length is None."""
 
 from pallint.model.evaluate.machine import Machine
-from pallint.model.launch import Launch
+from pallint.model.graph import Launch, name_of
 from pallint.model.library.buffers import BLOCK_SPECS, is_one_array, operand_ref, scratch_ref
-from pallint.model.values import Dict, Item, Seq, Unknown, Value, items_of, name_of
+from pallint.model.values import Dict, Item, Seq, Unknown, Value, items_of
 
 _MOST_OPERANDS = 256
 

@@ -6,28 +6,15 @@ from pallint.model.escape import escape
 from pallint.model.evaluate.arrays import consume, derived, traced_index
 from pallint.model.evaluate.machine import LIBRARY, Machine
 from pallint.model.evaluate.refs import load, store, touch
-from pallint.model.events import Call
+from pallint.model.graph import Array, Call, Record, Ref, name_of
 from pallint.model.shapes import shape_of
-from pallint.model.values import (
-    Array,
-    Const,
-    Item,
-    Record,
-    Ref,
-    Seq,
-    Symbol,
-    Unknown,
-    Value,
-    int_of,
-    is_const,
-    name_of,
-)
+from pallint.model.values import Const, Item, Seq, Symbol, Unknown, Value, int_of, is_const
 
 _WHOLE = (Item(Const(...)),)
 _STARTED_COPIES = ("pltpu.async_copy", "pltpu.async_remote_copy")
 _ATOMICS = [
     f"{module}.atomic_{operation}"
-    for module in ("pl", "plt")
+    for module in ("pl", "pltriton")
     for operation in ("add", "max", "min", "and", "or", "xor")
 ]
 _SYNCHRONISING = (
@@ -123,7 +110,7 @@ def _index(item: Item | None) -> tuple[Item, ...]:
     return tuple(item.value.items) if is_tuple and isinstance(item.value, Seq) else (item,)
 
 
-@LIBRARY.on("plgpu.load", "plt.load", "pltpu.load", "pl.load", "ref.get")
+@LIBRARY.on("plgpu.load", "pltriton.load", "pltpu.load", "pl.load", "ref.get")
 def _load(machine: Machine, call: Call) -> Value:
     ref = call.value(0) or Unknown()
     if type(ref) is Ref:
@@ -136,7 +123,7 @@ def _load(machine: Machine, call: Call) -> Value:
     return result
 
 
-@LIBRARY.on("plgpu.store", "plt.store", "pltpu.store", "ref.set")
+@LIBRARY.on("plgpu.store", "pltriton.store", "pltpu.store", "ref.set")
 def _store(machine: Machine, call: Call) -> Value | None:
     ref, stored = call.value(0), call.item(1)
     if type(ref) is not Ref or stored is None or len(call.arguments.positional) > 2:

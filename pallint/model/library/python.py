@@ -5,25 +5,22 @@ from collections.abc import Callable
 from functools import reduce
 
 from pallint.model.choices import truth_under
+from pallint.model.definitions import Instance
 from pallint.model.escape import escape, expose
 from pallint.model.evaluate.arrays import concretize
 from pallint.model.evaluate.attributes import get_attribute, set_attribute
 from pallint.model.evaluate.machine import LIBRARY, Machine
 from pallint.model.evaluate.operators import binary
 from pallint.model.evaluate.subscripts import elements
-from pallint.model.events import Call
+from pallint.model.graph import Array, Call, Function, Ref, name_of
 from pallint.model.values import (
     Arguments,
-    Array,
     Const,
     Dict,
-    Function,
-    Instance,
     Item,
     Kind,
     Number,
     Partial,
-    Ref,
     Seq,
     Slice,
     Symbol,
@@ -32,7 +29,6 @@ from pallint.model.values import (
     Value,
     answer_about,
     items_of,
-    name_of,
     number_of,
     str_of,
     tuple_of,

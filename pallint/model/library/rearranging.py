@@ -3,9 +3,9 @@
 from pallint.model.dtypes import dtype_of, effective, kind_of, named_dtype
 from pallint.model.evaluate.arrays import consume, derived
 from pallint.model.evaluate.machine import LIBRARY, Machine
-from pallint.model.events import Call
+from pallint.model.graph import Array, Call
 from pallint.model.shapes import shape_of
-from pallint.model.values import Array, Const, Item, Number, Shape, Value, int_of, items_of, str_of
+from pallint.model.values import Const, Item, Number, Shape, Value, int_of, items_of, str_of
 
 
 def _integers(value: Value | None) -> list[int] | None:

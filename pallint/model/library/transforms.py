@@ -7,12 +7,11 @@ from pallint.model.escape import escape
 from pallint.model.evaluate.arrays import new_array
 from pallint.model.evaluate.attributes import method
 from pallint.model.evaluate.machine import CALLABLES, LIBRARY, Machine
-from pallint.model.events import Call
+from pallint.model.graph import Array, Call, name_of
 from pallint.model.parameters import signature_of
 from pallint.model.shapes import shape_of
 from pallint.model.values import (
     Arguments,
-    Array,
     Const,
     Item,
     Number,
@@ -23,7 +22,6 @@ from pallint.model.values import (
     Value,
     int_of,
     items_of,
-    name_of,
 )
 from pallint.source.site import Site
 

@@ -3,17 +3,17 @@
 import re
 
 from pallint.catalog.history import keyword_change, name_change
+from pallint.catalog.pallas import MODULES, short_name
 from pallint.catalog.rules import rule
 from pallint.catalog.surface import surface
 from pallint.target import NEWEST_JAX
 
 API_RULES = ("removed-api", "unknown-api", "unknown-keyword")
-_MODULES = {"": "pl", "tpu": "pltpu", "tpu_sc": "plsc", "mosaic_gpu": "plgpu", "triton": "pltriton"}
-_PALLAS = r"jax\.(?:experimental\.)?pallas\.?(?P<module>\w*)"
+_PALLAS = r"(?P<module>jax\.(?:experimental\.)?pallas(?:\.\w+)?)"
 _MISSING_NAMES = (
     re.compile(rf"module '{_PALLAS}' has no attribute '(?P<name>\w+)'"),
     re.compile(rf"cannot import name '(?P<name>\w+)' from '{_PALLAS}'"),
-    re.compile(r"No module named 'jax\.experimental\.pallas(?P<module>)\.(?P<name>[\w.]+)'"),
+    re.compile(r"No module named '(?P<module>jax\.experimental\.pallas)\.(?P<name>[\w.]+)'"),
 )
 _MISSING_MEMBER = re.compile(r"type object '(?P<owner>\w+)' has no attribute '(?P<name>\w+)'")
 _UNEXPECTED_KEYWORD = re.compile(
@@ -25,10 +25,10 @@ _UNEXPECTED_KEYWORD = re.compile(
 def api_rule_name(text: str) -> str | None:
     for pattern in _MISSING_NAMES:
         if match := pattern.search(text):
-            name = f"{_MODULES.get(match['module'])}.{match['name']}"
+            name = short_name(f"{match['module']}.{match['name']}") or ""
             return "removed-api" if name_change(name, NEWEST_JAX) else "unknown-api"
     if match := _MISSING_MEMBER.search(text):
-        members = (f"{module}.{match['owner']}.{match['name']}" for module in _MODULES.values())
+        members = (f"{module}.{match['owner']}.{match['name']}" for module in MODULES)
         if any(name_change(member, NEWEST_JAX) for member in members):
             return "removed-api"
     if match := _UNEXPECTED_KEYWORD.search(text):
@@ -45,11 +45,9 @@ def unexpected_keyword(text: str) -> str | None:
 def _for_keyword(callee: str, keyword: str) -> str | None:
     # `plgpu.kernel` passes the keywords that it does not know on to its mesh.
     names = (callee, "kernel") if callee == "Mesh" else (callee,)
-    callees = (f"{module}.{name}" for module in _MODULES.values() for name in names)
+    callees = (f"{module}.{name}" for module in MODULES for name in names)
     if any(keyword_change(each, keyword) for each in callees):
         return "removed-api"
     # A function named `kernel` is more often the user's own.
-    is_pallas = callee != "kernel" and any(
-        callee in surface().members(m) for m in _MODULES.values()
-    )
+    is_pallas = callee != "kernel" and any(callee in surface().members(m) for m in MODULES)
     return "unknown-keyword" if is_pallas else None

@@ -1,6 +1,7 @@
 import pytest
 
-from pallint.catalog.history import history, qualified_name
+from pallint.catalog.history import history
+from pallint.catalog.pallas import qualified_name
 from pallint.target import OLDEST_JAX, format_version
 from tests.checks.api.upgrading import GPU, PL, TPU, TRITON, findings, flagged
 

@@ -2,7 +2,8 @@ from itertools import product
 
 import pytest
 
-from pallint.catalog.history import history, qualified_name
+from pallint.catalog.history import history
+from pallint.catalog.pallas import qualified_name
 from pallint.checks.helpers.upgrade.migrations import CALL_REWRITES, KEYWORD_REWRITES
 from tests.checks.api.upgrading import GPU, JNP, PL, TPU, TRITON, findings, fixed, flagged
 

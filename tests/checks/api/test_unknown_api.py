@@ -1,7 +1,8 @@
 import jax
 import pytest
 
-from pallint.catalog.history import MODULES, unknown_part
+from pallint.catalog.history import unknown_part
+from pallint.catalog.pallas import MODULES
 from pallint.target import parse_version
 from tests.catalog.installed_api import MISSING, fetch
 from tests.checks.api.upgrading import GPU, PL, TPU, findings, fixed, flagged

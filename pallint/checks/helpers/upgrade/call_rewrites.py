@@ -15,11 +15,11 @@ from pallint.checks.helpers.upgrade.editing import (
     subscript,
 )
 from pallint.checks.helpers.upgrade.effects import commute
-from pallint.model.api_uses import Call, assigned_value, resolve
+from pallint.names.api_uses import ApiCall, assigned_value, resolve
 from pallint.source.site import Site
 from pallint.target import Backend
 
-CallRewrite = Callable[[Draft, Call, Change, Backend | None], str]
+CallRewrite = Callable[[Draft, ApiCall, Change, Backend | None], str]
 Arguments = dict[str, cst.Arg]
 
 _REF = "x_ref_or_view"
@@ -29,7 +29,7 @@ _INTEGER_TYPE = re.compile(r"u?int(?:4|8|16|32)")
 _FLOAT_TYPE = re.compile(r"b?float(?:8_\w+|16|32)")
 
 
-def load(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
+def load(draft: Draft, call: ApiCall, change: Change, backend: Backend | None) -> str:
     given = bind(draft, call, (_REF, "idx"), _LOAD_OPTIONS)
     if _options(given):
         return _backend_access(draft, call, given, "load", backend)
@@ -37,7 +37,7 @@ def load(draft: Draft, call: Call, change: Change, backend: Backend | None) -> s
     return "Index the ref"
 
 
-def store(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
+def store(draft: Draft, call: ApiCall, change: Change, backend: Backend | None) -> str:
     given = bind(draft, call, (_REF, "idx", "val"), _STORE_OPTIONS)
     if _options(given):
         return _backend_access(draft, call, given, "store", backend)
@@ -51,7 +51,7 @@ def store(draft: Draft, call: Call, change: Change, backend: Backend | None) -> 
     return "Assign to the ref"
 
 
-def swap(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
+def swap(draft: Draft, call: ApiCall, change: Change, backend: Backend | None) -> str:
     given = bind(draft, call, (_REF, "idx", "val"), _STORE_OPTIONS)
     if _statement(call):
         return store(draft, call, change, backend)
@@ -59,10 +59,10 @@ def swap(draft: Draft, call: Call, change: Change, backend: Backend | None) -> s
         raise NoFixError
     view = f"{draft.atom(given[_REF].value)}.at[{subscript(draft, given['idx'].value)}]"
     draft.replace(call.site.node, f"{view}.swap({draft.text(given['val'].value)})")
-    return "Call the ref's `swap`"
+    return "ApiCall the ref's `swap`"
 
 
-def atomic(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
+def atomic(draft: Draft, call: ApiCall, change: Change, backend: Backend | None) -> str:
     """For Mosaic GPU, whose atomics take a view and return nothing."""
     given = bind(draft, call, (_REF, "idx", "val"))
     if backend != "mosaic-gpu" or not _statement(call):
@@ -74,7 +74,7 @@ def atomic(draft: Draft, call: Call, change: Change, backend: Backend | None) ->
     return f"Use `{function}`"
 
 
-def dot(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
+def dot(draft: Draft, call: ApiCall, change: Change, backend: Backend | None) -> str:
     given = bind(draft, call, ("a", "b"), ("trans_a", "trans_b", "allow_tf32", "precision"))
     flags = {name: constant(given[name].value) for name in given.keys() - {"a", "b", "precision"}}
     parts = [draft.text(given[name].value) for name in "ab"]
@@ -96,7 +96,7 @@ def dot(draft: Draft, call: Call, change: Change, backend: Backend | None) -> st
     return f"Use `{name}`, accumulating in {accumulator}"
 
 
-def _accumulator(call: Call, operands: list[cst.BaseExpression]) -> str | None:
+def _accumulator(call: ApiCall, operands: list[cst.BaseExpression]) -> str | None:
     """What `pl.dot` returned, if casts show it. Another caller may pass integers or floats."""
     dtypes = [_cast_type(call.site.at(operand)) for operand in operands]
     if all(map(_INTEGER_TYPE.fullmatch, dtypes)):
@@ -115,7 +115,7 @@ def _cast_type(operand: Site) -> str:
     return dtype.rpartition(".")[2] if cast.func.attr.value == "astype" else ""
 
 
-def repeat(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
+def repeat(draft: Draft, call: ApiCall, change: Change, backend: Backend | None) -> str:
     given = bind(draft, call, ("x", "repeats", "axis"))
     array, count, axis = (given[name].value for name in ("x", "repeats", "axis"))
     if draft.text(axis) == "-1":
@@ -128,14 +128,14 @@ def repeat(draft: Draft, call: Call, change: Change, backend: Backend | None) ->
     return f"Use `{function}`"
 
 
-def debug_checks(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
+def debug_checks(draft: Draft, call: ApiCall, change: Change, backend: Backend | None) -> str:
     bind(draft, call, ())
     flag = f"{draft.name('pl.enable_debug_checks')}.value"
     draft.replace(call.site.node, flag)
     return f"Read `{flag}`"
 
 
-def tensorcore_mesh(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
+def tensorcore_mesh(draft: Draft, call: ApiCall, change: Change, backend: Backend | None) -> str:
     given = bind(draft, call, ("axis_name",), ("devices", "num_cores"))
     given = {name: argument for name, argument in given.items() if not is_none(argument.value)}
     mesh = draft.name("pltpu.TensorCoreMesh")
@@ -151,14 +151,14 @@ def tensorcore_mesh(draft: Draft, call: Call, change: Change, backend: Backend |
     return f"Use `{mesh}`"
 
 
-def transpose(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
+def transpose(draft: Draft, call: ApiCall, change: Change, backend: Backend | None) -> str:
     given = bind(draft, call, ("ref", "permutation"))
     ref, permutation = draft.atom(given["ref"].value), draft.text(given["permutation"].value)
     draft.replace(call.site.node, f"{ref}.transpose({permutation})")
-    return "Call the ref's `transpose`"
+    return "ApiCall the ref's `transpose`"
 
 
-def memory_ref(draft: Draft, call: Call, change: Change, backend: Backend | None) -> str:
+def memory_ref(draft: Draft, call: ApiCall, change: Change, backend: Backend | None) -> str:
     """For a memory space that can no longer be called."""
     given = bind(draft, call, ("shape", "dtype"))
     shape, dtype = (draft.text(given[name].value) for name in ("shape", "dtype"))
@@ -172,7 +172,7 @@ def _options(given: Arguments) -> set[str]:
     return {name for name in _LOAD_OPTIONS if name in given and not is_none(given[name].value)}
 
 
-def _statement(call: Call) -> cst.Expr | None:
+def _statement(call: ApiCall) -> cst.Expr | None:
     parent = call.site.chunk.parent(call.site.node)
     return parent if isinstance(parent, cst.Expr) else None
 
@@ -187,7 +187,7 @@ def _view(draft: Draft, given: Arguments) -> str:
 
 
 def _backend_access(
-    draft: Draft, call: Call, given: Arguments, verb: str, backend: Backend | None
+    draft: Draft, call: ApiCall, given: Arguments, verb: str, backend: Backend | None
 ) -> str:
     """Both backends hand these arguments on to what `pl.load` and `pl.store` were."""
     assert isinstance(call.site.node, cst.Call)

@@ -5,13 +5,14 @@ from keyword import iskeyword
 import libcst as cst
 
 from pallint.catalog.history import history, is_available, newest_name
+from pallint.catalog.pallas import backend_of, module_of
 from pallint.catalog.surface import surface
-from pallint.checks.helpers.comments import Argument, listed
+from pallint.checks.helpers.comments import ArgumentText, listed
 from pallint.checks.helpers.upgrade.editing import Draft, NoFixError
-from pallint.model.api_uses import BACKEND_MODULES, assigned_value, pallas_name
-from pallint.model.bindings import is_builtin
+from pallint.names.api_uses import assigned_value, pallas_name
+from pallint.names.bindings import is_builtin
 from pallint.source.site import Site
-from pallint.target import Backend, Version
+from pallint.target import BACKENDS, Backend, Version
 
 BACKEND_KEYS: dict[str, Backend] = {
     "mosaic": "tpu",
@@ -48,8 +49,8 @@ def params_backend(site: Site) -> Backend | None:
     """The backend whose `CompilerParams` an expression builds."""
     value = assigned_value(site)
     name = pallas_name(value.at(value.node.func)) if type(value.node) is cst.Call else None
-    modules = BACKEND_MODULES.items()
-    return next((b for b, m in modules if newest_name(name or "") == f"{m}.CompilerParams"), None)
+    name = newest_name(name or "")
+    return backend_of(name) if name.endswith(".CompilerParams") else None
 
 
 def holds_options(site: Site) -> bool:
@@ -70,7 +71,7 @@ def rewrite_dict(draft: Draft, backend: Backend | None) -> str:
         return "Pass None"
     keyed = {BACKEND_KEYS[key]: value for key, value in items.items() if key in BACKEND_KEYS}
     if not keyed:
-        fitting = [b for b in BACKEND_MODULES if _accepts(b, items, draft.version)]
+        fitting = [b for b in BACKENDS if _accepts(b, items, draft.version)]
         chosen = backend if backend in fitting else next(iter(fitting), None)
         if chosen is None:
             raise NoFixError
@@ -102,7 +103,7 @@ def rewrite_options(draft: Draft, old: cst.CSTNode, options: cst.CSTNode, backen
     return f"Use `{name}`"
 
 
-def _entry(draft: Draft, value: cst.BaseExpression) -> Argument:
+def _entry(draft: Draft, value: cst.BaseExpression) -> ArgumentText:
     item = draft.site.chunk.parent(value)
     assert isinstance(item, cst.Arg | cst.DictElement)
     return draft.argument(item.key if isinstance(item, cst.DictElement) else item, value)
@@ -113,7 +114,7 @@ def params_class(draft: Draft, backend: Backend) -> str:
 
 
 def _class_name(backend: Backend, version: Version) -> str:
-    name = f"{BACKEND_MODULES[backend]}.CompilerParams"
+    name = f"{module_of(backend)}.CompilerParams"
     if is_available(name, version):
         return name
     return next(change.old for change in history().names.values() if change.new == name)

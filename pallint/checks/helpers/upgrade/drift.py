@@ -7,15 +7,16 @@ from typing import NamedTuple
 import libcst as cst
 
 from pallint.catalog.history import Change, Status, history, keyword_change, name_change
+from pallint.catalog.pallas import is_within
 from pallint.checks.helpers.upgrade.migrations import migrate_keyword, migrate_name
 from pallint.checks.helpers.upgrade.practices import practices
 from pallint.checks.helpers.upgrade.survey import Survey, survey
 from pallint.checks.report import Report
 from pallint.findings import Fix
-from pallint.model.api_uses import Call, Use
-from pallint.model.bindings import ancestors, is_within
-from pallint.model.guards import is_guarded, is_unevaluated
 from pallint.model.model import Model
+from pallint.names.api_uses import ApiCall, Use
+from pallint.names.bindings import ancestors
+from pallint.names.guards import is_guarded, is_unevaluated
 from pallint.source.site import Site
 from pallint.source.syntax import SyntaxTree, once_per_tree
 from pallint.target import Target, Version, format_version
@@ -68,7 +69,7 @@ def _name(found: Survey, use: Use) -> Drift | None:
     return Drift(site, subject, change, partial(migrate_name, found, use, site, change))
 
 
-def _keywords(found: Survey, use: Use, call: Call) -> Iterator[Drift]:
+def _keywords(found: Survey, use: Use, call: ApiCall) -> Iterator[Drift]:
     for index, argument in enumerate(call.arguments):
         if argument.keyword:
             change = keyword_change(use.name, argument.keyword.value)

@@ -5,14 +5,15 @@ from itertools import combinations, pairwise
 
 import libcst as cst
 
-from pallint.catalog.history import is_available, qualified_name
+from pallint.catalog.history import is_available
+from pallint.catalog.pallas import qualified_name
 from pallint.checks.grading import graded
-from pallint.checks.helpers.comments import Argument
+from pallint.checks.helpers.comments import ArgumentText
 from pallint.checks.helpers.upgrade.effects import commute
 from pallint.findings import Edit, Fix, Position, Span
-from pallint.model.api_uses import Call
-from pallint.model.bindings import is_builtin, scopes_of
-from pallint.model.imports import spell
+from pallint.names.api_uses import ApiCall
+from pallint.names.bindings import is_builtin, scopes_of
+from pallint.names.imports import spell
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name, walk
 from pallint.target import Version
@@ -82,17 +83,17 @@ class Draft:
     def replace_arguments(self, first: cst.Arg, last: cst.Arg, content: str) -> None:
         self.replace_span(Span(self._start(first), self._end(last)), content)
 
-    def argument(self, first: cst.CSTNode, value: cst.CSTNode) -> Argument:
+    def argument(self, first: cst.CSTNode, value: cst.CSTNode) -> ArgumentText:
         """The text from a keyword or a key to the end of its value."""
         start, end = self.site.at(first).outer_span.start, self.site.at(value).outer_span.end
-        return Argument(self.site.source, Span(start, end))
+        return ArgumentText(self.site.source, Span(start, end))
 
     def reorder(self, node: cst.CSTNode, others: Iterable[cst.CSTNode]) -> None:
         """Notes that `node` will no longer be evaluated when it was, relative to `others`."""
         at = self.site.at
         self.is_guess |= not all(commute(at(node), at(one)) for one in others if one is not node)
 
-    def drop(self, call: Call, argument: cst.Arg) -> None:
+    def drop(self, call: ApiCall, argument: cst.Arg) -> None:
         """Removes an argument with its comma, and its lines and comments if they are its own."""
         assert isinstance(call.site.node, cst.Call)
         arguments = call.site.node.args
@@ -135,7 +136,7 @@ class Draft:
 
 
 def bind(
-    draft: Draft, call: Call, positional: Sequence[str], optional: Iterable[str] = ()
+    draft: Draft, call: ApiCall, positional: Sequence[str], optional: Iterable[str] = ()
 ) -> dict[str, cst.Arg]:
     """The arguments by parameter. All of `positional` must be there, and nothing unknown."""
     names = [*positional, *optional]

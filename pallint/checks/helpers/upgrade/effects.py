@@ -3,8 +3,8 @@
 import libcst as cst
 
 from pallint.checks.helpers.provenance import is_rebound_from_within
-from pallint.model.api_uses import pallas_name, resolve
-from pallint.model.bindings import is_builtin
+from pallint.names.api_uses import pallas_name, resolve
+from pallint.names.bindings import is_builtin
 from pallint.source.site import Site
 from pallint.source.walk import walk
 

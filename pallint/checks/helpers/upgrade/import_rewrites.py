@@ -4,12 +4,13 @@ import re
 
 import libcst as cst
 
-from pallint.catalog.history import Change, is_available, qualified_name
+from pallint.catalog.history import Change, is_available
+from pallint.catalog.pallas import qualified_name
 from pallint.checks.helpers.upgrade.editing import Draft, NoFixError
 from pallint.findings import Position, Span
-from pallint.model.api_uses import Use
-from pallint.model.bindings import Binding, enclosing, import_bindings, scopes_of
-from pallint.model.imports import is_free, only_imports, written_path
+from pallint.names.api_uses import Use
+from pallint.names.bindings import Binding, enclosing, import_bindings, scopes_of
+from pallint.names.imports import is_free, only_imports, written_path
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name
 

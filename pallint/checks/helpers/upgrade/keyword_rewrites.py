@@ -12,9 +12,9 @@ from pallint.checks.helpers.upgrade.compiler_params import (
     rewrite_options,
 )
 from pallint.checks.helpers.upgrade.editing import Draft, NoFixError, constant, is_none, subscript
-from pallint.model.api_uses import Call, pallas_name
+from pallint.names.api_uses import ApiCall, pallas_name
 
-KeywordRewrite = Callable[[Draft, Call, cst.Arg], str]
+KeywordRewrite = Callable[[Draft, ApiCall, cst.Arg], str]
 
 _TRITON_OPTIONS = ("num_warps", "num_stages")
 _BECOME_PARAMS = (
@@ -27,7 +27,7 @@ _BECOME_PARAMS = (
 )
 
 
-def triton_options(draft: Draft, call: Call, argument: cst.Arg) -> str:
+def triton_options(draft: Draft, call: ApiCall, argument: cst.Arg) -> str:
     """Moves both options at once, so that their two findings share one fix."""
     _require_turn(draft, call, "num_stages")
     moved = [a for a in call.arguments if a.keyword and a.keyword.value in _TRITON_OPTIONS]
@@ -46,7 +46,7 @@ def triton_options(draft: Draft, call: Call, argument: cst.Arg) -> str:
     return "Move into `compiler_params`"
 
 
-def backend_options(draft: Draft, call: Call, argument: cst.Arg) -> str:
+def backend_options(draft: Draft, call: ApiCall, argument: cst.Arg) -> str:
     assert argument.keyword is not None
     _require_turn(draft, call, argument.keyword.value)
     draft.replace(argument.keyword, "compiler_params")
@@ -54,7 +54,7 @@ def backend_options(draft: Draft, call: Call, argument: cst.Arg) -> str:
     return rewrite_options(draft, argument.value, argument.value, backend)
 
 
-def backend(draft: Draft, call: Call, argument: cst.Arg) -> str:
+def backend(draft: Draft, call: ApiCall, argument: cst.Arg) -> str:
     params = call.keyword("compiler_params")
     if params or is_none(argument.value):
         draft.drop(call, argument)
@@ -71,7 +71,7 @@ def backend(draft: Draft, call: Call, argument: cst.Arg) -> str:
     return "Choose the backend with `compiler_params`"
 
 
-def indexing_mode(draft: Draft, call: Call, argument: cst.Arg) -> str:
+def indexing_mode(draft: Draft, call: ApiCall, argument: cst.Arg) -> str:
     mode = argument.value
     name = pallas_name(call.site.at(mode.func if type(mode) is cst.Call else mode))
     draft.drop(call, argument)
@@ -96,7 +96,7 @@ def indexing_mode(draft: Draft, call: Call, argument: cst.Arg) -> str:
     return f"Use `{element}` sizes"
 
 
-def delay_release(draft: Draft, call: Call, argument: cst.Arg) -> str:
+def delay_release(draft: Draft, call: ApiCall, argument: cst.Arg) -> str:
     draft.drop(call, argument)
     if draft.text(argument.value) == "0":
         return "Remove `delay_release`"
@@ -115,7 +115,7 @@ def delay_release(draft: Draft, call: Call, argument: cst.Arg) -> str:
     return "Move `delay_release` to the input specs"
 
 
-def partitioned_axis(draft: Draft, call: Call, argument: cst.Arg) -> str:
+def partitioned_axis(draft: Draft, call: ApiCall, argument: cst.Arg) -> str:
     if is_none(argument.value):
         draft.drop(call, argument)
         return "Remove `partitioned_axis`"
@@ -128,7 +128,7 @@ def partitioned_axis(draft: Draft, call: Call, argument: cst.Arg) -> str:
     return "Use `leader_tracked`"
 
 
-def indexed_view(draft: Draft, call: Call, argument: cst.Arg) -> str:
+def indexed_view(draft: Draft, call: ApiCall, argument: cst.Arg) -> str:
     ref = call.keyword("src") or call.positional(0)
     if ref is None:
         raise NoFixError
@@ -141,14 +141,14 @@ def indexed_view(draft: Draft, call: Call, argument: cst.Arg) -> str:
     return "Index the ref with `.at`"
 
 
-def device_id_type(draft: Draft, call: Call, argument: cst.Arg) -> str:
+def device_id_type(draft: Draft, call: ApiCall, argument: cst.Arg) -> str:
     if not (pallas_name(call.site.at(argument.value)) or "").endswith(".DeviceIdType.MESH"):
         raise NoFixError
     draft.drop(call, argument)
     return "Remove `device_id_type`, whose default is the same"
 
 
-def _require_turn(draft: Draft, call: Call, keyword: str) -> None:
+def _require_turn(draft: Draft, call: ApiCall, keyword: str) -> None:
     """Lets only one fix add `compiler_params=` to a call."""
     if any(map(call.keyword, _BECOME_PARAMS[: _BECOME_PARAMS.index(keyword)])):
         raise NoFixError

@@ -2,14 +2,15 @@
 
 import libcst as cst
 
-from pallint.catalog.history import Change, is_available, name_change, qualified_name
+from pallint.catalog.history import Change, is_available, name_change
+from pallint.catalog.pallas import qualified_name
 from pallint.checks.helpers.upgrade import call_rewrites, keyword_rewrites
 from pallint.checks.helpers.upgrade.editing import Draft, NoFixError
 from pallint.checks.helpers.upgrade.import_rewrites import drop_import, references_to, rename_import
 from pallint.checks.helpers.upgrade.survey import Survey
 from pallint.findings import Fix
-from pallint.model.api_uses import Call, Use, call_of
-from pallint.model.bindings import enclosing
+from pallint.names.api_uses import ApiCall, Use, call_of
+from pallint.names.bindings import enclosing
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name
 
@@ -51,7 +52,7 @@ def migrate_name(
         return None
 
 
-def migrate_keyword(found: Survey, call: Call, argument: cst.Arg, change: Change) -> Fix | None:
+def migrate_keyword(found: Survey, call: ApiCall, argument: cst.Arg, change: Change) -> Fix | None:
     draft = Draft(call.site, found.version)
     try:
         if change.rewrite:

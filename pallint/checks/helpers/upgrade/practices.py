@@ -15,9 +15,9 @@ from pallint.checks.helpers.upgrade.compiler_params import (
 from pallint.checks.helpers.upgrade.editing import Draft, NoFixError
 from pallint.checks.helpers.upgrade.survey import Survey
 from pallint.findings import Fix
-from pallint.model.api_uses import Call, assigned_value, defined_function, pallas_name
-from pallint.model.bindings import enclosing, scopes_of
-from pallint.model.guards import is_guarded
+from pallint.names.api_uses import ApiCall, assigned_value, defined_function, pallas_name
+from pallint.names.bindings import enclosing, scopes_of
+from pallint.names.guards import is_guarded
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name, walk
 
@@ -52,7 +52,7 @@ def _once_per_module(found: Survey) -> Iterator[Practice]:
         yield _without_fix(site, "`pl.program_id` on Mosaic GPU", "mosaic-gpu-program-id")
 
 
-def _has_gpu_arguments(call: Call) -> bool:
+def _has_gpu_arguments(call: ApiCall) -> bool:
     """Whether a `pallas_call` has arguments that only Mosaic GPU understands."""
     for argument in call.arguments:
         keyword = argument.keyword.value if argument.keyword else None
@@ -66,7 +66,7 @@ def _has_gpu_arguments(call: Call) -> bool:
     return False
 
 
-def _has_gpu_kernel(call: Call) -> bool:
+def _has_gpu_kernel(call: ApiCall) -> bool:
     """Whether nothing chooses a backend, and the kernel always calls into `pallas.mosaic_gpu`."""
     kernel = call.keyword("kernel") or call.positional(0)
     if not kernel or call.keyword("compiler_params") or any(a.star for a in call.arguments):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from pallint.catalog.chips import fallback_backend
 from pallint.catalog.history import history, name_change, newest_name, unknown_part
 from pallint.catalog.surface import surface
-from pallint.model.api_scan import Mention
-from pallint.model.api_uses import ApiUses, Call, Use, call_of
+from pallint.names.api_scan import Mention
+from pallint.names.api_uses import ApiCall, ApiUses, Use, call_of
 from pallint.source.syntax import Chunk, SyntaxTree, once_per_tree
 from pallint.target import Backend, Target, Version
 
@@ -18,7 +18,7 @@ _PARAMS_VALUE = re.compile(r"compiler_params\s*=\s*([^,(){}\n]*+)")
 class Survey(NamedTuple):
     api: ApiUses
     uses: list[Use]  # only those that the target may object to
-    calls: list[tuple[Use, Call]]
+    calls: list[tuple[Use, ApiCall]]
     target: Target
 
     @property

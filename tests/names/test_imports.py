@@ -1,7 +1,7 @@
 import libcst as cst
 import pytest
 
-from pallint.model.imports import spell
+from pallint.names.imports import spell
 from pallint.source.site import Site
 from pallint.source.syntax import SyntaxTree
 from pallint.source.text import Source

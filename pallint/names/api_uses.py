@@ -6,30 +6,21 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from pallint.catalog.history import short_name
+from pallint.catalog.pallas import SHORT_PALLAS, backend_of, is_within, long_path, short_name
 from pallint.catalog.surface import surface
-from pallint.model.api_scan import Scan
-from pallint.model.bindings import (
-    SHORT_PALLAS,
-    STAR,
-    Binding,
-    canonical,
-    is_within,
-    reads,
-    scopes_of,
-)
-from pallint.model.imports import written_path
+from pallint.names.api_scan import Scan
+from pallint.names.bindings import STAR, Binding, reads, scopes_of
+from pallint.names.imports import written_path
 from pallint.source.site import Site
 from pallint.source.syntax import Chunk, SyntaxTree
 from pallint.source.walk import dotted_name
 from pallint.target import Backend
 
-BACKEND_MODULES: dict[Backend, str] = {"tpu": "pltpu", "triton": "pltriton", "mosaic-gpu": "plgpu"}
 _PARTIALS = ("functools.partial", "jax.tree_util.Partial")
 _ALIAS_DEPTH = 8
 
 
-class Call(NamedTuple):
+class ApiCall(NamedTuple):
     """A call of a Pallas name, or a `partial` of it."""
 
     site: Site
@@ -67,16 +58,16 @@ class Use(NamedTuple):
         return self.site.at(node) if type(node) is cst.Attribute or self.is_starred else None
 
 
-def call_of(callee: Site) -> Call | None:
+def call_of(callee: Site) -> ApiCall | None:
     """The call whose function, or the `partial` whose first argument, is `callee`."""
     parent = callee.parent
     if parent and type(parent.node) is cst.Call:
-        return Call(parent, tuple(parent.node.args), False)
+        return ApiCall(parent, tuple(parent.node.args), False)
     outer = parent.parent if parent and type(parent.node) is cst.Arg else None
     if not outer or type(call := outer.node) is not cst.Call:
         return None
     is_partial = call.args[0].value is callee.node and resolve(outer.at(call.func)) in _PARTIALS
-    return Call(outer, tuple(call.args[1:]), True) if is_partial else None
+    return ApiCall(outer, tuple(call.args[1:]), True) if is_partial else None
 
 
 def resolve(site: Site, depth: int = 0) -> str | None:
@@ -90,14 +81,14 @@ def resolve(site: Site, depth: int = 0) -> str | None:
     else:
         paths = [_starred(star, root) for star in scopes.global_bindings(STAR)]
         paths = [path for path in paths if path != ""]
-    if not paths or None in paths or len({canonical(path or "") for path in paths}) > 1:
+    if not paths or None in paths or len({long_path(path or "") for path in paths}) > 1:
         return None
     return f"{paths[-1]}{dot}{rest}"
 
 
 def pallas_name(site: Site) -> str | None:
     """The short name of the Pallas object that an expression stands for."""
-    return short_name(canonical(resolve(site) or ""))
+    return short_name(resolve(site) or "")
 
 
 def assigned_value(site: Site) -> Site:
@@ -134,7 +125,7 @@ def _path(binding: Binding, depth: int) -> str | None:
     if not binding.imported:
         return None
     written = written_path(binding.site)
-    return written if canonical(written) == binding.imported else binding.imported
+    return written if long_path(written) == binding.imported else binding.imported
 
 
 def _starred(star: Binding, name: str) -> str | None:
@@ -167,8 +158,7 @@ class ApiUses:
     def backends(self) -> set[Backend]:
         """Those whose modules are imported or named."""
         names = [*(use.name for use in self.imports), *self.mentioned]
-        modules = {name.replace("pl.gpu", "pltriton").partition(".")[0] for name in names}
-        return {backend for backend, module in BACKEND_MODULES.items() if module in modules}
+        return set(filter(None, map(backend_of, names)))
 
     def first(self, name: str) -> Site | None:
         chunks = (c for c, found in self.mentions.items() if any(m.name == name for m in found))
@@ -184,12 +174,12 @@ class ApiUses:
 
 def _named(site: Site, written: str) -> Iterator[Use]:
     path = resolve(site)
-    if path and (name := short_name(canonical(path))):
+    if path and (name := short_name(path)):
         is_starred = not scopes_of(site.chunk.tree).lookup(site, written.partition(".")[0])
         yield Use(name, site, is_within(path, SHORT_PALLAS), is_starred)
 
 
 def _imported(alias: Site) -> Use | None:
     path = written_path(alias)
-    name = short_name(canonical(path))
+    name = short_name(path)
     return Use(name, alias, is_within(path, SHORT_PALLAS)) if name else None

@@ -2,30 +2,27 @@
 
 import sys
 
-from pallint.target import Backend
+from pallint.catalog.pallas import MODULES, PALLAS, SHORT_PALLAS
 
 _ALIASES = {
     "numpy": "np",
     "jax.numpy": "jnp",
     "jax.lax": "lax",
-    "jax.pallas": "pl",
-    "jax.experimental.pallas": "pl",
+    PALLAS: "pl",
+    SHORT_PALLAS: "pl",
+    **{module.path.replace(PALLAS, "pl"): short for short, module in MODULES.items()},
     "jax.experimental.mosaic.gpu": "mgpu",
     "jax.experimental.shard_map.shard_map": "jax.shard_map",
     "jax.tree_util.tree_map": "jax.tree.map",
     "jax.tree_util.Partial": "functools.partial",
-    "pl.tpu": "pltpu",
-    "pl.tpu_sc": "plsc",
-    "pl.mosaic_gpu": "plgpu",
-    "pl.triton": "plt",
-    "pl.gpu": "plt",
+    "pl.gpu": "pltriton",
     "pl.dslice": "pl.ds",
     "pl.MemorySpace.ANY": "pl.ANY",
     "pltpu.TPUMemorySpace": "pltpu.MemorySpace",
     "pltpu.TPUCompilerParams": "pltpu.CompilerParams",
     "pltpu.MemorySpace.ANY": "pl.ANY",
     "pltpu.create_tensorcore_mesh": "pltpu.TensorCoreMesh",
-    "plt.TritonCompilerParams": "plt.CompilerParams",
+    "pltriton.TritonCompilerParams": "pltriton.CompilerParams",
     "plgpu.WGMMAAccumulatorRef": "plgpu.ACC",
     "jnp.amax": "jnp.max",
     "jnp.amin": "jnp.min",
@@ -40,13 +37,6 @@ _ALIASES |= {
     f"plgpu.GPU{name}": f"plgpu.{name}" for name in ("BlockSpec", "CompilerParams", "Mesh")
 }
 
-BACKEND_MODULES: dict[str, Backend] = {
-    "pltpu": "tpu",
-    "plsc": "tpu",
-    "plgpu": "mosaic-gpu",
-    "plt": "triton",
-}
-PALLAS_MODULES = frozenset({"pl", "pltpu", "plsc", "plgpu", "plt", "mgpu"})
 LIBRARIES = frozenset({"jax", "jaxlib", "numpy", "pytest", "absl"}) | sys.stdlib_module_names
 
 
@@ -66,4 +56,6 @@ def canonical(dotted: str) -> str:
 
 
 def is_pallas(name: str) -> bool:
-    return name.partition(".")[0] in PALLAS_MODULES
+    """Whether a name lies in Pallas, or in Mosaic GPU beneath it."""
+    module = name.partition(".")[0]
+    return module in MODULES or module == "mgpu"

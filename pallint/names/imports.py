@@ -4,30 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
-from pallint.catalog.history import history, short_name
+from pallint.catalog.history import history
+from pallint.catalog.pallas import MODULES, PALLAS, SHORT_PALLAS, is_within, long_path, short_name
 from pallint.findings import Edit, Position, Span
-from pallint.model.bindings import (
-    PALLAS,
-    SHORT_PALLAS,
-    STAR,
-    Binding,
-    Scopes,
-    ancestors,
-    canonical,
-    enclosing,
-    is_within,
-    scopes_of,
-)
+from pallint.names.bindings import STAR, Binding, Scopes, ancestors, enclosing, scopes_of
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name
 
 # The names that a new import gives each module, in order of preference.
 _ALIASES = {
-    PALLAS: ("pl", "pallas"),
-    f"{PALLAS}.tpu": ("pltpu", "pallas_tpu"),
-    f"{PALLAS}.tpu_sc": ("plsc", "pallas_sc"),
-    f"{PALLAS}.triton": ("pltriton", "pallas_triton"),
-    f"{PALLAS}.mosaic_gpu": ("plgpu", "plmgpu"),
+    **{module.path: (short, module.second_name) for short, module in MODULES.items()},
     "jax.numpy": ("jnp", "jax_numpy"),
     "jax.lax": ("lax", "jax_lax"),
     "numpy": ("np", "numpy"),
@@ -40,7 +26,7 @@ def spell(site: Site, qualified: str) -> tuple[str, tuple[Edit, ...]] | None:
 
     None if no import in scope reaches the name and none can be added safely.
     """
-    qualified = canonical(qualified)
+    qualified = long_path(qualified)
     scopes = scopes_of(site.chunk.tree)
     imports = [found for found in scopes.visible_imports(site) if _has_run(found.site, site)]
     if _lacks_short_path(qualified):
@@ -71,7 +57,7 @@ def _through(binding: Binding, module: str, qualified: str) -> str | None:
         return binding.name + qualified.removeprefix(bound)
     # A submodule is an attribute of its package only once something has imported it.
     written = written_path(binding.site)
-    if alias.asname or not is_within(canonical(written), module):
+    if alias.asname or not is_within(long_path(written), module):
         return None
     return _in_style_of(written, qualified)
 
@@ -179,7 +165,7 @@ def _import_text(related: Sequence[Binding], module: str, alias: str) -> str:
     package, _, last = module.rpartition(".")
     if package and (
         last == alias
-        or (_family(canonical(module)) == PALLAS and type(statement) is not cst.Import)
+        or (_family(long_path(module)) == PALLAS and type(statement) is not cst.Import)
     ):
         return f"from {package} import {last}" + ("" if last == alias else f" as {alias}")
     return f"import {module}" + ("" if module == alias else f" as {alias}")

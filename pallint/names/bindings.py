@@ -5,18 +5,17 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from pallint.catalog.pallas import long_path
+from pallint.names.variables import target_nodes
 from pallint.source.site import Site
 from pallint.source.syntax import Chunk, SyntaxTree, once_per_tree
 from pallint.source.walk import children, dotted_name
 
-PALLAS = "jax.experimental.pallas"
-SHORT_PALLAS = "jax.pallas"
 STAR = "*"
 
 _FUNCTIONS = {cst.FunctionDef, cst.Lambda}
 _COMPREHENSIONS = {cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp}
 _SCOPES = {cst.ClassDef, *_FUNCTIONS, *_COMPREHENSIONS}
-_SEQUENCES = {cst.Tuple, cst.List, cst.Element, cst.StarredElement, cst.AssignTarget}
 _TARGET_FIELDS: dict[type, str] = {
     **dict.fromkeys((cst.AssignTarget, cst.AnnAssign, cst.AugAssign, cst.NamedExpr), "target"),
     **dict.fromkeys((cst.For, cst.CompFor), "target"),
@@ -38,17 +37,6 @@ class Binding(NamedTuple):
 
 
 Table = dict[str, list[Binding]]
-
-
-def canonical(qualified: str) -> str:
-    """One spelling for the two import paths of Pallas."""
-    if is_within(qualified, SHORT_PALLAS):
-        return PALLAS + qualified.removeprefix(SHORT_PALLAS)
-    return qualified
-
-
-def is_within(qualified: str, module: str) -> bool:
-    return f"{qualified}.".startswith(f"{module}.")
 
 
 def ancestors(site: Site) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]]:
@@ -156,14 +144,14 @@ def import_bindings(statement: Site) -> Iterator[Binding]:
     is_relative = isinstance(node, cst.ImportFrom) and bool(node.relative)
     module = dotted_name(node.module) if isinstance(node, cst.ImportFrom) and node.module else None
     if isinstance(node.names, cst.ImportStar):
-        imported = "" if is_relative else canonical(module or "")
+        imported = "" if is_relative else long_path(module or "")
         yield Binding(STAR, statement.at(node.names), imported)
         return
     for alias in node.names:
         path = dotted_name(alias.name) or ""
         name = (alias.asname and dotted_name(alias.asname.name)) or path.partition(".")[0]
         imported = f"{module}.{path}" if module else path if alias.asname else name
-        yield Binding(name, statement.at(alias), "" if is_relative else canonical(imported))
+        yield Binding(name, statement.at(alias), "" if is_relative else long_path(imported))
 
 
 def _collect(scope: Site) -> Table:
@@ -184,7 +172,7 @@ def _collect(scope: Site) -> Table:
             elif type(node) is cst.AnnAssign:
                 values[node.target] = node.value
             if field := _TARGET_FIELDS.get(type(node)):
-                names = _target_names(getattr(node, field))
+                names = target_nodes(getattr(node, field))
                 found += (Binding(n.value, scope.at(n), None, values.get(n)) for n in names)
             if type(node) not in _SCOPES:
                 stack += reversed(children(node))
@@ -198,11 +186,3 @@ def _collect(scope: Site) -> Table:
         for name, bindings in table.items()
         if name not in outer or any(binding.imported for binding in bindings)
     }
-
-
-def _target_names(target: cst.CSTNode | None) -> Iterator[cst.Name]:
-    if type(target) is cst.Name:
-        yield target
-    elif target is not None and type(target) in _SEQUENCES:
-        for child in children(target):
-            yield from _target_names(child)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
-from pallint.model.api_uses import resolve
-from pallint.model.bindings import Binding, ancestors, enclosing, scopes_of
+from pallint.names.api_uses import resolve
+from pallint.names.bindings import Binding, ancestors, enclosing, scopes_of
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name, walk
 

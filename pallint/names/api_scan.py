@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from pallint.catalog.history import short_name
+from pallint.catalog.pallas import PALLAS, is_within, long_path, short_name
 from pallint.catalog.surface import surface
-from pallint.model.bindings import PALLAS, STAR, canonical, import_bindings, is_within
+from pallint.names.bindings import STAR, import_bindings
 from pallint.source.site import Site
 from pallint.source.syntax import Chunk, SyntaxTree
 from pallint.source.walk import children
@@ -85,13 +85,11 @@ class Scan:
         for name, value in _ALIAS.findall(chunk.text):
             root, dot, rest = value.partition(".")
             if root != name and root in self.roots:
-                paths = {canonical(path + dot + rest) for path in self.roots[root]}
+                paths = {long_path(path + dot + rest) for path in self.roots[root]}
                 self.roots.setdefault(name, set()).update(filter(short_name, paths))
 
 
-@lru_cache(maxsize=2048)
-def _short(path: str) -> str | None:
-    return short_name(canonical(path))
+_short = lru_cache(maxsize=2048)(short_name)
 
 
 def _import_statements(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
