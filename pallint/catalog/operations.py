@@ -15,6 +15,7 @@ class Operation(NamedTuple):
     unless: tuple[str, ...]  # keywords that leave the outcome open
     lacking: dict[Backend, str]  # the range of JAX versions, for each backend
     workaround: str
+    primitives: tuple[str, ...]  # as JAX names them when it lacks one
 
     def is_missing(self, backend: Backend, version: Version) -> bool:
         return backend in self.lacking and in_range(version, self.lacking[backend])
@@ -31,6 +32,15 @@ def unsupported_operations() -> tuple[Operation, ...]:
             tuple(entry.get("unless", ())),
             entry["lacking"],
             entry["workaround"],
+            tuple(entry.get("primitives", ())),
         )
         for entry in tomllib.loads(text)["operation"]
     )
+
+
+def workaround_for(primitive: str, backend: str | None) -> str | None:
+    for each in unsupported_operations():
+        is_it = primitive in each.primitives or f"jax.lax.{primitive}" in each.calls
+        if is_it and backend in (None, *each.lacking):
+            return each.workaround
+    return None

@@ -18,6 +18,8 @@ class Cause(NamedTuple):
     help_on: tuple[tuple[Backend, str], ...]  # for the backends on which the remedy differs
     backends: tuple[Backend, ...]
     messages: tuple[str, ...]
+    operations: tuple[str, ...]
+    places: tuple[str, ...]
 
 
 class Rule(NamedTuple):
@@ -30,16 +32,21 @@ class Rule(NamedTuple):
     jax: str  # the releases that it applies to, such as ">=0.12.1"; empty for all
     evidence: tuple[Evidence, ...]  # the depths that can find it
     fix: Literal["none", "safe", "unsafe", "mixed"]
-    messages: tuple[str, ...]  # regular expressions for the JAX errors of it and of its causes
+    messages: tuple[str, ...]  # regular expressions for the JAX errors that it explains
     page: str
     help_on: tuple[tuple[Backend, str], ...] = ()
     causes: tuple[Cause, ...] = ()
     # For the deeper checks; docs/contributing.md explains each.
     fails: Literal["to lower", "silently"] | None = None
     places: tuple[str, ...] = ()
+    operations: tuple[str, ...] = ()
     leads_to: tuple[str, ...] = ()
     about_the_code: tuple[str, ...] = ()
     disguises: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def all_messages(self) -> tuple[str, ...]:
+        return (*self.messages, *(text for each in self.causes for text in each.messages))
 
     def cause(self, name: str) -> Cause:
         return {each.name: each for each in self.causes}[name]
@@ -72,8 +79,7 @@ def rule(name: str) -> Rule:
     """The rule with this name. Only its own page is read."""
     _, front, page = (RULES_FOLDER / f"{name}.md").read_text(encoding="utf-8").split("+++\n", 2)
     data = tomllib.loads(front)
-    backends = tuple(data.get("backends", ()))
-    causes = tuple(_cause(key, table, backends) for key, table in data.get("causes", {}).items())
+    causes = tuple(_cause(key, table, data) for key, table in data.get("causes", {}).items())
     about_the_code = data.get("about_the_code", ())
     return Rule(
         code=data["code"],
@@ -81,30 +87,33 @@ def rule(name: str) -> Rule:
         severity=data["severity"],
         summary=data["summary"],
         help=data["help"],
-        backends=backends,
+        backends=tuple(data.get("backends", ())),
         jax=data.get("jax", ""),
         evidence=tuple(data["evidence"]),
         fix=data.get("fix", "none"),
-        messages=(*data.get("messages", ()), *(text for each in causes for text in each.messages)),
+        messages=tuple(data.get("messages", ())),
         page=page.strip(),
         help_on=tuple(data.get("help_on", {}).items()),
         causes=causes,
         fails=data.get("fails"),
         places=tuple(data.get("places", ())),
+        operations=tuple(data.get("operations", ())),
         leads_to=tuple(data.get("leads_to", ())),
         about_the_code=("",) if about_the_code is True else tuple(about_the_code),
         disguises=tuple(data.get("disguises", {}).items()),
     )
 
 
-def _cause(name: str, data: dict[str, Any], backends: tuple[Backend, ...]) -> Cause:
+def _cause(name: str, data: dict[str, Any], page: dict[str, Any]) -> Cause:
     return Cause(
         name=name,
         summary=data["summary"],
         help=data["help"],
         help_on=tuple(data.get("help_on", {}).items()),
-        backends=tuple(data.get("backends", backends)),
+        backends=tuple(data.get("backends", page.get("backends", ()))),
         messages=tuple(data.get("messages", ())),
+        operations=tuple(data.get("operations", ())),
+        places=tuple(data.get("places", page.get("places", ()))),
     )
 
 

@@ -26,35 +26,48 @@ def explain(words: tuple[str, ...], output_format: str) -> None:
     text = sys.stdin.buffer.read().decode(errors="replace") if words == ("-",) else " ".join(words)
     query = text.strip() if words else "ALL"
     selected = [rule for rule in all_rules() if rule.name in rules_matching(query)]
-    rules = selected or _rules_behind(query)
-    if output_format == "json":
-        write(sys.stdout, json.dumps([_as_json(rule) for rule in rules], indent=2) + "\n")
+    if not selected:
+        _explain_error(query, output_format)
+    elif output_format == "json":
+        _write_json([_as_json(rule) for rule in selected])
     elif len(selected) > 1:
-        write(sys.stdout, rule_table(rules))
+        write(sys.stdout, rule_table(selected))
     else:
-        _show(_choice_between(rules) + "\n".join(map(rule_page, rules)))
+        _show(rule_page(selected[0]))
+
+
+def _explain_error(text: str, output_format: str) -> None:
+    from pallint.trace.findings.pasted import explain_error
+
+    found = explain_error(text)
+    if not found.diagnoses:
+        if re.fullmatch(r"[\w-]+", text):
+            require_known([text])
+        raise PallintError(f"no rule explains this error; `{found.command}` finds its line")
+    helps = {each: each.help(found.text, found.backend) for each in found.diagnoses}
+    if output_format == "json":
+        extras = {each: {"cause": each.cause_name, "help": help} for each, help in helps.items()}
+        _write_json([_as_json(each.rule) | extra for each, extra in extras.items()])
+        return
+    if found.operation:
+        lead = f"pallint does not know this error, only that it comes from `{found.operation}`. "
+    else:
+        lead = "Several mistakes give this error. " if len(helps) > 1 else ""
+    listed = "".join(
+        f"- **{each.rule.name}**: {each.entry.summary} {help}\n" for each, help in helps.items()
+    )
+    pages = "\n".join(map(rule_page, dict.fromkeys(each.rule for each in helps)))
+    _show(f"{listed}\n{lead}`{found.command}` finds the line.\n\n{pages}")
 
 
 def _as_json(rule: Rule) -> dict[str, object]:
     causes = [each._asdict() | {"help_on": dict(each.help_on)} for each in rule.causes]
-    return rule._asdict() | {"help_on": dict(rule.help_on), "causes": causes}
+    changed = {"messages": rule.all_messages, "help_on": dict(rule.help_on), "causes": causes}
+    return rule._asdict() | changed
 
 
-def _choice_between(rules: list[Rule]) -> str:
-    if len(rules) < 2:
-        return ""
-    listed = "".join(f"- {rule.name}: {rule.summary}\n" for rule in rules)
-    return f"Several mistakes give this error; `pallint run SCRIPT` tells which.\n\n{listed}\n"
-
-
-def _rules_behind(text: str) -> list[Rule]:
-    from pallint.trace.findings.diagnose import rules_for_text
-
-    if rules := rules_for_text(text):
-        return rules
-    if re.fullmatch(r"[\w-]+", text):
-        require_known([text])
-    raise PallintError("no rule explains this error; `pallint run SCRIPT` finds the line behind it")
+def _write_json(rules: list[dict[str, object]]) -> None:
+    write(sys.stdout, json.dumps(rules, indent=2) + "\n")
 
 
 def _show(markdown: str) -> None:

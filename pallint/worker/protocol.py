@@ -298,6 +298,7 @@ class Failure:
     index_map: Location | None = None  # the first line of the one at fault
     is_excused: bool = False  # a stand-in result may be the cause
     rule: str | None = None  # if the worker can tell; `text` is then its own wording
+    cause: str | None = None  # of that rule
     correction: tuple[str, str] | None = None  # an argument of the call at fault, and its value
     is_deliberate: bool = False  # the user's code raised it itself, with `raise` or `assert`
 

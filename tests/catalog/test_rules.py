@@ -52,7 +52,7 @@ def test_a_page_is_complete(rule):
     assert headings == ["Cause", "Remedy", "Bad", "Good", *["Fix"] * (rule.fix != "none")]
     for heading in ("Bad", "Good"):
         ast.parse(example(rule, heading))
-    for pattern in rule.messages:
+    for pattern in rule.all_messages:
         re.compile(pattern)
 
 

@@ -89,7 +89,7 @@ def test_the_probing_kernel_itself_lowers(backend):
 
 @pytest.mark.parametrize(("operation", "backend"), cases(lacking=True))
 def test_lacking_operation_is_rejected(operation, backend):
-    patterns = [*rule("unsupported-primitive").messages, operation.get("error")]
+    patterns = [*rule("unsupported-primitive").all_messages, operation.get("error")]
     explained = re.compile("|".join(filter(None, patterns)), re.S)
     for name, probe in spellings(operation).items():
         with jax.enable_x64(operation.get("x64", False)):

@@ -9,6 +9,7 @@ import pytest
 
 from pallint.catalog.rules import rule
 from pallint.target import parse_version
+from pallint.trace.findings.pasted import explain_error
 from tests.fixture_files import fixtures
 
 JAX_VERSION = parse_version(importlib.metadata.version("jax"))
@@ -37,7 +38,18 @@ def test_jax_agrees_with_the_fixture(judge_process, fixture):
         assert complaint is None
         return
     assert complaint is not None
-    patterns = [*rule(fixture.rule).messages, *SYMPTOMS.get(fixture.judge, ())]
+    patterns = [*rule(fixture.rule).all_messages, *SYMPTOMS.get(fixture.judge, ())]
     if "error" in fixture.header:
         patterns.append(fixture.header["error"])
     assert any(re.search(pattern, complaint, re.S) for pattern in patterns), complaint
+    if fixture.judge in ("lower", "compile") and "error" not in fixture.header:
+        assert_explained(fixture, complaint)
+
+
+def assert_explained(fixture, complaint):
+    """`explain` names the fixture's mistake, also once a narrow terminal has wrapped the error."""
+    wrapped = "\n".join(f"> {complaint[at : at + 50]}" for at in range(0, len(complaint), 50))
+    for text in (complaint, wrapped):
+        named = [each for each in explain_error(text).diagnoses if each.rule.name == fixture.rule]
+        assert named, text
+        assert not fixture.causes or named[0].cause_name in fixture.causes

@@ -1,6 +1,6 @@
 import pytest
 
-from pallint.trace.findings.diagnose import rules_for_text
+from pallint.trace.findings.pasted import explain_error
 from pallint.trace.findings.wording import detail
 from pallint.worker.entry_syntax import dtype_named
 
@@ -9,6 +9,10 @@ Traceback (most recent call last):
   File "jax/_src/pallas/core.py", line 768, in to_block_mapping
 TypeError: pick() takes 1 positional argument but 2 were given
 """
+
+
+def rules_for(text):
+    return [each.rule.name for each in explain_error(text).diagnoses]
 
 
 @pytest.mark.parametrize(
@@ -38,12 +42,12 @@ TypeError: pick() takes 1 positional argument but 2 were given
     ],
 )
 def test_a_pasted_error_names_its_rule(text, name):
-    assert rules_for_text(text)[0].name == name
+    assert rules_for(text) == [name]
 
 
 @pytest.mark.parametrize("text", ["", "KeyError: 'batch'", "ZeroDivisionError: division by zero"])
 def test_an_unrelated_error_names_none(text):
-    assert rules_for_text(text) == []
+    assert rules_for(text) == []
 
 
 @pytest.mark.parametrize(
@@ -82,6 +86,6 @@ def test_the_dtypes_of_an_entry(name, dtype):
 
 
 def test_an_error_with_several_causes_names_them_all():
-    found = rules_for_text("ValueError: Failed to infer a possible set of layouts.")
+    found = rules_for("ValueError: Failed to infer a possible set of layouts.")
     names = {"mgpu-array-size", "mgpu-layout-conflict", "tile-offset", "wgmma-operands"}
-    assert {each.name for each in found} == names
+    assert set(found) == names

@@ -26,6 +26,6 @@ def check(model: Model) -> Iterator[Report]:
             problem = "is a scalar, but a SparseCore loads only vectors from VMEM"
         else:
             continue
-        yield Report(
-            access.site, f"`{access.site.brief}` {problem}", ref_notes(access.ref, access.context)
-        )
+        notes = ref_notes(access.ref, access.context)
+        cause = "sparsecore" if space == "VMEM" and launch.on_sparse_core else None
+        yield Report(access.site, f"`{access.site.brief}` {problem}", notes, cause=cause)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from pallint.trace.findings.api_errors import API_RULES
-from pallint.trace.findings.diagnose import is_about_absent_hardware, rule_for
+from pallint.trace.findings.diagnose import diagnose, is_about_absent_hardware
 from pallint.trace.plan.trials import Trial
 from pallint.worker.protocol import (
     CheckedLaunch,
@@ -65,8 +65,8 @@ class Records:
         return list(filter(self.is_mistake, self.failures))
 
     def is_mistake(self, failure: Failure) -> bool:
-        known, trial = rule_for(failure), self.trial(failure.attempt)
-        if known and known.name in API_RULES:
+        known, trial = diagnose(failure), self.trial(failure.attempt)
+        if known and known.rule.name in API_RULES:
             return True
         if failure.context is None:
             is_derived = trial is not None and trial.guess is not None
@@ -75,7 +75,7 @@ class Records:
         if trial is None or trial.guess is None or trial.guess.is_exact:
             return True
         text = f"{', '.join(failure.context.operands)}\n{failure.text}"
-        holds = known is not None and any(re.search(each, text) for each in known.about_the_code)
+        holds = any(re.search(each, text) for each in (known.rule.about_the_code if known else ()))
         return holds and trial.guess.has_only_arrays and not self._has_passed(failure)
 
     def _has_passed(self, failure: Failure) -> bool:

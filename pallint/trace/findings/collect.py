@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from pallint.catalog.rules import Rule, all_rules, rule
+from pallint.catalog.rules import all_rules, rule
 from pallint.findings import Finding, Place, Related
 from pallint.trace.findings import wording
 from pallint.trace.findings.corrections import correction
-from pallint.trace.findings.diagnose import is_about_absent_hardware, rule_for
+from pallint.trace.findings.diagnose import Diagnosis, diagnose, is_about_absent_hardware
 from pallint.trace.findings.locate.anchors import Locator
 from pallint.trace.findings.locate.errors import ErrorPlaces, keyword_at_fault
 from pallint.trace.findings.locate.names import set_here
@@ -37,7 +37,7 @@ class Collector:
 
     def add_failure(self, failure: Failure, otherwise: Place) -> None:
         """`otherwise` is the place of a failure that has neither a line nor a launch."""
-        context, known = failure.context, rule_for(failure)
+        context, known = failure.context, diagnose(failure)
         if context is None:
             self._add(self._outside_launch(failure, known, otherwise), None)
         elif is_about_absent_hardware(failure):
@@ -47,7 +47,7 @@ class Collector:
                 rule("partial-check").finding(place, message, evidence="traced"), context.chip
             )
         else:
-            finding = self._in_launch(failure, known or rule("kernel-rejected"), context)
+            finding = self._in_launch(failure, known or Diagnosis(rule("kernel-rejected")), context)
             by_chip = self._add(finding, context.chip)
             self._rejections[finding.name, context.site, context.chip] = by_chip
 
@@ -57,7 +57,7 @@ class Collector:
         known, locator = rule(problem.rule), Locator(self._outlines, context)
         notes = [note for label, at in problem.places for note in locator.resolve(label, at)]
         place = notes[0].place if notes else self._files.place(context.site)
-        notes += self._sizes(known, notes, locator)
+        notes += self._sizes(known.places, notes, locator)
         if by_chip := self._rejections.get((problem.rule, context.site, context.chip)):
             first = by_chip[context.chip]
             notes = [Related(problem.message, place), *first.related, *notes]
@@ -82,33 +82,41 @@ class Collector:
         by_chip[chip] = max(by_chip.get(chip, finding), finding, key=_weight)
         return by_chip
 
-    def _outside_launch(self, failure: Failure, known: Rule | None, otherwise: Place) -> Finding:
+    def _outside_launch(
+        self, failure: Failure, known: Diagnosis | None, otherwise: Place
+    ) -> Finding:
         locator = Locator(self._outlines, None, failure.trail)
         calls = [call for at in failure.trail[:1] for call in locator.code_of(at)]
         notes = [note for call in calls for note in keyword_at_fault(failure, call)]
         notes = notes or [Related("", self._files.place(at)) for at in failure.trail[:1]]
         place = notes[0].place if notes else otherwise
-        words, known = wording.outside_launch(failure, known), known or rule("trace-failed")
-        notes = [*self._callers(failure.trail[1:]), *self._sizes(known, notes, locator)]
-        finding = known.finding(
-            place, "".join(words), evidence="traced", related=self._tidy(notes, place)
+        words = wording.outside_launch(failure, known)
+        known = known or Diagnosis(rule("trace-failed"))
+        sizes = self._sizes(known.entry.places, notes, locator)
+        finding = known.rule.finding(
+            place,
+            "".join(words),
+            evidence="traced",
+            cause=known.cause_name,
+            related=self._tidy([*self._callers(failure.trail[1:]), *sizes], place),
         )
         return finding._replace(raised=words.error)
 
-    def _in_launch(self, failure: Failure, known: Rule, context: Context) -> Finding:
+    def _in_launch(self, failure: Failure, known: Diagnosis, context: Context) -> Finding:
         locator = Locator(self._outlines, context, failure.trail)
         places = ErrorPlaces(locator, failure, context)
         known = next(_disguised(failure, places), known)
-        blamed, hints = places.find(known.places)
+        blamed, hints = places.find(known.entry.places)
         place = blamed[0].place if blamed else self._files.place(context.site)
-        sizes = self._sizes(known, [*blamed, *hints], locator)
+        sizes = self._sizes(known.entry.places, [*blamed, *hints], locator)
         notes = [*blamed, *hints, *self._callers(failure.trail[1:]), *sizes]
         words = wording.in_launch(failure, known, context)
-        finding = known.finding(
+        finding = known.rule.finding(
             place,
             "".join(words),
             evidence="compiled" if failure.stage == "compile" else "traced",
-            backend=context.backend,
+            cause=known.cause_name,
+            help=known.help(failure.text, context.backend),
             related=self._tidy(notes, place, context),
             fix=correction(failure, self._files),
         )._replace(raised=words.error)
@@ -116,8 +124,10 @@ class Collector:
             return finding._replace(severity="note", help=_CHOOSE_A_TARGET)
         return finding
 
-    def _sizes(self, known: Rule, notes: Sequence[Related], locator: Locator) -> list[Related]:
-        followed = notes[:_MOST_FOLLOWED] if "sizes" in known.places else ()
+    def _sizes(
+        self, places: Sequence[str], notes: Sequence[Related], locator: Locator
+    ) -> list[Related]:
+        followed = notes[:_MOST_FOLLOWED] if "sizes" in places else ()
         found = filter(None, (self._files.code_in(note.place) for note in followed))
         return set_here(size for code in found for size in locator.names.sizes(code.with_store))
 
@@ -152,12 +162,12 @@ def _one_a_line(notes: Iterable[Related]) -> list[Related]:
     return list(distinct.values())
 
 
-def _disguised(failure: Failure, places: ErrorPlaces) -> Iterator[Rule]:
+def _disguised(failure: Failure, places: ErrorPlaces) -> Iterator[Diagnosis]:
     """The rules whose mistake stands in the text, and shows only as this other error."""
     for each in all_rules():
         for word, pattern in each.disguises:
             if re.search(pattern, failure.text) and places.has(word):
-                yield each
+                yield Diagnosis(each)
 
 
 def _weight(finding: Finding) -> tuple[int, bool]:

@@ -1,17 +1,21 @@
-"""Names the rule behind an error from JAX or a compiler, by the patterns on the rules' pages."""
+"""Names the rule and the cause behind an error from JAX or a compiler, by the rules' pages."""
 
 import math
 import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple
 
-from pallint.catalog.rules import Rule, all_rules, rule
+from pallint.catalog.operations import workaround_for
+from pallint.catalog.rules import Cause, Rule, all_rules, rule
 from pallint.trace.findings.api_errors import API_RULES, api_rule_name
 from pallint.worker.protocol import Failure
 
-_LONGEST_PASTE = 50_000  # characters; the error is at the end of a longer one
 _WARPGROUP = 128
-_COLOR = re.compile(r"\x1b\[[\d;]*m")
 _IN_A_SLICE = re.compile(r"in (?:from_slice|canonicalize_slice)\b")
 _IN_A_BODY = re.compile(r"in (?:when|loop|_wrapped|_cond|cond|fori_loop)\b")
+_IN_A_PRIMITIVE = re.compile(r"in _(\w+?)_(?:lowering|abstract_eval)")
+_UNIMPLEMENTED = re.compile(r"Unimplemented primitive in [^:]*:\s*([\w-]+)")
 _WRONG_COUNT = re.compile(
     r"TypeError: (?P<function>\S+)\(\) "
     r"(?:takes .*positional arg|missing \d+ required|got multiple values)"
@@ -23,30 +27,63 @@ _ABSENT_HARDWARE = re.compile(
 )
 
 
-def rules_for_text(text: str) -> list[Rule]:
-    """The rules that explain a pasted error or traceback, the likeliest first."""
-    text = _COLOR.sub("", text[-_LONGEST_PASTE:])
-    if name := api_rule_name(text):
-        return [rule(name)]
-    if _WRONG_COUNT.search(text) and re.search("index_map|to_block_mapping", text):
-        return [rule("index-map-arity")]
-    if _WRONG_COUNT.search(text) and "_trace_kernel_to_jaxpr" in text:
-        return [rule("kernel-arity")]
-    return _matching(text) or _matching(" ".join(text.split()))  # a terminal may have wrapped it
+class Diagnosis(NamedTuple):
+    rule: Rule
+    cause: Cause | None = None
+
+    @property
+    def entry(self) -> Rule | Cause:
+        """The part of the page that describes the mistake."""
+        return self.cause or self.rule
+
+    @property
+    def cause_name(self) -> str | None:
+        return self.cause.name if self.cause else None
+
+    def help(self, error: str, backend: str | None) -> str:
+        missing = None if self.cause else _UNIMPLEMENTED.search(error)
+        workaround = workaround_for(missing[1], backend) if missing else None
+        return workaround or self.rule.help_for(self.cause_name, backend)
 
 
-def rule_for(failure: Failure) -> Rule | None:
+def diagnose(failure: Failure) -> Diagnosis | None:
     """None if the error is not a known one."""
     if name := failure.rule or api_rule_name(f"{failure.traceback}\n{failure.text}"):
-        return rule(name)
+        return Diagnosis(rule(name), rule(name).cause(failure.cause) if failure.cause else None)
     if failure.subject is None:
         return None  # it did not pass through Pallas
     if _has_part(failure, "long tiling"):
-        return rule("tiling-rank")  # JAX trips over it in a dozen ways
+        return Diagnosis(rule("tiling-rank"))  # JAX trips over it in a dozen ways
     if miscalled_function(failure) and failure.context:
-        return _arity_rule(failure)
-    matches = _matching(f"{failure.traceback}\n{failure.operation}\n{failure.text}")
-    return next((_refined(found, failure) for found in matches if _fits(found, failure)), None)
+        name = _arity_rule(failure)
+        return Diagnosis(rule(name)) if name else None
+    text = f"{failure.traceback}\n{failure.operation}\n{failure.text}"
+    backend = failure.context.backend if failure.context else None
+    operation = failure.operation.partition("(")[0] or primitive_in(failure.traceback)
+    at_operation = by_operation(operation, backend) if backend else []
+    said = by_message(lambda pattern: _compiled(pattern).search(text), backend)
+    found = [each for each in said if _fits(each, failure)] or at_operation
+    return _refined(found, at_operation, failure) if found else None
+
+
+def by_message(matches: Callable[[str], object], backend: str | None) -> list[Diagnosis]:
+    """The entries with the most specific pattern that matches: a cause's, then the longest."""
+    ranked = [
+        ((each.cause is not None, len(pattern)), each)
+        for each in _entries(backend)
+        for pattern in filter(matches, each.entry.messages)
+    ]
+    best = max((rank for rank, _ in ranked), default=None)
+    return list(dict.fromkeys(each for rank, each in ranked if rank == best))
+
+
+def by_operation(name: str, backend: str | None) -> list[Diagnosis]:
+    return [each for each in _entries(backend) if name in each.entry.operations]
+
+
+def primitive_in(traceback: str) -> str:
+    """The innermost primitive whose own rule was running, by how JAX names those functions."""
+    return str(["", *_IN_A_PRIMITIVE.findall(traceback)][-1])
 
 
 def miscalled_function(failure: Failure) -> str | None:
@@ -59,50 +96,52 @@ def is_about_absent_hardware(failure: Failure) -> bool:
     return _ABSENT_HARDWARE.search(failure.text) is not None
 
 
-def _matching(text: str) -> list[Rule]:
-    """A longer pattern is the more specific one."""
-    lengths = {
-        found: max((len(each) for each in found.messages if re.search(each, text, re.S)), default=0)
-        for found in all_rules()
-    }
-    return sorted(filter(lengths.get, lengths), key=lambda found: -lengths[found])
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """There are more patterns than `re` keeps."""
+    return re.compile(pattern, re.S)
 
 
-def _fits(found: Rule, failure: Failure) -> bool:
-    backend = failure.context.backend if failure.context else None
-    if found.name in API_RULES or (backend and found.backends and backend not in found.backends):
-        return False
-    # Python's own errors say too little to be an index map's, unless they came from one.
-    is_vague = found.name.startswith("index-map") and failure.text.startswith("AttributeError")
+def _entries(backend: str | None) -> Iterator[Diagnosis]:
+    for each in all_rules():
+        for found in (Diagnosis(each, cause) for cause in (None, *each.causes)):
+            if each.name not in API_RULES and backend in (None, *found.entry.backends):
+                yield found
+
+
+def _fits(found: Diagnosis, failure: Failure) -> bool:
+    """Python's own errors say too little to be an index map's, unless they came from one."""
+    is_vague = found.rule.name.startswith("index-map") and failure.text.startswith("AttributeError")
     return failure.subject == "index map" or not is_vague
 
 
-def _refined(found: Rule, failure: Failure) -> Rule:
+def _refined(found: list[Diagnosis], at_operation: list[Diagnosis], failure: Failure) -> Diagnosis:
     """JAX has the same words for several mistakes, which only the circumstances tell apart."""
-    if found.name == "python-control-flow-on-tracer" and _IN_A_SLICE.search(failure.traceback):
-        return rule("traced-slice")
-    if "Failed to infer" not in failure.text:
-        return found
-    if failure.operation.startswith("wgmma"):
-        return rule("wgmma-operands")
+    first = found[0]
+    if first.rule.name == "python-control-flow-on-tracer" and _IN_A_SLICE.search(failure.traceback):
+        return Diagnosis(rule("traced-slice"))
+    if first.cause or "Failed to infer a possible" not in failure.text:
+        return first
     if failure.operation.startswith("copy_") and _has_part(failure, "tiling"):
-        return rule("tile-offset")
+        return Diagnosis(rule("tile-offset"))
+    if certain := [each for each in at_operation if each in found]:
+        return certain[0]
     shapes = re.findall(r"\[([\d,]+)\]", failure.operation)
     is_small = any(math.prod(map(int, shape.split(","))) % _WARPGROUP for shape in shapes)
-    return rule("mgpu-array-size" if is_small else "mgpu-layout-conflict")
+    return Diagnosis(rule("mgpu-array-size" if is_small else "mgpu-layout-conflict"))
 
 
-def _arity_rule(failure: Failure) -> Rule | None:
+def _arity_rule(failure: Failure) -> str | None:
     """By who made the call. If it was the user, Python's own words are the best there are."""
     if not failure.traceback:
         return None
     if failure.subject == "index map":
-        return rule("index-map-arity")
+        return "index-map-arity"
     if "inline_mgpu" in failure.traceback:
-        return rule("inline-mgpu-signature")
+        return "inline-mgpu-signature"
     if "pipeline" in failure.traceback or not failure.trail:
-        return rule("kernel-arity")
-    return rule("when-loop-misuse") if _IN_A_BODY.search(failure.traceback) else None
+        return "kernel-arity"
+    return "when-loop-misuse" if _IN_A_BODY.search(failure.traceback) else None
 
 
 def _has_part(failure: Failure, kind: str) -> bool:

@@ -37,7 +37,7 @@ def _likeness(static: Finding, deeper: Finding) -> tuple[int, ...]:
     can_raise = static.severity == "error" and rule(static.name).fails != "silently"
     if not (is_same_rule or (can_raise and deeper.raised is not None)):
         return ()
-    is_explained = bool(rule(deeper.name).messages) and not is_same_rule
+    is_explained = bool(rule(deeper.name).all_messages) and not is_same_rule
     nearness = (
         _overlaps(static.place, deeper.place),
         _shares_row(static.place, [deeper.place]),

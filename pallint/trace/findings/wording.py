@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from pallint.catalog.rules import Rule
+from pallint.trace.findings.diagnose import Diagnosis
 from pallint.worker.conventions import BACKEND_NAMES
 from pallint.worker.protocol import Context, Failure
 
@@ -57,7 +57,7 @@ def whole(text: str) -> str:
     return short if len(short) <= _LONGEST_DETAIL else short[: _LONGEST_DETAIL - 3] + "..."
 
 
-def outside_launch(failure: Failure, known: Rule | None) -> Words:
+def outside_launch(failure: Failure, known: Diagnosis | None) -> Words:
     if failure.rule:
         return Words(failure.text)
     if known is None:
@@ -65,7 +65,7 @@ def outside_launch(failure: Failure, known: Rule | None) -> Words:
     return Words(_cause(known), f"; running it fails: {detail(failure.text)}")
 
 
-def in_launch(failure: Failure, known: Rule, context: Context) -> Words:
+def in_launch(failure: Failure, known: Diagnosis, context: Context) -> Words:
     shown = ", ".join(context.operands[:_MOST_OPERANDS])
     operands = shown and f" with {shown}{', ...' * (len(context.operands) > _MOST_OPERANDS)}"
     if failure.rule:
@@ -77,10 +77,22 @@ def in_launch(failure: Failure, known: Rule, context: Context) -> Words:
     text = detail(failure.text)
     if text == "AssertionError" and failure.traceback:
         text += f" at `{failure.traceback.splitlines()[-1]}`"
-    return Words(_cause(known), f"; {doing}{operands} {result}: {text}")
+    figures = _ragged_block(context) if known.cause_name == "ragged-before-hopper" else ""
+    return Words(_cause(known) + figures, f"; {doing}{operands} {result}: {text}")
 
 
-def _cause(known: Rule) -> str:
+def _ragged_block(context: Context) -> str:
+    """JAX's error has no figures. A block that divides no operand of its rank gives them."""
+    arrays = [[*map(int, re.findall(r"(?<=[\[,])\d+", each))] for each in context.operands]
+    for block in (part.shape for part in context.parts if part.kind == "block"):
+        alike = [zip(array, block, strict=True) for array in arrays if len(array) == len(block)]
+        ragged = [[(size, step) for size, step in pairs if step and size % step] for pairs in alike]
+        if ragged and all(ragged):
+            return ": {} is no multiple of {}".format(*ragged[0][0])
+    return ""
+
+
+def _cause(known: Diagnosis) -> str:
     """The rule's summary as the start of a message."""
-    summary = known.summary.rstrip(".")
+    summary = known.entry.summary.rstrip(".")
     return summary if summary.startswith(_PROPER_NAMES) else summary[0].lower() + summary[1:]

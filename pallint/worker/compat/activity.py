@@ -14,6 +14,7 @@ from .frames import is_jax_file, is_pallas, module_of
 _KERNEL_TRACERS = (names.PALLAS_CALL, names.PALLAS_CORE, names.MPMD)
 _LINEARIZERS = ("linearize_from_jvp", "fallback_linearize_rule")
 _TRANSFORMS = ("vjp", "_vjp", "jvp", "linearize", "value_and_grad_f", "jacfun")
+_CUSTOM_RULES = ("_flatten_fwd", "_flatten_bwd")
 _BLOCK_VARIABLES = ("bm", "block_mapping", "spec", "block_spec")
 _ABOUT_RESULTS = re.compile(r"index[ _]map|has no attribute 'shape'", re.IGNORECASE)
 _NEAR_RULE = 8  # frames between a JVP rule and the code that wants it for reverse mode
@@ -38,6 +39,11 @@ def is_for_reverse_mode(stack: Iterable[FrameType]) -> bool:
 def differentiates(frame: FrameType) -> bool:
     is_api = is_jax_file(frame.f_code.co_filename) and module_of(frame).endswith(".api")
     return is_api and frame.f_code.co_name in _TRANSFORMS
+
+
+def runs_a_custom_rule(frame: FrameType) -> bool:
+    """Whether it calls the forward or the backward function of a `custom_vjp`."""
+    return is_jax_file(frame.f_code.co_filename) and frame.f_code.co_name in _CUSTOM_RULES
 
 
 def equations_in_work(stack: Sequence[FrameType]) -> Iterator[JaxprEqn]:

@@ -1,6 +1,8 @@
 """Catches a kernel that is differentiated with no rule of its own, and lets the program go on."""
 
+import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from jax.extend.core import Primitive
@@ -43,14 +45,21 @@ def _guarded(primitive: Any, rule: Callable[..., Any] | None) -> Callable[..., A
                 text = f"Pallas cannot differentiate this kernel ({error_text(error)})"
         assert call is not None
         attempt = call.attempt.id if call.attempt else None
-        rule_name = "missing-custom-vjp"
-        STATE.emit(Failure("trace", text, trail, call.context(), attempt=attempt, rule=rule_name))
+        failure = Failure("trace", text, trail, call.context(), attempt=attempt)
+        cause = "inside-custom-vjp" if _is_inside_a_custom_rule() else None
+        STATE.emit(replace(failure, rule="missing-custom-vjp", cause=cause))
         stand_ins.announce(call)
         escapes.note_escape()  # the zeros of a gradient are symbolic, and can carry no mark
         results = primitive.bind(*primals, **params)
         return results, [primitives.zero_tangent(result) for result in results]
 
     return jvp
+
+
+def _is_inside_a_custom_rule() -> bool:
+    """Whether `vjp` or its like was called from such a rule."""
+    callers = itertools.dropwhile(lambda frame: not activity.differentiates(frame), stack())
+    return any(map(activity.runs_a_custom_rule, callers))
 
 
 def _transform_call() -> tuple[Location, ...]:

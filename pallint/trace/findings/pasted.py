@@ -1,0 +1,101 @@
+"""Explains an error as people paste it: quoted, wrapped, cut short, or inside a traceback."""
+
+import html
+import re
+import shlex
+from typing import NamedTuple
+
+from pallint.catalog.rules import rule
+from pallint.trace.findings.api_errors import api_rule_name
+from pallint.trace.findings.diagnose import Diagnosis, by_message, by_operation, primitive_in
+
+_LONGEST_PASTE = 50_000  # characters, from each end of a longer one
+_SHORTEST_STUMP = 20  # characters that a text which is cut short must share with a pattern
+_COLOR = re.compile(r"(?:\x1b|\\x1b|\\u001b)\[[\d;]*m")
+# What stands before each line: a quotation, pytest, a box, a time, or the tags of a log.
+_MARGIN = re.compile(
+    r"^(?:[ \t>│|]|E(?= {2})|\([^()\n]*\bpid=[^()\n]*\)|\[[\w.:/ -]+\]:?(?= )"
+    r"|(?:ERROR|WARNING|INFO|[EFIW]\d{4})(?= )|\d[\d:.,TZ-]{4,}(?= ))+|[ │|]+$",
+    re.M,
+)
+# IPython shows the lines around each call, which may raise other errors.
+_NEIGHBOURING_SOURCE = re.compile(r"^ {2,}\d+ .*$", re.M)
+_PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u00a0\r", "''\"\" \n")
+_WRONG_COUNT = re.compile(r"\(\) (?:takes .{1,20} positional arg|missing \d+ required pos)")
+_CALLERS = {
+    "index-map-arity": "to_block_mapping|_convert_block_spec|compute_index",
+    "kernel-arity": "_trace_kernel_to_jaxpr",
+}
+_BACKENDS = {
+    "tpu": r"pallas/mosaic/|TPU|\btpu\.",
+    "triton": r"pallas/triton/|Triton",
+    "mosaic-gpu": r"mosaic[_/ ]gpu|Mosaic GPU",
+}
+_COMPILING = re.compile(r"failed to compile|MosaicError|ptxas|RESOURCE_EXHAUSTED|backend_compile")
+_SCRIPT = re.compile(r'File "([^"\n]+\.py)", line \d+, in <module>')
+
+
+class Explanation(NamedTuple):
+    diagnoses: list[Diagnosis]  # several if JAX has the same words for them; none if unknown
+    text: str  # without what the pasting added
+    backend: str | None
+    operation: str = ""  # set if the words are unknown, and only this was recognised
+
+    @property
+    def command(self) -> str:
+        """What would find the error's line."""
+        scripts = [name for name in _SCRIPT.findall(self.text) if "-packages/" not in name]
+        is_test = re.search(r"\bpytest\b|^FAILED |\.py::", self.text, re.M)
+        program = "-m pytest" if is_test else shlex.quote([*scripts, "SCRIPT"][0])
+        target = f" --target {self.backend}" if self.backend else ""
+        return f"pallint run{target}{' --compile' * bool(_COMPILING.search(self.text))} {program}"
+
+
+def explain_error(pasted: str) -> Explanation:
+    text = _cleaned(pasted)
+    shown = [name for name, signs in _BACKENDS.items() if re.search(signs, text)]
+    backend = shown[0] if len(shown) == 1 else None
+    if name := _python_error(" ".join(text.split())) or _python_error(text.replace("\n", "")):
+        return Explanation([Diagnosis(rule(name))], text, backend)
+    if found := _by_words(text, backend) or (backend and _by_words(text, None)):
+        return Explanation(found, text, backend)
+    operation = primitive_in(text)
+    found = by_operation(operation, backend) if backend else []
+    return Explanation(found, text, backend, operation if found else "")
+
+
+def _cleaned(text: str) -> str:
+    if len(text) > 2 * _LONGEST_PASTE:
+        text = f"{text[:_LONGEST_PASTE]}\n{text[-_LONGEST_PASTE:]}"
+    text = html.unescape(_COLOR.sub("", text)).replace("\r\n", "\n").translate(_PLAIN)
+    text = re.sub(r"\\+(['\"`_])", r"\1", text.replace("\\n", "\n"))  # a repr, JSON or Markdown
+    if re.search(r"^-+> \d+ ", text, re.M):
+        text = _NEIGHBOURING_SOURCE.sub("", text)
+    return _MARGIN.sub("", text)
+
+
+def _python_error(text: str) -> str | None:
+    """Python's own errors, in which only a name or a frame shows Pallas."""
+    callers = (name for name, frames in _CALLERS.items() if re.search(frames, text))
+    return api_rule_name(text) or (next(callers, None) if _WRONG_COUNT.search(text) else None)
+
+
+def _by_words(text: str, backend: str | None) -> list[Diagnosis]:
+    bare = _bare(text)
+    stump = bare.rstrip(".…\"'").lower()
+
+    def is_whole(pattern: str) -> object:
+        return re.search(_bare(re.sub(r"\\b|\\s[+*]?|`\+| \+", "", pattern)), bare, re.I)
+
+    def is_cut_short(pattern: str) -> bool:
+        start = _bare(re.split(r"[\\.(\[?*+|{]", pattern)[0]).lower()
+        ends = range(_SHORTEST_STUMP, len(start) + 1)
+        is_a_piece = len(stump) >= _SHORTEST_STUMP and stump in _bare(pattern).lower()
+        return is_a_piece or any(stump.endswith(start[:end]) for end in ends)
+
+    return by_message(is_whole, backend) or by_message(is_cut_short, backend)
+
+
+def _bare(text: str) -> str:
+    """A line may break anywhere, even in a word, and rendered Markdown loses its backticks."""
+    return re.sub(r"`\??|\s", "", text)
