@@ -85,8 +85,16 @@ def kernel(x_ref, y_ref, *, batched):
 pl.pallas_call(partial(kernel, batched=True), jnp.ones(8), grid=(1, 1), interpret=True)(jnp.ones(8))
 """
 ADD = "y_ref[...] += pl.program_id(1)"
+NESTED = f"     @pl.when(x_ref[0] > 0)\n     def _(): {ADD}"
+METHOD = """
+class Specs:
+    def half(self, i): return (i / 2,)
+    def spec(self): return pl.BlockSpec((8,), self.half)
+"""
 SHARED = {
     "safe": [
+        program(METHOD),
+        program("def half(i):\n    i /= 2\n    return i + 1, 0\npl.BlockSpec((8, 128), half)"),
         program(HALF),
         program(HALF + "pl.BlockSpec((16, 128), half)"),
         program("def f(n):\n    return pl.BlockSpec((8,), lambda i: (i / n,))"),
@@ -99,9 +107,12 @@ SHARED = {
         kernel("a, b = x_ref, y_ref", "b[...] = a * 2"),
         kernel("@pl.loop(0, 1)", "def _(i):", "    y_ref[...] = x_ref[i : i + 8]"),
         kernel("@pl.when(x_ref[0, 0] > 0)", "def _():", "    y_ref[...] = jnp.exp(x_ref)"),
-        program(HOIST.format(f"if batched:\n     @pl.when(x_ref[0] > 0)\n     def _(): {ADD}")),
+        program(HOIST.format(f"if batched:\n{NESTED}")),
     ],
     "unsafe": [
+        program("def f(g):\n    return pl.BlockSpec((8,), lambda i: (g(i / 2),))\nf(lambda v: v)"),
+        program(METHOD + "    def halves(self): return map(self.half, range(3))"),
+        program(HOIST.format(f"@pl.when(batched)\n    def _():\n{NESTED}")),
         program(HALF + "middle = half(3)"),
         program(HALF + "middles = jax.vmap(half)(jnp.arange(3))"),
         program("def half(v):\n    return v / 2\npl.BlockSpec((8,), half)"),
@@ -141,7 +152,7 @@ def test_the_grade_of_code_that_others_may_call(text, expected):
 
 
 def test_a_call_is_hoisted_no_further_than_the_python_condition_around_it():
-    text = program(HOIST.format(f"if batched:\n     @pl.when(x_ref[0] > 0)\n     def _(): {ADD}"))
+    text = program(HOIST.format(f"if batched:\n{NESTED}"))
     assert "if batched:\n     program_id_1 =" in apply_once(text, findings(text, TPU))
 
 

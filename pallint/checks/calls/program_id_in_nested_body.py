@@ -13,9 +13,10 @@ from pallint.findings import Fix
 from pallint.model.graph import Call, Launch
 from pallint.model.model import Model
 from pallint.model.values import int_of, is_const
-from pallint.names.bindings import ancestors
+from pallint.names.api_uses import pallas_name
+from pallint.names.bindings import ancestors, enclosing
 from pallint.source.site import Site
-from pallint.source.walk import children
+from pallint.source.walk import children, walk
 
 _BRANCHES = (
     *(cst.If, cst.IfExp, cst.BooleanOperation, cst.Match, cst.Try),
@@ -69,15 +70,13 @@ def _fix(call: Call, launch: Launch) -> Fix | None:
         return None
     # Another launch may never trace the call, and have no such axis.
     uses = [use for body in bodies for use in uses_of(body)]
-    conditions = [
-        guard.site for guard in call.context.guards if guard.kind == "when" and guard.site
-    ]
+    statements = [holder, *(enclosing(use, cst.SimpleStatementLine) or use for use in uses)]
     return graded(
         "Call it outside the traced body",
         call.site,
         [line_before(start, f"{name} = {call.site.text}"), call.site.replace(name)],
         is_guess=any(_may_be_skipped(site, holder) for site in (call.site, *uses)),
-        traced=map(_condition, conditions),
+        traced=[condition for each in statements for condition in _conditions(each)],
         context=call.context,
     )
 
@@ -102,6 +101,8 @@ def _may_return(node: cst.CSTNode) -> bool:
     return any(map(_may_return, children(node)))
 
 
-def _condition(when: Site) -> Site:
-    node = when.node
-    return when.at(node.args[0].value) if type(node) is cst.Call and node.args else when
+def _conditions(statement: Site) -> Iterator[Site]:
+    """`pl.when` does not trace its body if the condition is Python's False."""
+    for node in walk(statement.node):
+        if type(node) is cst.Call and pallas_name(statement.at(node.func)) == "pl.when":
+            yield from (statement.at(argument.value) for argument in node.args)

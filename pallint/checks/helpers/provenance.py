@@ -1,7 +1,7 @@
 """What holds of an expression whoever calls the code around it. Only the text can show that."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import libcst as cst
 
@@ -9,6 +9,7 @@ from pallint.model.graph import Context
 from pallint.names.api_uses import call_of, pallas_name, resolve
 from pallint.names.bindings import Binding, ancestors, enclosing, scopes_of
 from pallint.source.site import Site
+from pallint.source.walk import walk
 
 _LITERALS = (cst.BaseNumber, cst.BaseString, cst.Lambda, cst.Ellipsis)
 _PARTIALS = ("functools.partial", "jax.tree_util.Partial")
@@ -80,6 +81,29 @@ def goes_to_pallas(site: Site) -> bool:
     return all(map(_is_argument_of_pallas, _readers(site)))
 
 
+def is_only_returned(site: Site, through: Container[str], depth: int = 0) -> bool:
+    """Whether every use of the value ends in a `return`, by arithmetic or by the named calls."""
+
+    def goes_on(reader: Site) -> bool:
+        user = reader.parent
+        if user is None or isinstance(user.node, cst.Return | cst.Lambda):
+            return user is not None
+        call = user.parent if type(user.node) is cst.Arg else None
+        if call and type(call.node) is cst.Call:
+            callee = call.at(call.node.func)
+            is_known = (pallas_name(callee) or resolve(callee)) in through
+            return is_known and is_only_returned(call, through, depth + 1)
+        is_arithmetic = isinstance(user.node, cst.BinaryOperation | cst.AugAssign)
+        return is_arithmetic and is_only_returned(user, through, depth + 1)
+
+    if depth > _LONGEST_CHAIN:
+        return False
+    if type(site.node) is not cst.AugAssign:
+        return all(map(goes_on, _readers(site)))
+    later = [use for one in _bindings(site.at(site.node.target))[:1] for use in _uses(one)]
+    return bool(later) and all(goes_on(reader) for use in later for reader in _readers(use))
+
+
 def is_run_by_jax_alone(site: Site, context: Context) -> bool:
     """Whether the code is part of the context's kernel or index map, and of nothing else."""
     roles = _roles(context)
@@ -102,7 +126,16 @@ def uses_of(function: Site) -> list[Site]:
     node, scopes = function.node, scopes_of(function.chunk.tree)
     if not isinstance(node, cst.FunctionDef):
         return [function]
-    bindings = scopes.lookup(function, node.name.value)
+    name, owner = node.name.value, enclosing(function, cst.ClassDef, cst.FunctionDef)
+    if owner and type(owner.node) is cst.ClassDef:
+        return [
+            Site(part, chunk)
+            for chunk in scopes.tree.chunks
+            if f".{name}" in chunk.text
+            for part in walk(chunk.module)
+            if type(part) is cst.Attribute and part.attr.value == name
+        ]
+    bindings = scopes.lookup(function, name)
     return _uses(bindings[0]) if bindings else []
 
 
@@ -117,9 +150,8 @@ def _bindings(name: Site) -> list[Binding]:
 
 
 def _uses(variable: Binding) -> list[Site]:
-    targets = {binding.site for binding in _bindings(variable.site)}
     references = scopes_of(variable.site.chunk.tree).references(variable)
-    return [use for use in references if use not in targets]
+    return [use for use in references if all(use != one.site for one in _bindings(use))]
 
 
 def _operands(node: cst.CSTNode) -> list[cst.BaseExpression]:
@@ -179,9 +211,6 @@ def _is_called_by_jax_alone(function: Site, context: Context) -> bool:
     has_role, node = function in _roles(context), function.node
     if not has_role and _function_around(function) is None:
         return False  # any module may call it
-    method = node.name.value if type(node) is cst.FunctionDef else None
-    if method and enclosing(function, cst.ClassDef) and f".{method}(" in function.source.text:
-        return False
     uses = uses_of(function)
     if type(node) is cst.Lambda and (variables := _variables(function)):
         uses = [use for one in variables for use in _uses(one)]

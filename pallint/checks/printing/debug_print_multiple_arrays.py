@@ -20,6 +20,7 @@ _SEPARATORS = " ,;:|"
 
 
 def check(model: Model) -> Iterator[Report]:
+    with_scalars = {found.call.site for found in prints(model) if not found.arrays}
     for found in prints(model):
         arrays, others = found.arrays, len(found.values) - len(found.arrays)
         # Triton takes several arrays, but no placeholders.
@@ -32,15 +33,18 @@ def check(model: Model) -> Iterator[Report]:
         notes = [
             ("this is an array", site) for _, site in arrays if not lies_in(site, found.call.site)
         ]
+        works_elsewhere = found.call.site in with_scalars or (
+            not found.fields and "triton" in model.default_backends
+        )
         yield Report(
             found.call.site,
             f"a kernel prints several scalars or one array alone, and this call has {given}",
             [*notes, *found.notes],
-            _split(found, "triton" in model.default_backends),
+            _split(found, works_elsewhere),
         )
 
 
-def _split(found: Print, may_be_triton: bool) -> Fix | None:
+def _split(found: Print, works_elsewhere: bool) -> Fix | None:
     call, literal = found.call, found.literal
     sites = [site for item in found.values if (site := written_in(call, item))]
     statement = call.site.parent
@@ -61,7 +65,7 @@ def _split(found: Print, may_be_triton: bool) -> Fix | None:
         "Print each array on its own",
         statement,
         [statement.replace(between.join(calls))],
-        is_guess=not found.fields and may_be_triton,
+        is_guess=works_elsewhere,
         needs_trace=True,
         context=call.context,
     )

@@ -163,7 +163,11 @@ def test_safe_migrations(imports, before, after):
         ),
         (
             f"{FROM_TPU} TPUCompilerParams, VMEM\nTPUCompilerParams()\n",
-            f"{FROM_TPU} CompilerParams, VMEM\nCompilerParams()\n",
+            f"{FROM_TPU} CompilerParams as TPUCompilerParams, VMEM\nTPUCompilerParams()\n",
+        ),
+        (
+            f"def f():\n {FROM_TPU} TPUCompilerParams\n TPUCompilerParams()\n",
+            f"def f():\n {FROM_TPU} CompilerParams\n CompilerParams()\n",
         ),
         (f"{FROM_TPU} TPUCompilerParams as P\nP()\n", f"{FROM_TPU} CompilerParams as P\nP()\n"),
         (

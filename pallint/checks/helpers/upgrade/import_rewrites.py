@@ -75,7 +75,10 @@ def drop_import(draft: Draft, successor: str | None = None) -> None:
 def _import_from(draft: Draft, alias: cst.ImportAlias, old: str, new: str) -> None:
     module, _, name = new.rpartition(".")
     bound, scopes = _binding(draft.site).name, scopes_of(draft.site.chunk.tree)
-    references = None if alias.asname or bound == name else references_to(draft.site)
+    # Other modules may use the old name through this one.
+    is_notebook = draft.site.source.filename.endswith(".ipynb")
+    is_private = is_notebook or enclosing(draft.site, cst.FunctionDef)
+    references = references_to(draft.site) if is_private and not alias.asname else None
     if references and all(is_free(scopes, site, name) for site in (draft.site, *references)):
         for reference in references:
             draft.replace_span(reference.span, name)
