@@ -4,7 +4,6 @@ import ast
 import contextlib
 import copy
 import math
-from collections.abc import Iterator
 from typing import Any
 
 from ..entry_syntax import ArrayType, dtype_named, evaluator, names_in, parse, short_dtype
@@ -41,20 +40,22 @@ def _text(value: Any, names: dict[str, Any]) -> str | None:
         items = [_text(item, names) for item in value]
         inner = "".join(f"{item}, " for item in items)
         return None if None in items else f"({inner})" if type(value) is tuple else f"[{inner}]"
-    for text in _guesses(value, names):
+    if dtype := _dtype_of(value, names):
+        return dtype
+    globals_ = (name for name, each in names.items() if each is value)
+    for text in (*globals_, repr(value), str(value)):
         with contextlib.suppress(Exception):
             if (found := evaluator(parse(text))(names)) is value or found == value:
                 return text
     return None
 
 
-def _guesses(value: Any, names: dict[str, Any]) -> Iterator[str]:
-    if dtype := dtype_named(getattr(value, "__name__", None) or str(value)):
-        yield short_dtype(dtype)
-        yield f"jnp.{dtype}"
-    yield from (name for name, each in names.items() if each is value)
-    yield repr(value)
-    yield str(value)
+def _dtype_of(value: Any, names: dict[str, Any]) -> str | None:
+    """As an entry spells it, unless the module has another use for that name."""
+    long = dtype_named(getattr(value, "__name__", None) or str(value))
+    if long is None or getattr(names["jnp"], long, None) != value:
+        return None
+    return short if names.get(short := short_dtype(long), value) == value else long
 
 
 def _picked(name: str, clause: Clause, position: int) -> ast.expr:
