@@ -3,10 +3,28 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pallint.api import Finding, PallintError, check_paths, check_source, render
+    from pallint.api import (
+        Finding,
+        PallintError,
+        Row,
+        RunResult,
+        check_paths,
+        check_source,
+        render,
+        run_entries,
+    )
 
 __version__ = "0.1.0"
-__all__ = ["Finding", "PallintError", "check_paths", "check_source", "render"]
+__all__ = [
+    "Finding",
+    "PallintError",
+    "Row",
+    "RunResult",
+    "check_paths",
+    "check_source",
+    "render",
+    "run_entries",
+]
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
 

@@ -1,23 +1,35 @@
-"""The Python API. It only reads: neither jax nor the checked code is imported."""
+"""The Python API. Only `run_entries` runs the checked code, and does so in child processes."""
 
 import atexit
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import Literal, TypedDict, Unpack
+from typing import Literal, NamedTuple, TypedDict, Unpack
 
 from pallint import report
 from pallint.errors import PallintError
 from pallint.findings import Finding
+from pallint.lint.deeper import Depth, settle, trace_options
 from pallint.lint.outcome import check_inputs
 from pallint.lint.workers import Worker
 from pallint.project.discovery import Input, discover
 from pallint.project.project import Choices, Project
-from pallint.project.settings import OUTPUT_FORMATS, parse_layer
+from pallint.project.settings import OUTPUT_FORMATS, check_setting, parse_layer
 from pallint.source.document import Documents, encode_text
 from pallint.target import Backend
+from pallint.trace.rows import Row
 
-__all__ = ["Finding", "Options", "PallintError", "check_paths", "check_source", "render"]
+__all__ = [
+    "Finding",
+    "Options",
+    "PallintError",
+    "Row",
+    "RunResult",
+    "check_paths",
+    "check_source",
+    "render",
+    "run_entries",
+]
 
 StrPath = str | os.PathLike[str]
 
@@ -31,6 +43,12 @@ class Options(TypedDict, total=False):
     target: Backend | None
     chip: str | Sequence[str] | None
     jax_version: str | None
+
+
+class RunResult(NamedTuple):
+    findings: list[Finding]  # each mistake once, as `pallint check` reports it
+    rows: list[Row]  # for each entry or variant on each chip; the usable ones first, by least time
+    summary: list[str]  # what was and was not checked, and any warnings
 
 
 def check_source(
@@ -60,6 +78,36 @@ def check_paths(
     return check_inputs(project, inputs).findings
 
 
+def run_entries(
+    entries: str | Iterable[str],
+    *,
+    compile: bool = False,
+    variants: int | None = None,
+    timeout: float | None = None,
+    devices: int | None = None,
+    python: StrPath | None = None,
+    isolated: bool = False,
+    **options: Unpack[Options],
+) -> RunResult:
+    """Runs code: imports the entries' modules, and calls their functions.
+
+    Each launch is traced, lowered and proved for the chips, without one. An entry may be a sweep.
+    Raises PallintError for a bad entry, a bad option or bad settings, and if jax is missing.
+    """
+    from pallint.trace.session import trace_files
+
+    listed = (entries,) if isinstance(entries, str) else tuple(entries)
+    for name, value in {"variants": variants, "timeout": timeout, "devices": devices}.items():
+        if value is not None:
+            check_setting(name, value)
+    depth = Depth(compile=compile, timeout=timeout, devices=devices, variants=variants)
+    project = _project(options, isolated, os.fspath(python) if python else None)
+    result = trace_files([], listed, trace_options(project, depth)._replace(inspect=True))
+    outcome = settle(project, [result])
+    summary = [*outcome.coverage_lines, *outcome.warnings]
+    return RunResult(outcome.findings, list(result.rows), summary)
+
+
 def render(
     findings: Sequence[Finding],
     output_format: Literal["full", "concise", "json", "sarif", "github"] = "full",
@@ -77,9 +125,9 @@ def _path_of(filename: StrPath | None) -> str:
     return os.path.abspath(filename or "<source>")
 
 
-def _project(options: Mapping[str, object], isolated: bool) -> Project:
+def _project(options: Mapping[str, object], isolated: bool, python: str | None = None) -> Project:
     table = {key.replace("_", "-"): value for key, value in options.items() if value is not None}
-    return Project(Choices(parse_layer(table), isolated=isolated, no_cache=True))
+    return Project(Choices(parse_layer(table), isolated=isolated, no_cache=True, python=python))
 
 
 @cache

@@ -1,6 +1,5 @@
 """`pallint inspect`."""
 
-import json
 import os
 import shutil
 import sys
@@ -10,6 +9,7 @@ import click
 from pallint.cli.options import VARIANTS_HELP, project_options
 from pallint.cli.streams import progress_line, say, wants_color, write, write_file
 from pallint.errors import PallintError
+from pallint.inspect.data import render_json
 from pallint.inspect.page import render_page
 from pallint.inspect.terminal import render_terminal
 from pallint.lint.deeper import Depth, trace_options
@@ -40,6 +40,7 @@ _FILE_WIDTH = 160
 @click.option("--output-format", type=click.Choice(["full", "json"]), default="full")
 @click.option("--output-file", "-o", type=click.Path(), help="Write to this file.")
 @click.option("--color", type=click.Choice(["auto", "always", "never"]), default="auto")
+@click.option("--compile", is_flag=True, help="Compile for the chip, and show its memory use.")
 @click.option("--timeout", type=click.FloatRange(0, 1e6, min_open=True), metavar="SECONDS")
 @click.option("--devices", type=click.IntRange(min=1), metavar="N")
 @click.option("--variants", type=click.IntRange(min=1), metavar="N", help=VARIANTS_HELP)
@@ -51,12 +52,16 @@ def inspect(
     output_format: str,
     output_file: str | None,
     color: str,
+    compile: bool,
     timeout: float | None,
     devices: int | None,
     variants: int | None,
     project: Project,
 ) -> None:
-    """Show each launch of a script or an entry: its grid, blocks and memory."""
+    """Show each launch of a script or an entry: its grid, blocks, memory and cost.
+
+    An entry that ends in `for` clauses gives a table of its variants instead.
+    """
     if html and html.endswith((".py", ".ipynb")):  # `--html script.py` must not overwrite it
         program, html = (html, *program), _STANDARD_OUTPUT
     if html and output_format == "json":
@@ -64,17 +69,19 @@ def inspect(
     destination = html if html not in (None, _STANDARD_OUTPUT) else output_file
     if destination and program and os.path.realpath(destination) == os.path.realpath(program[0]):
         raise PallintError(f"{destination} is the script; name another file for the output")
-    depth = Depth(entries=entries, timeout=timeout, devices=devices, variants=variants)
+    depth = Depth(
+        entries=entries, compile=compile, timeout=timeout, devices=devices, variants=variants
+    )
     result = _trace(project, program, depth)
     if html:
-        text = render_page(result.launches)
+        text = render_page(result.launches, result.rows, result.remarks)
     elif output_format == "json":
-        text = json.dumps(result.launches) + "\n"
+        text = render_json(result.launches, result.rows)
     else:
         on_screen = not destination and sys.stdout.isatty()
         width = shutil.get_terminal_size().columns if on_screen else _FILE_WIDTH
         in_color = not destination and wants_color(sys.stdout, color)
-        text = render_terminal(result.launches, width, in_color)
+        text = render_terminal(result.launches, width, in_color, result.rows)
     if destination:
         write_file(destination, text.encode(errors="backslashreplace"))
     else:
@@ -108,6 +115,9 @@ def _remark_on(result: TraceResult) -> int:
     mistakes = [finding for finding in result.findings if finding.severity != "note"]
     for finding in mistakes:
         say(f"{location(finding.place)}: {finding.name}: {one_line(finding.message)}", "warning")
-    if not result.launches:
+    for line in result.remarks:
+        say(line)
+    is_empty = not result.launches and not any(row.launches for row in result.rows)
+    if is_empty:
         say("no launch was traced, so there is nothing to show", "warning")
-    return int(bool(mistakes) and not result.launches)
+    return int(bool(mistakes) and is_empty)

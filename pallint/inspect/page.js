@@ -1,14 +1,5 @@
-"use strict";
-
 const PLAY_MILLISECONDS = 350;
 const data = JSON.parse(document.getElementById("data").textContent);
-
-// Strings become text nodes, so nothing from the user's code is ever parsed as HTML.
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
 
 function operandTable(launch) {
   const row = (tag, texts) => element("tr", {}, ...texts.map((text) => element(tag, {}, text)));
@@ -116,16 +107,22 @@ function stepper(launch) {
   ];
 }
 
-for (const launch of data.launches) {
-  const section = element(
-    "section",
-    {},
-    element("h1", {}, launch.title),
-    element("span", { className: "faint" }, launch.place),
+function launchSection(launch) {
+  return section(
+    launch.title,
+    launch.place,
     element("p", {}, launch.gridText),
     operandTable(launch),
     ...launch.memory.map(memoryBar),
+    ...launch.totals.map((line) => element("p", {}, line)),
     ...(launch.charts.length ? stepper(launch) : []),
   );
-  document.querySelector("main").append(section);
 }
+
+document.querySelector("main").append(
+  ...data.timelines.map(timelineSection),
+  ...data.sweeps.map(sweepSection),
+  ...data.launches.map(launchSection),
+  ...data.remarks.map((remark) => element("p", { className: "faint" }, remark)),
+);
+document.querySelector("footer").hidden = !data.launches.some((launch) => launch.charts.length);

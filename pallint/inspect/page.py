@@ -3,21 +3,36 @@
 import base64
 import hashlib
 import json
+import linecache
 from collections.abc import Sequence
 from importlib import resources
 from string import Template
 
-from pallint.inspect import summary
-from pallint.inspect.summary import Description
+from pallint.inspect import costs, summary
 from pallint.report.terminal import printable
+from pallint.trace.rows import Description, Row
+
+_SCRIPTS = ("elements.js", "sweep.js", "timeline.js", "page.js")
 
 
-def render_page(launches: Sequence[Description]) -> str:
-    template, style, script = (
-        resources.files(__package__).joinpath(f"page.{kind}").read_text(encoding="utf-8")
-        for kind in ("html", "css", "js")
+def render_page(
+    launches: Sequence[Description], rows: Sequence[Row] = (), remarks: Sequence[str] = ()
+) -> str:
+    template, style, *scripts = (
+        resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+        for name in ("page.html", "page.css", *_SCRIPTS)
     )
-    data = json.dumps({"columns": summary.COLUMNS, "launches": list(map(_launch, launches))})
+    script = "\n".join(scripts)
+    described = [*launches, *(launch for row in rows for launch in row.launches)]
+    data = json.dumps(
+        {
+            "columns": summary.COLUMNS,
+            "launches": list(map(_launch, launches)),
+            "sweeps": [_sweep(title, each) for title, each in costs.tables(rows).items()],
+            "timelines": _timelines(launches, rows),
+            "remarks": [*map(printable, remarks), costs.caveat(described)],
+        }
+    )
     # With no `<` in it, no name can end the element that holds the data.
     data = data.replace("<", "\\u003c")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
@@ -42,6 +57,7 @@ def _launch(launch: Description) -> Description:
             }
             for budget in summary.budgets(launch)
         ],
+        "totals": list(map(printable, costs.totals_lines(launch))),
         "charts": [_chart(each) for each in launch["operands"] if summary.is_drawn(each)],
     }
 
@@ -60,4 +76,68 @@ def _chart(operand: Description) -> Description:
         "stepCells": blocks["step_cells"],
         "stepStarts": blocks["step_starts"],
         "remarks": summary.remarks(operand),
+    }
+
+
+def _sweep(title: str, rows: Sequence[Row]) -> Description:
+    return {
+        "title": printable(title),
+        "columns": [name for name, _ in costs.row_cells(rows[0])],
+        "rows": [
+            {
+                "cells": [(printable(cell.text), cell.order) for _, cell in costs.row_cells(row)],
+                "label": printable(costs.row_label(row)),
+                "entry": printable(row.entry),
+                "status": row.status,
+                "notes": list(map(printable, costs.row_notes(row))),
+                "point": _roofline_point(row),
+            }
+            for row in rows
+        ],
+    }
+
+
+def _roofline_point(row: Row) -> Description | None:
+    """Against the roof of the launch that does the most products."""
+    timed = [
+        launch["cost"] for launch in row.launches if launch.get("cost", {}).get("memory_seconds")
+    ]
+    if not (row.totals and row.totals.seconds and row.totals.flops and timed):
+        return None
+    main = max(timed, key=lambda cost: cost["flops"])
+    traffic = sum(cost["memory_seconds"] * cost["bandwidth"] for cost in timed)
+    return {
+        "intensity": row.totals.flops / traffic,
+        "rate": row.totals.flops / row.totals.seconds,
+        "roof": {"chip": row.chip, "bandwidth": main["bandwidth"], "peak": main["peak_flops"]},
+    }
+
+
+def _timelines(launches: Sequence[Description], rows: Sequence[Row]) -> list[Description]:
+    """Each race or deadlock once, however many variants and chips have it."""
+    labelled = [(launch, "") for launch in launches]
+    labelled += [(e, costs.row_label(row)) for row in rows if row.variables for e in row.launches]
+    found: dict[str, Description] = {}
+    for launch, variant in labelled:
+        for timeline in launch.get("timelines", ()):
+            events = list(map(_event, timeline["events"]))
+            culprits = sorted({each["place"] for each in events if each["isCulprit"]})
+            shown = {
+                "title": timeline["rule"],
+                "place": printable(f"{launch['kernel']} · {summary.place(launch)} {variant}"),
+                "message": printable(timeline["message"]),
+                "events": events,
+            }
+            found.setdefault(f"{timeline['rule']} {summary.place(launch)} {culprits}", shown)
+    return list(found.values())
+
+
+def _event(event: Description) -> Description:
+    at = event["location"]
+    return {
+        "actor": printable(event["actor"]),
+        "action": printable(event["action"]),
+        "place": printable(summary.place(at)) if at else "",
+        "code": printable(linecache.getline(at["filename"], at["row"]).strip()) if at else "",
+        "isCulprit": event["is_culprit"],
     }

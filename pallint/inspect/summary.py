@@ -1,12 +1,10 @@
 """The words and figures of a launch, the same in every view."""
 
-from typing import Any
-
 from pallint.phrases import counted
 from pallint.report.terminal import short_path
+from pallint.trace.rows import Description
 from pallint.worker.sizes import size_text
 
-Description = dict[str, Any]
 COLUMNS = ("operand", "role", "array", "block", "space", "padded", "size", "fetches")
 
 
@@ -59,10 +57,11 @@ def is_drawn(operand: Description) -> bool:
 
 def memory_text(budget: Description) -> str:
     share = 100 * budget["bytes"] / budget["limit"]
+    real = budget.get("compiled_bytes")
     return (
         f"at least {size_text(budget['bytes'])} of {size_text(budget['limit'])} "
         f"({budget['limit_of']}), {share:.1f}%"
-    )
+    ) + ("" if real is None else f"; the compiler uses {size_text(real)}")
 
 
 def budgets(launch: Description) -> list[Description]:

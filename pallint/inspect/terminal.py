@@ -9,11 +9,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from pallint.inspect import summary
-from pallint.inspect.summary import Description
+from pallint.inspect import costs, summary
 from pallint.report.terminal import printable
+from pallint.trace.rows import Description, Row
 
 _STYLES = {"used": "cyan", "unused": "dim", "hole": "bold red", "overlap": "bold yellow"}
+_VERDICT_STYLES = {"fits": "", "may not fit": "yellow", "refused": "dim"}
 _BAR_WIDTH = 20
 _LEGEND = (
     "Each cell is a block, and lists the steps that touch it, counted from 0 with the last grid "
@@ -21,7 +22,9 @@ _LEGEND = (
 )
 
 
-def render_terminal(launches: Sequence[Description], width: int, color: bool) -> str:
+def render_terminal(
+    launches: Sequence[Description], width: int, color: bool, rows: Sequence[Row] = ()
+) -> str:
     output = io.StringIO()
     console = Console(
         file=output, width=width, force_terminal=color, color_system="standard" if color else None
@@ -30,12 +33,31 @@ def render_terminal(launches: Sequence[Description], width: int, color: bool) ->
         _print_launch(console, launch)
     if any(summary.is_drawn(operand) for launch in launches for operand in launch["operands"]):
         console.print(_text(_LEGEND, "dim"))
+    for title, variants in costs.tables(rows).items():
+        _print_sweep(console, title, variants)
+    if described := [*launches, *(launch for row in rows for launch in row.launches)]:
+        console.print(_text(costs.caveat(described), "dim"))
     return "".join(line.rstrip() + "\n" for line in output.getvalue().splitlines())
 
 
 def _text(content: str, style: str = "") -> Text:
     """Never markup, and never a control sequence: most of it comes from the user's code."""
     return Text(printable(content), style)
+
+
+def _print_sweep(console: Console, title: str, rows: Sequence[Row]) -> None:
+    """A line for each row whatever the width, so that it can be searched."""
+    lines = [[_text(name, "bold") for name, _ in costs.row_cells(rows[0])]]
+    for row in rows:
+        style = _VERDICT_STYLES.get(row.status, "red")
+        lines.append([_text(cell.text, style) for _, cell in costs.row_cells(row)])
+    widths = [max(cell.cell_len for cell in column) for column in zip(*lines, strict=True)]
+    console.print(_text(title, "bold"), soft_wrap=True)
+    for line in lines:
+        console.print(Text("  ").join(map(_right, line, widths)), soft_wrap=True)
+    console.print()
+    for note in costs.footnotes(rows):
+        console.print(_text(note), end="\n\n", soft_wrap=True)
 
 
 def _print_launch(console: Console, launch: Description) -> None:
@@ -52,6 +74,8 @@ def _print_launch(console: Console, launch: Description) -> None:
         console.print(_memory(budget), soft_wrap=True)
         if budget["parts"]:
             console.print(Padding(_text(summary.parts_text(budget), "dim"), (0, 0, 0, 2)))
+    for line in costs.totals_lines(launch):
+        console.print(_text(line), soft_wrap=True)
     console.print()
     for operand in filter(summary.is_drawn, launch["operands"]):
         console.print(_text(operand["name"], "bold") + _text(f" ({operand['role']})"))
@@ -96,4 +120,4 @@ def _print_chart(console: Console, blocks: Description) -> None:
 
 
 def _right(text: Text, width: int) -> Text:
-    return Text(" " * (width - len(text))) + text
+    return Text(" " * (width - text.cell_len)) + text

@@ -109,6 +109,11 @@ def parse_layer(table: Mapping[str, Any]) -> Layer:
     return Layer(**_parse_table(table, LAYER_KEYS))
 
 
+def check_setting(key: str, value: object) -> None:
+    """Raises PallintError if the settings would not accept it."""
+    _parse_table({key: value}, settings_keys(""))
+
+
 def settings_keys(folder: str) -> Parsers:
     """Every key of the table, with paths that count from `folder`."""
 

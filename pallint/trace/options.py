@@ -1,11 +1,12 @@
 """What a deeper check is asked to do, and what it hands back."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pallint.findings import Finding
 from pallint.phrases import counted
 from pallint.target import Target
+from pallint.trace.rows import Description, Row
 from pallint.worker.protocol import Location
 
 Progress = Callable[[str], None] | None
@@ -51,8 +52,9 @@ class TraceResult(NamedTuple):
     files: list[str]  # the user's files that hold launches
     counts: LaunchCounts
     warnings: list[str]
-    launches: list[Any]  # JSON-like descriptions, if `inspect` is set
+    launches: list[Description]  # if `inspect` is set; those of sweeps are in their rows
     lowered: frozenset[Location] = frozenset()  # the lines of the launches that JAX accepts
     remarks: tuple[str, ...] = ()  # for the summary
+    rows: tuple[Row, ...] = ()  # if `inspect` is set: for each entry or variant, on each chip
     stopped_by: int | None = None  # the signal with which the user ended the program
     is_only_read: bool = False  # the installed jax is too old to trace

@@ -67,7 +67,8 @@ def trace_files(
     for request in requests_for(options, user_files):
         records += (swept := sweeper.run(replace(request, jobs=jobs), python))
         if (left := plan.left_after(swept, jobs)) or not jobs:
-            records += run_workers(replace(request, jobs=left), python, progress)
+            records += (plain := run_workers(replace(request, jobs=left), python, progress))
+            sweeper.add_rows(request, plain)
     records = [record for record in records if not plan.is_beside_the_point(record)]
     result = result_of(Records(records, plan.trials), outlines, options, filenames)
     refused = [

@@ -6,7 +6,7 @@ import re
 import signal
 from collections.abc import Collection
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypedDict, get_args
 
 Stage = Literal["trace", "lower", "compile", "simulate", "program"]
 Work = Literal["prove", "simulate"]
@@ -307,6 +307,22 @@ class Failure:
 class FoundProblem:
     problem: Problem
     context: Context
+
+
+class Cost(TypedDict):
+    """What a launch does on one device at least. It is the "cost" of its description."""
+
+    bytes_moved: int  # to and from global memory, refetches included
+    flops: int  # of matrix products
+    block_bytes: int  # of all the blocks that are moved, as they are stored
+    padding_bytes: int  # the part of those that holds nothing of the arrays
+    memory_seconds: float | None  # None, like the three below, if the chip's rates are unknown
+    compute_seconds: float | None
+    bandwidth: float | None
+    peak_flops: float | None  # for the launch's dtypes
+    left_out: str | None  # what could not be counted
+    estimated_flops: int | None  # by the launch's `cost_estimate`
+    estimated_bytes_moved: int | None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
 from pallint.errors import PallintError
 from pallint.findings import FILE_START, Place
@@ -12,8 +13,10 @@ from pallint.trace.findings.coverage import Coverage
 from pallint.trace.findings.wording import detail, whole
 from pallint.trace.options import LaunchCounts, TraceOptions, TraceResult
 from pallint.trace.plan.outlines import Outlines
+from pallint.trace.rows import Description
 from pallint.worker.protocol import (
     OLDEST_TRACED_JAX,
+    CheckedLaunch,
     ComparisonExcused,
     Failure,
     FoundProblem,
@@ -48,10 +51,20 @@ def result_of(
         log.files,
         coverage.counts,
         list(dict.fromkeys(_warnings(log))),
-        [each.description for each in log.checked if each.description is not None],
+        [_described(each, log) for each in log.checked if each.description is not None],
         # Reading may have been for another release than the one that has lowered the lines.
         log.lowered_lines if versions == {options.target.jax_version} else frozenset(),
     )
+
+
+def _described(launch: CheckedLaunch, log: Records) -> Description:
+    own = (each.problem for each in log.of(FoundProblem) if each.context == launch.context)
+    timelines = [
+        {"rule": each.rule, "message": each.message, "events": [*map(asdict, each.timeline)]}
+        for each in own
+        if each.timeline
+    ]
+    return {**(launch.description or {}), "timelines": timelines}
 
 
 def _fallback_place(failure: Failure, log: Records, filenames: Sequence[str]) -> Place:

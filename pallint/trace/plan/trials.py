@@ -25,6 +25,7 @@ class Trial(NamedTuple):
     call: str
     guess: Guess | None = None  # None: the user wrote it
     place: Place | None = None  # of the comment, or of the launch that it was derived for
+    prefix: str = ""  # as in `Entry`
 
     @property
     def function(self) -> str:
@@ -58,7 +59,7 @@ class TracePlan:
                 self.sweeps.append(entry)
             else:
                 modules[entry.module.filename or ""] = entry.module
-                self._add(Trial(entry.module, entry.call, place=entry.place))
+                self._add(Trial(entry.module, entry.call, None, entry.place, entry.prefix))
         for name in filenames:
             if self._outlines.mentions_pallas(name) and not _TEST_FILE.search(name):
                 self._attempts.setdefault(modules[name], [])

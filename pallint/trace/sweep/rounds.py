@@ -4,20 +4,22 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pallint.findings import Finding
 from pallint.trace.findings.blame import Records
 from pallint.trace.findings.result import result_of
 from pallint.trace.options import Progress, TraceOptions, TraceResult
 from pallint.trace.plan.outlines import Outlines
 from pallint.trace.plan.trials import TracePlan, Trial, module_of
+from pallint.trace.rows import Row, by_time
 from pallint.trace.run.pool import Pool
 from pallint.trace.sweep import wording
 from pallint.trace.sweep.tally import Tally, VariantResult
+from pallint.trace.sweep.verdict import row_of
 from pallint.worker.protocol import (
     Attempt,
     AttemptStarted,
     Failure,
     FoundProblem,
+    JobStarted,
     Order,
     Record,
     Request,
@@ -33,14 +35,14 @@ class Sweeper:
         self._plan, self._outlines, self._options = plan, outlines, options
         self._progress = progress
         self._tallies: list[Tally] = []
+        self._rows: list[Row] = []
 
     def run(self, request: Request, python: str) -> list[Record]:
         """All the plan's sweeps, on the request's chip. Returns the records that tell of them."""
         if not self._plan.sweeps:
             return []
         modules = list(map(module_of, request.jobs))
-        chip = request.chips[request.family]["name"] if request.family else None
-        tallies = [Tally(entry, chip) for entry in self._plan.sweeps]
+        tallies = [Tally(entry, _chip_of(request)) for entry in self._plan.sweeps]
         bare = tuple(replace(job, attempts=()) for job in request.jobs)
         with contextlib.closing(Pool(replace(request, jobs=bare), python)) as pool:
             for tally in tallies:
@@ -48,13 +50,29 @@ class Sweeper:
                 while not tally.is_cut_short and (variants := self._ask(pool, job, tally)):
                     self._trace(pool, job, tally, variants)
         self._tallies += tallies
+        for tally in tallies:
+            for result in tally.results:
+                self._add_row(request, tally.entry.prefix, result, tally.is_refused(result))
         return [record for tally in tallies for record in tally.telling_records()]
+
+    def add_rows(self, request: Request, records: Sequence[Record]) -> None:
+        """For the plain entries among the attempts that gave these records."""
+        attempts: dict[int | None, list[Record]] = {}
+        current = None
+        for record in records if self._options.inspect else ():
+            if isinstance(record, JobStarted | AttemptStarted):
+                current = record.id if isinstance(record, AttemptStarted) else None
+            attempts.setdefault(current, []).append(record)
+        for attempt, own in attempts.items():
+            if attempt is not None and (trial := self._plan.trials[attempt]).guess is None:
+                self._add_row(request, trial.prefix, self._judged(Variant((), trial.call, ()), own))
 
     def told_in(self, result: TraceResult) -> TraceResult:
         """The result of those records and others, with what only the sweeps know."""
         return result._replace(
             findings=wording.with_variants(result.findings, self._tallies),
             remarks=tuple(wording.summaries(self._tallies)),
+            rows=tuple(by_time(self._rows)),
         )
 
     def _ask(self, pool: Pool, job: int, tally: Tally) -> Sequence[Variant]:
@@ -75,18 +93,32 @@ class Sweeper:
             # What comes before the attempt is the worker's import of the module.
             start = AttemptStarted(order.attempt.id)
             own = records[records.index(start) :] if start in records else records
-            results.append(VariantResult(orders[order], own, self._findings_in(own)))
+            results.append(self._judged(orders[order], own))
             if self._progress:
                 self._progress(f"variant {before + len(results):,}: {order.attempt.call}")
         tally.add(results)
         tally.is_cut_short = len(results) < len(variants)
 
-    def _findings_in(self, records: Sequence[Record]) -> list[Finding]:
-        if not any(isinstance(each, Failure | FoundProblem) for each in records):
-            return []
-        alone = Records(records, self._plan.trials)
-        return result_of(alone, self._outlines, self._options, ()).findings
+    def _judged(self, variant: Variant, records: list[Record]) -> VariantResult:
+        if not (
+            self._options.inspect or any(isinstance(e, Failure | FoundProblem) for e in records)
+        ):
+            return VariantResult(variant, records, [], [])
+        alone = result_of(Records(records, self._plan.trials), self._outlines, self._options, ())
+        return VariantResult(variant, records, alone.findings, alone.launches)
+
+    def _add_row(
+        self, request: Request, prefix: str, result: VariantResult, is_refused: bool = False
+    ) -> None:
+        is_for_another_family = request.skipped_families and not result.launches
+        if self._options.inspect and (result.findings or not is_for_another_family):
+            entry = f"{prefix}:{result.variant.call}"
+            self._rows.append(row_of(entry, _chip_of(request), result, is_refused))
 
     def _attempt(self, tally: Tally, call: str) -> Attempt:
         self._plan.trials.append(Trial(tally.entry.module, call, place=tally.entry.place))
         return Attempt(len(self._plan.trials) - 1, call)
+
+
+def _chip_of(request: Request) -> str:
+    return str(request.chips[request.family or "tpu"]["name"])

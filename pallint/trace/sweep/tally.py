@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pallint.findings import Finding, Place
 from pallint.trace.findings.blame import is_gap
 from pallint.trace.plan.entries import Entry
+from pallint.trace.rows import Description
 from pallint.worker.protocol import CheckedLaunch, Failure, FoundProblem, Record, Tried, Variant
 
 Mistake = tuple[str, Place]
@@ -17,6 +18,7 @@ class VariantResult(NamedTuple):
     variant: Variant
     records: list[Record]
     findings: list[Finding]
+    descriptions: list[Description]
 
     @property
     def launches(self) -> list[CheckedLaunch]:
@@ -31,30 +33,30 @@ class VariantResult(NamedTuple):
 
 
 class Tally:
-    def __init__(self, entry: Entry, chip: str | None) -> None:
+    def __init__(self, entry: Entry, chip: str) -> None:
         self.entry, self.chip = entry, chip
         self.size: int | None = None
         self.is_cut_short = False  # variants hung
         self.other_records: list[Record] = []  # of no variant, such as a failed import
-        self._results: list[VariantResult] = []
+        self.results: list[VariantResult] = []
         self._most_launches = 0
 
     def add(self, results: Sequence[VariantResult]) -> None:
-        self._results = sorted([*self._results, *results], key=lambda each: each.variant.point)
-        self._most_launches = max((len(each.launches) for each in self._results), default=0)
+        self.results = sorted([*self.results, *results], key=lambda each: each.variant.point)
+        self._most_launches = max((len(each.launches) for each in self.results), default=0)
 
     @property
     def checked(self) -> list[VariantResult]:
         """The smallest first, as all lists here."""
-        return [each for each in self._results if not self._is_refused(each)]
+        return [each for each in self.results if not self.is_refused(each)]
 
     @property
     def refused(self) -> list[VariantResult]:
-        return list(filter(self._is_refused, self._results))
+        return list(filter(self.is_refused, self.results))
 
     def history(self) -> tuple[Tried, ...]:
         numbers = {mistake: number for number, mistake in enumerate(self.mistakes())}
-        return tuple(self._tried(each, numbers) for each in self._results)
+        return tuple(self._tried(each, numbers) for each in self.results)
 
     def mistakes(self) -> dict[Mistake, list[VariantResult]]:
         """Notes too, each with the variants that show it."""
@@ -70,22 +72,22 @@ class Tally:
         smallest = {results[0].variant for results in self.mistakes().values()}
         for result in self.checked:
             is_telling = result.variant in smallest or not result.findings
-            yield from (
-                each
-                for each in result.records
-                if is_telling or not isinstance(each, Failure | FoundProblem) or is_gap(each)
-            )
+            for record in result.records:
+                if isinstance(record, Failure | FoundProblem):
+                    yield from [record] if is_telling or is_gap(record) else ()
+                elif not isinstance(record, CheckedLaunch) or record.description is None:
+                    yield record
         if not self.checked and self.refused:
             yield from self.refused[0].records
 
-    def _is_refused(self, result: VariantResult) -> bool:
+    def is_refused(self, result: VariantResult) -> bool:
         """An objection after the last launch is about its result, and so a failure."""
         if (objection := result.objection) is None:
             return False
         return objection.context is not None or len(result.launches) < max(self._most_launches, 1)
 
     def _tried(self, result: VariantResult, numbers: dict[Mistake, int]) -> Tried:
-        if self._is_refused(result):
+        if self.is_refused(result):
             return Tried(result.variant.point, is_refused=True)
         contexts = [each.context for each in result.launches]
         parts = (part for each in contexts for part in each.parts)

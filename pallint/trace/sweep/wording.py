@@ -24,13 +24,13 @@ def with_variants(findings: Iterable[Finding], tallies: Sequence[Tally]) -> list
 
 def summaries(tallies: Sequence[Tally]) -> list[str]:
     """One for each sweep, and for each chip if they differ in it."""
-    chips: dict[tuple[int, str], list[str | None]] = {}
+    chips: dict[tuple[int, str], list[str]] = {}
     for tally in tallies:
         if tally.checked or tally.refused:
             chips.setdefault((id(tally.entry), _summary(tally)), []).append(tally.chip)
     every = len({tally.chip for tally in tallies})
     return [
-        text if len(names) == every else f"{text} (on {', '.join(map(str, names))})"
+        text if len(names) == every else f"{text} (on {', '.join(names)})"
         for (_, text), names in chips.items()
     ]
 

@@ -30,8 +30,15 @@ class Mode(enum.IntEnum):
 
 
 NAMES = {
-    **{"itertools": itertools, "jnp": jnp, "np": np, "f32": jnp.float32, "bf16": jnp.bfloat16},
-    **{"Tiles": Tiles, "Mode": Mode, "OPAQUE": [object(), object()], "TUNED": {64: 8, 8: 4}},
+    "itertools": itertools,
+    "jnp": jnp,
+    "np": np,
+    "f32": jnp.float32,
+    "bf16": jnp.bfloat16,
+    "Tiles": Tiles,
+    "Mode": Mode,
+    "OPAQUE": [object(), object()],
+    "TUNED": {64: 8, 8: 4},
 }
 
 

@@ -1,0 +1,35 @@
+"""Launches and the rows of sweeps as JSON."""
+
+import json
+from collections.abc import Sequence
+
+from pallint.trace.rows import Description, Row, totals_of
+
+
+def render_json(launches: Sequence[Description], rows: Sequence[Row]) -> str:
+    """One object for each launch. A variant that has none is an object with only `variant`."""
+    swept = [
+        {**_with_totals(launch), "variant": _variant(row)}
+        for row in rows
+        if row.variables
+        for launch in row.launches or [{}]
+    ]
+    return json.dumps([*map(_with_totals, launches), *swept]) + "\n"
+
+
+def _with_totals(launch: Description) -> Description:
+    totals = totals_of([launch])
+    return {**launch, "totals": totals._asdict()} if totals else launch
+
+
+def _variant(row: Row) -> Description:
+    return {
+        "entry": row.entry,
+        "variables": row.variables,
+        "chip": row.chip,
+        "fits": row.fits,
+        "status": row.status,
+        "reason": row.reason,
+        "memory": row.memory and row.memory._asdict(),
+        "totals": row.totals and row.totals._asdict(),
+    }
