@@ -31,7 +31,8 @@ def is_self_contained(each: Input) -> bool:
 def imports_of(each: Input) -> tuple[str, ...]:
     from pallint.source.scan import imported_names
 
-    return tuple(set(imported_names(_text(each))))
+    # JAX itself is never read, even where it lies in the project.
+    return tuple({name for name in imported_names(_text(each)) if name.split(".")[0] != "jax"})
 
 
 def _text(each: Input) -> str:
