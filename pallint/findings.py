@@ -58,6 +58,12 @@ class Finding(NamedTuple):
     fix: Fix | None = None
     cause: str | None = None  # which of the causes on the rule's page
     raised: str | None = None  # if JAX raised an error: the end of the message that quotes it
+    formerly: tuple[str, ...] = ()  # the rules that earlier releases reported it under
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What it answers to in settings, suppressions and baselines."""
+        return self.name, *self.formerly
 
 
 FILE_START = Span(Position(1, 1), Position(1, 1))

@@ -13,6 +13,7 @@ class Cause(NamedTuple):
     """One way to break a rule, with a remedy of its own."""
 
     name: str
+    formerly: tuple[str, ...]
     summary: str
     help: str
     help_on: tuple[tuple[Backend, str], ...]  # for the backends on which the remedy differs
@@ -36,6 +37,7 @@ class Rule(NamedTuple):
     page: str
     help_on: tuple[tuple[Backend, str], ...] = ()
     causes: tuple[Cause, ...] = ()
+    formerly: tuple[str, ...] = ()  # the rules that earlier releases reported it under
     # For the deeper checks; docs/contributing.md explains each.
     fails: Literal["to lower", "silently"] | None = None
     places: tuple[str, ...] = ()
@@ -69,9 +71,10 @@ class Rule(NamedTuple):
         fix: Fix | None = None,
     ) -> Finding:
         severity, help = severity or self.severity, help or self.help_for(cause, backend)
+        formerly = (*self.formerly, *(self.cause(cause).formerly if cause else ()))
         return Finding(
             self.code, self.name, severity, evidence, message, help, place, related, fix, cause
-        )
+        )._replace(formerly=formerly)
 
 
 @cache
@@ -95,6 +98,7 @@ def rule(name: str) -> Rule:
         page=page.strip(),
         help_on=tuple(data.get("help_on", {}).items()),
         causes=causes,
+        formerly=tuple(data.get("formerly", ())),
         fails=data.get("fails"),
         places=tuple(data.get("places", ())),
         operations=tuple(data.get("operations", ())),
@@ -107,6 +111,7 @@ def rule(name: str) -> Rule:
 def _cause(name: str, data: dict[str, Any], page: dict[str, Any]) -> Cause:
     return Cause(
         name=name,
+        formerly=tuple(data.get("formerly", ())),
         summary=data["summary"],
         help=data["help"],
         help_on=tuple(data.get("help_on", {}).items()),

@@ -101,7 +101,7 @@ def _write_baseline(request: Request, output: Output) -> int:
     project, outcome = request.project, request.check()
     default = os.path.join(project.root, baseline.DEFAULT_NAME)
     filename = baseline.baseline_file(project, output.baseline) or default
-    checked = {each.filename: project.for_file(each.filename).disabled for each in request.inputs}
+    checked = {each.filename: project.for_file(each.filename).selection for each in request.inputs}
     count = baseline.write_baseline(outcome.findings, filename, request.documents(), checked)
     say(f"Wrote {counted(count, 'finding')} to {short_path(filename)}.")
     return report(project, output._replace(baseline=filename), outcome, request.documents())

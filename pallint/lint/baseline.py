@@ -2,19 +2,23 @@
 
 import json
 import os
-from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from pallint.errors import PallintError
-from pallint.findings import Finding
+from pallint.findings import Finding, Place
 from pallint.project.atomic import write_atomically
 from pallint.project.project import Project
-from pallint.project.selection import ALWAYS_SELECTED
+from pallint.project.selection import ALWAYS_SELECTED, Selection
 from pallint.source.document import Documents
 
 VERSION = 1
 DEFAULT_NAME = "pallint-baseline.json"
+# The same line and expression, then a line that was reformatted, then another part of the line.
+_LIKENESSES = (("code", "line"), ("code",), ("line",))
 
 
 class _Key(NamedTuple):
@@ -34,40 +38,49 @@ def baseline_file(project: Project, chosen: str | None) -> str | None:
 def without_baseline(
     findings: Sequence[Finding], filename: str, documents: Documents
 ) -> list[Finding]:
-    """Each entry hides one finding: the same line of code if it can, else the same expression."""
+    """Each entry hides one finding, the one that is most like it."""
     accepted = _load(filename)
-    left = []
-    for finding in findings:
-        key = _key(finding, filename, documents)
-        if accepted[key] > 0:
-            accepted[key] -= 1
-        else:
-            left.append((finding, key))
-    reformatted = Counter(key[:3] for key in accepted.elements())
-    new = []
-    for finding, key in left:
-        reformatted[key[:3]] -= 1
-        if reformatted[key[:3]] < 0:
-            new.append(finding)
-    return new
+    left = dict(enumerate(findings))
+    for keys_of, fields in product((_own_keys, _former_keys), _LIKENESSES):
+        likeness = attrgetter("file", "rule", *fields)
+        alike = defaultdict(list)
+        for entry in accepted.elements():
+            alike[likeness(entry)].append(entry)
+        for index, finding in list(left.items()):
+            keys = keys_of(finding, filename, documents)
+            if entries := next(filter(None, (alike[likeness(key)] for key in keys)), None):
+                accepted[entries.pop()] -= 1
+                del left[index]
+    return list(left.values())
+
+
+def _own_keys(finding: Finding, baseline: str, documents: Documents) -> Iterator[_Key]:
+    yield _key(finding.name, finding.place, baseline, documents)
+
+
+def _former_keys(finding: Finding, baseline: str, documents: Documents) -> Iterator[_Key]:
+    """An earlier release may have used another name, or put another end of the mistake first."""
+    for place in (finding.place, *(note.place for note in finding.related)):
+        yield from (_key(name, place, baseline, documents) for name in finding.names)
 
 
 def write_baseline(
     findings: Sequence[Finding],
     filename: str,
     documents: Documents,
-    checked: Mapping[str, Container[str]],
+    checked: Mapping[str, Selection],
 ) -> int:
     """Returns the number of entries.
 
-    `checked` holds the rules that were off for each file. Their entries stay, as do other files'.
+    The entries of rules that were off stay, as do those of files that were not `checked`.
     """
     folder = os.path.dirname(os.path.abspath(filename))
     # A file that could not be checked must not look accepted.
-    keys = Counter(_key(f, filename, documents) for f in findings if f.name not in ALWAYS_SELECTED)
+    accepted = (finding for finding in findings if finding.name not in ALWAYS_SELECTED)
+    keys = Counter(_key(each.name, each.place, filename, documents) for each in accepted)
     for key, count in _load(filename).items() if os.path.exists(filename) else ():
         path = os.path.normpath(os.path.join(folder, key.file))
-        if key.rule in checked[path] if path in checked else os.path.exists(path):
+        if not checked[path].is_on(key.rule) if path in checked else os.path.exists(path):
             keys[key] = max(keys[key], count)
     entries = [{**key._asdict(), "count": count} for key, count in sorted(keys.items())]
     text = json.dumps({"version": VERSION, "findings": entries}, indent=2) + "\n"
@@ -79,13 +92,13 @@ def write_baseline(
     return keys.total()
 
 
-def _key(finding: Finding, baseline: str, documents: Documents) -> _Key:
-    filename, span, cell = finding.place
+def _key(name: str, place: Place, baseline: str, documents: Documents) -> _Key:
+    filename, span, cell = place
     path = os.path.relpath(filename, os.path.dirname(os.path.abspath(baseline)))
     source = documents.cell(filename, cell)
     code, line = (source.slice(span), source.line(span.start.row)) if source else ("", "")
     code, line = ("".join(text.split())[:200] for text in (code, line))
-    return _Key(path.replace(os.sep, "/"), finding.name, code, line)
+    return _Key(path.replace(os.sep, "/"), name, code, line)
 
 
 def _load(filename: str) -> Counter[_Key]:

@@ -81,9 +81,9 @@ class Cache:
             self._put(("result", job.filename), CacheEntry(result, stamps, self._settings_of(job)))
 
     def _settings_of(self, job: Job) -> str:
-        target, disabled, jax = job.settings
+        target, selection, jax = job.settings
         imports = self._project.import_path(os.path.dirname(job.filename))
-        return f"{target} {jax.is_chosen} {sorted(disabled)} {imports}"
+        return f"{target} {jax.is_chosen} {selection} {imports}"
 
     def _get(self, key: tuple[str, str]) -> CacheEntry | None:
         entry = self._entries.get(key)

@@ -62,8 +62,8 @@ def _check(job: Job) -> FileResult:
 
     document = load_document(job.filename, job.data)
     document.source.unsaved = job.unsaved
-    target, disabled, jax = job.settings
+    target, selection, jax = job.settings
     target = target._replace(jax_version=jax_version_for(document, jax).version)
-    result = check_source(document.source, target, disabled)
+    result = check_source(document.source, target, selection.disabled)
     findings = tuple(map(document.localize, result.findings))
     return FileResult(findings, find_suppressions(document), tuple(result.dependencies))

@@ -2,13 +2,15 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 
-from pallint.findings import Finding, Span
+from pallint.findings import Finding, Place, Span
 from pallint.lint.jobs import FileResult
 from pallint.lint.stale import invalid_findings, unused_findings
-from pallint.lint.suppressions import Selector, Suppression, find_suppressions
+from pallint.lint.suppressions import VERBS, Selector, Suppression, find_suppressions
 from pallint.project.project import Project
 from pallint.project.selection import ALWAYS_SELECTED
-from pallint.source.document import Documents
+from pallint.source.document import Cell, Documents
+
+_Use = tuple[str, Selector, Cell]  # a rule's name in a comment of a file
 
 
 def reading_order(finding: Finding) -> tuple[str, int, Span, str]:
@@ -37,14 +39,15 @@ def sift(
     A finding outside `results` and `asked_for` is dropped if its file is excluded.
     """
     sieve = _Sieve(project, results)
-    kept = [
+    in_scope = [
         finding
         for finding in findings
         if (name := finding.place.filename) in results
         or name in asked_for
         or not project.excludes(name)
-        if sieve.lets_through(finding)
     ]
+    kept = list(filter(sieve.lets_through, in_scope))
+    kept = [finding for finding in kept if not sieve.has_moved_from_a_comment(finding)]
     kept += filter(sieve.lets_through, list(sieve.stale_suppressions()))
     return sorted(kept, key=reading_order)
 
@@ -53,7 +56,7 @@ class _Sieve:
     def __init__(self, project: Project, results: Mapping[str, FileResult]) -> None:
         self._project, self._results = project, results
         self._suppressions = {name: result.suppressions for name, result in results.items()}
-        self._used: dict[tuple[str, Suppression], set[Selector]] = {}
+        self._used: set[_Use] = set()
 
     def _suppressions_in(self, filename: str) -> tuple[Suppression, ...]:
         if filename not in self._suppressions:
@@ -61,22 +64,40 @@ class _Sieve:
             self._suppressions[filename] = find_suppressions(document) if document else ()
         return self._suppressions[filename]
 
+    def _matching(self, finding: Finding, place: Place, *verbs: str) -> set[_Use]:
+        return {
+            (place.filename, selector, suppression.cell)
+            for suppression in self._suppressions_in(place.filename)
+            if suppression.verb.text in verbs and suppression.covers(place)
+            for selector in suppression.selectors
+            if selector.matches(finding)
+        }
+
     def lets_through(self, finding: Finding) -> bool:
-        filename = finding.place.filename
-        is_hidden = finding.name in self._project.for_file(filename).disabled
-        for suppression in self._suppressions_in(filename):
-            if suppression.covers(finding):
-                matching = {each for each in suppression.selectors if each.matches(finding)}
-                self._used.setdefault((filename, suppression), set()).update(matching)
-                is_hidden |= bool(matching)
-        return not is_hidden
+        matching = self._matching(finding, finding.place, *VERBS)
+        self._used |= matching
+        selection = self._project.for_file(finding.place.filename).selection
+        return not matching and selection.is_on(*finding.names)
+
+    def has_moved_from_a_comment(self, finding: Finding) -> bool:
+        """Whether a comment that hides nothing else stands at another end of the mistake.
+
+        Which end comes first may change with the release, for a renamed or a traced finding.
+        """
+        if finding.evidence == "static" and not finding.formerly:
+            return False
+        ends = (self._matching(finding, place, "ignore") for _, place in finding.related)
+        idle = next(filter(None, (matching - self._used for matching in ends)), set())
+        self._used |= idle
+        return bool(idle)
 
     def stale_suppressions(self) -> Iterator[Finding]:
         for filename, result in self._results.items():
             if any(finding.name in ALWAYS_SELECTED for finding in result.findings):
                 continue  # the rules did not run
             for suppression in result.suppressions:
-                used = self._used.get((filename, suppression), ())
-                disabled = self._project.for_file(filename).disabled
+                selectors, cell = suppression.selectors, suppression.cell
+                used = [each for each in selectors if (filename, each, cell) in self._used]
+                selection = self._project.for_file(filename).selection
                 yield from invalid_findings(filename, suppression)
-                yield from unused_findings(filename, suppression, used, disabled)
+                yield from unused_findings(filename, suppression, used, selection)

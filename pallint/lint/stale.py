@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from pallint.catalog.rules import rule
 from pallint.findings import Edit, Finding, Fix, Place, Span
 from pallint.lint.suppressions import VERBS, Selector, Suppression
-from pallint.project.selection import closest, closest_rule, did_you_mean, rules_matching
+from pallint.project.selection import Selection, closest, closest_rule, did_you_mean, rules_matching
 
 
 def invalid_findings(filename: str, suppression: Suppression) -> Iterator[Finding]:
@@ -29,7 +29,7 @@ def invalid_findings(filename: str, suppression: Suppression) -> Iterator[Findin
 
 
 def unused_findings(
-    filename: str, suppression: Suppression, used: Container[Selector], disabled: Container[str]
+    filename: str, suppression: Suppression, used: Container[Selector], selection: Selection
 ) -> Iterator[Finding]:
     """Only for rules that reading has looked for: no deeper check is sure to reach the line."""
     if suppression.verb.text not in VERBS:
@@ -37,7 +37,7 @@ def unused_findings(
     unused = [
         selector
         for selector in suppression.selectors
-        if selector not in used and _was_read_for(selector, disabled)
+        if selector not in used and _was_read_for(selector, selection)
     ]
     if not unused:
         return
@@ -58,9 +58,9 @@ def unused_findings(
     )
 
 
-def _was_read_for(selector: Selector, disabled: Container[str]) -> bool:
+def _was_read_for(selector: Selector, selection: Selection) -> bool:
     names = rules_matching(selector.text)
     return bool(names) and all(
-        name not in disabled and name != "unused-suppression" and "static" in rule(name).evidence
+        selection.is_on(name) and name != "unused-suppression" and "static" in rule(name).evidence
         for name in names
     )

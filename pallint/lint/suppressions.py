@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from pallint.findings import Finding, Position, Span
+from pallint.findings import Finding, Place, Position, Span
+from pallint.project.selection import rules_matching
 from pallint.source.document import Cell, Document
 
 if TYPE_CHECKING:
@@ -22,9 +23,7 @@ class Selector(NamedTuple):
     span: Span
 
     def matches(self, finding: Finding) -> bool:
-        code = self.text.upper()
-        is_prefix = code.startswith("PAL") and finding.code.startswith(code)
-        return is_prefix or code == "ALL" or self.text == finding.name
+        return not rules_matching(self.text).isdisjoint(finding.names)
 
 
 class Suppression(NamedTuple):
@@ -38,10 +37,11 @@ class Suppression(NamedTuple):
     first_row: int
     last_row: int
 
-    def covers(self, finding: Finding) -> bool:
+    def covers(self, place: Place) -> bool:
+        """For a place in the comment's own file."""
         if self.verb.text != "ignore":
             return self.verb.text == "ignore-file"
-        _, (start, end), cell = finding.place
+        _, (start, end), cell = place
         return cell == self.cell and start.row <= self.last_row and self.first_row <= end.row
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pallint.project.jax_version import NEWEST, JaxVersion, detect_jax_version
 from pallint.project.patterns import Patterns
-from pallint.project.selection import narrow
+from pallint.project.selection import Selection
 from pallint.project.settings import Layer, Settings, read_settings
 from pallint.source.folders import import_path, is_package, project_top, relative_to
 from pallint.target import Target
@@ -41,7 +41,7 @@ class Choices(NamedTuple):
 
 class FileSettings(NamedTuple):
     target: Target = Target()
-    disabled: frozenset[str] = frozenset()  # rule names
+    selection: Selection = Selection()
     jax: JaxVersion = NEWEST  # the target's, unless the file itself asks for another
 
 
@@ -101,12 +101,12 @@ class Project:
 
     def _combine(self, root: str, base: Layer, *overrides: Layer) -> FileSettings:
         chosen = self.choices.layer
-        disabled: frozenset[str] = frozenset()
+        selection = Selection()
         for layer in (base, *overrides, chosen):
-            disabled = narrow(disabled, layer.select, layer.extend_select, layer.ignore)
+            selection = selection.then(layer.select, layer.extend_select, layer.ignore)
         # As in ruff, --select does not bring back what is ignored for a path.
         for layer in overrides if chosen.select is not None else ():
-            disabled = narrow(disabled, None, (), layer.ignore)
+            selection = selection.then(None, (), layer.ignore)
         layers = (chosen, *reversed(overrides), base)
         backend = next((layer.target for layer in layers if layer.target), None)
         chips = next((layer.chip for layer in layers if layer.chip), ())
@@ -115,7 +115,7 @@ class Project:
             jax = JaxVersion(version, origin, is_chosen=True)
         else:
             jax = self._detected(root)
-        return FileSettings(Target(backend, chips, jax.version), disabled, jax)
+        return FileSettings(Target(backend, chips, jax.version), selection, jax)
 
     def exclusions_in(self, folder: str) -> list[Patterns]:
         settings = self.settings_in(folder)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache
+from typing import NamedTuple
 
 from pallint.catalog.rules import all_rules
 from pallint.errors import PallintError
@@ -45,21 +46,48 @@ def require_known(selectors: Iterable[str]) -> tuple[str, ...]:
     return selectors
 
 
-def narrow(
-    disabled: frozenset[str],
-    select: Iterable[str] | None,
-    extend_select: Iterable[str] = (),
-    ignore: Iterable[str] = (),
-) -> frozenset[str]:
-    """The rules that are off after one more layer of settings.
+class Selection(NamedTuple):
+    """Selectors in the order in which they apply, each with whether it turns its rules on."""
 
-    `select` starts afresh. Within a layer the more specific selector wins, and `ignore` wins a tie.
-    """
-    if select is not None:
-        disabled = rules_matching("ALL") - ALWAYS_SELECTED
-    steps = [(selector, False) for selector in (*(select or ()), *extend_select)]
-    steps += [(selector, True) for selector in ignore]
-    for selector, is_ignored in sorted(steps, key=lambda step: -len(rules_matching(step[0]))):
-        names = rules_matching(selector)
-        disabled = disabled | names if is_ignored else disabled - names
-    return disabled
+    steps: tuple[tuple[str, bool], ...] = ()
+
+    def then(
+        self,
+        select: Iterable[str] | None,
+        extend_select: Iterable[str] = (),
+        ignore: Iterable[str] = (),
+    ) -> "Selection":
+        """With one more layer of settings.
+
+        `select` starts afresh. Within a layer the more specific selector wins, and `ignore` a tie.
+        """
+        steps = [(selector, True) for selector in (*(select or ()), *extend_select)]
+        steps += [(selector, False) for selector in ignore]
+        steps.sort(key=lambda step: -len(rules_matching(step[0])))
+        return Selection((*(self.steps if select is None else _NOTHING), *steps))
+
+    def is_on(self, *names: str) -> bool:
+        """For a rule, or for a finding by all the names that it answers to."""
+        for selector, is_on in reversed(self.steps):
+            if not rules_matching(selector).isdisjoint(names):
+                return is_on
+        return True
+
+    @property
+    def disabled(self) -> frozenset[str]:
+        """The rules that are off under their own name and under every former one."""
+        return _disabled(self)
+
+
+_NOTHING = (("ALL", False), *((name, True) for name in sorted(ALWAYS_SELECTED)))
+
+
+@cache
+def _disabled(selection: Selection) -> frozenset[str]:
+    return frozenset(
+        each.name
+        for each in (all_rules() if selection.steps else ())
+        if not selection.is_on(each.name)
+        and not any(selection.is_on(each.name, *cause.formerly) for cause in each.causes)
+        and not selection.is_on(each.name, *each.formerly)
+    )

@@ -19,10 +19,11 @@ def render_settings(project: Project, path: str) -> str:
         raise PallintError(f"{path} does not exist")
     filename = os.path.join(path, "__init__.py") if os.path.isdir(path) else path
     folder = os.path.dirname(filename)
-    settings, (target, disabled, jax) = project.settings_in(folder), project.for_file(filename)
+    settings, (target, selection, jax) = project.settings_in(folder), project.for_file(filename)
     if document := Documents().get(path):
         jax = jax_version_for(document, jax)
     target = target._replace(jax_version=jax.version)
+    disabled = {name for name in rules_matching("ALL") if not selection.is_on(name)}
     values = {
         "path": path,
         "settings-file": settings.filename,

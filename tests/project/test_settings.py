@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 
 from pallint.project.project import Choices, Project
-from pallint.project.selection import narrow
+from pallint.project.selection import Selection
 from pallint.project.settings import Layer, settings_keys
 from pallint.target import Target
 from tests.command_line import BAD, Folder
@@ -43,10 +43,10 @@ def test_overrides_apply_to_their_paths_and_the_caller_outranks_them(tmp_path):
     project, on_gpu = Project(folder=str(tmp_path)), str(tmp_path / "gpu/ops/k.py")
     assert project.for_file(str(tmp_path / "k.py")).target == Target("tpu", ("v6e",), (0, 9, 0))
     assert project.for_file(on_gpu).target == Target("triton", ("a100", "h100"), (0, 9, 0))
-    assert RULE not in project.for_file(on_gpu).disabled
+    assert project.for_file(on_gpu).selection.is_on(RULE)
     chosen = Project(Choices(Layer(select=(RULE,), chip=("b200",))), str(tmp_path))
     assert chosen.for_file(on_gpu).target.chips == ("b200",)
-    assert RULE in chosen.for_file(str(tmp_path / "tests/k.py")).disabled
+    assert not chosen.for_file(str(tmp_path / "tests/k.py")).selection.is_on(RULE)
 
 
 def test_the_schema_describes_every_key(tmp_path):
@@ -99,8 +99,10 @@ def test_bad_settings_name_the_file_and_the_cause(tmp_path, line, cause):
 
 
 def test_the_more_specific_selector_wins():
-    assert RULE not in narrow(frozenset(), ["PAL101"], ignore=["PAL1"])
-    assert RULE in narrow(frozenset(), ["PAL1"], ignore=["PAL101"])
-    assert RULE in narrow(frozenset(), ["PAL101"], ignore=[RULE])
-    assert RULE not in narrow(frozenset({RULE}), None, extend_select=["ALL"])
-    assert "syntax-error" not in narrow(frozenset(), [RULE])
+    assert RULE not in Selection().then(["PAL101"], ignore=["PAL1"]).disabled
+    assert RULE in Selection().then(["PAL1"], ignore=["PAL101"]).disabled
+    assert RULE in Selection().then(["PAL101"], ignore=[RULE]).disabled
+    assert (
+        RULE not in Selection().then(None, ignore=[RULE]).then(None, extend_select=["ALL"]).disabled
+    )
+    assert "syntax-error" not in Selection().then([RULE]).disabled

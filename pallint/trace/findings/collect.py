@@ -8,6 +8,7 @@ from pallint.findings import Finding, Place, Related
 from pallint.trace.findings import wording
 from pallint.trace.findings.corrections import correction
 from pallint.trace.findings.diagnose import Diagnosis, diagnose, is_about_absent_hardware
+from pallint.trace.findings.former import with_former_names
 from pallint.trace.findings.locate.anchors import Locator
 from pallint.trace.findings.locate.errors import ErrorPlaces, keyword_at_fault
 from pallint.trace.findings.locate.names import set_here
@@ -100,7 +101,7 @@ class Collector:
             cause=known.cause_name,
             related=self._tidy([*self._callers(failure.trail[1:]), *sizes], place),
         )
-        return finding._replace(raised=words.error)
+        return with_former_names(finding._replace(raised=words.error), failure)
 
     def _in_launch(self, failure: Failure, known: Diagnosis, context: Context) -> Finding:
         locator = Locator(self._outlines, context, failure.trail)
@@ -120,6 +121,7 @@ class Collector:
             related=self._tidy(notes, place, context),
             fix=correction(failure, self._files),
         )._replace(raised=words.error)
+        finding = with_former_names(finding, failure)
         if context.is_backend_assumed:
             return finding._replace(severity="note", help=_CHOOSE_A_TARGET)
         return finding

@@ -61,6 +61,7 @@ def _confirmed(static: Finding, deeper: Finding) -> Finding:
         message=confirmed.message if deeper.raised else deeper.message,
         cause=remedy.cause,
         help=remedy.help,
+        formerly=(*static.formerly, *deeper.formerly),
         fix=static.fix or (deeper.fix if is_same_file else None),
     )
 
