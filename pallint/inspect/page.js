@@ -10,13 +10,13 @@ function operandTable(launch) {
 function memoryBar(budget) {
   const filled = element("span", {});
   filled.style.width = budget.share ? `${Math.min(Math.max(100 * budget.share, 1), 100)}%` : "0";
-  const fits = budget.share <= 1;
+  const fits = budget.verdict === "fits";
   return element(
     "div",
     { className: fits ? "memory" : "memory over", title: budget.parts },
     element("b", {}, budget.space),
     element("div", { className: "bar" }, filled),
-    budget.text + (fits ? "" : ": does not fit"),
+    budget.text + (fits ? "" : `: ${budget.verdict}`),
   );
 }
 

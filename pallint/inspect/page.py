@@ -52,6 +52,7 @@ def _launch(launch: Description) -> Description:
             {
                 "space": budget["space"],
                 "share": budget["bytes"] / budget["limit"],
+                "verdict": budget["verdict"],
                 "text": summary.memory_text(budget),
                 "parts": printable(summary.parts_text(budget)),
             }

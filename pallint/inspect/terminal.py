@@ -87,13 +87,13 @@ def _print_launch(console: Console, launch: Description) -> None:
 
 def _memory(budget: Description) -> Text:
     filled = min(-(-_BAR_WIDTH * budget["bytes"] // budget["limit"]), _BAR_WIDTH)
-    fits = budget["bytes"] <= budget["limit"]
+    fits = budget["verdict"] == "fits"
     return Text.assemble(
         (f"{budget['space']} [", "bold"),
         ("#" * filled + "." * (_BAR_WIDTH - filled), "green" if fits else "red"),
         ("] ", "bold"),
         summary.memory_text(budget),
-        ("" if fits else ": does not fit", "bold red"),
+        ("" if fits else f": {budget['verdict']}", "bold red"),
     )
 
 

@@ -16,7 +16,7 @@ from pallint.source.syntax import Chunk, SyntaxTree
 from pallint.source.walk import dotted_name
 from pallint.target import Backend
 
-_PARTIALS = ("functools.partial", "jax.tree_util.Partial")
+PARTIALS = ("functools.partial", "jax.tree_util.Partial")
 _ALIAS_DEPTH = 8
 
 
@@ -66,7 +66,7 @@ def call_of(callee: Site) -> ApiCall | None:
     outer = parent.parent if parent and type(parent.node) is cst.Arg else None
     if not outer or type(call := outer.node) is not cst.Call:
         return None
-    is_partial = call.args[0].value is callee.node and resolve(outer.at(call.func)) in _PARTIALS
+    is_partial = call.args[0].value is callee.node and resolve(outer.at(call.func)) in PARTIALS
     return ApiCall(outer, tuple(call.args[1:]), True) if is_partial else None
 
 
@@ -109,7 +109,7 @@ def defined_function(site: Site) -> Site | None:
     if (
         type(call := site.node) is cst.Call
         and call.args
-        and resolve(site.at(call.func)) in _PARTIALS
+        and resolve(site.at(call.func)) in PARTIALS
     ):
         site = site.at(call.args[0].value)
     if type(site.node) is not cst.Name:

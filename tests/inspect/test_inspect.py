@@ -12,6 +12,7 @@ from jax.experimental.pallas import tpu as pltpu
 from pallint.inspect.page import render_page
 from pallint.inspect.terminal import render_terminal
 from pallint.worker.proofs import describe
+from tests.judge.test_fixtures_on_jax import require_compiler
 from tests.trace.proofs.launches import capture
 from tests.trace.proofs.pairs import copy, f32, rows
 
@@ -45,6 +46,21 @@ def test_sizes_count_tile_padding_and_both_buffers():
     lines = shown(copying((2,), lambda i: (i, 0), 24, block=(12, 100)))
     assert "x_ref input float32[24, 128] (12, 100) VMEM (16, 128) 2 x 8 KiB 2 blocks x 1" in lines
     assert any("at least 32 KiB of 16 MiB (default limit of v5e)" in line for line in lines)
+
+
+@pytest.mark.parametrize(("steps", "verdict"), [(64, "does not fit"), (2, "may not fit")])
+def test_blocks_over_the_limit_surely_do_not_fit_only_if_their_arrays_cannot(steps, verdict):
+    launch = copying((steps,), lambda i: (i, 0), steps * 16384, block=(16384, 128))
+    assert any(line.endswith(f"200.0%: {verdict}") for line in shown(launch))
+
+
+def test_the_compiler_tells_its_use_of_memory(tmp_path):
+    require_compiler("tpu")
+    entry = "matmul:matmul(f32[8192,8192], f32[8192,8192], tile=256)"
+    done = inspect("--compile", "--output-format", "json", "--entry", entry, cwd=tmp_path)
+    vmem, smem = json.loads(done.stdout)[0]["memory"]
+    assert vmem["bytes"] <= vmem["compiled_bytes"] <= 2 * vmem["bytes"]
+    assert smem["compiled_bytes"] is None
 
 
 def test_holes_overlaps_and_stray_steps_are_marked():

@@ -10,13 +10,13 @@ from pallint.names.api_uses import resolve
 from pallint.names.imports import spell
 from pallint.source.site import Site
 
-_ATOMS = (cst.Name, cst.Attribute, cst.Subscript, cst.Call, cst.Integer, cst.Float)
+ATOMS = (cst.Name, cst.Attribute, cst.Subscript, cst.Call, cst.Integer, cst.Float, cst.List)
 JNP = "jax.numpy"
 
 
 def operand_text(site: Site) -> str:
     """The expression, in brackets unless it can stand beside any operator."""
-    return site.text if isinstance(site.node, _ATOMS) else f"({site.text})"
+    return site.text if isinstance(site.node, ATOMS) else f"({site.text})"
 
 
 def wrap(site: Site, before: str, after: str) -> list[Edit]:
@@ -25,7 +25,7 @@ def wrap(site: Site, before: str, after: str) -> list[Edit]:
 
 def suffix(site: Site, text: str) -> list[Edit]:
     """Edits that put `.method()` or `[index]` after the whole expression."""
-    is_closed = isinstance(site.node, _ATOMS) or site.span != site.outer_span
+    is_closed = isinstance(site.node, ATOMS) or site.span != site.outer_span
     return [site.append(text)] if is_closed else wrap(site, "(", f"){text}")
 
 

@@ -6,13 +6,12 @@ from collections.abc import Container, Iterator
 import libcst as cst
 
 from pallint.model.graph import Context
-from pallint.names.api_uses import call_of, pallas_name, resolve
+from pallint.names.api_uses import PARTIALS, call_of, pallas_name, resolve
 from pallint.names.bindings import Binding, ancestors, enclosing, scopes_of
 from pallint.source.site import Site
 from pallint.source.walk import walk
 
 _LITERALS = (cst.BaseNumber, cst.BaseString, cst.Lambda, cst.Ellipsis)
-_PARTIALS = ("functools.partial", "jax.tree_util.Partial")
 _CONTROL_FLOW = re.compile(r"jax\.lax\.(fori_loop|while_loop|scan|cond|switch)")
 _GRID_INDICES = ("pl.program_id", "jax.lax.axis_index")
 _KNOWN_WHILE_TRACING = ("shape", "dtype", "ndim", "size")
@@ -36,7 +35,7 @@ def is_written_out(site: Site, depth: int = 0) -> bool:
         return is_written_out(owner.at(value), depth + 1)
     if type(node) is cst.Call:
         callee = site.at(node.func)
-        if pallas_name(callee) or resolve(callee) in _PARTIALS:
+        if pallas_name(callee) or resolve(callee) in PARTIALS:
             return True
         parts = [node.func, *(argument.value for argument in node.args)] if resolve(callee) else []
     else:
@@ -266,6 +265,6 @@ def _is_argument_of_pallas(value: Site) -> bool:
 def _calls_pallas(site: Site) -> bool:
     """Also for `pl.when(c)(f)`, for a partial of Pallas's, and for the traced control flow."""
     while type(node := site.node) is cst.Call:
-        is_partial = resolve(site.at(node.func)) in _PARTIALS and node.args
+        is_partial = resolve(site.at(node.func)) in PARTIALS and node.args
         site = site.at(node.args[0].value if is_partial else node.func)
     return bool(pallas_name(site) or _CONTROL_FLOW.fullmatch(resolve(site) or ""))

@@ -7,23 +7,17 @@ import select
 import subprocess
 import sys
 import tempfile
-from typing import IO, NamedTuple
+from typing import IO
 
 from jax.stages import Lowered
 
 from ..compat import runtime
 from ..compat.frames import WORKER_FOLDER
 from ..protocol import CapturedLaunch
+from .topologies import Answer
 
 _DEFAULT_SECONDS = 300.0
 _MOST_LOG_BYTES = 4000
-
-
-class Answer(NamedTuple):
-    error: str = ""  # why the compiler rejects the kernel
-    skipped: str = ""  # why it was not compiled
-    is_missing: bool = False  # the compiler is not installed
-    has_aborted: bool = False
 
 
 class Compiler:
@@ -51,16 +45,16 @@ class Compiler:
             if not select.select([process.stdout], [], [], self._seconds)[0]:
                 self.stop()
                 return Answer(skipped=f"the compiler did not finish in {self._seconds:g} s")
-            kind, text = pickle.load(process.stdout)
+            answer = Answer(*pickle.load(process.stdout))
         except (EOFError, BrokenPipeError):
             status = process.wait()
             self.stop()
             last_words = self._log_since(logged) or f"exit status {status}"
             return Answer(f"CompilerAbort: {last_words}", has_aborted=True)
-        if kind in ("missing", "skipped"):
-            return Answer(skipped=text, is_missing=kind == "missing")
+        if not answer.error:
+            return answer
         # Some passes raise only "Pass pipeline failed", and log the reason.
-        return Answer(text and f"{text}\n{self._log_since(logged)}".strip())
+        return Answer(f"{answer.error}\n{self._log_since(logged)}".strip())
 
     def stop(self) -> None:
         if self._process is not None:

@@ -5,7 +5,7 @@ import importlib.util
 import os
 import pickle
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..protocol import ENVIRONMENT, ChipFacts, error_text
 
@@ -36,8 +36,16 @@ gpu_device_info {{
 """
 
 
+class Answer(NamedTuple):
+    error: str = ""  # why the compiler rejects the kernel
+    skipped: str = ""  # why it was not compiled
+    is_missing: bool = False  # the compiler is not installed
+    has_aborted: bool = False
+    vmem: int | None = None  # the bytes that a TPU kernel takes of its limit
+
+
 def serve() -> None:
-    """Answer each request on stdin with a kind ("done", "skipped" or "missing") and a text."""
+    """Answer each request on stdin with an `Answer`."""
     os.environ.update({**ENVIRONMENT, **_LIBTPU_ENVIRONMENT})
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
@@ -46,30 +54,29 @@ def serve() -> None:
             request = pickle.load(sys.stdin.buffer)
         except EOFError:
             return
-        pickle.dump(_answer(*request), answers)
+        pickle.dump(tuple(_answer(*request)), answers)
         answers.flush()
 
 
-def _answer(module: bytes, backend: str, chip: ChipFacts, count: int) -> tuple[str, str]:
+def _answer(module: bytes, backend: str, chip: ChipFacts, count: int) -> Answer:
     from ..compat import runtime
 
     if missing := _missing_package(backend):
-        return "missing", missing
+        return Answer(skipped=missing, is_missing=True)
     try:
         if backend == "tpu":
             devices = _tpus(chip["topology"], chip["torus"], chip["cores"], count)
         else:
             devices = _gpus(chip, backend, count)
     except Exception as error:
-        reason = error_text(error)
-        return "missing", f"the compiler for {chip['name']} cannot be loaded: {reason}"
+        reason = f"the compiler for {chip['name']} cannot be loaded: {error_text(error)}"
+        return Answer(skipped=reason, is_missing=True)
     if len(devices) < count:
-        return "skipped", f"not compiled: no {chip['name']} topology has {count} devices"
+        return Answer(skipped=f"not compiled: no {chip['name']} topology has {count} devices")
     try:
-        runtime.compile_module(module, devices[:count])
+        return Answer(vmem=runtime.compile_module(module, devices[:count]))
     except Exception as error:
-        return "done", error_text(error)
-    return "done", ""
+        return Answer(error_text(error))
 
 
 def _missing_package(backend: str) -> str | None:

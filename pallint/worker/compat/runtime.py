@@ -1,5 +1,6 @@
 """JAX's backends, devices and compilers."""
 
+import re
 from collections.abc import Sequence
 from types import FrameType
 from typing import Any
@@ -15,6 +16,10 @@ from .frames import WORKER_FOLDER, is_jax_file, module_of
 
 Device = Any  # jaxlib's class has no types, and each plugin adds attributes of its own
 Client = xla_client.Client
+
+_USED_VMEM = re.compile(
+    r'"tpu_custom_call".*"used_scoped_memory_configs":[^]]*?"memory_space":"1"[^}]*"size":"(\d+)"'
+)
 
 
 def has_started() -> bool:
@@ -43,10 +48,15 @@ def module_bytes(lowered: jax.stages.Lowered) -> bytes:
     return mlir.module_to_bytecode(module)
 
 
-def compile_module(bytecode: bytes, devices: Sequence[Device]) -> None:
-    """Compile for devices that are only described. Raises the compiler's own error."""
+def compile_module(bytecode: bytes, devices: Sequence[Device]) -> int | None:
+    """Compile for devices that are only described. Raises the compiler's own error.
+
+    Gives the bytes of VMEM that the kernel takes within its limit, if the compiler says so.
+    """
     assignment = np.array([devices], dtype=object)
     options = compiler.get_compile_options(1, len(devices), device_assignment=assignment)
     with mlir.make_ir_context():
         module = ir.Module.parse(bytecode)
-        devices[0].client.compile(module, xla_client.DeviceList(tuple(devices)), options)
+        program = devices[0].client.compile(module, xla_client.DeviceList(tuple(devices)), options)
+    text = program.hlo_modules()[0].to_string() if devices[0].platform == "tpu" else ""
+    return max(map(int, _USED_VMEM.findall(text)), default=None)

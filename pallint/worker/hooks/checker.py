@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from jax.stages import Lowered
 
+from ..build.topologies import Answer
 from ..compat import parameters
 from ..entry_syntax import type_of
 from ..protocol import (
@@ -45,6 +46,7 @@ class _Known:
     stage: Stage = "trace"
     is_on_gpu: bool = False  # it shows no backend, and fails on a TPU only
     is_described: bool = False
+    compiled_vmem: int | None = None
     # By the digest of each set of tables that it was offered with: what the proofs found.
     proved: dict[bytes, list[Problem]] = field(default_factory=dict)
     is_beyond_simulation: bool = False
@@ -189,7 +191,7 @@ class Checker:
         with _step(prepared.context.key, "lower", prepared.context) as is_safe:
             if not is_safe:
                 return
-            built: Lowered | Failure | Problem | None = rejections.lowered(
+            built: Lowered | Answer | Failure | Problem = rejections.lowered(
                 prepared.launch, prepared.call
             )
             if isinstance(built, Failure) and is_assumed and prepared.launch.backend == "tpu":
@@ -199,7 +201,8 @@ class Checker:
             if STATE.request.compile and not prepared.call.is_guessed:
                 with _step(prepared.context.key, "compile", prepared.context):
                     built = rejections.compiled(built, prepared.launch, prepared.call)
-                prepared.known.stage = "compile" if built is None else "lower"
+                if isinstance(built, Answer):
+                    prepared.known.stage, prepared.known.compiled_vmem = "compile", built.vmem
         if isinstance(built, Problem):
             STATE.emit(FoundProblem(built, prepared.context))
         elif isinstance(built, Failure):
@@ -221,7 +224,8 @@ class Checker:
 
             if STATE.request.inspect and not known.is_described:
                 known.is_described = True
-                STATE.emit(CheckedLaunch(visit.context, known.stage, proofs.describe(launch)))
+                description = proofs.describe(launch, known.compiled_vmem)
+                STATE.emit(CheckedLaunch(visit.context, known.stage, description))
             # A compiler that has accepted the launch knows best what fits.
             return proofs.prove(launch, is_known_to_fit=known.stage == "compile")
 

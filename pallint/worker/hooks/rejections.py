@@ -11,6 +11,7 @@ from jax.stages import Lowered
 from ..build import bisect
 from ..build.compiler import Compiler
 from ..build.lowering import lower
+from ..build.topologies import Answer
 from ..protocol import CapturedLaunch, Failure, Fatal, Problem, error_text
 from . import failures, locating, operations
 from .apart import apart
@@ -41,15 +42,15 @@ def lowered(launch: CapturedLaunch, call: Call) -> Lowered | Failure:
     return _bisected(failure, launch, call, _lowering_error)
 
 
-def compiled(program: Lowered, launch: CapturedLaunch, call: Call) -> Failure | Problem | None:
-    """None if the compiler accepts it; a Problem if the compiler could not be asked."""
+def compiled(program: Lowered, launch: CapturedLaunch, call: Call) -> Answer | Failure | Problem:
+    """Its answer if the compiler accepts it; a Problem if the compiler could not be asked."""
     answer = compiler().compile(program, launch)
     if answer.is_missing:
         STATE.emit(Fatal(answer.skipped))
     if answer.skipped:
         return Problem("partial-check", answer.skipped)
     if not answer.error:
-        return None
+        return answer
     trail = call.inside(failures.locations_in_text(answer.error))
     attempt = call.attempt.id if call.attempt else None
     failure = Failure("compile", answer.error, trail, subject="pallas", attempt=attempt)

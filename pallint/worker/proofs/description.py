@@ -14,7 +14,7 @@ from .steps import Steps
 _MOST_LISTED_STEPS = 4096
 
 
-def describe(launch: CapturedLaunch) -> dict[str, Any]:
+def describe(launch: CapturedLaunch, compiled_vmem: int | None = None) -> dict[str, Any]:
     kernel = read_kernel(launch)
     with np.errstate(all="ignore"):
         steps = Steps(kernel)
@@ -32,17 +32,25 @@ def describe(launch: CapturedLaunch) -> dict[str, Any]:
         "listed_steps": min(steps.count, _MOST_LISTED_STEPS),
         "is_complete": steps.is_complete,
         "operands": described,
-        "memory": [_budget(budget) for budget in memory.budgets(kernel, operands)],
+        "memory": [
+            _budget(kernel, budget, compiled_vmem) for budget in memory.budgets(kernel, operands)
+        ],
     }
 
 
-def _budget(budget: memory.Budget) -> dict[str, Any]:
+def _budget(kernel: Kernel, budget: memory.Budget, compiled_vmem: int | None) -> dict[str, Any]:
+    compiled = compiled_vmem if budget.space == "vmem" else None
+    problem = memory.exceeded(kernel, budget)
+    doubt = "does not fit" if problem and problem.is_certain else "may not fit"
+    is_within = budget.used <= budget.limit or compiled is not None
     parts = [{"name": each.name, "bytes": each.total} for each in budget.allocations]
     return {
         "space": budget.label,
         "bytes": budget.used,
+        "compiled_bytes": compiled,
         "limit": budget.limit,
         "limit_of": budget.limit_name,
+        "verdict": "fits" if is_within else doubt,
         "parts": parts,
     }
 

@@ -9,6 +9,7 @@ from pallint.catalog.history import is_available
 from pallint.catalog.pallas import qualified_name
 from pallint.checks.grading import graded
 from pallint.checks.helpers.comments import ArgumentText
+from pallint.checks.helpers.edits import ATOMS
 from pallint.checks.helpers.upgrade.effects import commute
 from pallint.findings import Edit, Fix, Position, Span
 from pallint.names.api_uses import ApiCall
@@ -17,8 +18,6 @@ from pallint.names.imports import spell
 from pallint.source.site import Site
 from pallint.source.walk import dotted_name, walk
 from pallint.target import Version
-
-_ATOMS = (cst.Name, cst.Attribute, cst.Subscript, cst.Call, cst.Integer, cst.List)
 
 
 class NoFixError(Exception):
@@ -51,7 +50,7 @@ class Draft:
         """The text of `node`, fit to have `.name` or `[index]` appended."""
         return (
             self.standalone(node)
-            if isinstance(node, _ATOMS) or node.lpar
+            if isinstance(node, ATOMS) or node.lpar
             else f"({self.text(node)})"
         )
 
