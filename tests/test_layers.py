@@ -19,18 +19,8 @@ LAYERS = [
     *("lint", "fix", "report", "inspect", "api", "pytest_plugin", "server", "cli", "__main__"),
 ]
 WORKER_LAYERS = [
-    *(
-        "protocol",
-        "entry_syntax",
-        "conventions",
-        "sweep",
-        "compat",
-        "machine",
-        "proofs",
-        "build",
-        "hooks",
-    ),
-    *("startup", "__main__"),
+    *("protocol", "entry_syntax", "conventions", "sizes", "vmem", "sweep"),
+    *("compat", "machine", "proofs", "build", "hooks", "startup", "__main__"),
 ]
 PACKAGE = ROOT / "pallint"
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
