@@ -14,6 +14,7 @@ from pallint.checks.report import Report
 from pallint.findings import FILE_START, Finding, Related
 from pallint.model.build import build_model, sketch_model
 from pallint.model.model import Model
+from pallint.source.sketch import SketchError, sketching
 from pallint.source.text import Source, SourceError
 from pallint.target import Target
 
@@ -49,18 +50,17 @@ def declared_calls() -> frozenset[str]:
 def check_source(source: Source, target: Target, skip: Container[str] = ()) -> StaticResult:
     """The findings of every static rule not named in `skip`. Suppressions are not applied."""
     wanted = {name: check for name, check in static_checks().items() if name not in skip}
-    # Most files have nothing to report, and a sketch shows that. Anything else, a finding or a
-    # failure, is for libcst's parse to settle.
-    with contextlib.suppress(Exception):
+    # Most files have nothing to report, and a sketch shows that sooner than libcst's parse.
+    with contextlib.suppress(SketchError):
         return check_sketch(source, target, wanted)
     return check_exactly(source, target, wanted)
 
 
 def check_sketch(source: Source, target: Target, wanted: Mapping[str, Check]) -> StaticResult:
-    """Raises if a rule objects to evaluated code. The API rules read the exact tree."""
-    model = sketch_model(source, target, declared_calls())
-    found = [one for name, check in wanted.items() for one in _findings(name, check(model))]
-    return _result(found, model)
+    """Raises SketchError if a rule objects to evaluated code. The API rules read the exact tree."""
+    with sketching():
+        model = sketch_model(source, target, declared_calls())
+    return _run(model, wanted, sketching)
 
 
 def check_exactly(source: Source, target: Target, wanted: Mapping[str, Check]) -> StaticResult:
@@ -68,19 +68,25 @@ def check_exactly(source: Source, target: Target, wanted: Mapping[str, Check]) -
         model = build_model(source, target, declared_calls())
     except SourceError as error:
         return StaticResult([rule(error.rule).finding(source.place(error.span), error.message)])
+    return _run(model, wanted, contextlib.nullcontext)
+
+
+def _run(
+    model: Model,
+    wanted: Mapping[str, Check],
+    around_each: Callable[[], contextlib.AbstractContextManager[None]],
+) -> StaticResult:
     findings: list[Finding] = []
     for name, check in wanted.items():
         try:
-            findings += _findings(name, check(model))
-        except RecursionError:
-            raise  # a limit of the file's, not a fault of the rule's
+            with around_each():
+                findings += _findings(name, check(model))
+        except (RecursionError, SketchError):
+            raise  # a limit of the file's or the sketch's, not a fault of the rule's
         except Exception as error:
             message = f"the rule {name} failed on this file: {type(error).__name__}: {error}"
-            findings.append(rule("internal-error").finding(source.place(FILE_START), message))
-    return _result(findings, model)
-
-
-def _result(findings: list[Finding], model: Model) -> StaticResult:
+            place = model.tree.source.place(FILE_START)
+            findings.append(rule("internal-error").finding(place, message))
     return StaticResult(sorted(findings, key=lambda found: found.place[:2]), model.dependencies)
 
 

@@ -3,7 +3,7 @@
 from pallint.model.definitions import Class, Instance
 from pallint.model.graph import Function, Module, Record, Ref
 from pallint.model.values import Arguments, Choice, Dict, Partial, Seq, Unknown, Value
-from pallint.names.changes import Changes
+from pallint.names.changes import changes_in
 from pallint.names.variables import name_uses
 
 _MOST_PARTS = 2000
@@ -50,7 +50,7 @@ def _release_closure(function: Function) -> list[Value]:
     """Forget the variables that a nested function may rebind, and give those that it may change."""
     if function.closure.parent is None:
         return []
-    changes, changed = Changes(function.site.chunk.text), []
+    changes, changed = changes_in(function.site.chunk.text), []
     for name in {use.value for use in name_uses(function.node.body)}:
         owner = function.closure.owner_of(name)
         if owner is None or owner.parent is None:

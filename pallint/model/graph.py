@@ -27,7 +27,7 @@ from pallint.model.values import (
     is_const,
     same,
 )
-from pallint.names.changes import Changes
+from pallint.names.changes import Changes, changes_in
 from pallint.source.site import Site
 from pallint.source.syntax import Chunk, SyntaxTree
 from pallint.target import Backend
@@ -161,7 +161,7 @@ class Module(Value):
 
     @cached_property
     def changes(self) -> Changes:
-        return Changes(self.tree.source.text if self.tree else "")
+        return changes_in(self.tree.source.text if self.tree else "")
 
 
 @dataclass(eq=False)

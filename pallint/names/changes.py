@@ -4,15 +4,15 @@ Every test here errs towards a change, which only makes a value unknown.
 """
 
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 _ASSIGNS = r"[ \t]*+(?:[-+*/%|&]|//|<<|>>)?=(?!=)"
 _MORE_TARGETS = r"(?:(?:,[ \t]*+[\w.\[\]'\"]++)++[ \t])?"
-_DECLARED = re.compile(r"(?:global|nonlocal)[ \t]++(\w++(?:[ \t]*+,[ \t]*+\w++)*)")
-_PATCHED = re.compile(r"""(?:setattr|patch|patch\.object)\([^'"()]*+f?['"](?:[^'"\n]*\.)?(\w++)""")
+_DECLARED = r"[ \t]++(\w++(?:[ \t]*+,[ \t]*+\w++)*)"
+_PATCHED = r"""[^'"()]*+f?['"](?:[^'"\n]*\.)?(\w++)"""
+_OPENED = r"""\s*+(\w++)\s*+[,)](?!\s*+['"])"""
 _ATTRIBUTE = re.compile(rf"\.(?<!\bself\.)(\w++)(?={_MORE_TARGETS}{_ASSIGNS})")
-_OPENED = re.compile(r"(?:setattr|vars|patch\.multiple)\(\s*+(\w++)\s*+[,)](?!\s*+['\"])")
-_NAMESPACE = re.compile(r"globals\(\)(?<! in globals\(\))|exec\(|sys\.modules\[")
+_NAMESPACE = ("globals()", "exec(", "sys.modules[")
 _SEARCH_PATH = re.compile(r"sys\.path(?:\.insert\(|(?:\[[^\]\n]*+\])?[ \t]*+=(?!=))")
 # What follows a name that is only looked into: `["rows"]`, `.rows`, `.get(`.
 _READ = re.compile(
@@ -33,8 +33,8 @@ class Changes:
     @cached_property
     def rebound(self) -> set[str]:
         """The names under `global` or `nonlocal`, and those that a patch or `setattr` spells."""
-        declared = ",".join(_DECLARED.findall(self._text)).replace(",", " ")
-        return {*declared.split(), *_PATCHED.findall(self._text)}
+        declared = ",".join(self._after(("global", "nonlocal"), _DECLARED)).replace(",", " ")
+        return {*declared.split(), *self._after(("setattr(", "patch(", "patch.object("), _PATCHED)}
 
     @cached_property
     def attributes(self) -> set[str]:
@@ -44,12 +44,12 @@ class Changes:
     @cached_property
     def opened(self) -> set[str]:
         """The names of objects whose attributes may be set without being named."""
-        return set(_OPENED.findall(self._text))
+        return set(self._after(("setattr(", "vars(", "patch.multiple("), _OPENED))
 
     @cached_property
     def reaches_namespace(self) -> bool:
         """Whether any variable of the module may be bound without its name being written."""
-        return _NAMESPACE.search(self._text) is not None
+        return any(word in self._text.replace(" in globals()", "") for word in _NAMESPACE)
 
     @cached_property
     def reorders_imports(self) -> bool:
@@ -62,6 +62,10 @@ class Changes:
             self._shared[name] = not all(map(self._is_harmless, mentions))
         return self._shared[name]
 
+    def _after(self, words: tuple[str, ...], pattern: str) -> list[str]:
+        """One search for each word: a pattern that starts with a choice is ten times slower."""
+        return [one for word in words for one in re.findall(re.escape(word) + pattern, self._text)]
+
     def _is_harmless(self, mention: re.Match[str]) -> bool:
         text, (start, end) = self._text, mention.span()
         line = text[text.rfind("\n", 0, start) + 1 : start]
@@ -70,3 +74,6 @@ class Changes:
         if text[end : end + 1] in ".[":
             return not line.endswith("del ") and _READ.match(text, end) is not None
         return line.isspace() and text.startswith((" = ", ": "), end)  # it is being bound
+
+
+changes_in = lru_cache(maxsize=256)(Changes)  # many files import the same few modules

@@ -49,6 +49,8 @@ def require_shallow(text: str, first_row: int = 1) -> None:
 
 def _deep_expression(text: str) -> tuple[str, int] | None:
     """Overestimates the depth of the tree: every operation between two commas counts as a level."""
+    if len(text) <= MAX_CHAIN and sum(map(text.count, "([{")) <= MAX_BRACKETS:
+        return None
     outer: list[tuple[int, int]] = []  # the depth and the peak at each open bracket
     depth = peak = 0
     for match in _STRUCTURE.finditer(text):

@@ -12,7 +12,7 @@ from pallint.findings import Position, Span
 from pallint.source.chunks import Cut, cut
 from pallint.source.limits import STRING_OR_COMMENT
 from pallint.source.positions import Positions
-from pallint.source.sketch import sketch
+from pallint.source.sketch import SketchError, sketch
 from pallint.source.text import LINE_END, Source
 from pallint.source.validity import python_accepts, require_parsable, syntax_error
 from pallint.source.walk import children
@@ -49,10 +49,6 @@ class _Parsed:
 # An edit leaves most definitions as they were, and many files import the same few modules.
 _parse = lru_cache(maxsize=600)(_Parsed)
 _sketch = lru_cache(maxsize=2000)(sketch)
-
-
-class SketchError(Exception):
-    """Something asked a sketch for a position, which only libcst's parse has."""
 
 
 class Chunk:

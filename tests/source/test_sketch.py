@@ -10,13 +10,12 @@ import pytest
 
 from pallint.checks.runner import check_exactly, check_sketch, static_checks
 from pallint.model.build import build_model, sketch_model
-from pallint.source.sketch import sketch
-from pallint.source.syntax import SketchError
+from pallint.source.sketch import SketchError, sketch
 from pallint.source.text import Source
 from pallint.source.walk import walk
 from pallint.target import Target
 from tests.fixture_files import fixtures
-from tests.reading import FILENAME, target_of
+from tests.reading import FILENAME, program, target_of
 
 SHIPPED = Path(importlib.util.find_spec("jax").origin).parent / "experimental/pallas/ops"
 EVERY_CONSTRUCT = """\
@@ -102,6 +101,24 @@ def test_the_names_that_a_case_binds_hide_outer_ones():
     )
     source = Source(FILENAME, text)
     assert summary(sketch_model(source, Target())) == summary(build_model(source, Target()))
+
+
+@pytest.mark.parametrize("field", ["lpar", "whitespace_after_func"])
+def test_a_rule_that_reads_layout_gets_the_exact_tree(field):
+    def check(model):
+        assert getattr(model.launches[0].call.site.node, field) is not None
+        return []
+
+    arguments = Source(FILENAME, program("pl.pallas_call(k, x)")), Target(), {"kernel-arity": check}
+    with pytest.raises(SketchError):
+        check_sketch(*arguments)
+    assert check_exactly(*arguments).findings == []
+
+
+def test_a_bug_in_a_rule_is_not_taken_for_a_gap_in_the_sketch():
+    checks = {"kernel-arity": lambda model: model.launches[0].call.site.node.no_such_field}
+    result = check_sketch(Source(FILENAME, program("pl.pallas_call(k, x)")), Target(), checks)
+    assert [found.name for found in result.findings] == ["internal-error"]
 
 
 def test_correct_code_rarely_needs_a_second_pass():

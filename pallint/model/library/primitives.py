@@ -114,7 +114,8 @@ def _index(item: Item | None) -> tuple[Item, ...]:
 def _load(machine: Machine, call: Call) -> Value:
     ref = call.value(0) or Unknown()
     if type(ref) is Ref:
-        result = load(machine, ref, _index(call.item(1)), call.site, call)
+        index = call.item(1 if call.name == "ref.get" else "idx")
+        result = load(machine, ref, _index(index), call.site, call)
     else:
         result = Array(home=machine.context.home, traced=True, bulk=call.name == "plgpu.load")
     result.layout = call.value("layout")

@@ -2,11 +2,21 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import libcst as cst
 
-CONVERTERS: dict[type, Callable[[Any], Any]] = {}  # by the class of CPython's node
+
+class SketchError(Exception):
+    """A sketch cannot answer this, and libcst's parse has to."""
+
+
+class _Converters(dict[type, Callable[[Any], Any]]):
+    def __missing__(self, kind: type) -> NoReturn:
+        raise SketchError
+
+
+CONVERTERS = _Converters()  # by the class of CPython's node
 set_field = object.__setattr__  # the nodes are frozen
 
 
