@@ -27,6 +27,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--pallint-compile", action="store_true", help="Also run the chip's native compiler."
     )
     group.addoption(
+        "--pallint-simulate",
+        action="store_true",
+        help="Also run each launch in JAX's interpreter, and give the tests its results.",
+    )
+    group.addoption(
         "--pallint-fail-under",
         type=float,
         metavar="PERCENT",
@@ -86,7 +91,9 @@ class _Session:
         layer = parse_layer({"chip": options.pallint_chip or ()})
         layer = layer._replace(target=options.pallint_target)
         self._project = Project(Choices(layer), str(config.invocation_params.dir))
-        chosen = trace_options(self._project, Depth(compile=options.pallint_compile))
+        chosen = trace_options(
+            self._project, Depth(compile=options.pallint_compile, simulate=options.pallint_simulate)
+        )
         # The tests run once, so of several chips in the settings they see the first.
         target = chosen.target._replace(chips=chosen.target.chips[:1])
         self._options = chosen._replace(target=target)

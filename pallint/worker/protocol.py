@@ -379,6 +379,7 @@ class OrderServed:
 @dataclass(frozen=True)
 class StandInReturned:
     site: Location
+    is_launch: bool = True  # or else a matrix product that is too large for a CPU
 
 
 @dataclass(frozen=True)

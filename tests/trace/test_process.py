@@ -22,6 +22,20 @@ WITH_A_CHILD = """
     os.rename("starting", "pids")
     time.sleep(600)
 """
+TRAINING = """
+    import pathlib, time
+
+    def summing(x_ref, o_ref):
+        o_ref[...] = jnp.cumsum(x_ref[...], 0)
+
+    x = jnp.ones((8, 128))
+    pl.pallas_call(summing, x)(x)
+    try:
+        pathlib.Path("training").touch()
+        time.sleep(600)
+    finally:
+        pathlib.Path("checkpoint").touch()
+"""
 CRASHING_KERNEL = """
     import os
     from jax.experimental.pallas import mosaic_gpu as plgpu
@@ -120,3 +134,16 @@ def test_a_crash_in_lowering_costs_one_finding_and_the_rest_is_still_checked(pro
         ("unsupported-primitive", "jnp.cumsum(x_ref[...])"),
     ]
     assert "SIGABRT" in result.findings[0].message
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_lets_the_program_clean_up_and_the_findings_be_told(project, number):
+    script = project.write("main.py", TRAINING)
+    command = [sys.executable, "-m", "pallint", "run", "--target=tpu", script]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as pallint:
+        wait_until((project.root / "training").exists)
+        pallint.send_signal(number)
+        report = pallint.communicate()[0]
+    assert (project.root / "checkpoint").exists()
+    assert "unsupported-primitive" in report
+    assert pallint.returncode == 1

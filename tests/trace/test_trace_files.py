@@ -170,3 +170,29 @@ def test_an_entry_for_a_missing_function_stops_the_command(project):
     project.write("kernels.py", "")
     with pytest.raises(PallintError, match=r"cannot call the entry 'kernels:matmul.*not defined"):
         trace_files([], ["kernels:matmul(f32[8])"], project.options())
+
+
+def test_namespace_packages_are_imported_and_scripts_do_not_share_settings(project):
+    launch = """
+    # pallint: trace f32[8,128]
+    def copy(x):
+        return pl.pallas_call(lambda x_ref, y_ref: y_ref.__setitem__(..., x_ref[...]), x)(x)
+    """
+    script = """
+    import os
+    from absl import flags
+    flags.DEFINE_integer("rows", 8, "")
+    assert "ROWS" not in os.environ
+    assert jax.config.jax_numpy_rank_promotion == "allow"
+    os.environ["ROWS"] = "8"
+    jax.config.update("jax_numpy_rank_promotion", "raise")
+    """
+    project.write("src/space/sizes.py", "ROWS = 8", imports="")
+    files = [
+        project.write("src/space/ops/relative.py", "    from ..sizes import ROWS" + launch),
+        project.write("src/space/ops/absolute.py", "    from space import sizes" + launch),
+        project.write("scripts/one.py", script + launch),
+        project.write("scripts/02-two.kernel.py", script + launch),
+    ]
+    result = trace_files(files, [], project.options())
+    assert (result.findings, len(result.files)) == ([], 4)

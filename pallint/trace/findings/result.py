@@ -90,16 +90,18 @@ def _warnings(log: Records) -> Iterator[str]:
             yield f"tracing supports jax up to {newest}; with {version}, some checks may not work"
     for lack in (each.what for each in log.of(HookMissing)):
         yield f"a part of tracing does not work with this jax ({lack})"
-    if sites := {each.site for each in log.of(StandInReturned)}:
+    if sites := {each.site for each in log.of(StandInReturned) if each.is_launch}:
         launches = f"{len(sites)} launch{'es' * (len(sites) > 1)}"
         yield f"zeros were a stand-in for the results of {launches} without interpret=True"
+    for site in (each.site for each in log.of(StandInReturned) if not each.is_launch):
+        yield f"zeros were a stand-in for a matrix product too large for a CPU, at {_line(site)}"
     if places := [each.location for each in log.of(ComparisonExcused)]:
         yield _unchecked_comparisons(places)
     for failure in log.failures:
         is_derived = (trial := log.trial(failure.attempt)) is not None and trial.guess is not None
         if failure.context is None and not is_derived and not log.is_mistake(failure):
             cause = "a stand-in result" if failure.is_excused else "the lack of an accelerator"
-            where = [f" at {os.path.relpath(at.filename)}:{at.row}" for at in failure.trail[:1]]
+            where = [f" at {_line(at)}" for at in failure.trail[:1]]
             kind, _, message = whole(failure.text).partition(": ")
             said = "" if failure.is_excused else f": {message}"
             yield f"{kind}{''.join(where)} is put down to {cause}{said}"
@@ -110,8 +112,12 @@ def _warnings(log: Records) -> Iterator[str]:
         yield f"the program exited with status {status}"
 
 
+def _line(at: Location) -> str:
+    return f"{os.path.relpath(at.filename)}:{at.row}"
+
+
 def _unchecked_comparisons(places: Sequence[Location]) -> str:
-    lines = list(dict.fromkeys(f"{os.path.relpath(at.filename)}:{at.row}" for at in places))
+    lines = list(dict.fromkeys(map(_line, places)))
     shown = ", ".join(lines[:_MOST_PLACES]) + ", ..." * (len(lines) > _MOST_PLACES)
     subject = "1 comparison was" if len(places) == 1 else f"{len(places)} comparisons were"
     return f"{subject} not checked, for want of a true result ({shown})"

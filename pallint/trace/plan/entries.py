@@ -4,6 +4,7 @@ import ast
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from pallint.errors import PallintError
@@ -41,10 +42,32 @@ def module_at(filename: str, root: str) -> UserModule:
     """How a file is imported: from above its outermost package."""
     folder, name = os.path.split(os.path.splitext(filename)[0])
     parts = [] if name == "__init__" else [name]
-    while _is_package(folder, root):
+    top = _outermost_imported(filename, root)
+    while _is_package(folder, root) or (top and Path(folder).is_relative_to(top)):
         folder, package = os.path.split(folder)
         parts.insert(0, package)
     return UserModule(".".join(parts) or name, filename, folder)
+
+
+def _outermost_imported(filename: str, root: str) -> Path | None:
+    """The outermost folder around a file that its imports treat as a package."""
+    try:
+        nodes = list(ast.walk(ast.parse(Path(filename).read_bytes())))
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return None
+    sources = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+    depth = max((node.level for node in sources), default=0)
+    named = [f"{n.module}.{each.name}" for n in sources if not n.level for each in n.names]
+    named += [each.name for node in nodes if isinstance(node, ast.Import) for each in node.names]
+    outermost = None
+    for level, folder in enumerate(Path(filename).parents, 1):
+        if not folder.name.isidentifier():
+            break
+        inside = (name.split(".")[1] for name in named if name.startswith(f"{folder.name}."))
+        is_named = any((folder / n).is_dir() or (folder / f"{n}.py").is_file() for n in inside)
+        if level <= depth or (is_named and Path(root) in folder.parents):
+            outermost = folder
+    return outermost
 
 
 def _is_package(folder: str, root: str) -> bool:

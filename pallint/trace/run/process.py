@@ -36,6 +36,7 @@ from pallint.worker.protocol import (
 _STARTUP = Path(__file__).parents[2] / "worker" / "startup"
 _JOB_SECONDS = 120.0
 _DERIVED_SECONDS = 30.0  # nobody asked for this call, so nobody should wait long for it
+_TERMINATION_SECONDS = 20.0  # whoever sends SIGTERM sends SIGKILL soon after
 _POLL_SECONDS = 0.02
 _MOST_CRASHES = 20  # of one program, which is run again after each
 _STACK_LINE = re.compile(r'File "(.+)", line (\d+)')
@@ -94,7 +95,8 @@ class TracingWorker:
         ):
             os.killpg(self._process.pid, number)
             self._say("stopping the program; press Ctrl-C again not to wait for it")
-            self._process.wait()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_TERMINATION_SECONDS if number == signal.SIGTERM else None)
         # The signal may have come while records were being read.
         self.records = [*RecordReader(self._request.folder).take(), ProgramStopped(number.value)]
         self.is_done = True

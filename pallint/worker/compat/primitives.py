@@ -14,7 +14,8 @@ Rule = Callable[..., Any]
 
 
 def wrap_cpu_lowering(primitive: core.Primitive, wrap: Callable[[Rule], Rule]) -> None:
-    rule = wrap(mlir._lowerings[primitive].rule)
+    entry = mlir._platform_specific_lowerings["cpu"].get(primitive) or mlir._lowerings[primitive]
+    rule = wrap(entry.rule)
     mlir.register_lowering(primitive, rule, platform="cpu", cacheable=False)
 
 

@@ -4,13 +4,17 @@ import __future__
 
 import ast
 import asyncio
+import bisect
 import builtins
+import dis
 import functools
 import inspect
 import operator
 import os
 import sys
 import warnings
+from collections.abc import Callable, Iterator
+from types import CodeType
 from typing import Any
 
 from ..protocol import Cells
@@ -33,7 +37,32 @@ class _Shell:
     run_line_magic = run_cell_magic = magic = system = _skip
 
 
-def run_cells(cells: Cells, source: bytes, namespace: dict[str, Any]) -> None:
+def run_cells(
+    cells: Cells, source: bytes, namespace: dict[str, Any], report: Callable[[Exception], None]
+) -> None:
+    """An error ends its cell. Later code runs too, unless it needs what was left undefined."""
+    _set_up(cells, namespace)
+    missing: set[str] = set()
+    failed_cell = None
+    with asyncio.Runner() as loop:
+        for row, code in _statements(source, cells.script):
+            cell = bisect.bisect(cells.headers, (row + 1,))
+            defined = _names(code, "STORE_NAME", "DELETE_NAME")
+            needed = _names(code, "LOAD_NAME", "LOAD_GLOBAL")
+            if cell == failed_cell or needed & missing:
+                missing |= defined
+                continue
+            missing -= defined
+            try:
+                if inspect.iscoroutine(awaitable := eval(code, namespace)):
+                    loop.run(awaitable)
+            except Exception as error:
+                report(error)
+                failed_cell = cell
+                missing |= defined
+
+
+def _set_up(cells: Cells, namespace: dict[str, Any]) -> None:
     shell = _Shell(namespace)
     vars(builtins).update(get_ipython=lambda: shell, display=_display)
     sys.argv[0], sys.path[0] = cells.notebook, os.path.dirname(cells.notebook)
@@ -41,15 +70,22 @@ def run_cells(cells: Cells, source: bytes, namespace: dict[str, Any]) -> None:
     os.environ.setdefault("MPLBACKEND", "agg")  # a figure opens no window, and waits for nobody
     formatted = warnings.formatwarning
     warnings.formatwarning = lambda *args, **kwargs: cells.in_cells(formatted(*args, **kwargs))
-    statements = asserts.guarded(ast.parse(source, cells.script)).body
+
+
+def _statements(source: bytes, filename: str) -> Iterator[tuple[int, CodeType]]:
+    """Each may await, or import from `__future__` for all that follow."""
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    with asyncio.Runner() as loop:
-        for statement in statements:
-            module = ast.Module([statement], [])
-            code = compile(module, cells.script, "exec", flags, dont_inherit=True)
-            flags |= code.co_flags & _FUTURE_FLAGS
-            if inspect.iscoroutine(awaitable := eval(code, namespace)):
-                loop.run(awaitable)
+    for statement in asserts.guarded(ast.parse(source, filename)).body:
+        code = compile(ast.Module([statement], []), filename, "exec", flags, dont_inherit=True)
+        flags |= code.co_flags & _FUTURE_FLAGS
+        yield statement.lineno, code
+
+
+def _names(code: CodeType, *instructions: str) -> set[str]:
+    """Those that these instructions take, also in the functions that the code defines."""
+    own = {each.argval for each in dis.get_instructions(code) if each.opname in instructions}
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return own.union(*(_names(each, *instructions) for each in inner))
 
 
 def _display(*values: object, **_options: object) -> None:

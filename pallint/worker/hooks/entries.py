@@ -17,11 +17,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..compat import options
 from ..entry_syntax import ARRAY, dtype_named, names_in, parse, with_arrays
 from ..protocol import Attempt, AttemptStarted, Fatal, Job, JobStarted, Location
 from . import capture, failures, stand_ins
-from .frames import is_user_file
+from .fresh_start import FreshStart
 from .state import STATE, family_of
 
 _NEEDS_VALUES = (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError,
@@ -42,14 +41,14 @@ def run_jobs(jobs: Sequence[Job]) -> None:
 class Importer:
     def __init__(self) -> None:
         importlib.import_module("jax.experimental.pallas")  # before the first job's clock starts
-        self._settings, self._path = dict(jax.config.values), list(sys.path)
+        self._start = FreshStart()
         self._package: tuple[str, str] | None = None
 
     def module_of(self, index: int, job: Job) -> ModuleType | None:
         """None if the import fails, which has then been reported."""
         STATE.emit(JobStarted(index))
         if self._package != (package := (job.import_root, job.module.partition(".")[0])):
-            _start_afresh(job, self._settings, self._path)
+            self._start.restore(job)
             self._package = package
         STATE.attempt = None
         STATE.program_family = job.backend and family_of(job.backend)
@@ -63,25 +62,22 @@ def run_attempt(attempt: Attempt, action: Callable[[], object]) -> None:
     _guarded(action)
 
 
-def _start_afresh(job: Job, settings: dict[str, Any], path: list[str]) -> None:
-    """Unrelated scripts must not see each other's JAX options, or modules of the same name."""
-    for name in ("jax_enable_x64", "jax_default_matmul_precision", "jax_disable_jit"):
-        options.set_option(name, settings[name])
-    sys.path[:] = [job.import_root, *path]
-    for name, module in list(sys.modules.items()):
-        filename = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-        is_foreign = filename and not filename.startswith(os.path.join(job.import_root, ""))
-        is_same_name = name.partition(".")[0] == job.module.partition(".")[0]
-        if filename and is_user_file(filename) and (is_foreign or is_same_name):
-            del sys.modules[name]
-
-
 def _import(job: Job) -> ModuleType:
     sys.argv = [job.filename or job.module]
-    if job.filename is None or "." in job.module:
+    module = _load(job)
+    if flags := sys.modules.get("absl.flags"):
+        flags.FLAGS.mark_as_parsed()  # as `app.run` would, for a command line without any
+    return module
+
+
+def _load(job: Job) -> ModuleType:
+    stem = os.path.splitext(os.path.basename(job.filename or ""))[0]
+    package = job.module.removesuffix(stem)
+    if job.filename is None or (package and "." not in stem):
         return importlib.import_module(job.module)
     # A script's name may be no identifier, or that of a module which is loaded already.
-    name = f"_pallint_{job.module}" if job.module in sys.modules else job.module
+    name = package + stem.replace(".", "_")
+    name = f"{name}_pallint" if name in sys.modules else name
     loader = importlib.machinery.SourceFileLoader(name, job.filename)
     spec = importlib.util.spec_from_file_location(name, job.filename, loader=loader)
     assert spec is not None

@@ -18,6 +18,7 @@ _PARTS = (
     "launchers",
     "origins",
     "stand_ins",
+    "benchmarks",
     "runs",
     "capture",
     "gradients",

@@ -28,15 +28,13 @@ def run_program(request: Request) -> int:
         return 0
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BaseException as error:
-        if isinstance(error, SystemExit) and not error.code:
-            return 0
-        failure = failures.of_program(error)
-        if isinstance(error, SystemExit) and not failure.trail:
+    except SystemExit as error:
+        if error.code and not failures.of_program(error).trail:
             return error.code if isinstance(error.code, int) else 1
-        STATE.emit(failure)
-        if not failure.is_excused and not isinstance(error, SystemExit):
-            _print_traceback(error, request)
+        if error.code:
+            _report(error)
+    except BaseException as error:
+        _report(error)
     return 0
 
 
@@ -59,14 +57,18 @@ def _run(request: Request) -> None:
     with open(script, "rb") as file:
         source = file.read()
     if request.notebook:
-        cells.run_cells(request.notebook, source, vars(main))
+        cells.run_cells(request.notebook, source, vars(main), _report)
     else:
         main.__file__ = script
         exec(asserts.compile_file(source, script), vars(main))
 
 
-def _print_traceback(error: BaseException, request: Request) -> None:
+def _report(error: BaseException) -> None:
+    STATE.emit(failure := failures.of_program(error))
+    if failure.is_excused or isinstance(error, SystemExit):
+        return
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if is_user_file(frame.filename)]
     text = "".join(report.format(chain=False))
-    sys.stderr.write(request.notebook.in_cells(text) if request.notebook else text)
+    notebook = STATE.request.notebook
+    sys.stderr.write(notebook.in_cells(text) if notebook else text)

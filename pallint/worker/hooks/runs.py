@@ -10,7 +10,7 @@ import jax
 
 from ..compat import computations, dataflow
 from ..protocol import Location
-from . import escapes, stand_ins
+from . import benchmarks, escapes, stand_ins
 from .checker import CHECKER
 from .frames import user_stack
 from .state import STATE, Call
@@ -126,10 +126,9 @@ class _Computation:
         self, given: tuple[bool, ...], is_exposed: bool, stood_in: frozenset[Call]
     ) -> _Marks:
         def is_source(equation: Any) -> bool:
-            call = call_of(equation.params)
-            return (
-                (call.is_stand_in or call in stood_in) if call else stand_ins.makes_zeros(equation)
-            )
+            if call := call_of(equation.params):
+                return call.is_stand_in or call in stood_in
+            return stand_ins.makes_zeros(equation) or benchmarks.is_skipped(equation)
 
         key = given, is_exposed, stood_in
         if key not in self._known:
