@@ -25,7 +25,9 @@ TPU = """
     assert devices[0].memory_stats()["bytes_limit"] > 90 * 2**30
     assert mesh_utils.create_device_mesh((2, 4)).shape == (2, 4)
     x = jnp.ones((8, 128))
-    pl.pallas_call(lambda x_ref, o_ref: pltpu.sync_copy(x_ref, o_ref), x)(x)
+    copy = jax.jit(pl.pallas_call(lambda x_ref, o_ref: pltpu.sync_copy(x_ref, o_ref), x))
+    compiled = copy.lower(x).compile({"xla_tpu_enable_log_recorder": "true"})
+    assert "tpu_custom_call" in compiled.as_text()
 """
 GPU = """
     from jax._src import test_util as jtu
@@ -82,7 +84,7 @@ def test_guards_and_libraries_see_the_chip(project, chip, program):
     options = project.options(None, (chip,), devices=8)
     result = run_program([project.write("main.py", program)], options)
     assert (project.lines(result), sum(result.counts)) == ([], 1)
-    assert [line for line in result.warnings if "stand-in" not in line] == []
+    assert [line for line in result.warnings if "put down to" in line] == []
 
 
 @pytest.mark.parametrize(

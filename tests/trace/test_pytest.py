@@ -9,7 +9,7 @@ import pytest
 from pallint.trace.session import run_program
 
 SUITE = """
-    import pytest
+    import numpy as np, pytest
 
     x = jnp.ones((8, 128))
 
@@ -30,6 +30,14 @@ SUITE = """
     def test_an_error_that_is_expected():
         with pytest.raises(ValueError, match="Invalid shape"):
             apply(lambda v: v[:4])
+        expectation = pytest.raises(TypeError)
+        with expectation:
+            apply(np.asarray)
+        try:
+            apply(np.asarray)
+            pytest.fail("NumPy cannot take a traced value")
+        except TypeError:
+            pass
 """
 OWN_FAILURE = """
     def test_that_is_wrong_by_itself():

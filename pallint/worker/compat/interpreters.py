@@ -4,10 +4,11 @@ import dataclasses
 import functools
 import importlib
 import math
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import jax
@@ -19,6 +20,7 @@ from jaxlib import xla_client
 from ..protocol import CapturedLaunch
 from . import parameters
 from .equations import is_ref
+from .names import installed_release
 
 Wrap = Callable[[Callable[..., Any], Any], Callable[..., Any]]
 
@@ -27,6 +29,7 @@ _INTERPRETERS = {
     "tpu": ("mosaic", "InterpretParams", "reset_tpu_interpret_mode_state"),
     "mosaic-gpu": ("mosaic_gpu", "InterpretGPUParams", "reset_gpu_interpret_mode_state"),
 }
+_GPU_INTERPRETER = (0, 10, 2)
 
 
 def has_checking_interpreter(backend: str) -> bool:
@@ -34,8 +37,18 @@ def has_checking_interpreter(backend: str) -> bool:
     return backend in _INTERPRETERS
 
 
-def _interpreter_module(backend: str, name: str) -> Any:
-    return importlib.import_module(f"jax._src.pallas.{_INTERPRETERS[backend][0]}.interpret.{name}")
+def _modules(backend: str) -> list[ModuleType]:
+    """Those of an interpreter, which began as a single one."""
+    if backend != "tpu" and installed_release() < _GPU_INTERPRETER:
+        raise NotImplementedError("this jax has no complete interpreter for Mosaic GPU")
+    name = f"jax._src.pallas.{_INTERPRETERS[backend][0]}.interpret"
+    if hasattr(importlib.import_module(name), "__path__"):
+        importlib.import_module(f"{name}.interpret_pallas_call")
+    return [module for each, module in list(sys.modules.items()) if each.startswith(name)]
+
+
+def _defined(backend: str, name: str) -> Any:
+    return next(vars(module)[name] for module in _modules(backend) if name in vars(module))
 
 
 def concurrent_threads(launch: CapturedLaunch) -> int:
@@ -56,8 +69,8 @@ def interpret(
     """
     params = {**launch.params, "debug": False, "interpret": True}
     if has_checking_interpreter(launch.backend):
-        settings = _interpreter_module(launch.backend, "params"), _INTERPRETERS[launch.backend][1]
-        params["interpret"] = getattr(*settings)(detect_races=True, uninitialized_memory=filler)
+        settings = _defined(launch.backend, _INTERPRETERS[launch.backend][1])
+        params["interpret"] = settings(detect_races=True, uninitialized_memory=filler)
     if getattr(params["compiler_params"], "dimension_semantics", None) and launch.backend == "tpu":
         # The interpreter refuses a parallel axis after a sequential one, and the proofs judge them.
         params["compiler_params"] = dataclasses.replace(
@@ -138,11 +151,12 @@ def watched_interpreter(
     with ExitStack() as stack:
         stack.enter_context(_replaced(callback, "io_callback", io_callback))
         stack.enter_context(_replaced(callback, "io_callback_impl", io_callback_impl))
-        for each in {"tpu", backend}:
-            memory = _interpreter_module(each, "shared_memory")
-            stack.enter_context(_replaced(memory, "threading", shim))
+        for module in {*_modules("tpu"), *_modules(backend)}:
+            if module.__name__.endswith((".shared_memory", ".interpret")) and "threading" in vars(
+                module
+            ):
+                stack.enter_context(_replaced(module, "threading", shim))
         # The token of a callback that raised would fail every later computation.
         stack.callback(dispatch.runtime_tokens.clear)
-        interpreter = _interpreter_module(backend, "interpret_pallas_call")
-        stack.callback(getattr(interpreter, _INTERPRETERS[backend][2]))
+        stack.callback(_defined(backend, _INTERPRETERS[backend][2]))
         yield

@@ -43,3 +43,11 @@ def is_partitioned_automatically(context: Any) -> bool:
         manual = axes.manual_axes | set(axes.mesh.manual_axes)
         return bool(axes.manual_axes) and manual != set(axes.mesh.axis_names)
     return bool(getattr(axes, "num_devices", 1) != 1)
+
+
+def can_call_back(context: Any) -> bool:
+    """Not from a `shard_map` that `vmap` has left without an axis of its own, for one."""
+    axes = context.module_context.axis_context
+    if hasattr(axes, "manual_axes"):
+        return bool(axes.manual_axes == set(axes.mesh.axis_names))
+    return not is_partitioned_automatically(context)

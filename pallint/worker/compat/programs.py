@@ -38,7 +38,9 @@ def _operand(value: Any, aval: Any) -> Any:
 
 
 def _plain(aval: Any) -> Any:
-    return jax.core.ShapedArray(aval.shape, aval.dtype, sharding=aval.sharding)
+    """Outside `shard_map` the program has one device, whatever mesh the launch was traced under."""
+    sharding = aval.sharding if aval.sharding.mesh.manual_axes else None
+    return jax.core.ShapedArray(aval.shape, aval.dtype, sharding=sharding)
 
 
 def _on_mesh(function: Callable[..., Sequence[Any]], manual: AbstractMesh) -> Any:

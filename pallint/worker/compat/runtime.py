@@ -1,7 +1,7 @@
 """JAX's backends, devices and compilers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any
 
@@ -41,6 +41,11 @@ def needs_the_cpu(frame: FrameType) -> bool:
     if is_jax_file(filename):
         return "test_" not in module
     return filename.startswith(WORKER_FOLDER) or module.startswith("jaxlib")
+
+
+def without_overrides(options_for: Callable[..., object]) -> Callable[..., object]:
+    """The `compiler_options` of a `jit` are for the chip's compiler, and the CPU's refuses them."""
+    return lambda *args, **kwargs: options_for(*args, **{**kwargs, "env_options_overrides": None})
 
 
 def module_bytes(lowered: jax.stages.Lowered) -> bytes:

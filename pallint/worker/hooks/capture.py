@@ -78,7 +78,7 @@ def _capturing(primitive: Any, original: Callable[..., Any]) -> Callable[..., An
         is_split = primitives.is_partitioned_automatically(context)
         avals = list(context.avals_in)
         prepared = CHECKER.check(call, primitive, params, avals, _enclosing_mesh(), is_split)
-        if prepared and is_split:
+        if prepared and not primitives.can_call_back(context):
             CHECKER.offer(operands.without_values(prepared, _SPLIT))
         elif prepared and STATE.is_abstract:
             _abstract.append(prepared)

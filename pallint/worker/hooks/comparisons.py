@@ -9,7 +9,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from ..protocol import ComparisonExcused
-from . import escapes, frames, patching
+from . import escapes, expected_errors, frames, patching
 from .state import STATE
 
 # JAX's and chex's comparisons end in these.
@@ -68,7 +68,7 @@ def _forgive(frame: FrameType) -> bool:
     if statement is None or not statement.uses:
         return False
     callers = frames.user_stack(frame)
-    if frames.expects_error(callers):
+    if expected_errors.is_expected(callers):
         return False
     STATE.unchecked_comparisons += 1
     STATE.emit(ComparisonExcused(callers[0]))

@@ -15,7 +15,6 @@ from ..protocol import Location
 from .state import STATE
 
 _INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]")
-_EXPECTS_ERROR = re.compile(r"raises|assertRaises", re.IGNORECASE)
 _UNDER_JAX = ("jaxlib", "ml_dtypes", "numpy", "opt_einsum")
 _adopted: set[str] = set()
 
@@ -112,15 +111,3 @@ def enclosing_statements(location: Location) -> list[ast.stmt]:
     """The statements around a place, outermost first."""
     found = _statements(location.filename)
     return [node for node in found if node.lineno <= location.row <= (node.end_lineno or 0)]
-
-
-def expects_error(locations: Iterable[Location]) -> bool:
-    """Whether a test runs this code in order to see it fail."""
-    return any(
-        _EXPECTS_ERROR.search(ast.unparse(item.context_expr.func))
-        for location in locations
-        for node in enclosing_statements(location)
-        if isinstance(node, ast.With)
-        for item in node.items
-        if isinstance(item.context_expr, ast.Call)
-    )

@@ -26,6 +26,7 @@ def install() -> None:
     patching.wrap(names.BACKEND_BY_NAME, _giving_the_cpu)
     patching.wrap(names.PLATFORM_BY_ALIAS, _taking_gpus_for_cuda)
     patching.wrap(names.BACKEND_OF_LOWERING, _with_a_runtime)
+    patching.wrap(names.COMPILE_OPTIONS, runtime.without_overrides)
     patching.wrap(names.MEASURE_KERNELS, lambda _: _measure)
     # JAX's GPU kernels ask the CUDA plugin for its version as they are traced.
     versions = SimpleNamespace(cuda_runtime_get_version=lambda: CUDA_VERSION)

@@ -14,9 +14,9 @@ from ..compat import activity, names, options, parameters, tracebacks
 from ..compat.frames import is_jax_file
 from ..entry_syntax import type_of
 from ..protocol import CheckedLaunch
-from . import backends, failures, locating, origins, patching, stand_ins
+from . import backends, expected_errors, failures, locating, origins, patching, stand_ins
 from .caller_slices import caller_slices_of
-from .frames import adopt, definition_of, expects_error, stack, user_stack
+from .frames import adopt, definition_of, stack, user_stack
 from .state import STATE, Call
 
 _BODY_NAMES = ("kernel", "body")
@@ -61,7 +61,7 @@ def new_call(call: Call, caller: FrameType | None = None) -> Call:
         callers=callers,
         parts=list(call.parts),
         settings=options.local_options(),
-        expects_error=expects_error(callers),
+        expects_error=expected_errors.is_expected(callers),
         attempt=STATE.attempt,
     )
 

@@ -8,7 +8,7 @@ from types import ModuleType
 
 from ..compat.names import installed_release
 from ..protocol import ENVIRONMENT, OLDEST_TRACED_JAX, Fatal, WorkerStarted, decode
-from . import asserts, comparisons
+from . import asserts, comparisons, expected_errors
 from .patching import after_import
 from .state import STATE
 
@@ -35,6 +35,7 @@ def install(request_path: str) -> None:
     atexit.register(finish)  # the first to be registered runs last
     comparisons.install()
     asserts.install()
+    expected_errors.install()
     after_import("jax", _hook_jax)
 
 

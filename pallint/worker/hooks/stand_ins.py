@@ -1,7 +1,9 @@
 """Marks the arrays that may derive from a stand-in result."""
 
 import functools
+import sys
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,14 +12,19 @@ import jax.numpy as jnp
 from ..compat import arrays, computations
 from ..protocol import StandInReturned
 from . import escapes
+from .frames import is_user_file
 from .state import STATE, Call
 
+_DESCRIPTIONS = ("as_text", "compiler_ir", "cost_analysis", "memory_analysis")
 _marked: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
 
 def install() -> None:
     arrays.watch_reads(_on_read)
     computations.watch_transfers(_on_transfer)
+    for stage in (jax.stages.Lowered, jax.stages.Compiled):
+        for name in filter(vars(stage).__contains__, _DESCRIPTIONS):
+            setattr(stage, name, _distrusted(getattr(stage, name)))
 
 
 def mark(value: Any) -> None:
@@ -49,6 +56,18 @@ def announce(call: Call) -> None:
     if STATE.attempt is None and call.site not in STATE.stood_in:
         STATE.emit(StandInReturned(call.site))
     STATE.stood_in.add(call.site)
+
+
+def _distrusted(describe: Callable[..., object]) -> Callable[..., object]:
+    """What JAX says of a program with stand-ins is not what it would say on the chip."""
+
+    @functools.wraps(describe)
+    def description(*args: object, **kwargs: object) -> object:
+        if STATE.stood_in and is_user_file(sys._getframe(1).f_code.co_filename):
+            escapes.note_escape()
+        return describe(*args, **kwargs)
+
+    return description
 
 
 def _on_read(array: Any) -> None:
