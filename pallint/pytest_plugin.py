@@ -24,6 +24,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption("--pallint-chip", help="The chip to check for, such as v6e or b200.")
     group.addoption(
+        "--pallint-devices", type=int, metavar="N", help="How many devices the tests see."
+    )
+    group.addoption(
         "--pallint-compile", action="store_true", help="Also run the chip's native compiler."
     )
     group.addoption(
@@ -91,9 +94,12 @@ class _Session:
         layer = parse_layer({"chip": options.pallint_chip or ()})
         layer = layer._replace(target=options.pallint_target)
         self._project = Project(Choices(layer), str(config.invocation_params.dir))
-        chosen = trace_options(
-            self._project, Depth(compile=options.pallint_compile, simulate=options.pallint_simulate)
+        if (devices := options.pallint_devices) is not None and devices < 1:
+            raise PallintError(f"--pallint-devices: expected 1 or more, found {devices}")
+        depth = Depth(
+            compile=options.pallint_compile, simulate=options.pallint_simulate, devices=devices
         )
+        chosen = trace_options(self._project, depth)
         # The tests run once, so of several chips in the settings they see the first.
         target = chosen.target._replace(chips=chosen.target.chips[:1])
         self._options = chosen._replace(target=target)

@@ -112,15 +112,16 @@ def settle(project: Project, traced: Sequence[TraceResult], script: str | None =
 
 def _merged(project: Project, reading: Reading, traced: Sequence[TraceResult]) -> Outcome:
     from pallint.trace.findings.merge import merge
-    from pallint.trace.findings.refuted import unrefuted
+    from pallint.trace.findings.refuted import outside, unrefuted
 
     deeper = [finding for each in traced for finding in each.findings]
     lowered = [line for each in traced for line in each.lowered]
+    idle_tests = [test for each in traced for test in each.idle_tests]
     findings = merge(static_findings(reading.results), deeper)
     # Refuted last: the comment that hides a false alarm is still of use to a plain check.
     sifted = sift(project, findings, reading.results, reading.stamps)
     return Outcome(
-        unrefuted(sifted, lowered, reading.results),
+        outside(idle_tests, unrefuted(sifted, lowered, reading.results)),
         reading,
         LaunchCounts(*map(sum, zip(*(each.counts for each in traced), strict=True))),
         [line for each in traced for line in each.remarks],

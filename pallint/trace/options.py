@@ -57,4 +57,5 @@ class TraceResult(NamedTuple):
     remarks: tuple[str, ...] = ()  # for the summary
     rows: tuple[Row, ...] = ()  # if `inspect` is set: for each entry or variant, on each chip
     stopped_by: int | None = None  # the signal with which the user ended the program
+    idle_tests: frozenset[Location] = frozenset()  # skipped or deselected, or expecting an error
     is_only_read: bool = False  # the installed jax is too old to trace

@@ -390,6 +390,14 @@ class ComparisonExcused:
 
 
 @dataclass(frozen=True)
+class SuiteFunction:
+    """A test function was collected, or one of its cases has ended."""
+
+    lines: Location
+    is_meant_to_work: bool = False  # the case was not skipped, and expected no error
+
+
+@dataclass(frozen=True)
 class HookMissing:
     what: str  # that this JAX lacks
 
@@ -424,6 +432,7 @@ Record = (
     | OrderServed
     | StandInReturned
     | ComparisonExcused
+    | SuiteFunction
     | HookMissing
     | ProgramStopped
     | ProgramExited

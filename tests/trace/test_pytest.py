@@ -9,7 +9,7 @@ import pytest
 from pallint.trace.session import run_program
 
 SUITE = """
-    import numpy as np, pytest
+    import operator, pytest
 
     x = jnp.ones((8, 128))
 
@@ -25,19 +25,26 @@ SUITE = """
 
     @pytest.mark.parametrize("repeat", range(2))
     def test_on_the_chip(repeat):
+        assert jax.device_count() == 2
         assert negate(x)[0, 0] == -1
 
     def test_an_error_that_is_expected():
         with pytest.raises(ValueError, match="Invalid shape"):
             apply(lambda v: v[:4])
-        expectation = pytest.raises(TypeError)
+        expectation = pytest.raises(AttributeError)
         with expectation:
-            apply(np.asarray)
+            apply(operator.attrgetter("nothing"))
         try:
-            apply(np.asarray)
-            pytest.fail("NumPy cannot take a traced value")
-        except TypeError:
+            apply(operator.attrgetter("nothing"))
+            pytest.fail("an array has no such attribute")
+        except AttributeError:
             pass
+
+    @pytest.mark.skipif(jax.default_backend() == "tpu", reason="a TPU cannot sort")
+    def test_for_another_chip():
+        def kernel(x_ref, o_ref):
+            o_ref[...] = jnp.sort(x_ref[...])
+        pl.pallas_call(kernel, x)(x)
 """
 OWN_FAILURE = """
     def test_that_is_wrong_by_itself():
@@ -55,17 +62,19 @@ def run_pytest(*arguments):
 @pytest.mark.parametrize("workers", [(), ("-p", "xdist.plugin", "-n", "1")], ids=["alone", "xdist"])
 def test_the_plugin_fails_a_passing_suite_for_a_broken_kernel(project, workers):
     project.write("test_kernels.py", SUITE)
-    done = run_pytest("--pallint-chip", "v6e", *workers)
-    assert "2 passed, 2 xfailed" in done.stdout
+    done = run_pytest("--pallint-chip", "v6e", "--pallint-devices", "2", *workers)
+    assert "2 passed, 1 skipped, 2 xfailed" in done.stdout
     assert "test_kernels.py:17:" in done.stdout
-    assert "Found 1 error." in done.stdout
+    assert "Found 1 error, 1 note." in done.stdout
     assert done.returncode == 1
 
 
 def test_run_blames_only_the_test_that_got_true_results(project, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     project.write("test_kernels.py", SUITE + OWN_FAILURE)
-    result = run_program(["-m", "pytest", "-p", "xdist.plugin", "-n", "1"], project.options())
+    result = run_program(
+        ["-m", "pytest", "-p", "xdist.plugin", "-n", "1"], project.options(devices=2)
+    )
     assert [(name, line[:16]) for name, line in project.lines(result)] == [
         ("trace-failed", "assert apply(jnp"),
         ("unsupported-primitive", "jnp.cumsum(v, 1)"),

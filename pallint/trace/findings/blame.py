@@ -14,6 +14,7 @@ from pallint.worker.protocol import (
     FoundProblem,
     Location,
     Record,
+    SuiteFunction,
 )
 
 _Kind = TypeVar("_Kind", bound=Record)
@@ -52,6 +53,11 @@ class Records:
                 lines.update(each.lines, context.callers, [context.site])
                 lines.update(part.location for part in context.parts)
         return frozenset(lines)
+
+    @property
+    def idle_tests(self) -> frozenset[Location]:
+        tests = self.of(SuiteFunction)
+        return frozenset({e.lines for e in tests} - {e.lines for e in tests if e.is_meant_to_work})
 
     def trial(self, attempt: int | None) -> Trial | None:
         return None if attempt is None else self.trials[attempt]

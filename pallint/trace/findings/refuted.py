@@ -23,6 +23,21 @@ def unrefuted(
     ]
 
 
+def outside(tests: Collection[Location], findings: Iterable[Finding]) -> list[Finding]:
+    """Reading cannot tell that a test skips this chip, or makes a launch to see it fail."""
+
+    def is_inside(place: Place) -> bool:
+        row = place.span.start.row
+        return any(t.filename == place.filename and t.row <= row <= (t.end_row or 0) for t in tests)
+
+    return [
+        each
+        for each in findings
+        if each.evidence != "static"
+        or not any(map(is_inside, [each.place, *(note.place for note in each.related)]))
+    ]
+
+
 class _LoweredLines:
     def __init__(self, lowered: Iterable[Location], filenames: Collection[str]) -> None:
         self._files, self._filenames = Files(), filenames

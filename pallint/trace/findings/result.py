@@ -54,6 +54,7 @@ def result_of(
         [_described(each, log) for each in log.checked if each.description is not None],
         # Reading may have been for another release than the one that has lowered the lines.
         log.lowered_lines if versions == {options.target.jax_version} else frozenset(),
+        idle_tests=log.idle_tests,
     )
 
 

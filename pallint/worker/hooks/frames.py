@@ -8,7 +8,6 @@ import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType
-from typing import Any
 
 from ..compat.frames import WORKER_FOLDER, is_jax_file, location_of
 from ..protocol import Location
@@ -79,17 +78,28 @@ def raised_through(error: BaseException) -> list[tuple[FrameType, int]]:
     return frames[::-1]
 
 
-def definition_of(function: Any) -> Location | None:
+def definition_of(function: object) -> Location | None:
     """The first line of a user's function, seen through partials and decorators."""
+    code = _users_code(function)
+    return code and Location(os.path.abspath(code.co_filename), code.co_firstlineno)
+
+
+def extent_of(function: object) -> Location | None:
+    """All its lines."""
+    if (code := _users_code(function)) is None:
+        return None
+    last = max(end or 0 for _, end, _, _ in code.co_positions())
+    return Location(os.path.abspath(code.co_filename), code.co_firstlineno, last)
+
+
+def _users_code(function: object) -> CodeType | None:
     for _ in range(16):
         inner = getattr(function, "__wrapped__", None) or getattr(function, "func", None)
         if inner is None:
             break
         function = inner
     code = getattr(function, "__code__", None)
-    if not isinstance(code, CodeType) or not is_user_file(code.co_filename):
-        return None
-    return Location(os.path.abspath(code.co_filename), code.co_firstlineno)
+    return code if isinstance(code, CodeType) and is_user_file(code.co_filename) else None
 
 
 @functools.cache

@@ -56,12 +56,13 @@ def _watched(launcher: Callable[..., Any]) -> Callable[..., Any]:
 def new_call(call: Call, caller: FrameType | None = None) -> Call:
     """`call` as it is being made now, by the running code."""
     callers = user_stack(caller)
+    STATE.expected_errors += (expects_error := expected_errors.is_expected(callers))
     return changed(
         call,
         callers=callers,
         parts=list(call.parts),
         settings=options.local_options(),
-        expects_error=expected_errors.is_expected(callers),
+        expects_error=expects_error,
         attempt=STATE.attempt,
     )
 

@@ -91,6 +91,7 @@ class State:
         self.program_family: str | None = None  # the kind of chip that it has been shown
         self.is_abstract = False  # nothing that is lowered now will run
         self.test: str | None = None
+        self.expected_errors = 0  # launches made in order to see them fail
         self.unchecked_comparisons = 0
         self.stood_in: set[Location] = set()  # the launches whose results were made up
         self.differentiating: set[Location] = set()  # the lines that want a kernel's derivative
