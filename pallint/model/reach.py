@@ -17,6 +17,7 @@ def _last_words(names: Iterable[str]) -> frozenset[str]:
 
 _LAUNCHERS = _last_words((*KERNELS, *PIPELINES)) - {"kernel"}
 _KERNEL_LAUNCH = re.compile(r"\.\s*kernel\b")  # a bare `kernel` is mostly the author's own
+_NAMED_KERNEL = re.compile(r"def \w*kernel")
 _MODULE_WORDS = _last_words(module.path for module in MODULES.values()) | {*MODULES, "plt"}
 _RENAMED = re.compile(
     r"\b(\w++)[ \t]++as[ \t]++(\w++)|^[ \t]*+(\w++)[ \t]*+=[ \t]*+([\w.(]++)", re.M
@@ -66,6 +67,8 @@ class Reach:
 
     def may_hold_kernel(self, chunk: Chunk) -> bool:
         words = chunk.code_words
+        if "_ref[" in chunk.code and _NAMED_KERNEL.search(chunk.code):
+            return True
         return not words.isdisjoint(self._operations) or any(
             f"{module}.{operation}" in chunk.code
             for module in words & self._modules

@@ -32,6 +32,9 @@ class Value:
     about: Sequence[Value] = ()  # what the call that gave it may have looked into
     is_compared = False  # with a constant, so that it may not be an ordinary size
 
+    def mark_compared(self) -> None:
+        self.is_compared = True
+
     def computed(self, op: str, *operands: Value) -> Self:
         depth = 0
         for operand in operands:
@@ -92,6 +95,12 @@ class Unknown(Value):
     def __init__(self, kind: Kind | None = None) -> None:
         self.kind = kind
 
+    def mark_compared(self) -> None:
+        """What goes for a shape goes for its sizes, and for the shape that it is a slice of."""
+        self.is_compared = True
+        for related in (*(self.parts or {}).values(), *self.about) if self.is_shape else ():
+            related.mark_compared()
+
     def fix_length(self, length: int) -> None:
         """From now on, an index from the end and one from the start give the same part."""
         self.length, parts = length, self.parts or {}
@@ -108,6 +117,7 @@ class Unknown(Value):
             else:
                 self.parts[key] = part = Unknown()
                 part.is_shape = key == "shape"
+            self.parts[key].is_compared = self.is_compared and self.is_shape
         return self.parts[key]
 
 

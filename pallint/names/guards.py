@@ -8,7 +8,7 @@ import libcst as cst
 from pallint.names.api_uses import resolve
 from pallint.names.bindings import Binding, ancestors, enclosing, scopes_of
 from pallint.source.site import Site
-from pallint.source.walk import dotted_name, walk
+from pallint.source.walk import called_word, dotted_name, walk
 
 _VERSION = re.compile(r"__version|jax[._]?ver|jax\w*version|version\w*jax|\bTYPE_CHECKING$", re.I)
 _IMPORTED_FLAG = re.compile(
@@ -66,7 +66,7 @@ def _conditions(child: cst.CSTNode, parent: cst.CSTNode) -> Sequence[cst.CSTNode
     if isinstance(parent, cst.Match) and child is not parent.subject:
         return [parent.subject]
     if isinstance(parent, cst.FunctionDef | cst.ClassDef) and child is parent.body:
-        return [mark for mark in parent.decorators if "skip" in _callee(mark.decorator).lower()]
+        return [mark for mark in parent.decorators if "skip" in called_word(mark.decorator).lower()]
     return []
 
 
@@ -89,7 +89,7 @@ def _leaves(suite: cst.BaseSuite) -> bool:
     if type(last) is cst.SimpleStatementLine:
         last = last.body[-1]
     if type(last) is cst.Expr:
-        return _callee(last.value).startswith(("skip", "exit"))
+        return called_word(last.value).startswith(("skip", "exit"))
     return isinstance(last, cst.Return | cst.Raise | cst.Continue | cst.Break)
 
 
@@ -104,12 +104,6 @@ def _expects_failure(statement: cst.With) -> bool:
 
 def _names_failure(node: cst.CSTNode) -> bool:
     return any(type(part) is cst.Name and part.value in _CAUGHT for part in walk(node))
-
-
-def _callee(node: cst.CSTNode) -> str:
-    """The last word of the function that `node` calls."""
-    name = dotted_name(node.func) if type(node) is cst.Call else None
-    return (name or "").rpartition(".")[2]
 
 
 def _probes(test: Site, depth: int) -> bool:
@@ -131,9 +125,9 @@ def _probes(test: Site, depth: int) -> bool:
 
 def _asks_about_library(site: Site, call: cst.Call) -> bool:
     subject = call.args[0].value
-    if _callee(call) in _ASKS_FOR_PACKAGE:
+    if called_word(call) in _ASKS_FOR_PACKAGE:
         return type(subject) is cst.SimpleString and "jax" in subject.value
-    if _callee(call) not in _LOOKS_INTO or not (written := dotted_name(subject)):
+    if called_word(call) not in _LOOKS_INTO or not (written := dotted_name(subject)):
         return False
     bindings = scopes_of(site.chunk.tree).lookup(site, written.partition(".")[0])
     paths = [resolve(site.at(subject)), *(binding.imported for binding in bindings)]

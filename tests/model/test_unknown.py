@@ -205,6 +205,9 @@ def f(x):
         ("assert x.shape[0] % 1 == 0", ["tpu-block-alignment"]),
         ("assert x.shape[0] == 1", []),
         ("assert x.shape[-2] <= 1", []),
+        ("assert x.shape == (1, n)", []),
+        ("assert x.shape[:1] == (1,)", []),
+        ("assert x.shape == y.shape", ["tpu-block-alignment"]),
         ("if x.shape[0] not in sizes: raise ValueError", []),
     ],
 )

@@ -43,6 +43,16 @@ def test_a_host_function_may_print_two_arrays(line):
     assert names(function(PRINT, line)) == []
 
 
+@pytest.mark.parametrize(
+    ("name", "out", "expected"),
+    [("add_kernel", "o_ref", TWO_ARRAYS), ("add", "o_ref", []), ("kernel_in_numpy", "out", [])],
+)
+def test_in_a_file_with_pallas_the_names_may_tell(name, out, expected):
+    text = f"def {name}(a, b, {out}):\n    {PRINT}\n    {out}[...] = a[...]\n"
+    assert names(text) == expected
+    assert findings(f"import jax\n{text}") == []
+
+
 @pytest.mark.parametrize("around", ["def make(n):\n", "class Kernels:\n"])
 def test_a_kernel_may_be_nested(around):
     assert names(around + function(PRINT, "out[pl.ds(0, 8)] = 0", indent="    ")) == TWO_ARRAYS

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pallint.model.dtypes import bits
-from pallint.model.graph import Buffer, IndexMap, Launch
+from pallint.model.graph import Buffer, IndexMap, Launch, Record, name_of
 from pallint.model.model import Model
 from pallint.model.shapes import element_count
 from pallint.model.values import Const, Item, Seq, Value, int_of, items_of
@@ -69,6 +69,17 @@ def _is_ordinary(size: Value) -> bool:
 def inner_axes(launch: Launch, buffer: Buffer, axis: int) -> list[int]:
     """The grid axes that move a buffer's block within each step of `axis`."""
     return [one for one in sorted(selecting_axes(buffer)) if one > axis and has_steps(launch, one)]
+
+
+def may_be_read_back(output: Buffer) -> bool:
+    """`pl.Buffered(revisit=pl.RevisitMode.ANY)` restores the block. An alias does not."""
+    if output.spec is None or output.spec.lacks("pipeline_mode"):
+        return False
+    mode = output.spec.value("pipeline_mode")
+    if type(mode) is not Record:
+        return True
+    is_immediate = name_of(mode.call.value("revisit")) == "pl.RevisitMode.IMMEDIATE"
+    return not (mode.call.lacks("revisit") or is_immediate)
 
 
 def program_axis(value: Value) -> int | None:

@@ -2,9 +2,9 @@
 
 import libcst as cst
 
-from pallint.names.bindings import scopes_of
+from pallint.names.bindings import enclosing, scopes_of
 from pallint.source.site import Site
-from pallint.source.walk import dotted_name
+from pallint.source.walk import called_word
 
 METADATA = ("shape", "dtype", "ndim", "size")
 _ABOUT_TYPES = (*METADATA, "len", "result_type", "typeof", "finfo", "iinfo")
@@ -17,7 +17,7 @@ def is_dead(site: Site, depth: int = 0) -> bool:
     if parent is None or depth > _DEPTH:
         return False
     node = parent.node
-    if isinstance(node, cst.Expr | cst.AssignTarget):
+    if isinstance(node, cst.Expr | cst.AssignTarget) or enclosing(site, cst.Del):
         return True
     if type(node) is cst.Attribute:
         if node.attr.value == "astype" and parent.parent:
@@ -26,7 +26,7 @@ def is_dead(site: Site, depth: int = 0) -> bool:
     if isinstance(node, cst.BinaryOperation | cst.UnaryOperation):
         return is_dead(parent, depth + 1)
     if type(node) is cst.Arg and parent.parent and type(call := parent.parent.node) is cst.Call:
-        return (dotted_name(call.func) or "").rpartition(".")[2] in _ABOUT_TYPES
+        return called_word(call) in _ABOUT_TYPES
     uses = variable_uses(site)
     return uses is not None and all(is_dead(use, depth + 1) for use in uses)
 
@@ -36,6 +36,21 @@ def variable_uses(value: Site) -> list[Site] | None:
     parent = value.parent
     if parent is None or type(parent.node) is not cst.Assign or len(parent.node.targets) != 1:
         return None
-    name, scopes = parent.node.targets[0].target, scopes_of(value.chunk.tree)
-    bindings = scopes.lookup(value, name.value) if type(name) is cst.Name else ()
+    return _uses(parent.at(parent.node.targets[0].target))
+
+
+def is_used(variable: Site) -> bool:
+    """Whether the value that a parameter or a target gets may reach the backend."""
+    uses = _uses(variable)
+    return uses is not None and variable.text != "_" and not all(map(is_dead, uses))
+
+
+def _uses(name: Site) -> list[Site] | None:
+    scopes, parent = scopes_of(name.chunk.tree), name.parent
+    if type(name.node) is not cst.Name:
+        return None
+    owner = enclosing(name, cst.FunctionDef, cst.Lambda)
+    is_parameter = parent is not None and type(parent.node) is cst.Param
+    table = scopes.table(owner) if owner and is_parameter else {}
+    bindings = table.get(name.node.value) or scopes.lookup(name, name.node.value)
     return list(scopes.references(bindings[0])) if bindings else None

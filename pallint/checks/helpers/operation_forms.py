@@ -2,10 +2,14 @@
 
 from collections.abc import Callable, Iterator
 
+import libcst as cst
+
 from pallint.checks.helpers.indexing import is_traced
+from pallint.checks.helpers.liveness import is_used
 from pallint.model.dtypes import kind_of, named_dtype
 from pallint.model.graph import Array, Call, Event, Record, name_of
 from pallint.model.model import Model
+from pallint.model.parameters import signature_of
 from pallint.model.shapes import element_count, is_position, is_whole, is_window, shape_of
 from pallint.model.values import Const, Slice, Unknown, Value, int_of, is_const, items_of, str_of
 
@@ -35,6 +39,7 @@ def uses_by_form(model: Model) -> dict[str, list[Event]]:
         "take-matrix": calls(_takes_from_matrix, "jnp.take"),
         "concatenate": calls(_is_wide_join, *_JOINS),
         "scan-over-array": calls(_scans_over_array, "lax.scan"),
+        "scan-results": calls(_stacks_results, "lax.scan"),
         "stack": calls(_is_wide_stack, "jnp.stack"),
         **{form: [] for form in _INDEX_FORMS},
     }
@@ -77,11 +82,22 @@ def _counts_in_floats(call: Call) -> bool:
 
 
 def _scans_over_array(call: Call) -> bool:
-    """JAX may write out a scan that is unrolled, or that has one step."""
-    xs = call.value("xs") or Unknown()
+    """JAX drops an array whose elements the body does not use."""
+    xs, body = call.value("xs") or Unknown(), signature_of(call.value("f"))
     arrays = [item.value for item in items_of(xs) or ()] or [xs]
-    steps = [shape_of(one) or (Unknown(),) for one in arrays if type(one) is Array and one.certain]
-    return call.lacks("unroll") and any(int_of(shape[0]) not in (0, 1) for shape in steps)
+    if body is None or not all(type(one) is Array and one.certain for one in arrays):
+        return False
+    return any(is_used(body.function.site.at(one.name)) for one in body.open_parameters[1:2])
+
+
+def _stacks_results(call: Call) -> bool:
+    """JAX drops results that nothing uses."""
+    parts = items_of(call.result)
+    statement = call.site.parent if parts and type(parts[1].value) is Array else None
+    if statement is None or type(statement.node) is not cst.Assign:
+        return False
+    targets = getattr(statement.node.targets[0].target, "elements", ())
+    return len(targets) == 2 and is_used(statement.at(targets[1].value))
 
 
 def _is_exact_gelu(call: Call) -> bool:

@@ -5,16 +5,17 @@ from collections.abc import Container, Iterator
 
 import libcst as cst
 
+from pallint.checks.helpers.liveness import METADATA
 from pallint.model.graph import Context
 from pallint.names.api_uses import PARTIALS, call_of, pallas_name, resolve
 from pallint.names.bindings import Binding, ancestors, enclosing, scopes_of
+from pallint.names.changes import changes_in
 from pallint.source.site import Site
 from pallint.source.walk import walk
 
 _LITERALS = (cst.BaseNumber, cst.BaseString, cst.Lambda, cst.Ellipsis)
 _CONTROL_FLOW = re.compile(r"jax\.lax\.(fori_loop|while_loop|scan|cond|switch)")
 _GRID_INDICES = ("pl.program_id", "jax.lax.axis_index")
-_KNOWN_WHILE_TRACING = ("shape", "dtype", "ndim", "size")
 _LONGEST_CHAIN = 16
 
 
@@ -58,7 +59,7 @@ def comes_from_jax(site: Site, context: Context, seen: frozenset[Site] = frozens
             bindings = [] if is_rebound_from_within(site) else _bindings(site)
             return bool(bindings) and all(_binds_from_jax(one, context, seen) for one in bindings)
         case cst.Attribute():
-            return node.attr.value not in _KNOWN_WHILE_TRACING and does(node.value)
+            return node.attr.value not in METADATA and does(node.value)
         case cst.Subscript():
             return does(node.value)
         case cst.Tuple() | cst.List():
@@ -117,7 +118,7 @@ def is_run_by_jax_alone(site: Site, context: Context) -> bool:
 
 def is_rebound_from_within(name: Site) -> bool:
     """Whether a `global` or a `nonlocal` statement may give the variable another value."""
-    return bool(re.search(rf"\b(global|nonlocal) .*\b{name.text}\b", name.source.text))
+    return name.text in changes_in(name.source.text).rebound
 
 
 def uses_of(function: Site) -> list[Site]:

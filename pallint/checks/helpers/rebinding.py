@@ -9,7 +9,7 @@ from pallint.model.graph import Launch
 from pallint.model.parameters import signature_of
 from pallint.names.variables import assigned_names, name_uses
 from pallint.source.site import Site
-from pallint.source.walk import dotted_name, statements, walk
+from pallint.source.walk import called_word, statements, walk
 
 
 def rebindings(launch: Launch) -> Iterator[tuple[Site, Site]]:
@@ -30,10 +30,10 @@ def rebindings(launch: Launch) -> Iterator[tuple[Site, Site]]:
 
 def _when_bodies(body: cst.CSTNode) -> Iterator[cst.CSTNode]:
     for node in statements(body):
-        if type(node) is cst.FunctionDef and node.decorators:
-            opener = node.decorators[0].decorator
-            if type(opener) is cst.Call and (dotted_name(opener.func) or "").endswith("when"):
-                yield node.body
+        if type(node) is cst.FunctionDef and any(
+            called_word(mark.decorator).endswith("when") for mark in node.decorators[:1]
+        ):
+            yield node.body
 
 
 def _only_assigned(name: str, scope: cst.CSTNode) -> cst.Name | None:
@@ -44,7 +44,7 @@ def _only_assigned(name: str, scope: cst.CSTNode) -> cst.Name | None:
             targets.add(node.targets[0].target)
         elif type(node) is cst.Attribute and node.attr.value in METADATA:
             harmless.add(node.value)
-        elif type(node) is cst.Call and (dotted_name(node.func) or "").endswith("_like"):
+        elif type(node) is cst.Call and called_word(node).endswith("_like"):
             harmless.update(argument.value for argument in node.args[:1])
     uses = [use for use in name_uses(scope) if use.value == name and use not in harmless]
     return uses[0] if uses and all(use in targets for use in uses) else None

@@ -10,11 +10,17 @@ from pallint.checks.helpers.accumulation import (
     loads_in,
     tracked_buffers,
 )
-from pallint.checks.helpers.blocks import has_steps, ignored_axes, inner_axes, selecting_axes
+from pallint.checks.helpers.blocks import (
+    has_steps,
+    ignored_axes,
+    inner_axes,
+    may_be_read_back,
+    selecting_axes,
+)
 from pallint.checks.helpers.wording import setting_note
 from pallint.checks.report import Note, Report
 from pallint.findings import Severity
-from pallint.model.graph import Access, Array, Buffer, Call, Launch, Record, name_of
+from pallint.model.graph import Access, Array, Buffer, Call, Launch, name_of
 from pallint.model.model import Model
 from pallint.model.shapes import is_whole, sizes, static_slice
 from pallint.model.values import Item, int_of, items_of, str_of
@@ -106,7 +112,7 @@ def _overwrite(launch: Launch, output: Buffer, shared: list[int]) -> tuple[Acces
 def _lost_block(launch: Launch, output: Buffer) -> Iterator[Report]:
     sums, along = _sums(launch, output, _shared_axes(launch, output))
     for axis in along:
-        later = [] if _may_be_read_back(output) else inner_axes(launch, output, axis)
+        later = [] if may_be_read_back(output) else inner_axes(launch, output, axis)
         if later:
             problem = f"the sum runs along grid axis {axis}, but axis {later[0]} evicts the block"
         elif _parallel_mark(launch, axis):
@@ -116,17 +122,6 @@ def _lost_block(launch: Launch, output: Buffer) -> Iterator[Report]:
         site, cause = _map_site(output, sums[0]), "evicted" if later else "parallel-axis"
         yield _report(launch, site, problem, ("the sum", sums[0].site), cause)
         return
-
-
-def _may_be_read_back(output: Buffer) -> bool:
-    """`pl.Buffered(revisit=pl.RevisitMode.ANY)` restores the block. An alias does not."""
-    if output.spec is None or output.spec.lacks("pipeline_mode"):
-        return False
-    mode = output.spec.value("pipeline_mode")
-    if type(mode) is not Record:
-        return True
-    is_immediate = name_of(mode.call.value("revisit")) == "pl.RevisitMode.IMMEDIATE"
-    return not (mode.call.lacks("revisit") or is_immediate)
 
 
 def _for_chips(model: Model, report: Report) -> Report:

@@ -8,7 +8,7 @@ from pallint.checks.helpers.accumulation import (
     may_be_aliased,
     tracked_buffers,
 )
-from pallint.checks.helpers.blocks import selecting_axes
+from pallint.checks.helpers.blocks import may_be_read_back, selecting_axes
 from pallint.checks.helpers.steps import first_step, holds_at
 from pallint.checks.helpers.wording import ref_notes
 from pallint.checks.report import Report
@@ -70,4 +70,5 @@ def _is_preloaded(launch: Launch, buffer: Buffer) -> bool:
     if launch.is_pipeline:
         return not launch.lacks("should_accumulate_out")
     is_pipelined = launch.on_tensor_core and buffer.space == "VMEM" and bool(selecting_axes(buffer))
-    return buffer.role == "output" and may_be_aliased(launch) and not is_pipelined
+    is_filled = not is_pipelined or may_be_read_back(buffer)
+    return buffer.role == "output" and may_be_aliased(launch) and is_filled

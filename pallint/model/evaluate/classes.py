@@ -13,7 +13,7 @@ from pallint.model.evaluate.modules import trusted
 from pallint.model.graph import Call, Frame, Function, Record, name_of
 from pallint.model.values import Arguments, Item, Partial, Seq, Unknown, Value, tuple_of
 from pallint.source.site import Site
-from pallint.source.walk import dotted_name
+from pallint.source.walk import called_word, dotted_name
 
 _NEUTRAL_BASES = ("builtins.object", "abc.ABC", "typing.NamedTuple")
 _NEUTRAL_DECORATORS = ("dataclass", "register_dataclass", "register_pytree_node_class", "final")
@@ -86,7 +86,7 @@ def _freezes(decorator: cst.BaseExpression) -> bool:
 
 
 def _decorator_name(node: cst.BaseExpression) -> str:
-    return (dotted_name(node.func if type(node) is cst.Call else node) or "").rpartition(".")[2]
+    return called_word(node) or (dotted_name(node) or "").rpartition(".")[2]
 
 
 def _fields(node: cst.ClassDef) -> Iterator[str]:

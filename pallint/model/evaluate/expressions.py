@@ -4,7 +4,7 @@ import libcst as cst
 
 from pallint.model.choices import choose, condition_of, known_truth, resolve, truth_under
 from pallint.model.definitions import Lazy, forced
-from pallint.model.escape import escape
+from pallint.model.escape import contents, escape
 from pallint.model.evaluate.arrays import concretize
 from pallint.model.evaluate.assignment import bind_name, forget_tested, subscript_operands
 from pallint.model.evaluate.attributes import get_attribute
@@ -116,13 +116,14 @@ def _compare(machine: Machine, name: str, left: Item, right: Item, node: cst.CST
         return machine.for_each(left.value, lambda one: negate(identical(one, other)))
     left, right = (Item(machine.plain(side.value), side.site) for side in (left, right))
     if name in ("In", "NotIn"):
-        left.value.is_compared = True
+        left.value.mark_compared()
         if isinstance(right.value, Seq | Dict) and known_truth(right.value):
             concretize(machine, "in", left.value, machine.site(node))
         result = contains(right.value, left.value)
         return negate(result) if name == "NotIn" else result
     for size, bound in ((left.value, right.value), (right.value, left.value)):
-        size.is_compared |= (int_of(bound) or 0) > 0
+        if any((int_of(one) or 0) > 0 for one in (bound, *contents(bound))):
+            size.mark_compared()
     return binary(machine, OPERATORS[name], left, right, machine.site(node))
 
 

@@ -19,6 +19,7 @@ from pallint.model.values import (
     Symbol,
     Unknown,
     Value,
+    answer_about,
     int_of,
     is_const,
 )
@@ -127,7 +128,7 @@ def _index_unknown(machine: Machine, value: Unknown, index: Item) -> Value:
     if value.length is not None and bounds is not None and bounds.step != 0:
         return Seq([Item(value.part(at)) for at in range(value.length)[bounds]])
     escape(key, mutable=False)
-    result = Unknown()
+    result = answer_about([value])
     result.is_shape = value.is_shape and type(key) is Slice
     return result
 

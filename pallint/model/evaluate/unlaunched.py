@@ -6,7 +6,7 @@ from functools import reduce
 import libcst as cst
 
 from pallint.catalog.pallas import KERNELS, backend_of, kernel_operations
-from pallint.model.definitions import forced, heading, positional_parameters
+from pallint.model.definitions import forced, function_name, heading, positional_parameters
 from pallint.model.evaluate.machine import Machine
 from pallint.model.graph import UNSEEN, Buffer, Call, Context, Function, Launch, Ref
 from pallint.model.values import Arguments, Symbol, Unknown, Value
@@ -19,7 +19,8 @@ _GRID_QUERIES = {"pl.program_id", "pl.num_programs"}
 def as_kernel(machine: Machine, function: Function, arguments: dict[str, Value]) -> Context:
     """The context to run a function in. If it is evidently a kernel, `arguments` get its refs.
 
-    That is so if it stores into a parameter and uses Pallas, or if it asks about its grid.
+    That is so if it asks about its grid, or if it stores into a parameter and either uses Pallas
+    or is named like a kernel, with parameters that are named like refs.
     """
     context, node = machine.context, function.node
     if context.home or not machine.reach.may_hold_kernel(function.site.chunk):
@@ -29,6 +30,9 @@ def as_kernel(machine: Machine, function: Function, arguments: dict[str, Value])
     used = set(_pallas_calls(function, walk(node.body)))
     if stores:
         is_kernel = any(name.rpartition(".")[2] in kernel_operations() for name in used)
+        takes_refs = all((dotted_name(store.value) or "").endswith("_ref") for store in stores)
+        is_named = takes_refs and "kernel" in function_name(function)
+        is_kernel |= is_named and machine.model.mentions("pallas")
     else:
         is_kernel = not _GRID_QUERIES.isdisjoint(_pallas_calls(function, _own_nodes(node.body)))
     if not is_kernel or not used.isdisjoint(KERNELS):

@@ -45,10 +45,10 @@ def _unstated(model: Model, launch: Launch) -> frozenset[Backend]:
     if model.target.backend or backends.isdisjoint(_ON_GPUS) or launch.launcher != "pl.pallas_call":
         return backends
     is_plain = launch.call.lacks("compiler_params") and launch.call.lacks("backend")
-    if is_plain and not model.mentions("use_mosaic_gpu", "USE_MOSAIC_GPU") and len(backends) == 1:
-        return backends
-    # Since this release, `pallas_call` no longer leads to Mosaic GPU.
-    return backends | ({"triton"} if model.target.jax_version >= (0, 11, 2) else _ON_GPUS)
+    if model.target.jax_version >= (0, 11, 2):  # `pallas_call` no longer leads to Mosaic GPU
+        return backends | {"triton"}
+    is_default = is_plain and not model.mentions("use_mosaic_gpu", "USE_MOSAIC_GPU")
+    return backends if is_default and len(backends) == 1 else backends | _ON_GPUS
 
 
 def may_use_sparse_core(machine: Machine, launch: Launch) -> bool:
@@ -59,4 +59,6 @@ def may_use_sparse_core(machine: Machine, launch: Launch) -> bool:
         meshes = {name_of(one) for one in _options(machine, launch, "mesh")}
         return meshes != {"pltpu.TensorCoreMesh"}
     parameters = _options(machine, launch, "compiler_params")
+    if machine.model.mentions("tpu_sc") and not launch.call.arguments.exact:
+        return True
     return any(type(one) is Record and not one.call.lacks("kernel_type") for one in parameters)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from pallint.model.choices import condition_of, join, known_truth
 from pallint.model.escape import escape
-from pallint.model.evaluate.arrays import consume, traced_index
+from pallint.model.evaluate.arrays import consume, derived, traced_index
 from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.loops import last_of_range
 from pallint.model.evaluate.machine import CALLABLES, LIBRARY, Machine
@@ -20,6 +20,7 @@ from pallint.model.values import (
     Unknown,
     Value,
     items_of,
+    tuple_of,
 )
 from pallint.source.site import Site
 
@@ -141,6 +142,20 @@ def _while_loop(machine: Machine, call: Call) -> Value | None:
         for function in (test, body):
             escape(machine.apply(function, call.site, carried_form(machine, start)), mutable=False)
     return carried_form(machine, start)
+
+
+@LIBRARY.on("lax.scan")
+def _scan(machine: Machine, call: Call) -> Value | None:
+    body, start = call.value("f"), call.value("init")
+    if body is None or start is None or machine.context.launch is None:
+        return None
+    escape(call.value("xs") or Unknown(), mutable=False)
+    with machine.within(_in_loop(machine, call.site)):
+        returned = machine.apply(body, call.site, carried_form(machine, start), Unknown())
+    escape(returned, mutable=False)
+    step = [item.value for item in items_of(returned) or ()][1:]
+    stacked = derived(machine, step, None) if step and type(step[0]) is Array else Unknown()
+    return tuple_of([carried_form(machine, start), stacked])
 
 
 @LIBRARY.on("lax.cond")
