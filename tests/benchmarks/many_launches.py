@@ -6,14 +6,14 @@ python tests/benchmarks/many_launches.py [LAUNCHES]
 """
 
 import os
-import resource
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 MOST_RATIO = 1.5
-MOST_GROWTH = 1.15  # of the peak memory, from a quarter of the launches to all
+MOST_GROWTH = 1.1  # beyond that of JAX's own caches, which are bounded
 KERNEL = """
 import resource, sys
 import jax
@@ -74,31 +74,34 @@ for _ in range(int(sys.argv[1])):
 }
 
 
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float  # of all processes
+    growth: float  # of the peak memory, from a quarter of the launches to all
+
+
 def measure(folder, name, count):
-    """The seconds of CPU time in all processes, and the peaks of memory that were printed."""
     Path(folder, f"{name}.py").write_text(KERNEL + PROGRAMS[name])
     pallint = [] if name == "bare" else ["-m", "pallint", "run", "--no-cache"]
     command = [sys.executable, *pallint, f"{name}.py", str(count)]
     environment = {**os.environ, "JAX_PLATFORMS": "cpu", "TPU_SKIP_MDS_QUERY": "1"}
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    before = os.times()
     done = subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    _, _, user, system, seconds = (b - a for a, b in zip(before, os.times(), strict=True))
     peaks = [int(line[5:]) for line in done.stderr.splitlines() if line.startswith(b"peak ")]
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, peaks
+    return Cost(seconds, user + system, peaks[-1] / peaks[0] if peaks else 1)
 
 
 def main():
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 200
     with tempfile.TemporaryDirectory() as folder:
-        (once, _), (often, _) = (measure(folder, "repeated", n) for n in (1, 1000))
-        bare, _ = measure(folder, "bare", count)
-        checked, (early, late) = measure(folder, "distinct", count)
-    print(f"one launch: {once:.2f} s once, {often:.2f} s a thousand times")
-    print(
-        f"{count} launches: bare {bare:.2f} s, checked {checked:.2f} s: {checked / bare:.2f} times"
-    )
-    print(f"peak memory: {late / early:.2f} times that after {count // 4} launches")
-    sys.exit(checked > MOST_RATIO * bare or late > MOST_GROWTH * early)
+        once, often = (measure(folder, "repeated", times) for times in (1, 1000))
+        bare, checked = (measure(folder, name, count) for name in ("bare", "distinct"))
+    print(f"one launch: {once.seconds:.2f} s once, {often.seconds:.2f} s a thousand times")
+    for name, one, other in zip(Cost._fields, bare, checked, strict=True):
+        print(f"{name}: bare {one:.2f}, checked {other:.2f}: {other / one:.2f} times")
+    is_slow = checked.seconds > MOST_RATIO * bare.seconds
+    sys.exit(is_slow or checked.growth > MOST_GROWTH * bare.growth)
 
 
 if __name__ == "__main__":

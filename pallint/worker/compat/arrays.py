@@ -25,8 +25,8 @@ def storage_of(value: Any) -> Any:
     return None
 
 
-def watch_reads(read: Callable[[Any], None]) -> None:
-    """`read` gets each array whose contents are about to leave JAX."""
+def watch_reads(read: Callable[[Any], None], owner: type) -> None:
+    """`read` gets each array of the class `names.ARRAY` whose contents are about to leave JAX."""
 
     def watched(original: Any) -> property:
         def get(self: Any) -> Any:
@@ -37,8 +37,8 @@ def watch_reads(read: Callable[[Any], None]) -> None:
         return property(get)
 
     for name in _CONTENTS:
-        setattr(array.ArrayImpl, name, watched(getattr(array.ArrayImpl, name)))
-    _withdraw_buffers(array.ArrayImpl)
+        setattr(owner, name, watched(getattr(owner, name)))
+    _withdraw_buffers(owner)
 
 
 def _withdraw_buffers(owner: type) -> None:

@@ -5,8 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax._src import callback, core, dispatch
-from jax._src.interpreters import mlir, pxla
+import numpy as np
+from jax._src import callback, core
+from jax._src.interpreters import mlir
+from jax._src.named_sharding import UnspecifiedValue
+
+from .dataflow import opened
 
 Execute = Callable[..., Sequence[Any]]
 
@@ -24,44 +28,74 @@ class _Watched:
         return self._execute(*arguments)
 
 
-def watch_runs(wrap: Callable[[Any, Execute], Execute | None]) -> None:
-    """`wrap` gets the jaxpr of each computation that is compiled, and the function that runs it.
-
-    That function's last arguments are the jaxpr's inputs. What `wrap` returns takes its place.
-    """
-    lower, compile_ = pxla.lower_sharding_computation, pxla.MeshComputation.compile
+def keeping_jaxprs(lower: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps `names.LOWER_COMPUTATION`, for `watching_runs`."""
 
     @functools.wraps(lower)
     def lowering(jaxpr: Any, *args: Any, **kwargs: Any) -> Any:
-        computation: Any = lower(jaxpr, *args, **kwargs)
+        computation = lower(jaxpr, *args, **kwargs)
         computation.pallint_jaxpr = jaxpr
         return computation
 
+    return lowering
+
+
+def watching_runs(
+    wrap: Callable[[Any, Execute], Execute], compile_: Callable[..., Any]
+) -> Callable[..., Any]:
+    """Wraps `names.COMPILE_COMPUTATION`. `wrap` gets its jaxpr, and the function that runs it.
+
+    That function's last arguments are the jaxpr's inputs. What `wrap` returns takes its place.
+    """
+
     @functools.wraps(compile_)
     def compiling(computation: Any, *args: Any, **kwargs: Any) -> Any:
-        executable: Any = compile_(computation, *args, **kwargs)
+        executable = compile_(computation, *args, **kwargs)
         runner = executable.unsafe_call
-        is_new = not isinstance(runner, _Watched) and hasattr(computation, "pallint_jaxpr")
-        if is_new and (execute := wrap(computation.pallint_jaxpr, runner)):
-            executable._unsafe_call = _Watched(runner, execute)
+        if not isinstance(runner, _Watched) and hasattr(computation, "pallint_jaxpr"):
+            executable._unsafe_call = _Watched(runner, wrap(computation.pallint_jaxpr, runner))
         return executable
 
-    pxla.lower_sharding_computation = lowering
-    pxla.MeshComputation.compile = compiling  # type: ignore[assignment,method-assign]
+    return compiling
 
 
-def watch_transfers(moved: Callable[[Any, Any], None]) -> None:
-    """`moved` gets each value that `device_put` is given, and its result."""
-    original = dispatch._batched_device_put_impl
+def offering_first(
+    substitute: Callable[[Any], Execute | None], run: Callable[..., Any]
+) -> Callable[..., Any]:
+    """Wraps `names.RUN_JITTED`. `substitute` may run a jaxpr that needs only one device."""
 
-    @functools.wraps(original)
-    def transfer(*values: Any, **options: Any) -> Any:
-        results = original(*values, **options)
-        for value, result in zip(values, results, strict=True):
-            moved(value, result)
-        return results
+    @functools.wraps(run)
+    def running(*arguments: Any, **params: Any) -> Any:
+        shardings = (*params["in_shardings"], *params["out_shardings"])
+        is_placed = any(getattr(each, "_committed", False) for each in arguments)
+        is_simple = all(isinstance(each, UnspecifiedValue) for each in shardings) and not is_placed
+        if (
+            is_simple
+            and not params["ctx_mesh"].axis_names
+            and (execute := substitute(params["jaxpr"]))
+        ):
+            return execute(*arguments), None, None, []
+        return run(*arguments, **params)
 
-    dispatch._batched_device_put_impl = transfer
+    return running
+
+
+def sole_equation(body: Any) -> tuple[Any, list[int]] | None:
+    """The one equation of a jaxpr on plain arrays, and the positions of its operands."""
+    jaxpr = opened(body)[0]
+    if len(jaxpr.eqns) != 1 or list(jaxpr.outvars) != list((equation := jaxpr.eqns[0]).outvars):
+        return None
+    positions = {id(var): position for position, var in enumerate(jaxpr.invars)}
+    avals = [atom.aval for atom in (*equation.invars, *equation.outvars)]
+    are_plain = all(
+        type(aval) is core.ShapedArray
+        and isinstance(aval.dtype, np.dtype)
+        and aval == core.ShapedArray(aval.shape, aval.dtype, weak_type=aval.weak_type)
+        for aval in avals
+    )
+    if not are_plain or any(id(atom) not in positions for atom in equation.invars):
+        return None
+    return equation, [positions[id(atom)] for atom in equation.invars]
 
 
 def lower_callback(

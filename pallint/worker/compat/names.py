@@ -90,6 +90,12 @@ SEMAPHORE_FUNCTIONS = (
 )
 INLINE_MGPU = Private(_GPU_PRIMITIVES, "inline_mgpu")
 
+LOWER_COMPUTATION = Private("jax._src.interpreters.pxla", "lower_sharding_computation")
+COMPILE_COMPUTATION = Private("jax._src.interpreters.pxla", "MeshComputation.compile")
+RUN_JITTED = Private("jax._src.pjit", "_pjit_call_impl_python")
+TRANSFER = Private("jax._src.dispatch", "_batched_device_put_impl")
+ARRAY = Private("jax._src.array", "ArrayImpl")
+
 START_BACKENDS = Private(_BRIDGE, "backends")
 BACKEND_BY_NAME = Private(_BRIDGE, "_get_backend_uncached")
 PLATFORM_BY_ALIAS = Private(_BRIDGE, "canonicalize_platform")

@@ -1,9 +1,11 @@
 """Runs pallint's own use of JAX apart from the program's."""
 
+import queue
 import threading
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar
+from concurrent.futures import Future
+from typing import TypeVar
 
 from ..compat import options
 from .state import STATE, Call, family_of
@@ -12,36 +14,52 @@ _Result = TypeVar("_Result")
 _STACK_BYTES = 64 * 2**20  # lowering recurses deeply, and macOS gives a thread little
 
 
+class _Assistant(threading.Thread):
+    """JAX's trace, mesh and MLIR context belong to a thread, and the last is costly to make."""
+
+    def __init__(self) -> None:
+        super().__init__(name="pallint", daemon=True)
+        self.tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        usual_stack = threading.stack_size(_STACK_BYTES)
+        try:
+            self.start()
+        finally:
+            threading.stack_size(usual_stack)
+
+    def run(self) -> None:
+        STATE.thread.is_checking = True
+        while True:
+            self.tasks.get()()
+
+
+_idle: list[_Assistant] = []
+
+
 def apart(
     call: Call, backend: str, work: Callable[[], _Result], seconds: float | None = None
 ) -> _Result:
-    """Run `work` in a new thread: JAX's trace, mesh and MLIR context belong to a thread."""
-    outcome: list[tuple[Any, BaseException | None]] = []
+    """Run `work` in a thread of pallint's. After a TimeoutError, that thread is left to itself."""
+    outcome: Future[_Result] = Future()
 
-    def run() -> None:
-        STATE.thread.is_checking, STATE.thread.family = True, family_of(backend)
-        STATE.thread.call = call
+    def task() -> None:
+        STATE.thread.family, STATE.thread.call = family_of(backend), call
         options.set_local_options(call.settings)
         try:
-            outcome.append((work(), None))
+            outcome.set_result(work())
         except BaseException as error:
-            outcome.append((None, error))
+            outcome.set_exception(error)
 
-    thread = threading.Thread(target=run, name="pallint", daemon=True)
+    assistant = _idle.pop() if _idle else None
+    try:
+        if assistant is None or not assistant.is_alive():  # no thread survives a fork
+            assistant = _Assistant()
+    except RuntimeError:  # Python is shutting down, and this thread has nothing else to do
+        STATE.thread.is_checking = True
+        task()
+        return outcome.result()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        usual_stack = threading.stack_size(_STACK_BYTES)
-        try:
-            thread.start()
-        except RuntimeError:  # Python is shutting down, and this thread has nothing else to do
-            run()
-        else:
-            thread.join(seconds)
-        finally:
-            threading.stack_size(usual_stack)
-    if not outcome:
-        raise TimeoutError
-    result, error = outcome[0]
-    if error is not None:
-        raise error
-    return result  # type: ignore[no-any-return]
+        assistant.tasks.put(task)
+        outcome.exception(seconds)
+    _idle.append(assistant)
+    return outcome.result()

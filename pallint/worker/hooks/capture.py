@@ -9,9 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 
 from ..compat import activity, computations, names, parameters, primitives
-from . import failures, locating, operands, patching, stand_ins
+from . import failures, locating, operands, patching, runs, stand_ins
 from .checker import CHECKER, Prepared
 from .frames import stack, user_stack
 from .launchers import new_call
@@ -21,6 +22,7 @@ from .tags import call_of, tagged, untagged
 # Launches that were traced but may never be lowered: unused results, another platform's branch.
 _staged: dict[Call, tuple[Any, dict[str, Any], list[Any], Any]] = {}
 _abstract: list[Prepared] = []
+_KEPT_LAUNCHES = 16
 _NEVER_RUN = "the launch is traced but never run"
 _SPLIT = "the launch runs on several devices outside `shard_map`"
 
@@ -29,6 +31,7 @@ def install() -> None:
     for primitive in names.LAUNCH_PRIMITIVES:
         patching.visit(primitive, _watch)
     patching.visit(names.CORE_MAP_PRIMITIVE, functools.partial(_tag_binds, is_launch=False))
+    patching.wrap(names.RUN_JITTED, functools.partial(computations.offering_first, _without_xla))
 
 
 def _watch(primitive: Any) -> None:
@@ -100,7 +103,7 @@ def _capturing(primitive: Any, original: Callable[..., Any]) -> Callable[..., An
 
 
 def _stand_in(context: Any, nodes: Sequence[Any], params: dict[str, Any]) -> list[Any]:
-    """An output that shares an input's memory keeps its contents, as a table in a ref must."""
+    """As `stand_ins.arrays_for`, in a compiled program."""
     results = primitives.lower_zeros(context)
     for operand, result in parameters.aliases(params):
         if nodes[operand].type == results[result].type:
@@ -119,6 +122,32 @@ def _report_runs(context: Any, nodes: Sequence[Any], prepared: Prepared) -> list
     return computations.lower_callback(
         context, receiver, given, avals, receiver.result_avals, prepared.launch.mesh
     )
+
+
+@functools.lru_cache(_KEPT_LAUNCHES)
+def _without_xla(body: Any) -> computations.Execute | None:
+    """Runs a computation that is just one launch: to compile zeros costs more than to check it."""
+    if (found := computations.sole_equation(body)) is None:
+        return None
+    (equation, positions), call = found, call_of(found[0].params)
+    if not call or equation.params["interpret"] or not STATE.is_watching:
+        return None
+    _staged.pop(call, None)
+    params = untagged(equation.params)
+    avals, result_avals = ([v.aval for v in each] for each in (equation.invars, equation.outvars))
+    prepared = CHECKER.check(call, equation.primitive, params, avals, None, is_split=False)
+    receiver = prepared and operands.receiver_for(prepared, result_avals)
+    if not (receiver and receiver.result_avals):
+        call.is_stand_in = True
+        stand_ins.announce(call)
+
+    def execute(*arguments: Any) -> Any:
+        given = [arguments[position] for position in positions]
+        wanted = (np.asarray(given[i], avals[i].dtype) for i in receiver.wanted) if receiver else ()
+        results = receiver and receiver(0, *wanted)
+        return jax.device_put(list(results or stand_ins.arrays_for(params, result_avals, given)))
+
+    return runs.Computation(body, execute)
 
 
 def check_abstractly(function: Callable[[], Any]) -> None:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..compat import constants, equations, parameters
+from ..compat import constants, equations
 from . import runs, stand_ins
 from .checker import CHECKER, Prepared, Visit
 from .frames import user_stack
@@ -132,10 +132,7 @@ class SimulatingReceiver(Receiver):
         stand_ins.announce(call)
         for run in runs.runs_of(call):
             run.stood_in.add(call)
-        results = [np.zeros(aval.shape, aval.dtype) for aval in self.result_avals]
-        for operand, result in parameters.aliases(self._prepared.launch.params):
-            results[result] = arrays[operand]
-        return results
+        return stand_ins.arrays_for(self._prepared.launch.params, self.result_avals, arrays)
 
     def _simulate(self) -> None:
         with self._lock:

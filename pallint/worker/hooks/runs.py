@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import jax
 
-from ..compat import computations, dataflow
+from ..compat import computations, dataflow, names
 from ..protocol import Location
-from . import benchmarks, escapes, stand_ins
+from . import benchmarks, escapes, patching, stand_ins
 from .checker import CHECKER
 from .frames import user_stack
 from .state import STATE, Call
@@ -44,7 +44,10 @@ _running: list[Run] = []
 
 
 def install() -> None:
-    computations.watch_runs(_Computation)
+    patching.wrap(names.LOWER_COMPUTATION, computations.keeping_jaxprs)
+    patching.wrap(
+        names.COMPILE_COMPUTATION, functools.partial(computations.watching_runs, Computation)
+    )
 
 
 def runs_of(call: Call) -> list[Run]:
@@ -71,7 +74,9 @@ def _type(aval: Any) -> tuple[Any, Any]:
     return getattr(aval, "shape", None), getattr(aval, "dtype", None)
 
 
-class _Computation:
+class Computation:
+    """Runs a jaxpr by `execute`, and marks the results that may derive from a stand-in."""
+
     def __init__(self, body: Any, execute: computations.Execute) -> None:
         self._body, self._execute = body, execute
         jaxpr, self._constants = dataflow.opened(body)

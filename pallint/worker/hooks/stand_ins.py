@@ -3,15 +3,16 @@
 import functools
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from ..compat import arrays, computations
+from ..compat import arrays, names, parameters
 from ..protocol import StandInReturned
-from . import escapes
+from . import escapes, patching
 from .frames import is_user_file
 from .state import STATE, Call
 
@@ -20,8 +21,8 @@ _marked: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
 
 def install() -> None:
-    arrays.watch_reads(_on_read)
-    computations.watch_transfers(_on_transfer)
+    patching.visit(names.ARRAY, functools.partial(arrays.watch_reads, _on_read))
+    patching.wrap(names.TRANSFER, _passing_marks_on)
     for stage in (jax.stages.Lowered, jax.stages.Compiled):
         for name in filter(vars(stage).__contains__, _DESCRIPTIONS):
             setattr(stage, name, _distrusted(getattr(stage, name)))
@@ -46,6 +47,16 @@ def zeros(shape: tuple[int, ...], dtype: Any) -> Any:
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _pallint_stand_in(shape: tuple[int, ...], dtype: Any) -> Any:
     return jnp.zeros(shape, dtype)
+
+
+def arrays_for(
+    params: parameters.Params, result_avals: Sequence[Any], operands: Sequence[Any]
+) -> list[Any]:
+    """An output that shares an input's memory keeps its contents, as a table in a ref must."""
+    results = [np.zeros(aval.shape, aval.dtype) for aval in result_avals]
+    for operand, result in parameters.aliases(params):
+        results[result] = np.array(operands[operand], results[result].dtype)
+    return results
 
 
 def makes_zeros(equation: Any) -> bool:
@@ -75,6 +86,13 @@ def _on_read(array: Any) -> None:
         escapes.note_escape()
 
 
-def _on_transfer(value: Any, result: Any) -> None:
-    if is_marked(value) or (result is not value and escapes.exposed_statement()):
-        mark(result)
+def _passing_marks_on(device_put: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(device_put)
+    def transfer(*values: Any, **options: Any) -> Any:
+        results = device_put(*values, **options)
+        for value, result in zip(values, results, strict=True):
+            if is_marked(value) or (result is not value and escapes.exposed_statement()):
+                mark(result)
+        return results
+
+    return transfer
