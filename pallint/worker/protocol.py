@@ -73,8 +73,15 @@ class Rebinding:
     name: str
 
 
+@dataclass(frozen=True)
+class Named:
+    """The assignments that give the refs of the access at this place their names."""
+
+    access: Location
+
+
 # The worker names a place by what it is. Only pallint reads source to find where that stands.
-Anchor = Location | Argument | Positional | Returned | Parameter | Rebinding
+Anchor = Location | Argument | Positional | Returned | Parameter | Rebinding | Named
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from jax.experimental.pallas import tpu as pltpu
 
 from pallint.inspect.page import render_page
 from pallint.inspect.terminal import render_terminal
-from pallint.worker.proofs import describe
+from pallint.worker.description import describe
 from tests.judge.test_fixtures_on_jax import require_compiler
 from tests.trace.proofs.launches import capture
 from tests.trace.proofs.pairs import copy, f32, rows

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..compat import equations, parameters
-from ..proofs.jaxprs import made_by_pipeline, user_locations
+from ..compat.jaxprs import provenance
 from ..protocol import CapturedLaunch, Location, Problem
 from .interpreting import Complaint
 
@@ -27,8 +27,8 @@ def simulated(rule: str, message: str, places: Iterable[tuple[str, Location]] = 
 
 def places_of(label: str, source_infos: Iterable[Any]) -> Places:
     """Leaves out what a pipeline does by itself."""
-    own = (each for each in source_infos if each and not made_by_pipeline(each))
-    return [(label, at) for each in own for at in user_locations(each)[:1]]
+    made = (provenance(each) for each in source_infos if each)
+    return [(label, at) for frames, helper in made if helper is None for at in frames[:1]]
 
 
 def uses(launch: CapturedLaunch, label: str, *primitives: str) -> Places:

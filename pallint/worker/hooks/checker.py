@@ -223,8 +223,10 @@ class Checker:
             from .. import proofs
 
             if STATE.request.inspect and not known.is_described:
+                from ..description import describe
+
                 known.is_described = True
-                description = proofs.describe(launch, known.compiled_vmem)
+                description = describe(launch, known.compiled_vmem)
                 STATE.emit(CheckedLaunch(visit.context, known.stage, description))
             # A compiler that has accepted the launch knows best what fits.
             return proofs.prove(launch, is_known_to_fit=known.stage == "compile")

@@ -2,24 +2,29 @@
 
 import jax
 
+from pallint.target import Target
+from pallint.trace.files import Files
+from pallint.trace.findings.locate.anchors import Locator
+from pallint.trace.plan.outlines import Outlines
 from pallint.worker.compat.equations import inner_jaxprs
+from pallint.worker.compat.jaxprs import provenance
 from pallint.worker.proofs import prove
-from pallint.worker.proofs.jaxprs import user_locations
-from pallint.worker.protocol import CapturedLaunch, Location
+from pallint.worker.protocol import CapturedLaunch, Context, Location
 from tests.judge.lowering import chip_for, pretend_device
+from tests.trace.conftest import JAX_VERSION
 
 NOWHERE = Location("", 1)
 
 
-def launch_equations(jaxpr, site=NOWHERE):
+def launch_equations(jaxpr, site=NOWHERE, mesh=None):
     """Each launch, with the innermost line of the test that leads to it."""
     for eqn in jaxpr.eqns:
-        here = next(iter(user_locations(eqn.source_info)), site)
+        here = next(iter(provenance(eqn.source_info).frames), site)
         if eqn.primitive.name in ("pallas_call", "mpmd_map"):
-            yield eqn, here
+            yield eqn, here, mesh
         else:
             for inner in inner_jaxprs(eqn):
-                yield from launch_equations(inner, here)
+                yield from launch_equations(inner, here, eqn.params.get("mesh", mesh))
 
 
 def capture(function, *arguments, target="tpu", chip=None, values=()):
@@ -34,8 +39,9 @@ def capture(function, *arguments, target="tpu", chip=None, values=()):
             chip_for(target, chip)._asdict(),
             site,
             list(values),
+            mesh,
         )
-        for eqn, site in launch_equations(jaxpr)
+        for eqn, site, mesh in launch_equations(jaxpr)
     ]
 
 
@@ -45,8 +51,13 @@ def problems_of(function, *arguments, **options):
     return [problem for launch in launches for problem in prove(launch)]
 
 
-def rows_of(problem):
+def rows_of(problem, site):
     """The lines that a problem points at, leaving out places too wide to locate anything."""
-    places = [place for _, place in problem.places if isinstance(place, Location)]
-    spans = [range(p.row, (p.end_row or p.row) + 1) for p in places if p]
-    return {row for span in spans if len(span) <= 6 for row in span}
+    locator = Locator(Outlines(Files(), Target(None, (), JAX_VERSION)), Context(site))
+    spans = [note.place.span for each in problem.places for note in locator.resolve(*each)]
+    return {
+        row
+        for start, end in spans
+        if end.row - start.row < 6
+        for row in range(start.row, end.row + 1)
+    }

@@ -12,7 +12,8 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas import triton as plt
 
-from tests.trace.proofs.launches import problems_of, rows_of
+from pallint.worker.proofs import prove
+from tests.trace.proofs.launches import capture, problems_of, rows_of
 
 ANY = pl.BlockSpec(memory_space=pl.ANY)
 TRITON = plt.CompilerParams()
@@ -52,12 +53,15 @@ def finds(rule, witness="", **options):
         def test():
             corrected = problems_of(lambda: program(False), **options)
             assert not corrected, corrected
-            problems = problems_of(lambda: program(True), **options)
+            (launch,) = capture(lambda: program(True), **options)
+            problems = prove(launch)
             assert {problem.rule for problem in problems} == {rule}, problems
             assert any(witness in problem.message for problem in problems), problems
             lines, first = inspect.getsourcelines(program)
             blamed = {row for row, line in enumerate(lines, first) if "# blamed" in line}
-            assert blamed and blamed <= set().union(*map(rows_of, problems)), problems
+            assert blamed and blamed <= set().union(
+                *(rows_of(each, launch.location) for each in problems)
+            ), problems
 
         return test
 

@@ -8,8 +8,8 @@ import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
-from pallint.worker.proofs.body import schedule
-from pallint.worker.proofs.body.cells import Cells
+from pallint.worker.machine import sameness
+from pallint.worker.machine.cells import Cells
 from tests.judge.simulating import simulate
 from tests.trace.proofs.launches import problems_of
 from tests.trace.proofs.pairs import f32, ones
@@ -156,9 +156,9 @@ class Accumulation:
         return np.isnan(y).any()
 
 
-@pytest.mark.parametrize("few_steps", [schedule._FEW_STEPS, 0], ids=["all steps", "one of a kind"])
+@pytest.mark.parametrize("few_steps", [sameness._FEW_STEPS, 0], ids=["all steps", "one of a kind"])
 def test_garbage_verdicts_agree_with_a_run_on_nan(few_steps, monkeypatch):
-    monkeypatch.setattr(schedule, "_FEW_STEPS", few_steps)
+    monkeypatch.setattr(sameness, "_FEW_STEPS", few_steps)
     seen = []
     for launch in map(Accumulation, range(60)):
         rules = {problem.rule for problem in problems_of(launch)}

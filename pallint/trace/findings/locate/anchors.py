@@ -12,6 +12,7 @@ from pallint.worker.protocol import (
     Argument,
     Context,
     Location,
+    Named,
     Parameter,
     Positional,
     Rebinding,
@@ -37,7 +38,7 @@ class Locator:
         if isinstance(anchor, Location):
             return [Related(label, self.files.place(anchor))]
         found = self.code_of(anchor)
-        is_expression = not isinstance(anchor, Parameter | Rebinding)
+        is_expression = not isinstance(anchor, Named | Parameter | Rebinding)
         sources = [note for code in found if is_expression for note in self._sources(code)]
         return [*(code.note(label) for code in found), *dict.fromkeys(sources)]
 
@@ -51,6 +52,9 @@ class Locator:
                 calls = self.code_of(call)
                 arguments = [c.at(each) for c in calls for each in getattr(c.node, "args", ())]
                 return arguments[position : position + 1]
+            case Named(access):
+                values = (v for c in self.code_of(access) for _, v in self.names.assignments(c))
+                return [each for each in values if _is_view(each.node)]
             case Returned(function):
                 return [result for each in self.code_of(function) for result in results_of(each)]
             case Parameter(function, name):
@@ -121,6 +125,10 @@ class Locator:
         assigned = self.names.assignments(code)
         behind = [code, *(value for _, value in assigned)]
         return set_here([*assigned, *(size for each in behind for size in self.names.sizes(each))])
+
+
+def _is_view(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.Attribute) and each.attr == "at" for each in ast.walk(node))
 
 
 def results_of(function: Code) -> list[Code]:

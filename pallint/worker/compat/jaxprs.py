@@ -1,0 +1,133 @@
+"""Reads a jaxpr, its types and its source positions in the same way on every supported JAX."""
+
+import os
+import re
+import sysconfig
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..protocol import Location
+from .equations import inner_jaxprs
+from .frames import WORKER_FOLDER, is_jax_file, location_of
+from .ops import AxisKey, BarrierKind, DType, Provenance, Ref, Role, Shape
+from .tracebacks import source_frames
+
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_KEY_BITS = 32
+
+
+def opened(jaxpr: Any) -> Any:
+    """The jaxpr itself: before 0.12, some parameters wrap it in a `ClosedJaxpr`."""
+    return getattr(jaxpr, "jaxpr", jaxpr)
+
+
+def binders(jaxpr: Any) -> list[Any]:
+    return [*opened(jaxpr).constvars, *opened(jaxpr).invars]
+
+
+def scan_split(params: dict[str, Any]) -> tuple[int, int]:
+    """How many operands of a `scan` are constants, and how many are carried."""
+    if "num_consts" in params:
+        return params["num_consts"], params["num_carry"]
+    constants, carried, _ = params["ft_in"].unpack()
+    return len(constants), len(carried)
+
+
+def axis_names(axes: Any) -> tuple[AxisKey, ...]:
+    """One name, several or none, however they are nested."""
+    return tuple(jax.tree.leaves(axes))
+
+
+def plain_dtype(aval: Any) -> DType | None:
+    dtype = getattr(aval, "dtype", None)
+    return dtype if isinstance(dtype, np.dtype) else None
+
+
+def item_bits(dtype: Any) -> int:
+    """0 for semaphores and barriers."""
+    if not isinstance(dtype, np.dtype):
+        return _KEY_BITS if jnp.issubdtype(dtype, jax.dtypes.prng_key) else 0
+    if dtype == np.bool_:
+        return 8
+    if dtype.itemsize > 1:
+        return 8 * dtype.itemsize
+    return int((jnp.finfo if jnp.issubdtype(dtype, np.floating) else jnp.iinfo)(dtype).bits)
+
+
+def logical_shape(shape: Sequence[int], transforms: Sequence[Any]) -> Shape:
+    """Undoes the tiling and transposing that JAX applied to the type of an SMEM ref before 0.12."""
+    for transform in transforms:
+        kind = type(transform).__name__
+        if kind in ("UntilingTransform", "UntileRef"):
+            rank = len(transform.tiling)
+            tiles = zip(shape[-2 * rank : -rank], transform.tiling, strict=True)
+            shape = [*shape[: -2 * rank], *(count * size for count, size in tiles)]
+    return tuple(shape)
+
+
+def new_ref(slot: int, name: str, role: Role, aval: Any) -> Ref:
+    space = getattr(aval, "memory_space", None)
+    mesh, space = getattr(space, "mesh", None), getattr(space, "memory_space", space)
+    space = "default" if space is None else str(getattr(space, "name", space)).lower()
+    dtype = aval.dtype
+    ref = Ref(
+        slot, name, role, tuple(aval.shape), plain_dtype(aval), str(dtype), item_bits(dtype), space
+    )
+    ref.owners = None if mesh is None else tuple(mesh.shape)
+    if hasattr(dtype, "num_arrivals"):
+        axes = tuple(map(axis_names, getattr(dtype, "collective_axes", ())))
+        ref.counts = BarrierKind(dtype.num_arrivals, axes, getattr(dtype, "leader_tracked", False))
+    elif not ref.bits:
+        ref.counts = "bytes" if "dma" in ref.type_name else "signals"
+    return ref
+
+
+def is_kernel_file(filename: str) -> bool:
+    """Whether a file may hold kernels, as those of an installed library do."""
+    if is_jax_file(filename) or filename.startswith((WORKER_FOLDER, "<frozen")):
+        return False
+    return not filename.startswith(_STANDARD_LIBRARY) or "-packages" in filename
+
+
+def provenance(source_info: Any) -> Provenance:
+    frames = source_frames(source_info)
+    own = [at for at, (code, _) in enumerate(frames) if is_kernel_file(code.co_filename)]
+    below = [code for code, _ in frames[: own[0] if own else None]]
+    locations = tuple(location_of(*frames[at]) for at in own[:2])
+    if any(code.co_filename.endswith("pipeline.py") for code in below):
+        return Provenance(locations, "pipeline")
+    is_scheduler = any(code.co_qualname.startswith("dynamic_scheduling_loop") for code in below)
+    return Provenance(locations, "scheduler" if is_scheduler else None)
+
+
+def function_of(jaxpr: Any) -> tuple[str, Location | None]:
+    """The name of the function that was traced, and its first line if it is the user's."""
+    info = opened(jaxpr).debug_info.func_src_info or ""
+    match = re.fullmatch(r"(.*?) at (.+):(\d+)", info)
+    if not match:
+        return info, None
+    name, path, line = match.groups()
+    return name, Location(os.path.abspath(path), int(line)) if is_kernel_file(path) else None
+
+
+def argument_names(jaxpr: Any, count: int) -> list[str]:
+    """The names of the last `count` parameters, empty where JAX has lost them."""
+    names = [name or "" for name in opened(jaxpr).debug_info.arg_names or ()]
+    return ([""] * count + names)[len(names) :]
+
+
+def written_parameters(jaxpr: Any) -> tuple[str, ...]:
+    """All positional parameters of the traced function, those that a partial has bound too."""
+    start = function_of(jaxpr)[1]
+    bodies = [opened(jaxpr)]
+    for body in bodies if start else ():
+        for eqn in body.eqns:
+            bodies += inner_jaxprs(eqn)
+            for code, _ in source_frames(eqn.source_info):
+                if Location(os.path.abspath(code.co_filename), code.co_firstlineno) == start:
+                    return code.co_varnames[: code.co_argcount]
+    return ()

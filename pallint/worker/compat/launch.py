@@ -1,0 +1,142 @@
+"""One view of `pallas_call` and `mpmd_map` launches: a grid, operands and bodies."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from ..protocol import Anchor, Argument, CallerSlices, ChipFacts, Location, Returned
+from .ops import Array, AxisKey, Body, Op, Ref, Role, Shape, Var
+
+# Along a "core", "cluster" or "thread" axis, the positions run at the same time.
+AxisKind = Literal["sequential", "parallel", "core", "cluster", "thread"]
+
+
+class Axis(NamedTuple):
+    key: AxisKey
+    size: int | None  # None: an operand gives it
+    kind: AxisKind
+
+
+class Program(NamedTuple):
+    """A body and the axes that it runs over. A launch has one for each kind of core."""
+
+    body: Body
+    axes: tuple[Axis, ...]
+
+
+class BlockAxis(NamedTuple):
+    size: int
+    stride: int  # elements for each unit of the index map's result
+    squeezed: bool = False
+    padding: tuple[int, int] = (0, 0)
+
+
+@dataclass(eq=False)
+class Operand:
+    ref: Ref
+    shape: Shape  # of the whole array
+    block: tuple[BlockAxis, ...]
+    source: int | None = None  # its position among the arguments of the launch
+    index_map: Body | None = None
+    map_start: Location | None = None
+    is_copied: bool = False  # the kernel works on a copy of each block, not on the array itself
+    is_aliased: bool = False  # its contents outlive the launch, or come from before it
+    twin: "Operand | None" = field(default=None, repr=False)  # of an aliased input and output
+    is_read_back: bool = False  # a step that comes back to a block sees what was written to it
+    buffer_count: int = 2
+    kept: tuple[range, ...] | None = None  # of an output: the part that the caller uses, if known
+
+    @property
+    def name(self) -> str:
+        return self.ref.name
+
+    @property
+    def role(self) -> Role:
+        return self.ref.role
+
+    @property
+    def wanted(self) -> tuple[range, ...]:
+        return tuple(map(range, self.shape)) if self.kept is None else self.kept
+
+    @cached_property
+    def block_shape(self) -> Shape:
+        return tuple(axis.size for axis in self.block)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.block_shape == self.shape
+
+    @property
+    def is_tiled(self) -> bool:
+        """Whether any two of its blocks are either the same or disjoint."""
+        return all(axis.size == axis.stride for axis in self.block)
+
+    @property
+    def places(self) -> list[tuple[str, Anchor]]:
+        """Where its index map and its spec are written."""
+        maps = [Returned(self.map_start)] if self.map_start else []
+        return [
+            *((f"the index map of `{self.name}`", each) for each in maps),
+            *((f"the spec of `{self.name}`", each) for each in self.ref.declared),
+        ]
+
+
+@dataclass(eq=False)
+class Launch:
+    backend: str
+    chip: ChipFacts
+    site: Location
+    name: str
+    function: Location | None  # the first line of the kernel
+    programs: list[Program]
+    operands: list[Operand]
+    variables: list[Var | Ref]  # by slot
+    devices: dict[AxisKey, int]  # the axes of the enclosing `shard_map`
+    values: Sequence[Sequence[Array | None]]  # of the arguments, for each device or for all
+    withheld: Mapping[int, str]  # why an argument has no values
+    caller_slices: CallerSlices
+    is_mesh: bool = False
+    on_sparse_core: bool = False
+    has_side_effects: bool = False
+    vmem_limit: int | None = None
+    is_known_to_fit: bool = False  # the chip's compiler has accepted it
+
+    @cached_property
+    def axes(self) -> tuple[Axis, ...]:
+        """Those of the grid."""
+        return tuple(axis for axis in self.programs[0].axes if axis.kind != "thread")
+
+    @property
+    def is_sized_by_data(self) -> bool:
+        return any(axis.size is None for axis in self.axes)
+
+    @cached_property
+    def ops(self) -> list[Op]:
+        return [op for program in self.programs for op in program.body.walk()]
+
+    @cached_property
+    def _users(self) -> dict[Ref, list[Op]]:
+        users: dict[Ref, list[Op]] = {}
+        for op in self.ops:
+            paths = (each for path in op.paths for each in (path, *path.lists))
+            for ref in {ref for path in paths for ref in path.refs}:
+                users.setdefault(ref, []).append(op)
+        return users
+
+    def users(self, ref: Ref) -> list[Op]:
+        return self._users.get(ref, [])
+
+    def changers(self, ref: Ref) -> list[Op]:
+        """The ops that may write it, signal it or wait on it."""
+        return [op for op in self.users(ref) if ref in op.changed]
+
+    def with_role(self, *roles: Role) -> list[Operand]:
+        return [operand for operand in self.operands if operand.role in roles]
+
+    def argument(self, position: int | None, device: int) -> Array | None:
+        given = self.values[device if len(self.values) > 1 else 0]
+        return given[position] if position is not None and position < len(given) else None
+
+    def setting(self, label: str, *keywords: str) -> list[tuple[str, Anchor]]:
+        return [(label, Argument(self.site, keywords))]

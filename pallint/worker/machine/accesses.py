@@ -1,0 +1,355 @@
+"""Loads and stores: their bounds, and the marks, numbers and dependencies that they move."""
+
+import math
+from collections.abc import Hashable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..compat.ops import Array, Op
+from .actors import Actor, Task
+from .buffers import Buffer, Content
+from .cells import Box, clip, compact, contains
+from .dataflow import SCALARS
+from .events import Access, Lost, Overrun
+from .paths import Spot
+from .run import Run
+from .taint import Origin, Region, either, some
+from .values import Value
+
+
+class Manner(NamedTuple):
+    """How an access is made."""
+
+    task: Task | None = None
+    lanes: tuple[Hashable, ...] = ()
+    is_atomic: bool = False
+
+
+PLAINLY = Manner()
+
+
+class _Touch(NamedTuple):
+    box: Box  # inside the buffer
+    mask: Array | None
+    is_sure: bool  # that it touches just these elements
+    beyond: Region | None
+
+
+def region_of(run: Run, buffer: Buffer, box: Box) -> Region:
+    """A box as the kernel sees it, without the axes that the block squeezes."""
+    operand = run.operands.get(buffer.ref)
+    axes = [at for at in range(len(box)) if not (operand and operand.block[at].squeezed)]
+    return Region(buffer.ref, tuple(box[a] for a in axes), tuple(buffer.shape[a] for a in axes))
+
+
+def beyond(run: Run, spot: Spot, box: Box) -> Region | None:
+    """The box, if it leaves its buffer."""
+    buffer, view = spot.buffer, spot.view
+    if view.beyond is not None:
+        return Region(buffer.ref, *view.beyond)
+    for axis, (span, size) in enumerate(zip(box, buffer.shape, strict=False)):
+        if span and (span.start < 0 or span[-1] >= size) and axis not in view.unplaced:
+            return region_of(run, buffer, box) if all(box) else None
+    return None
+
+
+def _touch(run: Run, actor: Actor, op: Op, spot: Spot, mask: Value | None) -> _Touch | None:
+    """None if it touches nothing."""
+    buffer, view = spot.buffer, spot.view
+    box, selected = view.reach(None if mask is None else mask.data)
+    if not all(box) or 0 in view.shape:
+        return None
+    is_known = mask is None or (mask.data is not None and not view.unplaced)
+    outside = beyond(run, spot, box)
+    if (outside or buffer.is_stray) and not (is_known and run.is_sure(actor)):
+        source = 0 if mask is None else mask.source
+        run.lose(Lost(op, "whether this stays inside its ref", source=source), actor)
+    elif buffer.is_stray:
+        region = region_of(run, buffer, box)
+        run.events.append(Overrun(*actor.stamp(op), buffer, region, "uses", "block"))
+    if outside is None and not view.unplaced:
+        return _Touch(box, selected, is_known, None)
+    box = clip(box, buffer.whole)
+    box = box if all(box) else buffer.whole
+    return _Touch(box, None, False, outside if is_known and run.is_sure(actor) else None)
+
+
+def _record(
+    run: Run,
+    actor: Actor,
+    op: Op,
+    spot: Spot,
+    touch: _Touch,
+    kind: Literal["read", "write"],
+    manner: Manner,
+    content: Content,
+) -> None:
+    access = Access(
+        *actor.stamp(op),
+        spot.buffer,
+        touch.box,
+        touch.mask,
+        "atomic" if manner.is_atomic else kind,
+        touch.is_sure and run.is_sure(actor),
+        not spot.view.unplaced and touch.beyond is None,
+        spot.is_steered,
+        manner.task,
+        *content,
+        manner.lanes,
+    )
+    run.events.append(access)
+    if spot.union is not None:
+        run.events.append(_in_union(access, *spot.union))
+
+
+def _in_union(access: Access, union: Buffer, start: int) -> Access:
+    """The bytes of SMEM or the columns of TMEM that an access to a member may touch."""
+    member, is_tmem = access.buffer, union.ref.space == "tmem"
+    axis = len(member.shape) - 1 if is_tmem else 0
+    bits = member.ref.bits * (1 if is_tmem else math.prod(member.shape[1:]))
+    span, unit = access.box[axis], 32 if is_tmem else 8
+    reached = range(start + span.start * bits // unit, start - (-span.stop * bits // unit))
+    others = [each for at, each in enumerate(access.box) if at != axis]
+    is_whole = others == [each for at, each in enumerate(member.whole) if at != axis]
+    fields = access.actor, access.time, access.after, access.op, access.moment
+    return Access(
+        *fields,
+        union,
+        (*union.whole[:-1], reached),
+        None,
+        access.kind,
+        access.is_sure and is_whole,
+        access.is_placed,
+        access.is_steered,
+        access.task,
+        access.source,
+        access.content,
+        (*access.lanes, member),
+    )
+
+
+def load(
+    run: Run,
+    actor: Actor,
+    op: Op,
+    spot: Spot,
+    manner: Manner = PLAINLY,
+    mask: Value | None = None,
+    other: Value | None = None,
+) -> Value:
+    buffer, view, flow = spot.buffer, spot.view, run.flow
+    if (touch := _touch(run, actor, op, spot, mask)) is None:
+        return _masked(run, actor, op, spot, Value(), mask, other)
+    if touch.beyond is not None:
+        return _load_beyond(run, actor, op, spot, touch.beyond)
+    box, ref = touch.box, buffer.ref
+    source, digest = buffer.parts.read(flow, box)
+    if ref.role in ("input", "prefetch") or (ref.role == "output" and run.operands[ref].is_aliased):
+        part = buffer.offset, box, *[buffer.owner[axis] for axis in run.launch.devices]
+        source = flow.join(source, flow.load(ref, part))
+        digest = hash((digest, ref, part, *(each.tobytes() for each in view.points or ())))
+    if view.unplaced:
+        digest = len(run.events)  # like no other
+    _record(run, actor, op, spot, touch, "read", manner, Content(source, digest))
+    if not run.is_sure(actor):
+        flow.used.add(source)
+    marks = None if buffer.cells.is_clean else _marks(run, actor, op, spot, touch)
+    numbers = _numbers(spot, touch, marks) if touch.is_sure and view.bits == ref.bits else None
+    if numbers is not None and buffer.numbers.are_given and not flow.has_input[source]:
+        source = flow.join(source, SCALARS)
+    return _masked(run, actor, op, spot, Value(numbers, marks, source, digest), mask, other)
+
+
+def _load_beyond(run: Run, actor: Actor, op: Op, spot: Spot, region: Region) -> Value:
+    # Kernels fetch the next item ahead of time, and ignore it after the last.
+    is_carried = op.loop is not None and bool(op.results) and op.results[0] not in run.consumed
+    if op.results and (not spot.view.shape or (is_carried and run.launch.backend == "tpu")):
+        origin = Origin("range", spot.buffer.ref, region, actor.moment).passing("load", op)
+        return Value(None, run.origins.uniform(origin, len(spot.view.shape)))
+    run.events.append(Overrun(*actor.stamp(op), spot.buffer, region, "reads"))
+    return Value()
+
+
+def _numbers(spot: Spot, touch: _Touch, marks: Array | None) -> Array | None:
+    """They are known if each one is, that is neither masked nor tainted."""
+    if (found := spot.buffer.numbers.read(touch.box)) is None:
+        return None
+    values, known = found
+    known = known if touch.mask is None else known | ~touch.mask
+    if not known.all():
+        excused = marks is not None and known.any()
+        if not excused or not (spot.view.from_buffer(known, touch.box) | (marks != 0)).all():
+            return None
+    return spot.view.from_buffer(values, touch.box)
+
+
+def _marks(run: Run, actor: Actor, op: Op, spot: Spot, touch: _Touch) -> Array | None:
+    buffer, view = spot.buffer, spot.view
+
+    def witnessed(origin: Origin) -> Origin:
+        if origin.first("load") or op.in_pipeline:
+            return origin
+        region = origin.region or region_of(run, buffer, touch.box)
+        is_finite = buffer.ref.is_integer and view.bits == buffer.ref.bits
+        return origin._replace(region=region, moment=actor.moment, is_finite=is_finite).passing(
+            "load", op
+        )
+
+    marks = run.origins.change(buffer.cells.read(touch.box), witnessed)
+    if marks is None or (not touch.is_sure and not marks.all()):
+        return None
+    if view.unplaced:
+        return marks.max(keepdims=True).reshape((1,) * len(view.shape))
+    return some(compact(view.from_buffer(marks, touch.box)))
+
+
+def _masked(
+    run: Run,
+    actor: Actor,
+    op: Op,
+    spot: Spot,
+    value: Value,
+    mask: Value | None,
+    other: Value | None,
+) -> Value:
+    if mask is None or (mask.data is not None and mask.data.all()):
+        return value
+    source = run.flow.join(value.source, other.source if other else 0)
+    digest = hash((value.digest, mask.digest))
+    if mask.data is None:
+        return Value(None, None, source, digest)
+    filler: Array | int = 0 if other is None or other.taint is None else other.taint
+    if other is None:
+        ref = spot.buffer.ref
+        origin = Origin("masked", ref, None, actor.moment, is_finite=ref.is_integer)
+        filler = run.origins.mark(origin.passing("load", op))
+    marks = np.where(mask.data, 0 if value.taint is None else value.taint, filler)
+    data = None
+    if (
+        other is not None
+        and other.data is not None
+        and (value.data is not None or not mask.data.any())
+    ):
+        data = np.where(mask.data, 0 if value.data is None else value.data, other.data)
+    return Value(data, some(marks.astype(np.int32)), source, digest)
+
+
+def store(
+    run: Run,
+    actor: Actor,
+    op: Op,
+    spot: Spot,
+    value: Value,
+    manner: Manner = PLAINLY,
+    mask: Value | None = None,
+) -> None:
+    buffer, view, flow = spot.buffer, spot.view, run.flow
+    if spot.is_steered or (mask is not None and flow.has_input[mask.source]):
+        run.steered.add(op)
+    if (touch := _touch(run, actor, op, spot, mask)) is None:
+        return
+    box, selected = touch.box, None if mask is None else mask.data
+    if touch.beyond is not None:
+        run.events.append(Overrun(*actor.stamp(op), buffer, touch.beyond, "writes"))
+        run.untrack(buffer)  # what follows from missing the right elements is no news
+    elif buffer.valid != buffer.whole and buffer.in_place and not buffer.is_stray:
+        _check_padding(run, actor, op, buffer, touch)
+    is_sure = touch.is_sure and run.is_sure(actor)
+    source, digest = flow.node(value.source), value.digest
+    if value.data is not None:
+        digest = hash(compact(value.data).tobytes())
+    _record(run, actor, op, spot, touch, "write", manner, Content(source, digest))
+    if not is_sure or touch.mask is not None or manner.is_atomic or not buffer.is_tracked:
+        flow.used.add(source)
+        old = buffer.parts.read(flow, box)
+        source, digest = flow.join(source, old.source), hash((digest, old.digest))
+    buffer.parts.write(flow, box, Content(source, digest))
+    if not buffer.is_tracked:
+        return
+    if value.taint is not None or not buffer.cells.is_clean:
+        _mark(run, actor, op, spot, touch, value.taint, mask)
+    is_known = is_sure and value.data is not None and view.bits == buffer.ref.bits
+    if is_known and value.data is not None and buffer.ref.is_integer:
+        buffer.numbers.write(box, view.to_buffer(value.data, box, selected), touch.mask)
+        buffer.numbers.are_given |= flow.has_input[value.source]
+    else:
+        buffer.numbers.write(box, None, touch.mask)
+
+
+def _mark(
+    run: Run,
+    actor: Actor,
+    op: Op,
+    spot: Spot,
+    touch: _Touch,
+    taint: Array | None,
+    mask: Value | None,
+) -> None:
+    cells, name = spot.buffer.cells, spot.buffer.ref.name
+    marks = run.origins.passing(taint, "store", op)
+    is_sure = touch.is_sure and run.is_sure(actor)
+    if marks is not None and touch.is_sure:
+        marks = spot.view.to_buffer(marks, touch.box, None if mask is None else mask.data)
+    elif marks is not None:
+        marks = marks.max().reshape((1,) * len(touch.box)) if marks.all() else None
+    unchecked = f"whether `{name}` is written before it is used"
+    if (
+        not is_sure
+        and marks is None
+        and not spot.view.unplaced
+        and cells.read(touch.box) is not None
+    ):
+        run.lose(Lost(op, unchecked, source=0 if mask is None else mask.source), actor)
+    if not cells.write(touch.box, marks, touch.mask, is_sure):
+        run.lose(
+            Lost(op, unchecked, "it is written in too many small pieces", is_limit=True), actor
+        )
+
+
+def _check_padding(run: Run, actor: Actor, op: Op, buffer: Buffer, touch: _Touch) -> None:
+    """Triton does not clip a ragged block: its padding is the next row, or another array."""
+    if contains(buffer.valid, touch.box):
+        return
+    if touch.is_sure and run.is_sure(actor):
+        region = Region(buffer.ref, buffer.in_array(touch.box), buffer.array_shape)
+        run.events.append(Overrun(*actor.stamp(op), buffer, region, "writes", "padding"))
+    else:
+        run.lose(Lost(op, "whether this stays inside its array"), actor)
+
+
+def update(
+    run: Run,
+    actor: Actor,
+    op: Op,
+    spot: Spot,
+    value: Value,
+    manner: Manner = PLAINLY,
+    mask: Value | None = None,
+) -> Value:
+    """Combines a value with what the ref holds, which it returns."""
+    old = load(run, actor, op, spot, manner, mask, Value())
+    source, digest = run.flow.join(old.source, value.source), hash((old.digest, value.digest))
+    data = None
+    if old.data is not None and value.data is not None and not manner.is_atomic:
+        data = np.asarray(old.data + value.data) if spot.view.points is None else None
+    store(
+        run,
+        actor,
+        op,
+        spot,
+        Value(data, either(old.taint, value.taint), source, digest),
+        manner,
+        mask,
+    )
+    return old._replace(data=None)
+
+
+def fill(run: Run, actor: Actor, spot: Spot, origin: Origin | None) -> None:
+    """Taints a view, or makes it good, with no access."""
+    buffer, view = spot.buffer, spot.view
+    if buffer.is_tracked and (view.is_box or origin is None):
+        box = clip(view.reach().box, buffer.whole)
+        marks = origin and run.origins.uniform(origin, len(box))
+        buffer.cells.write(box, marks, None, run.is_sure(actor))
+        buffer.numbers.write(box, None)

@@ -1,0 +1,146 @@
+"""Prepares each op that touches no ref for being run often, most of all those on scalars."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..compat.ops import Compute, Op, Var
+from . import values
+from .actors import Actor
+from .arithmetic import ON_INTEGERS, limits
+from .events import Assumed, Lost, Wrapped
+from .run import Run
+from .values import ABSORBING, Given, Item, Value, as_value
+
+Instruction = Callable[[Actor, list[Any]], Any]
+
+
+def prepare(run: Run, op: Op, action: Compute) -> Instruction:
+    general = _general(run, op, action)
+    variables = (*action.operands, *op.results)
+    if any(var.shape or not var.is_integer for var in variables) or len(op.results) != 1:
+        return general
+    (result,), slots = op.results, [var.slot for var in action.operands]
+    assert result.dtype is not None
+    low, high, out = limits(result.dtype)[0], limits(result.dtype)[-1], result.slot
+    is_negation = action.name == "not" and result.dtype.kind == "b"
+    function = ON_INTEGERS.get("not on booleans" if is_negation else action.name)
+    if function is None:
+        return general
+
+    def on_scalars(actor: Actor, frame: list[Any]) -> None:
+        operands = [frame[slot] for slot in slots]
+        kinds = set(map(type, operands))
+        try:
+            if Value not in kinds and low <= (number := function(*operands)) <= high:
+                frame[out] = Given(number) if Given in kinds else int(number)
+                return
+        except (ValueError, ZeroDivisionError):
+            pass  # the hardware decides
+        general(actor, frame)
+
+    if len(slots) != 2 or action.name in ("div", "rem") or action.name.startswith("shift"):
+        return on_scalars
+    first, second = slots
+
+    def on_two_scalars(actor: Actor, frame: list[Any]) -> None:
+        left, right = frame[first], frame[second]
+        if (
+            type(left) is Value
+            or type(right) is Value
+            or not low <= (number := function(left, right)) <= high
+        ):
+            general(actor, frame)
+        else:
+            frame[out] = number + 0 if type(left) is type(right) is int else Given(number)
+
+    return on_two_scalars
+
+
+def _general(run: Run, op: Op, action: Compute) -> Instruction:
+    name, flow = action.name, run.flow
+    salt = hash((name, action.numbers, repr(action.window), *(v.shape for v in op.results)))
+
+    def instruction(actor: Actor, frame: list[Any]) -> None:
+        operands = [as_value(frame[var.slot], var) for var in action.operands]
+        if name == "select_n" and (chosen := _chosen(run, op, operands)) is not None:
+            frame[op.results[0].slot] = chosen
+            return
+        source, known, tainted = 0, 0, 0
+        for each in operands:
+            source = flow.join(source, each.source)
+            known += each.data is not None
+            tainted += each.taint is not None
+        outcomes = None
+        if tainted or known == len(operands) or (known and name in ABSORBING):
+            outcomes = values.apply(run.origins, op, action, operands)
+            if tainted and (outcomes is None or _drops_taint(name, operands)):
+                _lose_taint(run, actor, op, operands[0] if outcomes else None)
+        digest = hash((salt, *[each.digest for each in operands]))
+        for at, var in enumerate(op.results):
+            data, taint = outcomes[at] if outcomes else (None, None)
+            if data is None and taint is None:
+                frame[var.slot] = Value(None, None, source, digest + at)
+                continue
+            frame[var.slot] = as_item(run, Value(data, taint, source, digest + at), var)
+            run.work -= 20 + (0 if data is None else data.size >> 9)
+            run.work -= 0 if taint is None else 100 + (taint.size >> 6)
+        if known and name in _OBSERVED and run.is_sure(actor):
+            _OBSERVED[name](run, actor, op, action, operands[0])
+
+    return instruction
+
+
+def _chosen(run: Run, op: Op, operands: list[Value]) -> Item | None:
+    """The result of a `select` whose mask is the same everywhere."""
+    which, *cases = operands
+    if which.data is None or which.taint is not None or which.data.min() != which.data.max():
+        return None
+    run.flow.used.add(which.source)
+    chosen = cases[min(max(int(which.data.max()), 0), len(cases) - 1)]
+    chosen = chosen._replace(taint=run.origins.passing(chosen.taint, "mask", op))
+    return as_item(run, chosen, op.results[0], run.flow.has_input[which.source])
+
+
+def as_item(run: Run, value: Value, var: Var, is_given: bool = False) -> Item:
+    if value.data is None or value.taint is not None or var.shape or not var.is_integer:
+        return value
+    run.flow.used.add(value.source)
+    number = int(value.data.item())
+    return Given(number) if is_given or run.flow.has_input[value.source] else number
+
+
+def _drops_taint(name: str, operands: list[Value]) -> bool:
+    """An unknown mask gets the benefit of the doubt."""
+    return name == "select_n" and operands[0].data is None and operands[0].taint is None
+
+
+def _lose_taint(run: Run, actor: Actor, op: Op, mask: Value | None) -> None:
+    unchecked = "whether unwritten elements or padding get past this line"
+    if mask is None:
+        run.lose(Lost(op, unchecked, f"pallint has no model of `{op.name}`"), actor)
+    else:
+        run.lose(Lost(op, unchecked, source=mask.source), actor)
+
+
+def _assumed(run: Run, actor: Actor, op: Op, action: Compute, value: Value) -> None:
+    if value.data is not None and value.data.size == 1 and not value.data.shape:
+        number, (factor,) = int(value.data), action.numbers[:1] or (1,)
+        belied = (number, factor) if factor and number % factor else None
+        run.events.append(Assumed(*actor.stamp(op), belied))
+
+
+def _cast(run: Run, actor: Actor, op: Op, action: Compute, value: Value) -> None:
+    (before,), (after,) = action.operands, op.results
+    if value.data is None or not value.data.size or not (before.is_integer and after.dtype):
+        return
+    if after.dtype.kind in "iu" and after.dtype.itemsize < value.data.itemsize:
+        for number in (int(value.data.max()), int(value.data.min())):
+            if number not in limits(after.dtype):
+                wrapped = int(np.asarray(number).astype(after.dtype))
+                run.events.append(Wrapped(*actor.stamp(op), number, wrapped))
+                return
+
+
+_OBSERVED = {"convert_element_type": _cast, "multiple_of": _assumed}

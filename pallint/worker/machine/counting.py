@@ -1,0 +1,205 @@
+"""Semaphores and barriers: signals, and the waits that block an actor."""
+
+from collections.abc import Hashable, Sequence
+
+from ..compat import ops
+from ..compat.ops import AxisKey, Op, Path, Queue
+from . import accesses, paths
+from .actors import Actor, Counter, Running, Signalled, Task, Waited
+from .events import Lost, Overrun
+from .paths import Spot
+from .run import Halted, Run
+from .values import Value
+
+
+def counter_at(run: Run, actor: Actor, op: Op, spot: Spot) -> Counter:
+    """A lost one, once its count cannot be known."""
+    buffer, view, ref = spot.buffer, spot.view, spot.buffer.ref
+    counter = buffer.counters.get(view.box)
+    if counter is not None and actor.doubt is None and view.is_box:
+        return counter
+    box = view.reach().box
+    if (region := accesses.beyond(run, spot, box)) and run.is_sure(actor):
+        run.events.append(Overrun(*actor.stamp(op), buffer, region, "uses"))
+        raise Halted
+    if ref.role != "scratch":
+        give_up(run, actor, op, spot, "other launches share it")
+    elif actor.doubt is not None or view.unplaced:
+        give_up(run, actor, op, spot)
+    if box not in buffer.counters:
+        counter = buffer.counters[box] = Counter(ref, box, is_lost=not buffer.is_tracked)
+        run.counters.append(counter)
+        if isinstance(ref.counts, ops.BarrierKind):
+            counter.phase = (
+                run.arrival * ref.counts.arrivals * len(_arrivers(run, actor, ref.counts))
+            )
+            counter.visit = buffer.key if isinstance(buffer.key, int) else 0
+    return buffer.counters[box]
+
+
+def give_up(
+    run: Run, actor: Actor, op: Op, spot: Spot, reason: str | None = None, source: int = 0
+) -> None:
+    if spot.buffer.is_tracked and not spot.view.unplaced:
+        unchecked = f"the signals and waits on `{spot.buffer.ref.name}`, and what they order"
+        run.lose(Lost(op, unchecked, reason, source), actor)
+    run.untrack(spot.buffer)
+
+
+def provided(run: Run, key: Hashable, phase: int = 0) -> Counter:
+    """A counter that the hardware provides."""
+    if key not in run.team.counters:
+        run.team.counters[key] = Counter(phase=phase)
+        run.counters.append(run.team.counters[key])
+    return run.team.counters[key]
+
+
+def signal(
+    run: Run, actor: Actor, op: Op, counter: Counter, amount: int, task: Task | None = None
+) -> None:
+    counter.total += amount
+    event = Signalled(*actor.stamp(op), counter, amount, counter.total, task)
+    actor.trace.append(event)
+    counter.signals.append(event)
+    if task is not None:
+        task.signal = task.signal or event
+    if counter.sleepers:
+        run.team.ready.extend(counter.sleepers)
+        counter.sleepers.clear()
+
+
+def wait(actor: Actor, op: Op, counter: Counter, amount: int, decrements: bool = True) -> Running:
+    event = Waited(*actor.stamp(op), counter, amount)
+    if counter.phase:
+        # Each thread counts the completions that it has seen. A warp starts from its warpgroup's.
+        others = [actor.parent] if actor.parent else actor.warps
+        actor.phases[counter] = actor.phases.get(counter, 0) + 1
+        seen = actor.phases[counter] + max((a.phases.get(counter, 0) for a in others), default=0)
+        event.threshold = seen * counter.phase
+        while counter.total < event.threshold and not counter.is_lost:
+            yield event
+    else:
+        while counter.total < counter.consumed + amount and not counter.is_lost:
+            yield event
+        event.threshold = counter.consumed + amount
+        counter.consumed += amount * decrements
+    actor.trace.append(event)
+    counter.waits.append(event)
+    actor.last_wait = event
+
+
+def _amount(run: Run, actor: Actor, op: Op, spot: Spot, var: ops.Var) -> int:
+    item = actor.frame[var.slot]
+    amount = paths.steer(run, actor, op, item, "an amount")
+    if amount is None or amount < 0:
+        reason = None if amount is None else "an amount is negative"
+        give_up(run, actor, op, spot, reason, item.source if isinstance(item, Value) else 0)
+    return amount or 0
+
+
+def copied_amount(run: Run, actor: Actor, op: Op, semaphore: Spot, copied: Spot) -> int:
+    """A DMA semaphore counts what has been copied, and another kind counts copies."""
+    if copied.view.size is None:
+        give_up(run, actor, op, semaphore._replace(view=copied.view))
+    return (copied.view.size or 0) if semaphore.buffer.ref.counts == "bytes" else 1
+
+
+def signal_semaphore(run: Run, actor: Actor, op: Op, action: ops.Signal) -> None:
+    for spot in paths.find_all(run, actor, op, action.semaphore):
+        amount = _amount(run, actor, op, spot, action.amount)
+        signal(run, actor, op, counter_at(run, actor, op, spot), amount)
+
+
+def await_semaphore(run: Run, actor: Actor, op: Op, action: ops.Wait) -> Running:
+    spot, described = paths.find(run, actor, op, action.semaphore), None
+    if isinstance(action.amount, Path):
+        described = paths.find(run, actor, op, action.amount, _no_lists(action.amount))
+        amount = copied_amount(run, actor, op, spot, described)
+    else:
+        amount = _amount(run, actor, op, spot, action.amount)
+    counter = counter_at(run, actor, op, spot)
+    if counter.is_lost and described and not op.in_pipeline:
+        accesses.fill(run, actor, described, None)  # a copy that was not followed may have come
+    return wait(actor, op, counter, amount, actor.frame[action.decrements.slot] != 0)
+
+
+def _no_lists(path: Path) -> Sequence[Value]:
+    return [Value()] * len(path.lists)
+
+
+def _arrivers(run: Run, actor: Actor, kind: ops.BarrierKind) -> list[dict[AxisKey, int]]:
+    """The blocks that share a cluster barrier with this one: those in line along one axis."""
+    own = {axis: actor.position[axis] for axes in kind.cluster_axes for axis in axes}
+    lines = (own | each for axes in kind.cluster_axes for each in paths.along(run, axes))
+    return list({tuple(each.values()): each for each in (own, *lines)}.values())
+
+
+def arrive(run: Run, actor: Actor, op: Op, action: ops.Arrive) -> None:
+    spot, task = paths.find(run, actor, op, action.barrier), None
+    kind = spot.buffer.ref.counts
+    assert isinstance(kind, ops.BarrierKind)
+    if action.after is not None:
+        stream = actor.root, action.after
+        task = actor.root.latest[stream] = Task(op, actor.root.latest.get(stream), stream)
+        blocks = paths.along(run, action.pair)
+    else:
+        blocks = _arrivers(run, actor, kind)
+        actor.arrivals.append(actor.time + 1)
+    if kind.is_leader_tracked and action.after is None:
+        blocks = [dict.fromkeys(blocks[0], 0)]
+    for block in blocks:
+        counter = counter_at(run, actor, op, paths.at_peer(run, spot, block) if block else spot)
+        signal(run, actor, op, counter, run.arrival, task)
+
+
+def await_phase(run: Run, actor: Actor, op: Op, action: ops.AwaitPhase) -> Running:
+    counter = counter_at(run, actor, op, paths.find(run, actor, op, action.barrier))
+    return wait(actor, op, counter, counter.phase)
+
+
+def rendezvous(run: Run, actor: Actor, op: Op, _: ops.Rendezvous) -> Running | None:
+    if actor.doubt is not None:
+        run.lose(Lost(op, "the order of the subcores"), actor)
+        run.team.has_lost_order = True
+    if run.team.has_lost_order:
+        return None
+    *cores, subcores = (a for a in run.axes_of_kind("core") if a in actor.position)
+    key = tuple(actor.position[axis] for axis in (*run.launch.devices, *cores))
+    counter = provided(run, key, run.sizes[subcores])
+    signal(run, actor, op, counter, 1)
+    return wait(actor, op, counter, counter.phase)
+
+
+def enqueue(actor: Actor, op: Op, queue: Queue, implies: Task | None = None) -> Task:
+    """A task that its thread can wait for by count."""
+    task = Task(op, implies, queue=queue)
+    actor.queues.setdefault(queue, [[]])[-1].append(task)
+    return task
+
+
+def close_group(run: Run, actor: Actor, op: Op, action: ops.CloseGroup) -> None:
+    """A group that may exist counts as one, which lets a wait complete the most."""
+    for each in (actor, *actor.warps):
+        each.queues.setdefault(action.queue, [[]]).append([])
+
+
+def drain(run: Run, actor: Actor, op: Op, action: ops.Drain) -> None:
+    left = paths.steer(run, actor, op, actor.frame[action.left.slot], "a count")
+    # In a loop of unknown length, any number of groups may have followed these.
+    complete(actor, op, action.queue, left or 0 if actor.doubt is None else 0, action.reads_only)
+
+
+def complete(actor: Actor, op: Op, queue: Queue, left: int, reads_only: bool = False) -> None:
+    time = actor.stamp(op)[1]
+    actor.drains.append((queue, time, op))
+    for each in (actor, *actor.warps):
+        groups = each.queues.get(queue, [[]])
+        count = max(len(groups) - 1 - left, 0)
+        for group in reversed(groups[:count]):
+            ends = [task.implies or task if reads_only else task for task in group]
+            if ends and actor in ends[0].seen:
+                break  # and so are all before it
+            for task in ends:
+                task.end(actor, time)
+        if not reads_only:
+            del groups[:count]

@@ -1,0 +1,184 @@
+"""What each action other than control does. `EFFECTS` is the table of them all."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..compat import ops
+from ..compat.ops import Op, Var
+from . import accesses, copies, counting, paths, values
+from .accesses import Manner
+from .actors import Actor, Event, Running, Task
+from .computing import as_item
+from .events import Lost, RegistersSet
+from .run import Run
+from .taint import either
+from .values import Given, Value, as_value
+
+_MATMUL = ((1,), (0,)), ((), ())
+_MOST_STOLEN = 4  # enough to use a double buffer again
+
+
+def _value(actor: Actor, var: Var) -> Value:
+    return as_value(actor.frame[var.slot], var)
+
+
+def _mask(run: Run, actor: Actor, op: Op, var: Var | None) -> Value | None:
+    if var is None:
+        return None
+    paths.steer(run, actor, op, actor.frame[var.slot], "a mask")
+    return _value(actor, var)
+
+
+def _position(run: Run, actor: Actor, op: Op, action: ops.Position) -> None:
+    found: int | None = actor.position.get(action.axis)
+    if action.is_size:
+        grid = run.grids[run.number(actor.position, tuple(run.launch.devices))].steps.grid
+        computed = dict(zip((axis.key for axis in run.launch.axes), grid, strict=True))
+        size = computed.get(action.axis)
+        found = run.sizes.get(action.axis, None if size is None else Given(size))
+    actor.frame[op.results[0].slot] = Value() if found is None else found
+
+
+def _load(run: Run, actor: Actor, op: Op, action: ops.Load) -> None:
+    spot = paths.find(run, actor, op, action.source)
+    manner = Manner(action.queue and counting.enqueue(actor, op, action.queue))
+    mask = _mask(run, actor, op, action.mask)
+    other = _value(actor, action.other) if action.other else None
+    value = accesses.load(run, actor, op, spot, manner, mask, other)
+    actor.frame[op.results[0].slot] = as_item(run, value, op.results[0])
+
+
+def _store(run: Run, actor: Actor, op: Op, action: ops.Store) -> None:
+    task = (
+        Task(op) if action.arrival else action.queue and counting.enqueue(actor, op, action.queue)
+    )
+    manner = Manner(task, (actor, action.queue) if action.queue else (), action.is_atomic)
+    value, mask = _value(actor, action.value), _mask(run, actor, op, action.mask)
+    for spot in paths.find_all(run, actor, op, action.target):
+        if not action.adds:
+            unknown = value._replace(data=None)
+            accesses.store(
+                run, actor, op, spot, unknown if action.is_atomic else value, manner, mask
+            )
+            continue
+        old = accesses.update(run, actor, op, spot, value, manner, mask)
+        for var in op.results:
+            actor.frame[var.slot] = old
+    if action.arrival:
+        counter = counting.counter_at(run, actor, op, paths.find(run, actor, op, action.arrival))
+        counting.signal(run, actor, op, counter, run.arrival, task)
+
+
+def _product(run: Run, actor: Actor, op: Op, action: ops.Product) -> None:
+    """The tensor core takes a thread's work in order."""
+    stream = actor.root, action.queue
+    if action.queue == "wgmma":
+        task = counting.enqueue(actor, op, action.queue)
+    else:
+        task = actor.root.latest[stream] = Task(
+            op, actor.root.latest.get(stream), queue=action.queue
+        )
+    manner, total = Manner(task, stream), paths.find(run, actor, op, action.total)
+    accumulates = paths.steer(run, actor, op, actor.frame[action.accumulates.slot], "a condition")
+    spots = [f if isinstance(f, Var) else paths.find(run, actor, op, f) for f in action.factors]
+    blocks = paths.along(run, action.pair)
+    loaded = [
+        [
+            _value(actor, each)
+            if isinstance(each, Var)
+            else accesses.load(
+                run, actor, op, paths.at_peer(run, each, block) if block else each, manner
+            )
+            for each in spots
+        ]
+        for block in blocks
+    ]
+    source = run.flow.node(*(factor.source for factors in loaded for factor in factors))
+    for block, factors in zip(blocks, loaded, strict=True):
+        taint = factors[0].taint if len(factors) == 1 else None
+        if len(factors) == 2 and len(blocks) == 1:
+            taint = values.product(run.origins, op, factors[0], factors[1], _MATMUL, (2, 2))
+        elif len(factors) > 1:
+            taint = either(*(f.taint for f in factors if f.taint is not None and f.taint.size == 1))
+        result = Value(None, taint, source, hash(tuple(factor.digest for factor in factors)))
+        own = paths.at_peer(run, total, block) if block else total
+        if accumulates is None:
+            run.flow.used.add(own.buffer.parts.everything.source)
+        write = accesses.update if accumulates else accesses.store
+        # An accumulator in registers is JAX's to wait for.
+        write(run, actor, op, own, result, Manner() if own.buffer.ref.space == "regs" else manner)
+
+
+def _fence(run: Run, actor: Actor, op: Op, _: object) -> None:
+    actor.fences.append(Event(*actor.stamp(op)))
+
+
+def _set_registers(run: Run, actor: Actor, op: Op, action: ops.SetRegisters) -> None:
+    count = actor.frame[action.registers.slot]
+    if isinstance(count, int) and run.is_sure(actor):
+        run.events.append(RegistersSet(*actor.stamp(op), count))
+
+
+def _steal(run: Run, actor: Actor, op: Op, action: ops.Steal) -> None:
+    """Any cluster may get any other's work. Each is given a little, so that its loop goes round."""
+    team, visits = run.team, actor.root.visits
+    visits[op] = visits.get(op, 0) + 1
+    if visits[op] > len(team.stolen):
+        has_more = team.unstarted and len(team.stolen) < _MOST_STOLEN
+        team.stolen.append(team.unstarted.popleft() if team.unstarted and has_more else None)
+        team.answers[paths.find(run, actor, op, action.answer).view.box] = team.stolen[-1]
+    counter = counting.counter_at(run, actor, op, paths.find(run, actor, op, action.barrier))
+    counting.signal(run, actor, op, counter, run.arrival)
+
+
+def _stolen(run: Run, actor: Actor, op: Op, action: ops.Stolen) -> None:
+    point = run.team.answers.get(paths.find(run, actor, op, action.answer).view.box)
+    position = dict(zip((axis.key for axis in run.launch.axes), point or (), strict=False))
+    answers = [*(position.get(axis, 0) for axis in action.axes), int(point is not None)]
+    for var, answer in zip(op.results, answers, strict=True):
+        actor.frame[var.slot] = answer
+
+
+def _opaque(run: Run, actor: Actor, op: Op, action: ops.Opaque) -> None:
+    """It may do anything to the refs that it is given."""
+    names = ", ".join(dict.fromkeys(f"`{ref.name}`" for path in action.paths for ref in path.refs))
+    unchecked = f"what this does to {names}" if names else "what this does"
+    run.lose(Lost(op, unchecked, f"pallint has no model of `{op.name}`"))
+    source = run.flow.node(*(_value(actor, var).source for var in action.operands))
+    run.flow.used.add(source)
+    for path in action.paths:
+        members = [each for each in path.detours if isinstance(each, ops.Member)]
+        run.untrack(paths.find(run, actor, op, ops.Path(path.ref, tuple(members))).buffer)
+    for var in op.results:
+        actor.frame[var.slot] = Value(None, None, source, len(run.events))
+    if action.may_order:
+        run.has_hidden_order = True
+        _fence(run, actor, op, action)
+        for queue, groups in actor.queues.items():
+            groups.append([])
+            counting.complete(actor, op, queue, 0)
+        for task in actor.root.latest.values():
+            task.lose()
+
+
+EFFECTS: dict[type, Callable[[Run, Actor, Op, Any], Running | None]] = {
+    ops.Arrive: counting.arrive,
+    ops.AwaitPhase: counting.await_phase,
+    ops.CloseGroup: counting.close_group,
+    ops.CopyIn: copies.copy_in,
+    ops.CopyOut: copies.copy_out,
+    ops.Dma: copies.dma,
+    ops.Drain: counting.drain,
+    ops.Fence: _fence,
+    ops.Load: _load,
+    ops.Opaque: _opaque,
+    ops.Position: _position,
+    ops.Product: _product,
+    ops.Rendezvous: counting.rendezvous,
+    ops.SetRegisters: _set_registers,
+    ops.Signal: counting.signal_semaphore,
+    ops.Steal: _steal,
+    ops.Stolen: _stolen,
+    ops.Store: _store,
+    ops.Wait: counting.await_semaphore,
+}

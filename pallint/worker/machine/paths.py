@@ -1,0 +1,195 @@
+"""Follows a path to its buffer, which may be a peer's, and to the elements in it."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..compat import ops
+from ..compat.ops import AxisKey, Op, Path, Ref, Var
+from . import memory
+from .actors import Actor
+from .buffers import Buffer
+from .events import Lost, StrayPeer, TaintUsed
+from .run import Halted, Run
+from .values import Given, Item, Value
+from .views import Part, Pick, Stretch, View
+
+
+class Spot(NamedTuple):
+    buffer: Buffer
+    view: View
+    is_steered: bool = False  # an operand's values have chosen it
+    union: "tuple[Buffer, int] | None" = None  # that the buffer is a member of, and where in it
+
+
+def steer(run: Run, actor: Actor, op: Op, item: Item, purpose: str) -> int | None:
+    """An index, a mask or a condition steers the kernel, so it must not be tainted."""
+    if not isinstance(item, Value):
+        return item
+    run.flow.used.add(item.source)
+    if item.taint is not None and item.taint.size == 1 and run.is_sure(actor):
+        run.events.append(TaintUsed(*actor.stamp(op), run.origins[item.taint.item()], purpose))
+    return None if item.data is None or item.data.size != 1 else int(item.data.item())
+
+
+def find(run: Run, actor: Actor, op: Op, path: Path, lists: Sequence[Value] = ()) -> Spot:
+    return find_all(run, actor, op, path, lists)[0]
+
+
+def find_all(run: Run, actor: Actor, op: Op, path: Path, lists: Sequence[Value] = ()) -> list[Spot]:
+    """There are several only for a multicast. `lists` holds the contents of `path.lists`."""
+    frame = actor.frame
+    if path.choice is not None:
+        return _chosen(run, actor, op, path, lists)
+    items = [frame[var.slot] for var in path.variables]
+    kinds = set(map(type, items))
+    key = None if lists or Value in kinds else (path, *items)
+    if (view := run.views.get(key)) is None:
+        view = _view(run, actor, op, path, list(lists))
+        if key is not None:
+            run.views[key] = view
+    is_steered = Given in kinds or bool(lists)
+    if Value in kinds:
+        is_steered |= any(run.flow.has_input[i.source] for i in items if isinstance(i, Value))
+    spots = [Spot(frame[path.ref.slot], view, is_steered)]
+    for transform in path.detours:
+        spots = [each for spot in spots for each in _detour(run, actor, op, spot, transform)]
+    return spots
+
+
+def _chosen(run: Run, actor: Actor, op: Op, path: Path, lists: Sequence[Value]) -> list[Spot]:
+    assert path.choice is not None
+    which, choices = actor.frame[path.choice[0].slot], path.choice[1]
+    number = steer(run, actor, op, which, "an index")
+    chosen = choices[min(max(number or 0, 0), len(choices) - 1)].then(*path.transforms)
+    spots = find_all(run, actor, op, chosen, lists)
+    if number is not None:
+        return spots
+    run.lose(Lost(op, "which ref this selects", source=which.source), actor)
+    for ref in path.refs:
+        run.untrack(actor.frame[ref.slot])
+    return [spot._replace(view=spot.view.anywhere(spot.view.shape)) for spot in spots]
+
+
+def whole_view(run: Run, ref: Ref) -> View:
+    if (operand := run.operands.get(ref)) is None:
+        return View.whole(ref.shape, [False] * len(ref.shape), ref.bits)
+    return View.whole(operand.block_shape, [axis.squeezed for axis in operand.block], ref.bits)
+
+
+def _view(run: Run, actor: Actor, op: Op, path: Path, lists: list[Value]) -> View:
+    # What comes before the first variable index is the same every time.
+    done, view = path.fixed_prefix, run.views.get(path)
+    if view is None:
+        done, view = 0, whole_view(run, path.ref)
+    for at, transform in enumerate(path.transforms[done:], done):
+        if at == path.fixed_prefix:
+            run.views[path] = view
+        match transform:
+            case ops.Index(parts):
+                view = _indexed(run, actor, op, view, parts, lists)
+            case ops.Reshape(shape):
+                view = view.reshaped(shape)
+            case ops.Bitcast(bits):
+                view = view.bitcast(bits)
+            case ops.Transpose(order):
+                view = view.transposed(order)
+            case ops.Member(member):
+                view = whole_view(run, member)
+            case ops.Unmodelled(name):
+                reason = f"pallint has no model of `{name}`"
+                run.lose(Lost(op, "which elements this touches", reason), actor)
+                view = view.anywhere((None,))
+    return view
+
+
+def _indexed(
+    run: Run,
+    actor: Actor,
+    op: Op,
+    view: View,
+    indices: Sequence[Var | ops.Span | ops.Listed],
+    lists: list[Value],
+) -> View:
+    parts: list[Part] = []
+    unknown: list[Value] = []
+    chosen = None
+
+    def number(var: Var) -> int | None:
+        if (found := steer(run, actor, op, item := actor.frame[var.slot], "an index")) is None:
+            unknown.append(item)
+        return found
+
+    for index in indices:
+        if isinstance(index, ops.Span):
+            parts.append(Stretch(number(index.start), number(index.size), index.stride))
+        elif isinstance(index, Var) and not index.shape:
+            parts.append(number(index))
+        else:
+            listed, ignored = index if isinstance(index, ops.Listed) else (index, None)
+            if isinstance(listed, Var):
+                value, shape = actor.frame[listed.slot], listed.shape
+            else:
+                value = lists.pop(0)
+                shape = tuple(size or 0 for size in find(run, actor, op, listed).view.shape)
+            steer(run, actor, op, value, "an index")
+            unknown += [value] if value.data is None else []
+            parts.append(Pick(value.data, shape))
+            if ignored is not None and value.data is not None:
+                chosen = np.asarray(value.data != ignored)
+    for value in unknown:
+        if value.taint is None:
+            run.lose(Lost(op, "which elements this touches", source=value.source), actor)
+    view = view.indexed(parts)
+    if chosen is not None and view.points is not None:
+        view = replace(view, chosen=chosen.reshape(-1, *[1] * (len(view.shape) - 1)))
+    return view
+
+
+def _detour(run: Run, actor: Actor, op: Op, spot: Spot, transform: ops.Transform) -> list[Spot]:
+    if isinstance(transform, ops.Member):
+        union = spot.buffer
+        member = memory.buffer_of(run, transform.ref, union.owner, union.key)
+        return [spot._replace(buffer=member, union=(union, transform.start))]
+    if isinstance(transform, ops.Everyone):
+        return [at_peer(run, spot, each) for each in along(run, transform.axes)]
+    assert isinstance(transform, ops.Peer)
+    position: dict[AxisKey, int] = {}
+    for axes, var in transform.positions:
+        item = actor.frame[var.slot]
+        at = steer(run, actor, op, item, "a device's id")
+        sizes = [run.sizes.get(axis, 0) for axis in axes]
+        if at is not None and at in range(math.prod(sizes)):
+            position |= (
+                zip(axes, map(int, np.unravel_index(at, sizes)), strict=True) if axes else ()
+            )
+        elif at is not None and axes and all(sizes) and run.is_sure(actor):
+            run.events.append(StrayPeer(*actor.stamp(op), axes, at, math.prod(sizes)))
+            raise Halted
+        else:
+            reason = None if at is None else "the launch is not inside a `shard_map` that has it"
+            source = item.source if isinstance(item, Value) else 0
+            run.lose(Lost(op, "what this does on another device", reason, source), actor)
+            run.untrack(spot.buffer)
+            run.team.has_lost_order = True
+            return [spot._replace(view=spot.view.anywhere(spot.view.shape))]
+    return [at_peer(run, spot, {**actor.position, **position})]
+
+
+def along(run: Run, axes: Sequence[AxisKey]) -> list[dict[AxisKey, int]]:
+    points = itertools.product(*(range(run.sizes.get(axis, 1)) for axis in axes))
+    return [dict(zip(axes, point, strict=True)) for point in points]
+
+
+def at_peer(run: Run, spot: Spot, position: dict[AxisKey, int]) -> Spot:
+    """The same elements, in the buffer of another device, core or block."""
+
+    def twin(buffer: Buffer) -> Buffer:
+        return memory.buffer_of(run, buffer.ref, {**buffer.owner, **position}, buffer.key)
+
+    union = spot.union and (twin(spot.union[0]), spot.union[1])
+    return Spot(twin(spot.buffer), spot.view, spot.is_steered, union)

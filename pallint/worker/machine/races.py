@@ -1,0 +1,200 @@
+"""Finds the pairs of accesses that overlap and that nothing orders."""
+
+import bisect
+import itertools
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..compat import ops
+from .cells import Box, clip, contains, overlap
+from .events import Access, Lost, Race
+from .run import Run
+
+_MOST_PIECES = 4096
+_MOST_READERS = 16
+_MOST_PAIRS = 3_000_000
+
+
+@dataclass(eq=False, slots=True)
+class _Part:
+    """One of the boxes that accesses name, and the accesses to it that a new one may race with."""
+
+    box: Box
+    neighbours: "list[_Part]" = field(default_factory=list)  # those that overlap it, itself too
+    writes: list[Access] = field(default_factory=list)
+    reads: list[Access] = field(default_factory=list)  # and atomics
+
+
+def find_races(run: Run) -> None:
+    """Records one race for each ref and each op, since more would be the same mistake."""
+    by_storage: dict[Hashable, list[Access]] = defaultdict(list)
+    for access in run.all(Access):
+        if access.is_placed and access.buffer.is_tracked:
+            by_storage[access.buffer.storage].append(access)
+    blamed: set[Hashable] = set()
+    doubtful: list[Race] = []
+    for accesses in by_storage.values():
+        first = accesses[0]
+        is_sequential = all(each.task is None and each.actor is first.actor for each in accesses)
+        if is_sequential or first.buffer.ref in blamed or all(a.kind == "read" for a in accesses):
+            continue
+        for race in _races(run, accesses):
+            if not race.is_sure:
+                doubtful = doubtful or [race]
+                continue
+            involved = {first.buffer.ref, race.first.op, race.second.op}
+            if not involved & blamed:
+                run.events.append(race)
+            blamed |= involved
+            break
+    run.events += doubtful
+
+
+def _pieces(access: Access) -> list[Box]:
+    """A masked or scattered access as boxes in the array."""
+    box, mask = access.buffer.in_array(access.box), access.mask
+    if mask is None:
+        return [box]
+    if np.count_nonzero(mask) > _MOST_PIECES:
+        access.is_sure = False
+        return [box]
+    return [
+        tuple(
+            s[at : at + 1] if n > 1 else s for s, at, n in zip(box, point, mask.shape, strict=True)
+        )
+        for point in np.argwhere(mask).tolist()
+    ]
+
+
+def _link(parts: list[_Part]) -> bool:
+    """Finds the neighbours through a grid of buckets, each the size of a typical box."""
+    axes = zip(*(part.box for part in parts), strict=True)
+    sizes = [statistics.median_high(span.stop - span.start for span in spans) for spans in axes]
+    buckets: dict[tuple[int, ...], list[_Part]] = defaultdict(list)
+    pairs = 0
+    for part in parts:
+        spans = [range(s.start // n, s[-1] // n + 1) for s, n in zip(part.box, sizes, strict=True)]
+        near: dict[_Part, None] = {}
+        if (pairs := pairs + math.prod(map(len, spans))) > _MOST_PAIRS:
+            return False
+        for bucket in itertools.product(*spans):
+            near.update(dict.fromkeys(buckets[bucket]))
+            buckets[bucket].append(part)
+        pairs += len(near)
+        part.neighbours = [other for other in near if overlap(other.box, part.box)]
+        for other in part.neighbours:
+            other.neighbours.append(part)
+        part.neighbours.append(part)
+    return True
+
+
+def _races(run: Run, accesses: list[Access]) -> Iterator[Race]:
+    pieces = [_pieces(access) for access in accesses]
+    parts = {box: _Part(box) for box in dict.fromkeys(itertools.chain.from_iterable(pieces))}
+    if not _link(list(parts.values())):
+        unchecked = f"races on `{accesses[0].buffer.ref.name}`"
+        run.events.append(Lost(None, unchecked, "too many of its accesses overlap", is_limit=True))
+        return
+    for access, boxes in zip(accesses, pieces, strict=True):
+        for box in boxes:
+            part = parts[box]
+            for other in part.neighbours:
+                earlier = other.writes + other.reads if other.reads else other.writes
+                for first in earlier:
+                    conflicts = first.kind != access.kind or access.kind == "write"
+                    if conflicts and (race := _race(run, first, access, other.box, box)):
+                        yield race
+            _remember(part, access)
+
+
+def _remember(part: _Part, access: Access) -> None:
+    if access.kind != "write":
+        # Whatever is ordered after this one is ordered after those before it.
+        kept = [a for a in part.reads if a.kind != access.kind or not _is_replaced(a, access)]
+        part.reads = [*kept[-_MOST_READERS:], access]
+        return
+    for other in part.neighbours:
+        if access.is_sure and contains(part.box, other.box):
+            other.writes = [each for each in other.writes if not _is_replaced(each, access)][-1:]
+            other.reads = [each for each in other.reads if not _is_before(each, access)]
+    part.writes = [*part.writes[-_MOST_READERS:], access]
+
+
+def _is_replaced(old: Access, new: Access) -> bool:
+    is_alike = (old.task is None) == (new.task is None) or new.kind == "write"
+    return is_alike and new.is_sure >= old.is_sure and _is_before(old, new)
+
+
+def _is_before(first: Access, second: Access) -> bool:
+    if first.task is None:
+        return second.follows(first.actor, first.time)
+    return first.task is second.task or first.task.precedes(second) or _share_lane(first, second)
+
+
+def _share_lane(first: Access, second: Access) -> bool:
+    return any(lane in second.lanes for lane in first.lanes)
+
+
+def _race(run: Run, first: Access, second: Access, left: Box, right: Box) -> Race | None:
+    if _is_before(first, second):
+        if first.task is not None or second.task is None or _is_fenced(first, second):
+            return None
+        return Race(first, second, clip(left, right), "unfenced", first.is_sure and second.is_sure)
+    # To write what is there already, or what another writes too, does no harm.
+    is_same = first.content == second.content and first.box == second.box
+    is_harmless = is_same and second.kind == "write" and first.kind != "atomic"
+    if is_harmless or _share_lane(first, second):
+        return None
+    is_sure = first.is_sure and second.is_sure
+    is_one_actor = first.actor.root is second.actor.root
+    if not is_one_actor and (run.has_hidden_order or run.teams[first.actor].has_lost_order):
+        return None
+    if first.kind == second.kind and first.buffer.in_place:
+        # Tiles that overlap at an edge compute the same there, and padding may share a slot.
+        is_sure &= left == right and not (first.is_steered and second.is_steered and first.task)
+    box = clip(left, right)
+    if first.task is not None and _is_awaited(first, second):
+        return Race(first, second, box, "ambiguous", is_sure)
+    if first.actor is second.actor and first.buffer.owner.items() <= first.actor.position.items():
+        return Race(first, second, box, "in flight", is_sure)
+    is_apart = run.teams[first.actor] is not run.teams[second.actor]
+    return Race(first, second, box, "programs" if is_apart else "actors", is_sure)
+
+
+def _is_awaited(first: Access, second: Access) -> bool:
+    """Whether a wait before the second access was meant for the task of the first."""
+    signal = first.task and first.task.signal
+    waits = signal.counter.waits if signal else ()
+    return any(
+        w.threshold >= signal.total and second.follows(w.actor, w.time) for w in waits if signal
+    )
+
+
+def _is_fenced(first: Access, second: Access) -> bool:
+    """The TMA and the tensor cores reach SMEM by another way than loads and stores do."""
+    action = second.op.action
+    is_apart = isinstance(action, ops.CopyOut | ops.Product) or (
+        isinstance(action, ops.CopyIn) and action.barrier is not None
+    )
+    if not is_apart or first.buffer.ref.space not in ("smem", "default") or first.buffer.in_place:
+        return True
+    if first.kind == "read":
+        # JAX's own pipelines and examples let a barrier release a slot that was only read.
+        arrivals = first.actor.arrivals
+        at = bisect.bisect(arrivals, first.time)
+        is_released = at < len(arrivals) and second.follows(first.actor, arrivals[at])
+        if is_released or first.actor is not second.actor or second.op.in_pipeline:
+            return True
+    for actor, known in {
+        **(second.after.clock if second.after else {}),
+        second.actor: second.time,
+    }.items():
+        at = bisect.bisect_right(actor.fences, known, key=lambda fence: fence.time)
+        if at and actor.fences[at - 1].follows(first.actor, first.time):
+            return True
+    return False

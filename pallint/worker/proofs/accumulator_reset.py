@@ -1,0 +1,180 @@
+"""A sum that is reset too often, never reset, or stored too early.
+
+A load from an input that no output depends on is surely lost. If it went into a sum, that is wrong.
+"""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..compat.ops import Op, Ref
+from ..machine.actors import Moment
+from ..machine.buffers import Buffer
+from ..machine.cells import Box, contains
+from ..machine.events import Access, Delivered
+from ..machine.run import Run
+from ..protocol import Problem
+from .helpers import MISPLACING
+from .helpers.places import Places, at, context, declaration, problem
+from .helpers.taints import is_steered
+from .helpers.wording import moment_text, ref_text
+
+FOLLOWS_FROM = (
+    *MISPLACING,
+    *(
+        "output-never-written",
+        "read-before-init",
+        "result-stored-in-input",
+        "result-stored-in-scratch",
+    ),
+)
+_MOST_PARTS = 24
+_MOST_TRIED = 8
+
+
+@dataclass(eq=False)
+class _Sum:
+    """The stores that build one sum, from its reset on."""
+
+    ref: Ref
+    reset: Access | None
+    last: Access
+    additions: list[Access] = field(default_factory=list)  # those that bring in a load
+    ended_by: Access | None = None
+    deliveries: list[tuple[int, Hashable]] = field(default_factory=list)  # after how many steps
+
+    @property
+    def steps(self) -> list[int]:
+        return sorted({each.moment.step for each in self.additions})
+
+
+class _Held(NamedTuple):
+    store: Access
+    total: _Sum | None
+
+
+def prove(run: Run) -> Iterator[Problem]:
+    launch = run.launch
+    outputs = [blocks for grid in run.distinct_grids for blocks in grid.with_role("output")]
+    stores = (op for each in launch.with_role("output") for op in launch.changers(each.ref))
+    # Where a table decides what is stored, it may mean to leave something out.
+    if not run.is_finished or any(b.tables or b.revisit or b.shared for b in outputs):
+        return
+    if any(is_steered(run, op) for op in stores):
+        return
+    sums = _Sums(run)
+    blamed: set[Ref] = set()
+    for total, found in (*sums.lost(), *sums.carried()):
+        if total.ref not in blamed and not any(
+            is_steered(run, op) for op in launch.changers(total.ref)
+        ):
+            blamed.add(total.ref)
+            yield found
+
+
+class _Sums:
+    def __init__(self, run: Run) -> None:
+        self._run, self._flow = run, run.flow
+        self._held: dict[Buffer, dict[Box, _Held]] = {}
+        self._all: list[_Sum] = []
+        self._open: dict[_Sum, None] = {}  # those in scratch that may yet be handed out
+        self._results: list[Access] = []
+        delivered = list(run.flow.used)
+        for event in run.events:
+            if isinstance(event, Delivered):
+                delivered.append(event.source)
+                self._deliver(event)
+            elif isinstance(event, Access) and event.kind == "write" and _replaces(event):
+                self._write(event)
+        self._live = run.flow.ancestors(delivered)
+        self._spoilt = run.flow.descendants(set(run.flow.inputs) - self._live)
+
+    def _write(self, store: Access) -> None:
+        ref, held = store.buffer.ref, self._held.setdefault(store.buffer, {})
+        is_result = not store.op.in_pipeline and (ref.role == "output" or ref.is_internal)
+        previous, total, gains = held.get(store.box), None, self._flow.has_input[store.source]
+        since = previous.store.source if previous and store.op.is_update else store.source
+        behind = self._flow.ancestors([store.source], since)
+        if previous and previous.store.source in behind:
+            leaves = (n for n in behind if n < since or n in self._flow.inputs)
+            total, gains = previous.total, any(self._flow.has_input[node] for node in leaves)
+            if total is None and gains:
+                self._all.append(total := _Sum(ref, previous.store, store))
+        elif is_result and gains:
+            self._all.append(total := _Sum(ref, None, store))
+        for box in [b for b in held if contains(store.box, b)] if len(held) <= _MOST_PARTS else []:
+            ended = held.pop(box).total
+            if ended is not None and ended is not total:
+                ended.ended_by = store
+                self._open.pop(ended, None)
+        held[store.box] = _Held(store, total)
+        if total is not None:
+            total.last = store
+            total.additions += [store] if gains else []
+            if not is_result and len(self._open) < _MOST_PARTS:
+                self._open[total] = None
+        self._results += [store] if is_result else []
+
+    def _deliver(self, event: Delivered) -> None:
+        for total in self._open:
+            node = total.last.source
+            if len(total.deliveries) < 3 and node in self._flow.ancestors([event.source], node):
+                total.deliveries.append((len(total.steps), event.destination))
+
+    def _uses(self, total: _Sum) -> dict[Moment, Op]:
+        """The stores of results, to other refs, that depend on a sum."""
+        stores = filter(None, (total.reset, *total.additions))
+        derived = self._flow.descendants(each.source for each in stores)
+        others = (each for each in self._results if each.buffer.ref is not total.ref)
+        return {each.moment: each.op for each in others if each.source in derived}
+
+    def lost(self) -> Iterator[tuple[_Sum, Problem]]:
+        useful = {each.op for each in self._results}
+        useful |= {t.last.op for t in self._all if any(a.source in self._live for a in t.additions)}
+        spoilt = [
+            t
+            for t in self._all
+            if t.last.source in self._spoilt and t.last.source not in self._live
+        ]
+        for total in spoilt[:_MOST_TRIED]:
+            name, uses, reset = ref_text(total.ref), self._uses(total), total.ended_by
+            added = next((a for a in total.additions if a.source in self._spoilt), total.last)
+            when, adding = moment_text(added.moment), at(added.op, f"stored in {name} here")
+            is_replaced_later = reset and (reset.moment != total.last.moment or total.reset)
+            if len(uses) == 1 and len(total.additions) > 1:
+                ((moment, use),) = uses.items()
+                stores = f"{moment_text(moment)} stores the sum in {name}"
+                blamed = [*at(use, "the sum is stored here"), *context(use), *adding]
+                message = f"{stores}, and what {when} adds is never stored"
+                yield total, problem(message, blamed + _resetting(reset))
+            elif reset and is_replaced_later and not uses and total.last.op in useful:
+                overwrites = f"{moment_text(reset.moment)} overwrites {name}"
+                blamed = [*_resetting(reset), *adding, *declaration(self._run, total.ref)]
+                yield total, problem(f"{overwrites}, and what {when} put there is lost", blamed)
+
+    def carried(self) -> Iterator[tuple[_Sum, Problem]]:
+        """A scan hands out its total on every step. A reduction does so once for a block."""
+        for total in [each for each in self._all if len(each.deliveries) > 1][:_MOST_TRIED]:
+            (first, here), (second, there) = total.deliveries[:2]
+            if min(first, second - first) < 2 or here == there:
+                continue
+            if len({moment.step for moment in self._uses(total)} & set(total.steps[:second])) > 2:
+                continue
+            added = next(a for a in total.additions if a.moment.step == total.steps[first])
+            message = (
+                f"{moment_text(added.moment)} starts another output block, but "
+                f"{ref_text(total.ref)} is not reset and still holds the sum for the block before"
+            )
+            blamed = [
+                *(context(total.reset.op)[:1] if total.reset else []),
+                *_resetting(total.reset),
+            ]
+            yield total, problem(message, blamed + at(added.op, "added to here"))
+
+
+def _replaces(store: Access) -> bool:
+    return store.is_sure and store.mask is None and store.buffer.is_tracked
+
+
+def _resetting(store: Access | None) -> Places:
+    return at(store.op, "overwritten here") + context(store.op) if store else []

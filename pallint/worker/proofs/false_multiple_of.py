@@ -1,0 +1,31 @@
+"""A `pl.multiple_of` that is not true of a value which then serves as an index."""
+
+from collections.abc import Iterator
+
+from ..compat.ops import Op
+from ..machine.actors import Actor
+from ..machine.events import Access, Assumed
+from ..machine.run import Run
+from ..protocol import Problem
+from .helpers.places import at, definitions, problem
+from .helpers.wording import who
+
+
+def prove(run: Run) -> Iterator[Problem]:
+    """A step that touches nothing by the value, as with a copy of no rows, is not harmed by it."""
+    if not any(each.counterexample and not each.op.is_internal for each in run.all(Assumed)):
+        return
+    false: dict[Actor, dict[Op, Assumed]] = {}
+    for event in run.events:
+        if isinstance(event, Assumed) and not event.op.is_internal:
+            false.setdefault(event.actor, {}).pop(event.op, None)
+            false[event.actor] |= {event.op: event} if event.counterexample else {}
+        elif isinstance(event, Access) and event.is_sure and (own := false.get(event.actor)):
+            indices = {var.maker for path in event.op.paths for var in path.variables}
+            makers = (m for op in indices if op for m in (op, *op.makers(lambda v: v.is_integer)))
+            if assumed := next((own[maker] for maker in makers if maker in own), None):
+                value, factor = assumed.counterexample or (0, 0)
+                message = f"{who(run, assumed)} declares {value} to be a multiple of {factor}"
+                blamed = [*at(assumed.op, "here"), *at(event.op, "the compiler relies on it here")]
+                yield problem(message, blamed + definitions(assumed.op))
+                return

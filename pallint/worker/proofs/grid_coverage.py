@@ -1,0 +1,137 @@
+"""Blocks that leave their array, padding that reaches a result, and parts that no step covers."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+from ..machine.blocks import Blocks, Grid
+from ..machine.events import Overrun, TaintLeft
+from ..machine.run import Run
+from ..machine.taint import Region
+from ..protocol import Problem
+from .helpers import places
+from .helpers.places import at, declaration, definitions, line, pipeline_arguments, problem
+from .helpers.taints import is_padding, is_workspace, spreads
+from .helpers.unread import dropped_remainders, unread_blocks
+from .helpers.wording import (
+    beyond_text,
+    part_text,
+    ref_text,
+    span_text,
+    step_text,
+    stray_axis,
+    unit,
+    who,
+)
+
+
+def prove(run: Run) -> Iterator[Problem]:
+    found = [*_in_body(run), *(each for grid in run.distinct_grids for each in _in_grid(run, grid))]
+    yield from found or islice(dropped_remainders(run), 1)
+
+
+def _in_grid(run: Run, grid: Grid) -> Iterator[Problem]:
+    # A block that is not copied is only an address, until the body uses it.
+    used = {each.buffer.ref for each in run.all(Overrun) if each.kind == "block"}
+    for blocks in grid.blocks:
+        if blocks.outside and (blocks.operand.is_copied or blocks.operand.ref in used):
+            yield _out_of_range(run, blocks, *blocks.outside)
+    if not any(blocks.outside for blocks in grid.blocks):
+        holes = [each for blocks in grid.with_role("output") for each in _holes(run, blocks)]
+        yield from holes or islice(unread_blocks(run, grid), 1)
+
+
+def _out_of_range(run: Run, blocks: Blocks, step: int, axis: int) -> Problem:
+    operand = blocks.operand
+    box = tuple(
+        span if span and at == axis else range(0) for at, span in enumerate(blocks.window(step))
+    )
+    verb = "writes" if operand.role == "output" else "reads"
+    where = beyond_text(Region(operand.ref, box, operand.shape), "an array of")
+    return problem(
+        f"{step_text(blocks.steps.point(step))} {verb} {where}", operand.places + places.grid(run)
+    )
+
+
+def _holes(run: Run, blocks: Blocks) -> Iterator[Problem]:
+    operand, grid = blocks.operand, blocks.steps.grid
+    if operand.is_aliased or not blocks.are_all_seen or not all(operand.wanted):
+        return
+    has_excused_gap = False
+    for axis, (size, wanted) in enumerate(zip(operand.shape, operand.wanted, strict=True)):
+        if not (gap := blocks.gap(axis)):
+            continue
+        is_remainder = size - gap.start < operand.block[axis].size
+        # A table that leaves out the end of an array says how much of it is in use.
+        is_unused = bool(blocks.tables) and gap.stop == size
+        if (
+            gap.start >= wanted.stop
+            or is_unused
+            or (is_remainder and run.launch.caller_slices.handles_tail)
+        ):
+            has_excused_gap = True
+            continue
+        message = (
+            f"no step of grid {grid} writes {span_text(gap.start, gap.stop, axis, operand.shape)} "
+            f"of `{operand.name}`, an array of {size} {unit(axis, len(operand.shape))}"
+        )
+        spec, sizes = operand.places, places.grid(run)
+        is_tail = (gap.stop == size and blocks.distinct > 1) or blocks.steps.count == 1
+        yield problem(message, sizes + spec if is_tail else spec + sizes)
+        return
+    if (
+        blocks.is_known
+        and operand.is_tiled
+        and not has_excused_gap
+        and (hole := blocks.first_hole())
+    ):
+        box = [
+            range(index * axis.size, min((index + 1) * axis.size, size))
+            for index, axis, size in zip(hole, operand.block, operand.shape, strict=True)
+        ]
+        message = (
+            f"no step of grid {grid} writes {ref_text(operand.ref, box, operand.shape)}: "
+            f"the index map reaches {blocks.distinct} of {math.prod(blocks.counts)} blocks"
+        )
+        yield problem(message, operand.places + places.grid(run))
+
+
+def _in_body(run: Run) -> Iterator[Problem]:
+    for each in {each.op.location: each for each in reversed(run.all(Overrun))}.values():
+        op, ref = each.op, each.buffer.ref
+        if each.kind == "padding":
+            where = beyond_text(each.region, "an array of")
+            message = f"{who(run, each)} writes {where}, and no mask stops the store at its end"
+            loads = (m for m in op.makers(lambda _: True) if m.paths)
+            blamed = [*at(op, "stored here"), *definitions(op), *declaration(run, ref)]
+            yield problem(message, blamed + [p for m in loads for p in line(m, "loaded here")])
+        elif each.kind == "ref" and op.in_pipeline:
+            specs = "out_specs" if ref.role == "output" else "in_specs"
+            message = f"{who(run, each)} {each.verb} {beyond_text(each.region)}"
+            yield problem(message, pipeline_arguments(op, specs, "grid"))
+    for spread in spreads(run, "padding"):
+        if (region := spread.origin.region) is not None:
+            blamed = [
+                *spread.first("reduce", "load"),
+                *spread.path,
+                *declaration(run, spread.origin.ref),
+            ]
+            yield problem(spread.message(f"reads {_padding_text(region)}"), blamed)
+    for left in run.all(TaintLeft):
+        ref = left.buffer.ref
+        pipelines = [op for op in run.launch.changers(ref) if op.in_pipeline]
+        is_hole = pipelines and left.origin.ref is ref and not left.origin.first("load")
+        if is_hole and not is_padding(run, left) and not is_workspace(run, ref):
+            message = f"no step of the pipeline writes {part_text(left.buffer, left.box)}"
+            yield problem(message, pipeline_arguments(pipelines[0], "grid", "out_specs"))
+            return
+
+
+def _padding_text(region: Region) -> str:
+    axis, (ref, box, shape) = stray_axis(region), region
+    if box[axis].start < 0:
+        return f"the padding before axis {axis} of {ref_text(ref)}"
+    beyond = span_text(shape[axis], box[axis].stop, axis, shape)
+    return (
+        f"{beyond} of {ref_text(ref)}, the padding after its {shape[axis]} {unit(axis, len(shape))}"
+    )

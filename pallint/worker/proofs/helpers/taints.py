@@ -1,0 +1,83 @@
+"""Taint that has reached an output, an index or a condition, and whether that is a mistake."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...compat import ops
+from ...compat.ops import Op, Ref
+from ...machine.events import Access, TaintLeft, TaintUsed
+from ...machine.run import Run
+from ...machine.taint import Kind, Origin, Stage
+from .places import Places, at, definitions, line
+from .wording import moment_text, part_text
+
+_LABELS = {
+    "load": "loaded here",
+    "mask": "this lets it through",
+    "multiply": "multiplying by zero does not remove a NaN or an infinity",
+    "reduce": "mixed with valid elements here",
+    "store": "stored here",
+}
+
+
+class Spread(NamedTuple):
+    origin: Origin
+    outcome: str  # completes "..., and"
+
+    def message(self, what: str) -> str:
+        return f"{moment_text(self.origin.moment)} {what}, and {self.outcome}"
+
+    def first(self, *stages: Stage) -> Places:
+        return [p for s in stages if (op := self.origin.first(s)) for p in line(op, _LABELS[s])]
+
+    @property
+    def path(self) -> Places:
+        trail = [(stage, op) for stage, op in self.origin.trail if not op.is_internal]
+        masks = (place for stage, op in trail if stage != "store" for place in definitions(op))
+        return [*(place for stage, op in trail for place in at(op, _LABELS[stage])), *masks]
+
+
+def spreads(run: Run, *kinds: Kind) -> Iterator[Spread]:
+    """One for each ref whose loaded taint does harm."""
+    used = [Spread(e.origin, f"uses it as {e.purpose}") for e in run.all(TaintUsed)]
+    left = (
+        Spread(each.origin, f"that reaches {part_text(each.buffer, each.box)}")
+        for each in run.all(TaintLeft)
+        if each.origin.kind in kinds and each.origin.first("load") and not is_padding(run, each)
+    )
+    seen = set()
+    for spread in (*used, *left):
+        if spread.origin.kind in kinds and spread.origin.ref not in seen:
+            seen.add(spread.origin.ref)
+            yield spread
+
+
+def is_padding(run: Run, left: TaintLeft) -> bool:
+    """What lies past a length may be left alone, as long as it is not mixed with the rest."""
+    origin = left.origin
+    is_unmixed = origin.kind == "unwritten" and origin.first("reduce") is None
+    return is_unmixed and is_left_to_data(run, origin.ref)
+
+
+def is_left_to_data(run: Run, ref: Ref) -> bool:
+    """Whether an operand's values decide how much of a ref is filled."""
+    fills = (op for op in run.launch.changers(ref) if not op.is_update)
+    return any(is_steered(run, op) for op in fills)
+
+
+def is_steered(run: Run, op: Op) -> bool:
+    """Whether an operand's values decide if it runs, or where it writes."""
+    return op in run.steered or not run.steered.isdisjoint(op.enclosing)
+
+
+def is_workspace(run: Run, ref: Ref) -> bool:
+    """An output that the kernel reads on its way to another is scratch by another name."""
+    if len(run.launch.with_role("output")) < 2:
+        return False
+    accesses = run.all(Access)
+    if not any(each.kind == "read" and each.buffer.ref is ref for each in accesses):
+        return any(isinstance(op.action, ops.Opaque) for op in run.launch.users(ref))
+    stores = [each for each in accesses if each.kind != "read"]
+    derived = run.flow.descendants(each.source for each in stores if each.buffer.ref is ref)
+    results = (e for e in stores if e.buffer.ref.role == "output" and e.buffer.ref is not ref)
+    return not derived or any(e.source in derived for e in results) or bool(derived & run.flow.used)

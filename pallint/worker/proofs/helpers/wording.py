@@ -1,0 +1,95 @@
+"""Actors, steps and regions as they appear in a witness."""
+
+from collections.abc import Sequence
+
+from ...compat.ops import AxisKey, Ref
+from ...machine.actors import Actor, Counter, Event, Moment
+from ...machine.buffers import Buffer
+from ...machine.cells import Box
+from ...machine.run import SECOND_CORE, Run
+from ...machine.taint import Region
+
+
+def step_text(point: Sequence[int]) -> str:
+    return f"grid step ({', '.join(map(str, point))})" if point else "the kernel"
+
+
+def moment_text(moment: Moment | None) -> str:
+    if moment is None or moment.loop is None:
+        return step_text(moment.point if moment else ())
+    kind = "pipeline step" if moment.loop.in_pipeline else "loop iteration"
+    return f"{kind} {moment.round}" + (f" of {step_text(moment.point)}" if moment.point else "")
+
+
+def position_text(run: Run, position: dict[AxisKey, int]) -> str:
+    """Empty where there is only one core or thread."""
+    kinds = {
+        "warpgroup": run.axes_of_kind("thread"),
+        "cluster block": run.axes_of_kind("cluster"),
+        "subcore" if run.launch.on_sparse_core else "core": (
+            *run.axes_of_kind("core"),
+            SECOND_CORE,
+        ),
+        "device": tuple(run.launch.devices),
+    }
+    names = []
+    for noun, axes in kinds.items():
+        own = [position[axis] for axis in axes if axis in position and run.sizes.get(axis) != 1]
+        names += [f"{noun} {own[0] if len(own) == 1 else tuple(own)}"] if own else []
+    return " of ".join(names)
+
+
+def actor_text(run: Run, actor: Actor) -> str:
+    warp = f"warp {actor.parent.warps.index(actor)}" if actor.parent else ""
+    return " of ".join(filter(None, (warp, position_text(run, actor.position))))
+
+
+def who(run: Run, event: Event) -> str:
+    """The subject of a sentence about an event."""
+    actor, moment = actor_text(run, event.actor), event.moment
+    if actor and (moment.point or moment.loop):
+        return f"{actor}, in {moment_text(moment)},"
+    return actor or moment_text(moment)
+
+
+def unit(axis: int, rank: int) -> str:
+    if rank == 1:
+        return "elements"
+    return {rank - 2: "rows", rank - 1: "columns"}.get(axis, f"axis-{axis} entries")
+
+
+def span_text(start: int, stop: int, axis: int, shape: Sequence[int]) -> str:
+    return f"{unit(axis, len(shape))} {start}:{stop}"
+
+
+def ref_text(ref: Ref, box: Sequence[range] = (), shape: Sequence[int] = ()) -> str:
+    """Its name, with an index unless the box is all of it."""
+    parts = [
+        ":" if len(span) == size else f"{span.start}:{span.stop}"
+        for span, size in zip(box, shape, strict=True)
+    ]
+    if " " in ref.name:  # a description, for want of a name
+        return ref.name
+    return f"`{ref.name}`" if set(parts) <= {":"} else f"`{ref.name}[{', '.join(parts)}]`"
+
+
+def part_text(buffer: Buffer, box: Box) -> str:
+    """A box of a buffer, in terms of its whole array."""
+    return ref_text(buffer.ref, buffer.in_array(box), buffer.array_shape)
+
+
+def counter_text(counter: Counter) -> str:
+    ref = counter.ref
+    return "the other subcores" if ref is None else ref_text(ref, counter.box, ref.shape)
+
+
+def stray_axis(region: Region) -> int:
+    spans = enumerate(zip(region.box, region.shape, strict=True))
+    return next((axis for axis, (s, size) in spans if s and (s[0] < 0 or s[-1] >= size)), 0)
+
+
+def beyond_text(region: Region, clause: str = "which has") -> str:
+    """How a region leaves its ref."""
+    axis, (ref, box, shape) = stray_axis(region), region
+    named = span_text(box[axis].start, box[axis][-1] + 1, axis, shape)
+    return f"{named} of {ref_text(ref)}, {clause} {shape[axis]} {unit(axis, len(shape))}"

@@ -1,0 +1,84 @@
+"""On a GPU: a wait that never ends, and a barrier that completes with nobody waiting."""
+
+from collections.abc import Iterator
+
+from ..machine.actors import Counter, Waited
+from ..machine.events import Lapped
+from ..machine.run import Run
+from ..protocol import Problem
+from .helpers import STRAYING, witnesses
+from .helpers.places import at, context, declaration, history, problem
+from .helpers.wording import actor_text, counter_text, ref_text, who
+
+FOLLOWS_FROM = STRAYING
+
+
+def prove(run: Run) -> Iterator[Problem]:
+    if run.launch.backend == "tpu":
+        return
+    laps = [lap for lap in run.all(Lapped) if not run.teams[lap.wait.actor].has_lost_order]
+    if waits := witnesses.hanging_waits(run):
+        yield _hang(run, waits)
+    elif laps and not run.has_hidden_order:
+        yield _lapped(run, laps[0])
+    elif run.is_finished:
+        yield from [_unawaited(run, each) for each in run.counters if _is_unawaited(run, each)][:1]
+
+
+def _hang(run: Run, waits: list[Waited]) -> Problem:
+    wait, counter = waits[0], waits[0].counter
+    assert counter.ref is not None
+    if counter.phase:
+        needed = counter.phase // run.arrival
+        arrived = (counter.total - wait.threshold + counter.phase) // run.arrival
+        what = f"which gets {max(arrived, 0)} of the {needed} arrivals that it needs"
+    else:
+        arrived = counter.total - counter.consumed
+        what = f"for {wait.amount}, and it is signalled only up to {arrived}"
+    message = (
+        f"{who(run, wait)} waits on {counter_text(counter)}, {what}, so it hangs"
+        f"{witnesses.others_waiting(run, waits)}"
+    )
+    places = witnesses.hang_places(run, waits)
+    places[2:2] = declaration(run, counter.ref) if arrived > 0 else []
+    cause = "arrival-count" if arrived > 0 else "wait-without-arrival"
+    cause = "circular-wait" if len({each.op for each in waits}) > 1 and arrived <= 0 else cause
+    return problem(message, places, cause, hangs=True, timeline=witnesses.hang_timeline(run, waits))
+
+
+def _lapped(run: Run, lap: Lapped) -> Problem:
+    wait, counter = lap.wait, lap.wait.counter
+    assert counter.ref is not None
+    waiter = "it" if wait.actor is lap.by.actor else actor_text(run, wait.actor)
+    message = (
+        f"{who(run, lap.by)} can complete {counter_text(counter)} a second time before {waiter} "
+        f"has waited on it; one completion takes {counter.phase // run.arrival} arrival"
+        + "s"
+        * (counter.phase > run.arrival)
+    )
+    places = [
+        *at(lap.by.op, "this arrives"),
+        *at(wait.op, "this may miss a completion"),
+        *declaration(run, counter.ref),
+        *history(run, counter.ref, f"{ref_text(counter.ref)} is also used here"),
+    ]
+    cause = "arrival-count" if wait.actor is lap.by.actor else "no-backpressure"
+    return problem(message, places, cause, timeline=witnesses.hang_timeline(run, [wait]))
+
+
+def _is_unawaited(run: Run, counter: Counter) -> bool:
+    """Threads may release the last slots of a queue to nobody. A lone thread has no such excuse."""
+    if not counter.phase or counter.ref is None or counter.is_lost or counter.ref.is_internal:
+        return False
+    awaited = max((wait.threshold for wait in counter.waits), default=0)
+    left = [each for each in counter.signals if each.total > awaited]
+    is_alone = bool(left) and len(run.teams[left[0].actor].actors) == 1
+    return is_alone and not any(each.task for each in left)
+
+
+def _unawaited(run: Run, counter: Counter) -> Problem:
+    assert counter.ref is not None
+    last = counter.signals[-1]
+    message = f"{who(run, last)} arrives on {counter_text(counter)}, and nothing waits for that"
+    places = [*at(last.op, "here"), *context(last.op), *history(run, counter.ref, "also used here")]
+    return problem(message, places, "arrival-without-wait")

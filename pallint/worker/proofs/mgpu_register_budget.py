@@ -1,0 +1,34 @@
+"""Warpgroups that together ask for more registers than their block has."""
+
+from collections.abc import Iterator
+
+from ..machine.actors import Actor
+from ..machine.events import RegistersSet
+from ..machine.run import Run
+from ..protocol import Problem
+from .helpers.places import at, problem
+
+_REGISTERS = 512  # for each lane of a warpgroup: a block has 65,536
+_GRAIN = 8
+
+
+def prove(run: Run) -> Iterator[Problem]:
+    events = run.all(RegistersSet)
+    if not events:
+        return
+    team = run.teams[events[0].actor]
+    threads = run.axes_of_kind("thread")
+    block = {axis: n for axis, n in events[0].actor.position.items() if axis not in threads}
+    members = [a for a in team.actors if a.parent is None and block.items() <= a.position.items()]
+    settings: dict[Actor, RegistersSet] = {e.actor: e for e in events if e.actor in members}
+    # A warpgroup that sets nothing keeps the even share that it started with.
+    share = min(_REGISTERS // len(members) // _GRAIN * _GRAIN, _REGISTERS // 2)
+    counts = [settings[each].count if each in settings else share for each in members]
+    if sum(counts) > _REGISTERS:
+        message = (
+            f"the warpgroups hold {' + '.join(map(str, counts))} = {sum(counts)} registers for "
+            f"each lane, and a block has {_REGISTERS}, so the last to ask waits for ever"
+        )
+        largest = sorted(settings.values(), key=lambda each: -each.count)
+        places = [p for each in largest for p in at(each.op, f"this sets {each.count}")]
+        yield problem(message, places, hangs=True)

@@ -1,0 +1,103 @@
+"""An output block that is left and visited again, or that parallel steps both write."""
+
+import bisect
+from collections.abc import Iterator
+
+from ..compat import ops
+from ..machine.blocks import Blocks
+from ..machine.cells import Box
+from ..machine.events import Access, Race
+from ..machine.run import Run
+from ..protocol import Problem
+from .helpers import STRAYING, places, witnesses
+from .helpers.places import at, context, declaration, pipeline_arguments, problem
+from .helpers.taints import is_workspace
+from .helpers.wording import part_text, step_text
+
+FOLLOWS_FROM = STRAYING
+
+
+def prove(run: Run) -> Iterator[Problem]:
+    for grid in run.distinct_grids:
+        for blocks in grid.with_role("output"):
+            is_judged = blocks.operand.is_copied and not blocks.outside
+            clashes = is_judged and (blocks.shared or blocks.revisit)
+            if clashes and not is_workspace(run, blocks.operand.ref):
+                yield from _in_grid(run, blocks)
+    for race in witnesses.races(run, "programs"):
+        if witnesses.is_shared_result(run, race):
+            yield _between_programs(run, race)
+    yield from _in_pipelines(run)
+
+
+def _in_grid(run: Run, blocks: Blocks) -> Iterator[Problem]:
+    operand, point, on_tpu = blocks.operand, blocks.steps.point, run.launch.backend == "tpu"
+    if blocks.shared:
+        first, second, axis = blocks.shared
+        message = (
+            f"{step_text(point(first))} and {step_text(point(second))} both write block "
+            f"{blocks.index(first)} of `{operand.name}`, and grid axis {axis} is parallel"
+        )
+        has_one_core = on_tpu and run.launch.chip["cores"] == 1 and not run.launch.on_sparse_core
+        message += (
+            f": {run.launch.chip['name']} has one core, but a TPU with two splits it" * has_one_core
+        )
+        blamed = operand.places + places.semantics(run)
+        yield problem(
+            message, blamed, "parallel-axis" if on_tpu else None, is_certain=not has_one_core
+        )
+    elif blocks.revisit and not operand.is_read_back:
+        first, second = blocks.revisit
+        message = (
+            f"{step_text(point(second))} comes back to block {blocks.index(first)} of "
+            f"`{operand.name}`, which was written out after {step_text(point(first))} "
+            "and is not read back"
+        )
+        yield problem(message, operand.places + places.grid(run), "evicted" if on_tpu else None)
+
+
+def _between_programs(run: Run, race: Race) -> Problem:
+    first, second = race.first, race.second
+    ref = second.buffer.ref
+    is_mixed = "atomic" in (first.kind, second.kind)
+    message = (
+        f"{step_text(first.moment.point)} and {step_text(second.moment.point)} run in parallel and "
+        f"both write {witnesses.racing_part(run, race)}"
+        + ", only one of them atomically"
+        * is_mixed
+    )
+    stores = [p for each in (first, second) for p in at(each.op, "stored here")]
+    spec = declaration(run, ref)
+    is_by_spec = not run.launch.is_mesh and not first.is_steered
+    blamed = [
+        *(spec + stores if is_by_spec else stores + spec),
+        *context(first.op),
+        *context(second.op),
+    ]
+    if second.op.in_pipeline:
+        blamed = pipeline_arguments(second.op, "out_specs", "grid")
+    is_sum = run.launch.backend == "triton" and any(op.is_update for op in run.launch.changers(ref))
+    cause, timeline = "racing-sum" if is_sum else None, witnesses.race_timeline(run, race)
+    return problem(message, blamed + places.grid(run), cause, timeline=timeline)
+
+
+def _in_pipelines(run: Run) -> Iterator[Problem]:
+    """An `emit_pipeline` writes a block out, moves on, and comes back without fetching it."""
+    sent: dict[object, dict[Box, None]] = {}
+    read = {each.buffer.ref for each in run.all(Access) if each.kind == "read"}
+    for access in run.all(Access):
+        action, ref = access.op.action, access.buffer.ref
+        is_out = isinstance(action, ops.Dma | ops.CopyOut) and access.kind == "write"
+        if not is_out or not access.op.in_pipeline or not access.is_sure or ref.role != "output":
+            continue
+        # A pipeline that is run again starts afresh.
+        runs = bisect.bisect_left(access.actor.pipelines, access.time)
+        boxes = sent.setdefault((access.actor, access.buffer, runs), {})
+        if access.box in boxes and access.box != next(reversed(boxes)) and ref not in read:
+            message = (
+                f"the pipeline writes {part_text(access.buffer, access.box)} out, moves on, and "
+                "comes back to that block without reading it back"
+            )
+            yield problem(message, pipeline_arguments(access.op, "out_specs", "grid"))
+            return
+        boxes[access.box] = None

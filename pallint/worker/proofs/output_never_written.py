@@ -1,0 +1,98 @@
+"""An output that is wholly or partly unwritten."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..compat.launch import Operand
+from ..compat.ops import Ref
+from ..machine.events import Access, Overrun, TaintLeft
+from ..machine.launching import execute
+from ..machine.run import Run
+from ..protocol import Parameter, Problem, Rebinding
+from .helpers import MISPLACING, places
+from .helpers.places import Places, declaration, history, line, problem
+from .helpers.taints import is_padding, is_workspace
+from .helpers.wording import moment_text, part_text
+
+FOLLOWS_FROM = MISPLACING
+_MOST_TABLES_TRIED = 3
+
+
+def prove(run: Run) -> Iterator[Problem]:
+    launch = run.launch
+    for output in launch.with_role("output"):
+        ref = output.ref
+        is_judged = ref.dtype is not None and all(output.wanted) and not launch.is_sized_by_data
+        if is_judged and not output.is_aliased and not launch.changers(ref) and run.grids[0].blocks:
+            yield problem(f"nothing is stored to `{ref.name}`", _meant_as_stores(run, ref))
+            continue
+        own = [left for left in run.all(TaintLeft) if left.buffer.ref is ref]
+        unwritten = [e for e in own if not e.origin.first("load") and not is_padding(run, e)]
+        # What is added to an unwritten output is another mistake, and has the same remedy.
+        is_built_on = any(each.origin.ref is ref and each.origin.first("load") for each in own)
+        if own and not (unwritten and is_built_on) and not is_workspace(run, ref):
+            yield from [_unwritten(run, unwritten[0])] if unwritten else _empty(run, output, own[0])
+
+
+def _meant_as_stores(run: Run, ref: Ref) -> Places:
+    function = run.launch.function
+    if function is None:
+        return _stores_to_inputs(run)
+    return [
+        (f"this rebinds the name `{ref.name}` and stores nothing", Rebinding(function, ref.name)),
+        *_stores_to_inputs(run),
+        (f"`{ref.name}` is declared here", Parameter(function, ref.name)),
+    ]
+
+
+def _stores_to_inputs(run: Run) -> Places:
+    inputs = (each.ref for each in run.launch.with_role("input") if not each.is_aliased)
+    label = "this stores to the input `{}`, which is discarded"
+    return [
+        p
+        for ref in inputs
+        for op in run.launch.changers(ref)
+        for p in line(op, label.format(ref.name))
+    ]
+
+
+def _unwritten(run: Run, left: TaintLeft) -> Problem:
+    buffer, source = left.buffer, left.origin.ref
+    marks = buffer.cells.read(left.box)
+    part = ("" if marks is None or np.all(marks) else "parts of ") + part_text(buffer, left.box)
+    message = f"nothing is stored to {part}"
+    if left.moment and left.moment.point and not buffer.in_place:
+        message += f" by the time that {moment_text(left.moment)} writes its block out"
+    blamed = history(run, source, "this stores only part of it") + _stores_to_inputs(run)
+    blamed += places.grid(run) if buffer.in_place else []
+    return problem(message, blamed + declaration(run, source))
+
+
+def _empty(run: Run, output: Operand, left: TaintLeft) -> Iterator[Problem]:
+    """Padding may be left alone. But if a length of 1 has all written, one of 0 was overlooked."""
+    launch, device = run.launch, run.number(left.buffer.owner, tuple(run.launch.devices))
+    if output.is_whole or not is_padding(run, left):
+        return
+    read = dict.fromkeys(each.buffer.ref for each in run.all(Access) if each.kind == "read")
+    tables = [(t, launch.argument(t.source, device)) for t in launch.operands if t.ref in read]
+    # A table of nothing but 0 and 1 holds flags.
+    lengths = [
+        t for t, v in tables if v is not None and t.ref.is_integer and 0 in v and v.max() != 1
+    ]
+    for table in lengths[:_MOST_TABLES_TRIED]:
+        values = [
+            [v if v is None or at != table.source else v + (v == 0) for at, v in enumerate(given)]
+            for given in launch.values
+        ]
+        other = execute(replace(launch, values=values))
+        is_whole = not any(each.buffer.ref is output.ref for each in other.all(TaintLeft))
+        if other.is_finished and is_whole and not other.all(Overrun):
+            message = (
+                f"a 0 in `{table.name}` leaves {part_text(left.buffer, left.box)} undefined, "
+                "though any other length has it written"
+            )
+            blamed = history(run, left.origin.ref, "stored here")
+            yield problem(message, blamed, "zero-length", is_certain=False)
+            return

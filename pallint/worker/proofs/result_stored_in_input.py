@@ -1,0 +1,32 @@
+"""A result that is stored in an input, which nothing aliases or reads back."""
+
+from collections.abc import Iterator
+
+from ..compat.ops import Op, Ref
+from ..machine.events import Access
+from ..machine.run import Run
+from ..protocol import Problem
+from .helpers.places import at, problem
+
+FOLLOWS_FROM = ("output-never-written",)
+
+
+def prove(run: Run) -> Iterator[Problem]:
+    if not run.is_finished or run.launch.has_side_effects:
+        return
+    inputs = {each.ref for each in run.launch.with_role("input") if not each.is_aliased}
+    stores: dict[Ref, dict[Op, None]] = {}
+    changed, read_back = set(), set(run.untracked)
+    for access in (each for each in run.all(Access) if each.buffer.ref in inputs):
+        if access.kind == "write":
+            changed.add(access.buffer)
+            if run.flow.has_input[access.source]:
+                stores.setdefault(access.buffer.ref, {})[access.op] = None
+        elif access.buffer in changed:
+            read_back.add(access.buffer.ref)
+    for ref in (each for each in stores if each not in read_back):
+        message = (
+            f"`{ref.name}` is an input that no output aliases, and nothing reads back what is "
+            "stored to it, so the result is lost"
+        )
+        yield problem(message, [place for op in stores[ref] for place in at(op, "stored here")])
