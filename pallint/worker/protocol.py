@@ -13,8 +13,13 @@ Work = Literal["prove", "simulate"]
 Point = tuple[int, ...]  # a variant of a sweep: its place along each `for` clause
 
 OLDEST_TRACED_JAX = (0, 7, 2)
-# jax and libtpu read these as they load: no accelerator, and no query to a metadata server.
-ENVIRONMENT = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "", "TPU_SKIP_MDS_QUERY": "1"}
+# jax and libtpu read these as they load: no accelerator, no cuDNN, no query to a metadata server.
+ENVIRONMENT = {
+    "JAX_PLATFORMS": "cpu",
+    "CUDA_VISIBLE_DEVICES": "",
+    "JAX_SKIP_CUDA_CONSTRAINTS_CHECK": "1",
+    "TPU_SKIP_MDS_QUERY": "1",
+}
 # It makes a worker write down where it is, and end. A program may have its own use for SIGTERM.
 STACK_SIGNAL = getattr(signal, "SIGVTALRM", signal.SIGTERM)
 _LONGEST_TEXT = 6000

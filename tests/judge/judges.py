@@ -9,7 +9,6 @@ import jax
 
 from tests.judge.compiling import compile_for_chip
 from tests.judge.lowering import lower, trace
-from tests.judge.simulating import simulate
 
 
 def rejection(build, fixture):
@@ -29,6 +28,8 @@ def by_compiling(fixture):
 
 
 def by_simulating(fixture):
+    from tests.judge.simulating import simulate  # older releases can still judge by lowering
+
     program = runpy.run_path(str(fixture.path))
     # A program that does not even lower shows nothing about its results.
     lower(program["main"], fixture.target, fixture.chip)

@@ -51,6 +51,8 @@ class Compiler:
             self.stop()
             last_words = self._log_since(logged) or f"exit status {status}"
             return Answer(f"CompilerAbort: {last_words}", has_aborted=True)
+        if answer.bug:
+            raise RuntimeError(answer.bug)
         if not answer.error:
             return answer
         # Some passes raise only "Pass pipeline failed", and log the reason.

@@ -42,6 +42,7 @@ class Answer(NamedTuple):
     is_missing: bool = False  # the compiler is not installed
     has_aborted: bool = False
     vmem: int | None = None  # the bytes that a TPU kernel takes of its limit
+    bug: str = ""  # an error that is not the compiler's, and so is pallint's
 
 
 def serve() -> None:
@@ -59,6 +60,8 @@ def serve() -> None:
 
 
 def _answer(module: bytes, backend: str, chip: ChipFacts, count: int) -> Answer:
+    from jax.errors import JaxRuntimeError
+
     from ..compat import runtime
 
     if missing := _missing_package(backend):
@@ -75,8 +78,10 @@ def _answer(module: bytes, backend: str, chip: ChipFacts, count: int) -> Answer:
         return Answer(skipped=f"not compiled: no {chip['name']} topology has {count} devices")
     try:
         return Answer(vmem=runtime.compile_module(module, devices[:count]))
-    except Exception as error:
+    except JaxRuntimeError as error:
         return Answer(error_text(error))
+    except Exception as error:
+        return Answer(bug=error_text(error))
 
 
 def _missing_package(backend: str) -> str | None:

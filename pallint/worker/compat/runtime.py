@@ -60,8 +60,10 @@ def compile_module(bytecode: bytes, devices: Sequence[Device]) -> int | None:
     """
     assignment = np.array([devices], dtype=object)
     options = compiler.get_compile_options(1, len(devices), device_assignment=assignment)
+    compile_ = devices[0].client.compile
     with mlir.make_ir_context():
-        module = ir.Module.parse(bytecode)
-        program = devices[0].client.compile(module, xla_client.DeviceList(tuple(devices)), options)
+        is_for_bytes = "computation: bytes" in compile_.__doc__  # as it is up to 0.8.0
+        module = bytecode if is_for_bytes else ir.Module.parse(bytecode)
+        program = compile_(module, xla_client.DeviceList(tuple(devices)), options)
     text = program.hlo_modules()[0].to_string() if devices[0].platform == "tpu" else ""
     return max(map(int, _USED_VMEM.findall(text)), default=None)

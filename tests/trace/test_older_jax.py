@@ -1,0 +1,83 @@
+"""The fixtures through the real worker, on a jax older than those that they are written for.
+
+Such a release lacks some features, and words some errors otherwise. Where tracing departs from a
+fixture, plain JAX is therefore asked whether the fixture holds on this release at all.
+"""
+
+import contextlib
+import re
+
+import pytest
+
+from pallint.catalog.rules import rule
+from pallint.target import Target
+from pallint.trace.options import TraceOptions
+from pallint.trace.session import trace_files
+from tests.fixture_files import Fixture
+from tests.judge.child_process import JudgeProcess
+from tests.trace.test_fixtures_traced import FIXTURES, JAX_VERSION, batch_of, entry_of
+
+FIRST_WITH_TYPES = (0, 10, 2)
+OLD_KEYWORDS = {"out_type=": "out_shape=", "scratch_types=": "scratch_shapes="}
+IS_OLDER = JAX_VERSION < FIRST_WITH_TYPES
+# Neither compiled nor simulated.
+PLAIN = [each for each in FIXTURES if IS_OLDER and not any(batch_of(each)[2:])]
+
+
+@pytest.fixture(scope="module")
+def respelled(request, tmp_path_factory):
+    """The selected fixtures, with the keywords of this release."""
+    folder, copies = tmp_path_factory.mktemp("fixtures"), {}
+    items = (each for each in request.session.items if each.module is request.module)
+    for fixture in (each.callspec.params["original"] for each in items):
+        path = folder / fixture.rule / fixture.path.name
+        path.parent.mkdir(exist_ok=True)
+        text = re.sub("|".join(OLD_KEYWORDS), lambda found: OLD_KEYWORDS[found[0]], fixture.text)
+        path.write_text(text, encoding="utf-8")
+        copies[fixture] = Fixture(path)
+    return copies
+
+
+@pytest.fixture(scope="module")
+def findings(respelled):
+    found = []
+    for backend, chip in {(each.target, each.chip) for each in respelled.values()}:
+        alike = [each for each in respelled.values() if (each.target, each.chip) == (backend, chip)]
+        target = Target(backend, (chip,) if chip else (), JAX_VERSION)
+        options = TraceOptions(target, str(alike[0].path.parents[1]))
+        result = trace_files([], list(map(entry_of, alike)), options)
+        assert [line for line in result.warnings if "this jax" in line] == []
+        found += result.findings
+    return found
+
+
+@pytest.fixture(scope="module")
+def judge_process():
+    with contextlib.closing(JudgeProcess()) as opened:
+        yield opened
+
+
+def holds_here(fixture, judge_process):
+    """Whether this release lowers the fixture, or refuses it with the words on its rule's page."""
+    should_fail, fixture.judge = fixture.is_bad and fixture.judge == "lower", "lower"
+    complaint = judge_process.complaint(fixture)
+    if not should_fail:
+        return complaint is None
+    return any(re.search(each, complaint or "", re.S) for each in rule(fixture.rule).messages)
+
+
+@pytest.mark.parametrize("original", PLAIN, ids=repr)
+def test_tracing_agrees_with_the_fixture(original, respelled, findings, judge_process):
+    fixture = respelled[original]
+    own = [each for each in findings if each.place.filename == str(fixture.path)]
+    assert [each.message for each in own if each.name == "internal-error"] == []
+    names = {each.name for each in own if each.severity != "note"}
+    if not fixture.is_bad:
+        agrees = not names
+    elif rule(fixture.rule).evidence == ("static",) or fixture.header.get("only") == "reading":
+        agrees = True
+    else:
+        agrees = not names.isdisjoint(name for _, name in fixture.expected | fixture.traced)
+    if not agrees and not holds_here(fixture, judge_process):
+        pytest.skip("the fixture does not hold on this release")
+    assert agrees, [each.message for each in own]
