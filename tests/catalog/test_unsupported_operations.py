@@ -82,6 +82,13 @@ def cases(lacking):
     ]
 
 
+REWRITTEN = [
+    case
+    for case in cases(lacking=True)
+    if "rewrite" in case.values[0] and case.values[1] not in case.values[0].get("workaround_on", ())
+]
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_the_probing_kernel_itself_lowers(backend):
     assert complaint(lambda x, x_ref: x + 1, backend) is None
@@ -105,6 +112,12 @@ def test_other_backends_lower_the_operation(operation, backend):
         with jax.enable_x64(operation.get("x64", False)):
             error = complaint(probe, backend)
         assert error is None, (name, error)
+
+
+@pytest.mark.parametrize(("operation", "backend"), REWRITTEN)
+def test_the_workaround_lowers(operation, backend):
+    modules = {"jax": jax, "jnp": jnp, "lax": jax.lax, "pl": pl}
+    assert complaint(eval(f"lambda x, x_ref: {operation['rewrite']}", modules), backend) is None
 
 
 @pytest.mark.parametrize("operation", OPERATIONS, ids=lambda operation: operation["name"])

@@ -24,7 +24,7 @@ def check(model: Model) -> Iterator[Report]:
         )
         if are_sizes or (type(outputs) is Unknown and outputs.is_shape):
             message = "the output needs a dtype too: `jax.ShapeDtypeStruct(shape, dtype)`"
-            yield Report(launch.site_of("out_shape"), message, notes)
+            yield Report(launch.site_of("out_shape"), message, notes, backend=launch.backend)
         if launch.launcher == "pl.pallas_call":
             yield from _scratch(launch, notes)
 
@@ -33,8 +33,14 @@ def _scratch(launch: Launch, notes: list[Note]) -> Iterator[Report]:
     scratch, site = launch.value("scratch_shapes"), launch.site_of("scratch_shapes")
     if name_of(scratch).startswith(_BUFFERS):
         fix = put_in_list("Put it in a list", site)
-        yield Report(site, "`scratch_shapes` must be a list, even for one buffer", notes, fix)
+        yield Report(
+            site,
+            "`scratch_shapes` must be a list, even for one buffer",
+            notes,
+            fix,
+            backend=launch.backend,
+        )
     for value, where in items_of(scratch) or ():
         if name_of(value) == "jax.ShapeDtypeStruct" or (type(value) is Array and value.certain):
-            message = "a scratch buffer needs a memory space, as in `pltpu.VMEM(shape, dtype)`"
-            yield Report(where or site, message, notes)
+            message = "a scratch buffer needs a memory space"
+            yield Report(where or site, message, notes, backend=launch.backend)

@@ -28,6 +28,10 @@ class Print(NamedTuple):
     values: list[Item]
 
     @property
+    def backend(self) -> Backend | None:
+        return next(iter(self.backends)) if len(self.backends) == 1 else None
+
+    @property
     def fields(self) -> list[str]:
         return fields_of(self.format or "")
 

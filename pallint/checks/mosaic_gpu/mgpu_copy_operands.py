@@ -1,7 +1,7 @@
 """A copy between GMEM and SMEM breaks a limit of the copy engine."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pallint.checks.helpers.indexing import is_traced
 from pallint.checks.helpers.layouts import is_untransformed, semantics
@@ -27,6 +27,7 @@ def check(model: Model) -> Iterator[Report]:
         outer, inner = (source, target) if is_load else (target, source)
         if outer.buffer.space == "SMEM" and inner.buffer.space == "GMEM":
             problem: str | None = "the source comes first: these operands are the wrong way round"
+            cause = None
         elif call.arguments.exact and call.arguments.keywords.keys() <= {
             "src",
             "dst",
@@ -34,25 +35,26 @@ def check(model: Model) -> Iterator[Report]:
             "commit_group",
         }:
             is_lane_load = is_load and semantics(model, call.context.launch) == "Lane"
-            problem = (
-                unequal_ends(call)
-                or _limits(outer, inner, is_load, is_lane_load)
-                or _too_long(inner, is_load)
-            )
+            limit = _limits(outer, inner, is_load, is_lane_load) or _too_long(inner, is_load)
+            unequal = unequal_ends(call)
+            cause, problem = limit if limit and not unequal else (None, unequal)
         else:
             continue  # options such as `collective_axes` and `oob_mode` change the limits
         if problem:
-            yield Report(
-                call.site, problem, [declaration_note(inner.buffer), declaration_note(outer.buffer)]
-            )
+            notes = [declaration_note(inner.buffer), declaration_note(outer.buffer)]
+            yield Report(call.site, problem, notes, cause=cause)
 
 
-def _limits(outer: Ref, inner: Ref, is_load: bool, is_lane_load: bool) -> str | None:
+def _limits(outer: Ref, inner: Ref, is_load: bool, is_lane_load: bool) -> tuple[str, str] | None:
+    """The cause and the message."""
     part, whole, dtype = sizes(inner.shape), sizes(outer.buffer.shape), inner.dtype
     if not part or dtype is None:
         return None
     if is_lane_load and (size := math.prod(part) * bits(dtype) // 8) % 128:
-        return f"under Lane semantics a copy into SMEM moves a multiple of 128 bytes, not {size}"
+        return (
+            "row-bytes",
+            f"under Lane semantics a copy into SMEM moves a multiple of 128 bytes, not {size}",
+        )
     if not is_untransformed(inner.buffer) or inner.index is None or outer.index is None:
         return None
     allocated = sizes(inner.buffer.shape)
@@ -63,26 +65,25 @@ def _limits(outer: Ref, inner: Ref, is_load: bool, is_lane_load: bool) -> str | 
         and part[-1] < allocated[-1]
         and _keeps_last_axis(inner)
     ):
-        return "the part of SMEM that is copied must be contiguous"
+        return "contiguous", "the part of SMEM that is copied must be contiguous"
     if not whole or len(part) < 2 or not _keeps_last_axis(outer):
         return None
     if whole[-1] == part[-1] and not (is_load and min(part[-2:]) > 1):
         return None  # a contiguous copy to GMEM is freer
     if (row := whole[-1] * bits(dtype) // 8) % 16:
-        return f"a row of the array in GMEM must be a multiple of 16 bytes, not {row}"
-    return (
-        f"a copy moves at most 256 elements along a dimension, not {max(part)}"
-        if max(part) > 256
-        else None
-    )
+        return "row-bytes", f"a row of the array in GMEM must be a multiple of 16 bytes, not {row}"
+    return _over_256(part)
 
 
-def _too_long(inner: Ref, is_load: bool) -> str | None:
+def _too_long(inner: Ref, is_load: bool) -> tuple[str, str] | None:
     """A contiguous copy to GMEM is exempt from the limit, but one from GMEM is not."""
-    longest = max(sizes(inner.shape) or (0,))
-    if is_load and longest > 256 and inner.index is not None and is_untransformed(inner.buffer):
-        return f"a copy moves at most 256 elements along a dimension, not {longest}"
-    return None
+    is_plain = inner.index is not None and is_untransformed(inner.buffer)
+    return _over_256(sizes(inner.shape) or (0,)) if is_load and is_plain else None
+
+
+def _over_256(shape: Sequence[int]) -> tuple[str, str] | None:
+    message = f"a copy moves at most 256 elements along a dimension, not {max(shape)}"
+    return ("too-long", message) if max(shape) > 256 else None
 
 
 def _keeps_last_axis(ref: Ref) -> bool:

@@ -25,10 +25,12 @@ def check(model: Model) -> Iterator[Report]:
         if not call.context.certain:
             continue
         operands = [call.value(name) or Unknown() for name in ("acc", "a", "b")]
-        problem = _kinds(*operands) or _shapes(*operands) or _layouts(model, call, *operands[1:])
+        cause, problem = None, _kinds(*operands) or _shapes(*operands)
+        if problem is None and (layout := _layouts(model, call, *operands[1:])):
+            cause, problem = layout
         if problem:
             notes = [declaration_note(one.buffer) for one in operands if type(one) is Ref]
-            yield Report(call.site, problem, notes)
+            yield Report(call.site, problem, notes, cause=cause)
 
 
 def _kinds(accumulator: Value, left: Value, right: Value) -> str | None:
@@ -69,16 +71,17 @@ def _shapes(accumulator: Value, left: Value, right: Value) -> str | None:
     return None
 
 
-def _layouts(model: Model, call: Call, left: Value, right: Value) -> str | None:
+def _layouts(model: Model, call: Call, left: Value, right: Value) -> tuple[str, str] | None:
+    """The cause and the message."""
     if type(right) is not Ref:
         return None
     if right.dtype in ("float32", "int8") and right.index is not None:
-        return f"a {right.dtype} right operand must be stored as (N, K) and passed transposed"
+        return "transposed", f"a {right.dtype} right operand cannot be stored as (K, N)"
     buffers = [one.buffer for one in (left, right) if type(one) is Ref]
     swizzles = [swizzle for swizzle in map(swizzle_of, buffers) if swizzle]
     if len(set(swizzles)) > 1:
-        return f"the operands of `wgmma` must have one swizzle, not {swizzles[0]} and {swizzles[1]}"
+        return "transforms", f"the operands have the swizzles {swizzles[0]} and {swizzles[1]}"
     is_bare = any(is_untransformed(buffer) for buffer in buffers)
     if is_bare and semantics(model, call.context.launch) == "Lane":
-        return "under Lane semantics, `wgmma` operands in SMEM need tiling and swizzle transforms"
+        return "transforms", "under Lane semantics, `wgmma` operands in SMEM need transforms"
     return None

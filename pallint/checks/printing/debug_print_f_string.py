@@ -25,7 +25,7 @@ def check(model: Model) -> Iterator[Report]:
         if traced:
             site = traced[0].site or found.call.site
             message = f"this prints the description of a tracer, not the value of `{site.brief}`"
-            yield Report(site, message, found.notes, _fix(found, traced))
+            yield Report(site, message, found.notes, _fix(found, traced), backend=found.backend)
 
 
 def _fix(found: Print, traced: list[Item]) -> Fix | None:

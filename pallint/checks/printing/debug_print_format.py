@@ -18,9 +18,8 @@ def check(model: Model) -> Iterator[Report]:
         call = found.call
         fancy = [field for field in found.fields if field not in ("{}", "{:}")]
         if is_const(call.value("ordered"), True):
-            yield Report(
-                call.site_of("ordered"), "a kernel cannot print with `ordered=True`", found.notes
-            )
+            message = "a kernel cannot print with `ordered=True`"
+            yield Report(call.site_of("ordered"), message, found.notes, cause="ordered")
         elif fancy and found.backends != {"triton"}:
             message = f"a kernel's format takes only plain `{{}}` placeholders, not `{fancy[0]}`"
             yield Report(call.site_of(0), message, found.notes, _fix(found))

@@ -17,7 +17,8 @@ def check(model: Model) -> Iterator[Report]:
             message = (
                 f"the format has {counted(fields, 'placeholder')} for {counted(values, 'value')}"
             )
-            yield Report(found.call.site_of(0), message, found.notes, _fix(found, values - fields))
+            fix = _fix(found, values - fields)
+            yield Report(found.call.site_of(0), message, found.notes, fix, backend=found.backend)
 
 
 def _must_match(found: Print) -> bool:

@@ -38,7 +38,7 @@ def check(model: Model) -> Iterator[Report]:
                     use.site,
                     f"{backend_names(launch.backends)} does not support {operation.name}",
                     [launch_note(launch)],
-                    help=operation.workaround,
+                    help=operation.help_for(launch.backend),
                 )
 
 

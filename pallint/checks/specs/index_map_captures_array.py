@@ -18,4 +18,5 @@ def check(model: Model) -> Iterator[Report]:
                 use.site,
                 f"the index map captures the array `{use.site.brief}`",
                 [("the array is made here", array.origin), *map_notes(run)],
+                backend=run.launch.backend,
             )
