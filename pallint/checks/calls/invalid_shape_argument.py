@@ -27,6 +27,8 @@ def check(model: Model) -> Iterator[Report]:
             yield Report(launch.site_of("out_shape"), message, notes, backend=launch.backend)
         if launch.launcher == "pl.pallas_call":
             yield from _scratch(launch, notes)
+            if launch.settled and outputs is None:
+                yield Report(launch.site, "`pallas_call` needs an `out_shape`", cause="missing")
 
 
 def _scratch(launch: Launch, notes: list[Note]) -> Iterator[Report]:

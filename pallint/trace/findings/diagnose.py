@@ -54,7 +54,7 @@ def diagnose(failure: Failure) -> Diagnosis | None:
         return None  # it did not pass through Pallas
     if _has_part(failure, "long tiling"):
         return Diagnosis(rule("tiling-rank"))  # JAX trips over it in a dozen ways
-    if miscalled_function(failure) and failure.context:
+    if miscalled_function(failure) not in (None, "pallas_call") and failure.context:
         name = _arity_rule(failure)
         return Diagnosis(rule(name)) if name else None
     text = f"{failure.traceback}\n{failure.operation}\n{failure.text}"
