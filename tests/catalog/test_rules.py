@@ -54,6 +54,7 @@ def test_a_page_is_complete(rule):
         ast.parse(example(rule, heading))
     for pattern in rule.all_messages:
         re.compile(pattern)
+    assert all(each.summary.endswith(".") and each.help.endswith(".") for each in rule.causes)
 
 
 @pytest.mark.parametrize("rule", KERNEL_RULES, ids=by_name)
@@ -96,7 +97,7 @@ def test_a_page_shows_every_remedy():
 
 @pytest.mark.parametrize("rule", all_rules(), ids=by_name)
 def test_a_page_names_known_places_and_rules(rule):
-    words = {*rule.places, *dict(rule.disguises)}
+    words = {*dict(rule.disguises), *(w for each in (rule, *rule.causes) for w in each.places)}
     assert {word for word in words if not word.endswith(("=", "()"))} <= WORDS
     assert set(rule.leads_to) <= set(map(by_name, all_rules()))
     assert rule.fails in (None, "to lower", "silently")

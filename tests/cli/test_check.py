@@ -165,6 +165,10 @@ def test_explain_shows_a_page_a_list_or_the_rule_behind_an_error(tmp_path):
     assert "PAL001  syntax-error" in folder.run("explain").stdout
     error = "ValueError: Index map must return integer scalars. Output[0] has type float32[]."
     assert page in folder.run("explain", "-", input=error).stdout
+    known = folder.run("explain", "--output-format", "json", "Only 2D copies implemented").stdout
+    assert json.loads(known)[0]["cause"] == "rank-before-hopper"
+    unknown = folder.run("explain", "KeyError: 'batch'")
+    assert unknown.exit_code == 2 and "`pallint run SCRIPT` finds its line" in unknown.stderr
     assert "Remedy" in folder.run("explain", "PAL101", env={"FORCE_COLOR": "1"}).stdout
 
 

@@ -42,7 +42,9 @@ def check(model: Model) -> Iterator[Report]:
             setting_note(launch, "scratch_shapes", "the scratch buffers"),
         ]
         message = f"`{function_name(kernel)}` {problem}: {', '.join(parts) or 'nothing'}"
-        yield Report(heading(kernel), message, notes)
+        has_no_outputs = not launch.is_pipeline and launch.lacks("out_shape")
+        cause = "no-outputs" if has_no_outputs and mismatch.given < mismatch.fewest else None
+        yield Report(heading(kernel), message, notes, cause=cause)
 
 
 def _keywords(launch: Launch) -> Iterator[Report]:

@@ -14,7 +14,7 @@ from pallint.worker.protocol import Failure
 _WARPGROUP = 128
 _IN_A_SLICE = re.compile(r"in (?:from_slice|canonicalize_slice)\b")
 _IN_A_BODY = re.compile(r"in (?:when|loop|_wrapped|_cond|cond|fori_loop)\b")
-_IN_A_PRIMITIVE = re.compile(r"in _(\w+?)_(?:lowering|abstract_eval)")
+_OPERATION = re.compile(r'in _(\w+?)_(?:lowering|abstract_eval)|involved:\s+(?:%\S+ = )?"([\w.]+)"')
 _UNIMPLEMENTED = re.compile(r"Unimplemented primitive in [^:]*:\s*([\w-]+)")
 _WRONG_COUNT = re.compile(
     r"TypeError: (?P<function>\S+)\(\) "
@@ -59,7 +59,7 @@ def diagnose(failure: Failure) -> Diagnosis | None:
         return Diagnosis(rule(name)) if name else None
     text = f"{failure.traceback}\n{failure.operation}\n{failure.text}"
     backend = failure.context.backend if failure.context else None
-    operation = failure.operation.partition("(")[0] or primitive_in(failure.traceback)
+    operation = failure.operation.partition("(")[0] or operation_in(failure.traceback)
     at_operation = by_operation(operation, backend) if backend else []
     said = by_message(lambda pattern: _compiled(pattern).search(text), backend)
     found = [each for each in said if _fits(each, failure)] or at_operation
@@ -81,9 +81,9 @@ def by_operation(name: str, backend: str | None) -> list[Diagnosis]:
     return [each for each in _entries(backend) if name in each.entry.operations]
 
 
-def primitive_in(traceback: str) -> str:
-    """The innermost primitive whose own rule was running, by how JAX names those functions."""
-    return str(["", *_IN_A_PRIMITIVE.findall(traceback)][-1])
+def operation_in(text: str) -> str:
+    """The operation that a compiler quotes, or the innermost primitive whose rule was running."""
+    return ["", *map("".join, _OPERATION.findall(text))][-1]
 
 
 def miscalled_function(failure: Failure) -> str | None:

@@ -3,11 +3,12 @@
 import html
 import re
 import shlex
+from functools import cache
 from typing import NamedTuple
 
 from pallint.catalog.rules import rule
 from pallint.trace.findings.api_errors import api_rule_name
-from pallint.trace.findings.diagnose import Diagnosis, by_message, by_operation, primitive_in
+from pallint.trace.findings.diagnose import Diagnosis, by_message, by_operation, operation_in
 
 _LONGEST_PASTE = 50_000  # characters, from each end of a longer one
 _SHORTEST_STUMP = 20  # characters that a text which is cut short must share with a pattern
@@ -59,7 +60,7 @@ def explain_error(pasted: str) -> Explanation:
         return Explanation([Diagnosis(rule(name))], text, backend)
     if found := _by_words(text, backend) or (backend and _by_words(text, None)):
         return Explanation(found, text, backend)
-    operation = primitive_in(text)
+    operation = operation_in(text)
     found = by_operation(operation, backend) if backend else []
     return Explanation(found, text, backend, operation if found else "")
 
@@ -83,17 +84,22 @@ def _python_error(text: str) -> str | None:
 def _by_words(text: str, backend: str | None) -> list[Diagnosis]:
     bare = _bare(text)
     stump = bare.rstrip(".…\"'").lower()
+    whole = by_message(lambda pattern: _bare_pattern(pattern).search(bare), backend)
+    return whole or by_message(lambda pattern: _is_cut_from(pattern, stump), backend)
 
-    def is_whole(pattern: str) -> object:
-        return re.search(_bare(re.sub(r"\\b|\\s[+*]?|`\+| \+", "", pattern)), bare, re.I)
 
-    def is_cut_short(pattern: str) -> bool:
-        start = _bare(re.split(r"[\\.(\[?*+|{]", pattern)[0]).lower()
-        ends = range(_SHORTEST_STUMP, len(start) + 1)
-        is_a_piece = len(stump) >= _SHORTEST_STUMP and stump in _bare(pattern).lower()
-        return is_a_piece or any(stump.endswith(start[:end]) for end in ends)
+@cache
+def _bare_pattern(pattern: str) -> re.Pattern[str]:
+    return re.compile(_bare(re.sub(r"\\b|\\s[+*]?|`\+| \+", "", pattern)), re.I)
 
-    return by_message(is_whole, backend) or by_message(is_cut_short, backend)
+
+def _is_cut_from(pattern: str, stump: str) -> bool:
+    """Whether the text ends in the pattern's first words, or is only a piece of the pattern."""
+    whole = _bare(pattern).lower()
+    start = re.split(r"[\\.(\[?*+|{]", whole)[0]
+    ends = range(_SHORTEST_STUMP, len(start) + 1)
+    is_a_piece = len(stump) >= _SHORTEST_STUMP and stump in whole
+    return is_a_piece or any(stump.endswith(start[:end]) for end in ends)
 
 
 def _bare(text: str) -> str:
