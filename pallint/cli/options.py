@@ -39,11 +39,11 @@ def complete_rule(_context: click.Context, _option: click.Parameter, start: str)
     return [done + comma + word for word in words if word.startswith(start)]
 
 
-def _chip_name(spelling: str) -> str:
+def _chip_names(spellings: tuple[str, ...]) -> tuple[str, ...]:
     try:
-        return chip(spelling).name
+        return tuple(chip(spelling).name for spelling in spellings)
     except PallintError as error:
-        raise click.BadParameter(str(error)) from None
+        raise PallintError(f"--chip: {error}") from None
 
 
 def _complete_chip(_context: click.Context, _option: click.Parameter, start: str) -> list[str]:
@@ -85,6 +85,7 @@ def _project(**values: Any) -> Project:
     if values["isolated"] and "config" in values:
         raise PallintError("--config and --isolated cannot be used together")
     layer = Layer(**{name: values.pop(name) for name in Layer._fields if name in values})
+    layer = layer._replace(chip=_chip_names(layer.chip))
     if layer.select == ():
         raise PallintError("--select names no rule; to check everything, leave it out")
     require_known((*(layer.select or ()), *layer.extend_select, *layer.ignore))
@@ -108,13 +109,11 @@ project_options = _group(
         type=click.Choice(BACKENDS),
         help="The backend of launches whose source does not show one.",
     ),
-    click.Option(
-        ["--chip"],
-        type=_chip_name,
-        metavar="NAME",
+    _list_option(
+        "--chip",
+        "The chips to check for. Default: v5e or h100.",
+        metavar="NAMES",
         shell_complete=_complete_chip,
-        multiple=True,
-        help="The chip to check for; may be repeated. Default: v5e or h100.",
     ),
     click.Option(
         ["--jax-version", "version"],

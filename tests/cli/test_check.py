@@ -121,6 +121,11 @@ def test_sarif_paths_count_from_the_top_of_the_repository(tmp_path):
     assert run["originalUriBaseIds"]["SRCROOT"]["uri"] == f"{tmp_path.as_uri()}/"
 
 
+def test_chips_are_taken_in_any_spelling_and_reported_in_one(tmp_path):
+    shown = Folder(tmp_path).run("check", "--show-settings", "--chip", "TPU7x,H200", "--chip", "v4")
+    assert 'chip = ["7x", "v4", "h200"]' in shown.stdout
+
+
 def test_stdin_stands_for_the_named_file_and_takes_its_settings(tmp_path):
     settings = '[tool.pallint]\nper-file-ignores = {"old/*" = ["PAL1"]}\nexclude = ["gen"]\n'
     folder = Folder(tmp_path, {"k.py": GOOD, "pyproject.toml": settings})

@@ -1,3 +1,6 @@
+import pytest
+
+from pallint.errors import PallintError
 from pallint.trace.options import LaunchCounts
 from pallint.trace.session import run_program
 
@@ -58,3 +61,29 @@ def test_one_run_tells_on_which_chips_a_kernel_fails(project):
     [found] = result.findings
     assert found.message.endswith("(on a100)")
     assert not any("AssertionError" in line for line in result.warnings)
+
+
+DOUBLING = """
+    from jax.experimental.pallas import mosaic_gpu as plgpu
+
+    def kernel(x_ref, o_ref):
+        o_ref[...] = x_ref[...] * 2
+
+    x = jnp.ones((8, 128))
+    plgpu.kernel(kernel, out_type=x)(x)
+"""
+
+
+def test_a_right_kernel_compiles_for_a_gpu_past_the_b200(project, has_compiler):
+    if not has_compiler("mosaic-gpu"):
+        pytest.skip("the CUDA plugin is not installed")
+    options = project.options(None, ("rtxpro6000",), compile=True)
+    assert run_program([project.write("main.py", DOUBLING)], options).findings == []
+
+
+def test_a_compiler_that_is_older_than_the_chip_is_no_fault_of_the_kernel(project, has_compiler):
+    if not has_compiler("mosaic-gpu"):
+        pytest.skip("the CUDA plugin is not installed")
+    options = project.options(None, ("vr200",), compile=True)
+    with pytest.raises(PallintError, match="older than the vr200"):
+        run_program([project.write("main.py", DOUBLING)], options)

@@ -3,6 +3,7 @@
 import functools
 import os
 import pickle
+import re
 import select
 import subprocess
 import sys
@@ -18,6 +19,10 @@ from .topologies import Answer
 
 _DEFAULT_SECONDS = 300.0
 _MOST_LOG_BYTES = 4000
+_TOO_OLD = re.compile(
+    r"does not support target 'sm_|is not a recognized processor|ptxas too old"
+    r"|is not defined for option 'gpu-name'"
+)
 
 
 class Compiler:
@@ -30,6 +35,13 @@ class Compiler:
         return tempfile.TemporaryFile(dir=self._folder)
 
     def compile(self, program: Lowered, launch: CapturedLaunch) -> Answer:
+        answer = self._ask(program, launch)
+        if _TOO_OLD.search(answer.error):
+            reason = f"the installed CUDA compiler is older than the {launch.chip['name']}"
+            return Answer(skipped=f"{reason}: upgrade jax and its CUDA packages", is_missing=True)
+        return answer
+
+    def _ask(self, program: Lowered, launch: CapturedLaunch) -> Answer:
         if any(
             "sem" in str(aval.dtype) for aval in (*launch.in_avals, *launch.params["out_avals"])
         ):

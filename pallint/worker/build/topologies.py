@@ -23,7 +23,7 @@ _SLICES = {
 _GPU_DESCRIPTION = """
 platform_name: "CUDA" device_description_str: "{kind}" dnn_version_info {{ major: 9 minor: 7 }}
 gpu_device_info {{
-  cuda_compute_capability {{ major: {major} minor: {minor} }}
+  cuda_compute_capability {{ major: {major} minor: {minor} {features} }}
   core_count: {cores} fpus_per_core: 128
   threads_per_block_limit: 1024 threads_per_warp: 32 threads_per_core_limit: 2048
   shared_memory_per_block: 49152 shared_memory_per_block_optin: {shared_memory}
@@ -121,6 +121,10 @@ def _gpus(chip: ChipFacts, backend: str, count: int) -> list[Any]:
         importlib.import_module("jax.experimental.mosaic.gpu")  # registers its compiler with XLA
     major, minor = chip["compute_capability"].split(".")
     per_core = chip["shared_memory"] + 1024
-    text = _GPU_DESCRIPTION.format(**chip, major=major, minor=minor, per_core=per_core)
+    # XLA adds the `a` of sm_90a and sm_100a by itself, but not that of sm_120a.
+    features = "feature_extension: ACCELERATED_FEATURES" if int(major) > 10 else ""
+    text = _GPU_DESCRIPTION.format(
+        **chip, major=major, minor=minor, features=features, per_core=per_core
+    )
     topology = get_topology_desc("any", "cuda", target_config=text, topology=f"1x1x{count}")
     return list(topology.devices)
