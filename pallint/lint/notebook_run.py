@@ -1,6 +1,7 @@
 """Runs a notebook as a temporary script, and maps what is found back to its cells."""
 
 import os
+import re
 import tempfile
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ from pallint.source.notebook import Notebook
 from pallint.trace.options import Progress, TraceOptions, TraceResult
 from pallint.trace.session import run_program
 from pallint.worker.protocol import Cells
+
+_STATE_MAGIC = re.compile(r"(\s*)%?(env|set_env|cd) +(.+)")
 
 
 def run_notebook(
@@ -23,7 +26,7 @@ def run_notebook(
     notebook = Documents().get(filename)
     if not isinstance(notebook, Notebook):
         return None
-    text = notebook.source.text
+    text = _script_of(notebook)
     # Beside the notebook if possible, so that it imports the same modules.
     folder = os.path.dirname(filename)
     beside = folder if os.access(folder, os.W_OK) else None
@@ -51,3 +54,18 @@ def run_notebook(
         findings=list(map(mapped, result.findings)),
         warnings=list(map(cells.in_cells, result.warnings)),
     )
+
+
+def _script_of(notebook: Notebook) -> str:
+    """With a call in place of each magic that later cells depend on."""
+    source = notebook.source
+    lines = [source.line(row) for row in range(1, len(source.line_starts) + 1)]
+    for header, number in notebook.headers:
+        cell = notebook.cells[number]
+        for row in range(1, len(cell.line_starts) + 1):
+            magic = _STATE_MAGIC.match(cell.line(row))
+            if magic and lines[header + row - 1].strip() in ("#", "pass"):
+                indent, name, line = magic.groups()
+                call = f"get_ipython().run_line_magic({name!r}, {line.strip()!r})"
+                lines[header + row - 1] = indent + call
+    return "\n".join(lines)

@@ -63,6 +63,8 @@ FAILED = {
     "shape_in_a_helper": "close(np.asarray(negate()), np.ones(3))",
     "shape_in_numpy": "np.testing.assert_allclose(negate(), np.ones(3))",
     "dtype": "y = np.asarray(negate())\ncase.assertEqual(y.dtype, np.int32)",
+    "length": "y = np.asarray(negate())\ncase.assertEqual(len(y), 3)",
+    "same_line": "y = np.asarray(negate()); assert x[0, 0] == 2",
     "other_error": "np.asarray(negate()).reshape(7)",
     "deliberate": "y = np.asarray(negate())\nif len(y) == 8:\n raise ValueError('eight')",
 }

@@ -10,7 +10,7 @@ CELLS = [
     "import asyncio, os\nawait asyncio.sleep(0)\nis_colab = 'colab' in str(get_ipython())",
     "from __future__ import annotations\nimport jax.numpy as jnp, beside\n"
     "from jax.experimental import pallas as pl\nx: Undefined = jnp.ones((8, 128))",
-    "display(open('beside.py').read())",
+    "%env NAME=beside.py\n%cd ..\ndisplay(open('book/' + os.environ['NAME']).read())",
     "def copy(x_ref, y_ref):\n    y_ref[...] = x_ref[...]\n"
     "assert pl.pallas_call(copy, x)(x)[0, 0] == 1",
     "print('before')\nrows = x.no_such_thing\nprint('after')",
@@ -46,7 +46,7 @@ def test_an_error_ends_its_cell_and_what_needs_it_but_not_the_notebook(done):
     assert "before" in done.stderr and "after" not in done.stderr
 
 
-def test_it_runs_in_its_own_folder(shared_project, done):
+def test_it_starts_in_its_own_folder_and_follows_env_and_cd(shared_project, done):
     assert "NEIGHBOUR" in done.stderr
     assert not list(shared_project.root.glob("book/_pallint*"))
 

@@ -47,6 +47,8 @@ def is_partitioned_automatically(context: Any) -> bool:
 
 def can_call_back(context: Any) -> bool:
     """Not from a `shard_map` that `vmap` has left without an axis of its own, for one."""
+    if context.module_context.lowering_parameters.for_export:
+        return False
     axes = context.module_context.axis_context
     if hasattr(axes, "manual_axes"):
         return bool(axes.manual_axes == set(axes.mesh.axis_names))

@@ -24,7 +24,7 @@ _staged: dict[Call, tuple[Any, dict[str, Any], list[Any], Any]] = {}
 _abstract: list[Prepared] = []
 _KEPT_LAUNCHES = 16
 _NEVER_RUN = "the launch is traced but never run"
-_SPLIT = "the launch runs on several devices outside `shard_map`"
+_SPLIT = "the launch is exported, or runs on several devices outside `shard_map`"
 
 
 def install() -> None:

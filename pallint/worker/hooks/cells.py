@@ -11,6 +11,7 @@ import functools
 import inspect
 import operator
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -26,15 +27,21 @@ _FUTURE_FLAGS = functools.reduce(
 
 
 class _Shell:
-    """What `get_ipython()` returns. Its magics and shell commands do nothing, like a cell's."""
+    """What `get_ipython()` returns. It runs no command, and no magic but `%env` and `%cd`."""
 
     def __init__(self, namespace: dict[str, Any]) -> None:
         self.user_ns = namespace
 
+    def run_line_magic(self, name: str, line: str) -> None:
+        if name in ("env", "set_env") and (setting := re.fullmatch(r"(\w+) *[= ] *(.*)", line)):
+            os.environ[setting[1]] = setting[2]
+        elif name == "cd" and os.path.isdir(folder := os.path.expanduser(line.strip("'\""))):
+            os.chdir(folder)
+
     def _skip(self, *args: object, **kwargs: object) -> None:
         pass
 
-    run_line_magic = run_cell_magic = magic = system = _skip
+    run_cell_magic = magic = system = _skip
 
 
 def run_cells(
@@ -67,6 +74,7 @@ def _set_up(cells: Cells, namespace: dict[str, Any]) -> None:
     vars(builtins).update(get_ipython=lambda: shell, display=_display)
     sys.argv[0], sys.path[0] = cells.notebook, os.path.dirname(cells.notebook)
     os.chdir(sys.path[0])
+    sys.path.insert(1, "")  # so that imports follow `%cd`
     os.environ.setdefault("MPLBACKEND", "agg")  # a figure opens no window, and waits for nobody
     formatted = warnings.formatwarning
     warnings.formatwarning = lambda *args, **kwargs: cells.in_cells(formatted(*args, **kwargs))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from types import FrameType, ModuleType
 from typing import Any
 
-from ..protocol import ComparisonExcused
+from ..protocol import ComparisonExcused, error_text
 from . import escapes, expected_errors, frames, patching
 from .state import STATE
 
@@ -18,7 +18,9 @@ _UNITTEST_COMPARISONS = re.compile(
     r"assert(True|False|(Not)?(Almost)?Equal|(Greater|Less)(Equal)?|(Not)?In"
     r"|(Sequence|List|Tuple|Set|Dict|Count)Equal|(Not)?Between|SequenceAlmostEqual)$"
 )
-_ABOUT_TYPES = re.compile(r"\((?:shapes|dtypes) .* mismatch\)|^Tuples differ")
+_ABOUT_TYPES = re.compile(
+    r"\((?:shapes|dtypes) .* mismatch\)|Tuples differ: \([\d, ]*\) != \([\d, ]*\)"
+)
 _JUDGED = "_pallint_is_real"
 
 
@@ -51,9 +53,9 @@ def _forgiving(comparison: Callable[..., Any]) -> Callable[..., Any]:
     return compare
 
 
-def _is_about_types(error: AssertionError, compared: Iterable[object]) -> bool:
+def _is_about_types(error: BaseException, compared: Iterable[object]) -> bool:
     is_type = (isinstance(each, type) or hasattr(each, "isbuiltin") for each in compared)
-    return any(is_type) or _ABOUT_TYPES.search(str(error)) is not None
+    return any(is_type) or _ABOUT_TYPES.search(error_text(error)) is not None
 
 
 def forgives_assert() -> bool:
@@ -78,7 +80,7 @@ def _forgive(frame: FrameType) -> bool:
 def is_from_stand_in(error: BaseException) -> bool:
     """Whether the error that ends a program or a test is such a comparison, written by hand."""
     statement = escapes.exposed_statement(frames.raised_through(error))
-    if statement is None or hasattr(error, _JUDGED):
+    if statement is None or hasattr(error, _JUDGED) or _is_about_types(error, ()):
         return False
     if isinstance(error, AssertionError | ArithmeticError) and statement.uses:
         return True

@@ -133,6 +133,8 @@ class Computation:
         def is_source(equation: Any) -> bool:
             if call := call_of(equation.params):
                 return call.is_stand_in or call in stood_in
+            if equation.primitive.name == "call_exported":  # its launches can no longer be seen
+                return bool(STATE.stood_in)
             return stand_ins.makes_zeros(equation) or benchmarks.is_skipped(equation)
 
         key = given, is_exposed, stood_in

@@ -47,13 +47,19 @@ class Scope:
 
 @functools.cache
 def statement_at(location: Location) -> tuple[Scope, Statement] | None:
-    around = enclosing_statements(location)
+    around = [node for node in enclosing_statements(location) if _holds(node, location)]
     if not around:
         return None
     owners = [node for node in around[:-1] if isinstance(node, _DEFINITIONS)]
     scope = _scope(location.filename, owners[-1] if owners else syntax_of(location.filename))
     statement = scope.statements.get(around[-1])
     return (scope, statement) if statement else None
+
+
+def _holds(node: ast.stmt, at: Location) -> bool:
+    """Several statements may share a line."""
+    start, end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
+    return at.column is None or start <= (at.row, at.column) < end
 
 
 @functools.cache
@@ -100,13 +106,18 @@ def _statement(node: ast.stmt, under: Statement | None, imported: frozenset[str]
 
 
 def _used(node: ast.AST) -> Iterator[str]:
-    operands = [node.left, *node.comparators] if isinstance(node, ast.Compare) else [node]
-    if any(map(_is_metadata, operands)):
+    if any(map(_is_metadata, [node, *_compared(node)])):
         return
     if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
         yield _name(node)
     for child in ast.iter_child_nodes(node):
         yield from _used(child)
+
+
+def _compared(node: ast.AST) -> list[ast.expr]:
+    if isinstance(node, ast.Call) and "assert" in _name(node.func):
+        return node.args[:2]
+    return [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
 
 
 def _is_metadata(node: ast.AST) -> bool:
