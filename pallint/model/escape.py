@@ -39,7 +39,7 @@ def expose(value: Value) -> None:
     if type(value) is Instance:
         value.attributes, value.exact = {}, False
     elif type(value) is Function:
-        value.defaults = {}
+        value.is_exposed = True
     elif type(value) is Partial:
         value.bound = Arguments(value.bound.positional, {}, value.bound.more_positional, True)
     elif type(value) is Record:

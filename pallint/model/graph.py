@@ -132,6 +132,7 @@ class Function(Value):
     made_in: Context
     iterations: tuple[Iteration, ...] = ()  # the passes of Python loops that it was made in
     called: bool = False
+    is_exposed: bool = False  # its code or its defaults may have been replaced
     is_cached: bool = False  # its callers share one result
 
 

@@ -65,7 +65,7 @@ class Signature(NamedTuple):
 
 
 def signature_of(callee: Value | None) -> Signature | None:
-    if type(callee) is Function:
+    if type(callee) is Function and not callee.is_exposed:
         return Signature(callee, Arguments())
     if type(callee) is Partial and (inner := signature_of(callee.function)):
         return Signature(inner.function, prepend(inner.bound, callee.bound))

@@ -5,7 +5,7 @@ Values compare by identity, so two uses of one unknown size are known to be equa
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, Self
 
@@ -29,7 +29,7 @@ class Value:
     term: Term | None = None
     term_depth = 0
     last: int | None = None  # of a loop's index, on the last pass
-    about: Sequence[Value] = ()  # what the call that gave it may have looked into
+    inspected_under: tuple[Guard, ...] | None = None  # where its type may have been tested
     is_compared = False  # with a constant, so that it may not be an ordinary size
 
     def mark_compared(self) -> None:
@@ -90,6 +90,7 @@ class Unknown(Value):
 
     length: int | None = None
     is_shape = False
+    sliced_from: Unknown | None = None
     parts: dict[Hashable, Value] | None = None
 
     def __init__(self, kind: Kind | None = None) -> None:
@@ -98,8 +99,9 @@ class Unknown(Value):
     def mark_compared(self) -> None:
         """What goes for a shape goes for its sizes, and for the shape that it is a slice of."""
         self.is_compared = True
-        for related in (*(self.parts or {}).values(), *self.about) if self.is_shape else ():
-            related.mark_compared()
+        for related in (*(self.parts or {}).values(), self.sliced_from) if self.is_shape else ():
+            if related:
+                related.mark_compared()
 
     def fix_length(self, length: int) -> None:
         """From now on, an index from the end and one from the start give the same part."""
@@ -213,13 +215,6 @@ class Choice(Value):
     if_false: Value
     nesting: int = 1
     joined: Value | None = None
-
-
-def answer_about(values: Sequence[Value]) -> Unknown:
-    """The result of a call that is not understood, and so may be a test of `values`."""
-    result = Unknown()
-    result.about = values
-    return result
 
 
 def int_of(value: Value | None) -> int | None:

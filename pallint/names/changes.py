@@ -34,7 +34,8 @@ class Changes:
     def rebound(self) -> set[str]:
         """The names under `global` or `nonlocal`, and those that a patch or `setattr` spells."""
         declared = ",".join(self._after(("global", "nonlocal"), _DECLARED)).replace(",", " ")
-        return {*declared.split(), *self._after(("setattr(", "patch(", "patch.object("), _PATCHED)}
+        patches = ("setattr(", "patch(", "patch.object(", "globals()[")
+        return {*declared.split(), *self._after(patches, _PATCHED)}
 
     @cached_property
     def attributes(self) -> set[str]:

@@ -125,13 +125,16 @@ pl.pallas_call(kernel, out, grid=(4,))(jnp.ones((8, 128)))
         "np.isscalar(step)",
         "getattr(step, 'shape', None) is None",
         "library.is_static(step)",
+        "type(step).__name__ == 'int'",
+        "step.__class__ is int",
+        "all(isinstance(one, numbers.Integral) for one in (step, 1))",
     ],
 )
 def test_a_type_test_may_keep_a_tracer_out_of_a_branch(test):
     body = "    if {}:\n        return int(step)\n    return step"
     assert names(KERNEL.format(body.format(test))) == []
     assert names(KERNEL.format(f"    return int(step) if {test} else step")) == []
-    other = test.replace("step", "other") if "isinstance" not in test else "ready"
+    other = test.replace("step", "other")
     assert names(KERNEL.format(body.format(other))) == ["python-control-flow-on-tracer"]
 
 
@@ -141,11 +144,18 @@ def test_a_type_test_may_keep_a_tracer_out_of_a_branch(test):
         "    try:\n        return int(step)\n    except TypeError:\n        return step",
         "    match step:\n        case int():\n            return max(step, 1)\n    return step",
         "    return ref[...] if hasattr(ref, 'memory_space') else ref + 1",
+        "    pair = step, 1\n    return max(pair) if type(step) is int else step",
+        "    try:\n        return ref[step : step + 8, :]\n    except Exception:\n        return 1",
         "    return ref[None] - ref[None].max(axis=0)",
     ],
 )
 def test_other_ways_to_handle_a_traced_value(body):
     assert names(KERNEL.format(body)) == []
+
+
+def test_asking_what_a_library_has_does_not_hide_the_library():
+    body = "    if hasattr(jnp, 'new'):\n        return int(jnp.abs(pl.program_id(0)))"
+    assert names(KERNEL.format(body)) == ["python-control-flow-on-tracer"]
 
 
 def test_a_try_around_the_whole_launch_excuses_nothing():
@@ -159,6 +169,7 @@ def test_a_try_around_the_whole_launch_excuses_nothing():
         ("pass", ["output-never-written"]),
         ("locals()['y'][...] = 1", []),
         ("exec('y[...] = 1')", []),
+        ("global OUT; OUT = y", []),
     ],
 )
 def test_a_kernel_that_looks_at_its_own_variables_may_store_anywhere(store, expected):
@@ -178,6 +189,47 @@ def test_a_spec_may_be_the_template_of_another():
     spec = "pl.BlockSpec((8,), lambda i: (i, 0))"
     assert names(f"spec = {spec}") == ["index-map-return-count"]
     assert names(f"import dataclasses\ndataclasses.replace({spec}, block_shape=(8, 8))") == []
+    assert names(f"pl.BlockSpec((8, 8), {spec}.index_map)") == []
+
+
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [("enumerate(ROWS)", []), ("[acc[...]]", ["read-before-init"])],
+)
+def test_a_generator_loads_a_ref_at_an_unknown_time(use, expected):
+    text = f"""
+def kernel(y, acc):
+    rows = {use.replace("ROWS", "acc[...] for _ in range(1)")}
+    acc[...] = jnp.zeros_like(acc)
+    for row in rows:
+        y[...] = row[-1] if isinstance(row, tuple) else row
+pl.pallas_call(kernel, jnp.ones((8, 128)), scratch_shapes=[pltpu.VMEM((8, 128), "float32")])()
+"""
+    assert names(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ("pass", ["kernel-arity"]),
+        ("kernel.__defaults__ = (1,)", []),
+        ("globals()['kernel'] = f", []),
+    ],
+)
+def test_a_function_may_be_replaced(change, expected):
+    launch = "pl.pallas_call(kernel, jax.ShapeDtypeStruct((8,), 'int32'))()"
+    assert names(f"def kernel(y, n): log(y)\n{change}\n{launch}\n") == expected
+
+
+def test_a_method_without_a_body_is_left_to_a_subclass():
+    text = """
+class Base:
+    def body(self, y): {}
+    def run(self):
+        return pl.pallas_call(self.body, jax.ShapeDtypeStruct((8,), "int32"))()
+"""
+    assert names(text.format("pass")) == []
+    assert names(text.format("log()")) == ["output-never-written"]
 
 
 def test_a_patch_of_pallas_is_followed():

@@ -96,7 +96,8 @@ def _stacks_results(call: Call) -> bool:
     statement = call.site.parent if parts and type(parts[1].value) is Array else None
     if statement is None or type(statement.node) is not cst.Assign:
         return False
-    targets = getattr(statement.node.targets[0].target, "elements", ())
+    pair = statement.node.targets[0].target
+    targets = pair.elements if type(pair) is cst.Tuple else []
     return len(targets) == 2 and is_used(statement.at(targets[1].value))
 
 

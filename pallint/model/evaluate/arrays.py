@@ -69,22 +69,11 @@ def consume(machine: Machine, site: Site, operands: Iterable[Item]) -> None:
             consume(machine, site, [item for item in value.items if type(item.value) is not Seq])
 
 
-def _may_be_intended(machine: Machine) -> bool:
-    """Whether a type test may keep tracers away from here, or the trace may catch the error."""
-    home = machine.context.home
-    outside = home.context.guards if home else ()
-    for at, guard in enumerate(machine.context.guards):
-        test = guard.key[0] if isinstance(guard.key, tuple) else None
-        if guard.kind in ("if", "exit") and test == "isinstance":
-            return True
-        if guard.kind == "if" and test == "try" and guard.truth and at >= len(outside):
-            return True
-    return False
-
-
 def concretize(machine: Machine, how: str, value: Value, site: Site) -> None:
     """Python needs the actual value of `value`, for the construct `how`."""
-    if type(value) is Array and value.traced and value.certain and not _may_be_intended(machine):
+    if machine.context.muted:
+        machine.inspect([value])  # whether that raises tells a tracer from a number
+    if type(value) is Array and value.traced and value.certain and not machine.is_in_doubt(value):
         machine.note(f"concretize.{how}", site, Item(value, site))
     elif value.term and value.term.op == "opener" and how in ("if", "with", "for"):
         machine.note(f"opener.{how}", site, Item(value.term.operands[0], site))

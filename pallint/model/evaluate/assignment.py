@@ -1,6 +1,6 @@
 """Binding a value to a name, an item, an attribute or a pattern of them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import libcst as cst
@@ -13,8 +13,6 @@ from pallint.model.evaluate.subscripts import elements, set_item
 from pallint.model.graph import Array, Ref
 from pallint.model.values import Choice, Const, Item, Number, Seq, Slice, Unknown, Value, int_of
 from pallint.source.site import Site
-
-_LARGEST_TEST = 50
 
 
 def bind_name(machine: Machine, node: cst.Name, item: Item) -> None:
@@ -33,6 +31,8 @@ def bind_name(machine: Machine, node: cst.Name, item: Item) -> None:
         if machine.doubts_since(owner.entered_in):
             value = choose(object(), value, owner.variables[name])
         frame = owner
+    if name in machine.frame.outer_names and (frame is machine.frame or frame.parent is None):
+        escape(value)  # whoever reads the global gets an unknown value
     frame.bind(name, value, machine.chunk)
 
 
@@ -45,26 +45,6 @@ def assume_equal(machine: Machine, test: cst.CSTNode, outcome: Value, op: str) -
         name = side.value if type(side) is cst.Name else ""
         if type(variables.get(name)) is Number and int_of(other) is not None:
             variables[name] = other
-
-
-def forget_tested(machine: Machine, test: Value) -> None:
-    """A branch hangs on a test that is not understood, so what it tests may be anything there."""
-    tested, todo = set[Value](), [test]
-    for value in todo:
-        tested.update(value.about)
-        if len(todo) < _LARGEST_TEST:
-            todo += value.term.operands if value.term else ()
-            todo += (value.if_true, value.if_false) if type(value) is Choice else ()
-    forget_variables(machine, tested)
-
-
-def forget_variables(machine: Machine, values: Collection[Value]) -> None:
-    """Make the variables of the current function that hold one of `values` unknown."""
-    frame = machine.frame
-    for name, value in frame.variables.items() if values and frame.parent else ():
-        if value in values and type(value) is not Unknown:
-            escape(value, mutable=False)
-            frame.variables[name] = Unknown()
 
 
 def _confined(machine: Machine, array: Array, site: Site) -> Array:

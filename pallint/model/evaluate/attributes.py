@@ -66,7 +66,7 @@ _ARRAY_METHODS = frozenset(
 _FRAGMENT_METHODS = frozenset({"astype", "exp", "exp2", "log", "sin", "cos", "tanh", "abs"})
 _NUMPY_METHODS = frozenset({"astype", "reshape", "transpose", "swapaxes", "squeeze"})
 _REF_VIEWS = frozenset({"bitcast", "reshape", "transpose", "swapaxes", "view"})
-_INTERNALS = frozenset({"__dict__", "__class__", "__defaults__", "__kwdefaults__", "__globals__"})
+_INTERNALS = frozenset({"__dict__", "__class__", "__defaults__", "__kwdefaults__", "__code__"})
 _REF_METHODS = frozenset({"get", "set"})
 _LIBRARY_CONSTANTS = {"inf": float("inf"), "pi": 3.141592653589793, "newaxis": None}
 
@@ -99,6 +99,8 @@ def get_attribute(machine: Machine, owner: Item, name: str, site: Site) -> Value
         expose(value)
         return Unknown()
     if type(value) is Record:
+        if name == "index_map":
+            machine.used_specs.add(value.call)  # the map may be meant for another block
         return _record_attribute(value, name)
     if type(value) is Instance:
         return instance_attribute(machine, value, name, site)
@@ -170,7 +172,7 @@ def _array_attribute(
     if name in _ARRAY_METHODS and (value.certain or name == "astype"):
         return method(f"jnp.{name}", value, where)
     escape(value)
-    return Unknown()
+    return machine.inspect([value])
 
 
 def _record_attribute(record: Record, name: str) -> Value:

@@ -9,10 +9,10 @@ from pallint.model.choices import choose, condition_of, truth_under
 from pallint.model.definitions import forced
 from pallint.model.escape import contents, escape_contents
 from pallint.model.evaluate.arrays import concretize
-from pallint.model.evaluate.assignment import assume_equal, forget_tested, forget_variables
+from pallint.model.evaluate.assignment import assume_equal
 from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.machine import STATEMENTS, Flow, Machine
-from pallint.model.values import Const, Guard, Unknown, Value
+from pallint.model.values import Guard, Unknown, Value
 from pallint.source.walk import children, walk
 
 Branch = Callable[[], Flow]
@@ -41,7 +41,15 @@ def fork(machine: Machine, guard: Guard, if_true: Branch, if_false: Branch) -> F
 
 def attempt(machine: Machine, body: Branch, on_error: Branch) -> Flow:
     """Run code whose errors are caught, and what happens instead if it has one."""
-    return fork(machine, machine.guard("if", key=("try", object())), body, on_error)
+
+    def unreported() -> Flow:
+        """A kernel or an index map that catches errors itself may count on them."""
+        machine.lose_track()
+        with machine.within(machine.context._replace(muted=True)):
+            return body()
+
+    tried = unreported if machine.context.home else body
+    return fork(machine, machine.guard("if"), tried, on_error)
 
 
 def _merge(
@@ -76,7 +84,6 @@ def _if(machine: Machine, node: cst.If) -> Flow:
         if dead is not None and not _only_raises(dead):
             skip(machine, dead)
         return machine.execute(taken) if taken else Flow.NEXT
-    forget_tested(machine, test)
     key, sense = condition_of(test)
     guard = machine.guard("if", site, key=key, truth=sense, condition=test)
     if_false = partial(machine.execute, otherwise) if otherwise else _nothing
@@ -98,8 +105,7 @@ def _only_raises(block: cst.CSTNode) -> bool:
 def _match(machine: Machine, node: cst.Match) -> Flow:
     subject = machine.evaluate(node.subject)
     escape_contents(subject)
-    if type(subject) is not Const:
-        forget_variables(machine, [subject, *contents(subject)])
+    machine.inspect([subject, *contents(subject)])
 
     def run(case: cst.MatchCase) -> Flow:
         for part in walk(case.pattern):

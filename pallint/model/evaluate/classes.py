@@ -13,7 +13,7 @@ from pallint.model.evaluate.modules import trusted
 from pallint.model.graph import Call, Frame, Function, Record, name_of
 from pallint.model.values import Arguments, Item, Partial, Seq, Unknown, Value, tuple_of
 from pallint.source.site import Site
-from pallint.source.walk import called_word, dotted_name
+from pallint.source.walk import called_word, dotted_name, walk
 
 _NEUTRAL_BASES = ("builtins.object", "abc.ABC", "typing.NamedTuple")
 _NEUTRAL_DECORATORS = ("dataclass", "register_dataclass", "register_pytree_node_class", "final")
@@ -120,6 +120,11 @@ def _bound(function: Value, receiver: Value) -> Partial:
     return Partial(function, Arguments([Item(receiver)]))
 
 
+def _is_stub(method: Function) -> bool:
+    """Whether its body names nothing: it is `pass`, `...` or a docstring."""
+    return not any(type(node) is cst.Name for node in walk(method.node.body))
+
+
 def intercepts(cls: Class, name: str) -> bool:
     """Whether an attribute of an instance may be more than a variable: a property, say."""
     if name.startswith("__") and not name.endswith("__"):
@@ -146,6 +151,8 @@ def instance_attribute(machine: Machine, instance: Instance, name: str, site: Si
     cls = instance.cls
     found = _member(cls, name)
     if type(found) is Function and name not in cls.fields:
+        if not instance.exact and _is_stub(found):
+            return Unknown()  # a subclass supplies it
         return _bound(class_attribute(machine, cls, name), instance)
     if type(found) is Descriptor:
         if found.name.endswith("property"):
@@ -191,7 +198,7 @@ def tuple_fields(instance: Instance) -> Seq | None:
     return tuple_of([value or Unknown() for value in found])
 
 
-@LIBRARY.on("dataclasses.replace", "copy.replace")
+@LIBRARY.on("dataclasses.replace", "copy.replace", "copy.copy")
 def _replace(machine: Machine, call: Call) -> Value | None:
     original = call.value(0)
     if type(original) is Record:

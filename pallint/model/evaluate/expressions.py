@@ -6,7 +6,7 @@ from pallint.model.choices import choose, condition_of, known_truth, resolve, tr
 from pallint.model.definitions import Lazy, forced
 from pallint.model.escape import contents, escape
 from pallint.model.evaluate.arrays import concretize
-from pallint.model.evaluate.assignment import bind_name, forget_tested, subscript_operands
+from pallint.model.evaluate.assignment import bind_name, subscript_operands
 from pallint.model.evaluate.attributes import get_attribute
 from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.literals import literal
@@ -60,12 +60,22 @@ def _name(machine: Machine, node: cst.Name) -> Value:
     value = lookup(machine, node.value)
     if type(value) is Lazy:
         value = forced(value)
-    return resolve(value, machine.context.guards) if type(value) is Choice else value
+    if type(value) is Choice:
+        value = resolve(value, machine.context.guards)
+    return value if value.inspected_under is None else _unless_in_doubt(machine, value)
+
+
+def _unless_in_doubt(machine: Machine, value: Value) -> Value:
+    if not machine.is_in_doubt(value):
+        return value
+    escape(value)
+    return Unknown()
 
 
 @EXPRESSIONS.on(cst.Attribute)
 def _attribute(machine: Machine, node: cst.Attribute) -> Value:
-    return get_attribute(machine, machine.item(node.value), node.attr.value, machine.site(node))
+    value = get_attribute(machine, machine.item(node.value), node.attr.value, machine.site(node))
+    return value if value.inspected_under is None else _unless_in_doubt(machine, value)
 
 
 @EXPRESSIONS.on(cst.Subscript)
@@ -128,7 +138,6 @@ def _compare(machine: Machine, name: str, left: Item, right: Item, node: cst.CST
 
 
 def _branch(machine: Machine, test: Value, truth: bool, node: cst.CSTNode) -> Value:
-    forget_tested(machine, test)
     key, sense = condition_of(test)
     guard = machine.guard("if", machine.site(node), key=key, truth=truth == sense, condition=test)
     machine.budget.reach(node)

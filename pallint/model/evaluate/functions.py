@@ -18,7 +18,6 @@ from pallint.model.values import (
     Partial,
     Unknown,
     Value,
-    answer_about,
 )
 from pallint.source.site import Site
 
@@ -61,6 +60,8 @@ def _worth_following(machine: Machine, function: Function) -> bool:
     if len(machine.stack) >= DEEPEST_CALL or not machine.budget.allows(function.node):
         return False
     node = function.node
+    if function.is_exposed:
+        return False
     if len([one for one in machine.stack if one.function and one.function.node is node]) > 1:
         return False
     is_nested = function.closure.parent is not None
@@ -70,7 +71,7 @@ def _worth_following(machine: Machine, function: Function) -> bool:
 @CALLABLES.on(Function)
 def _call_function(machine: Machine, function: Function, arguments: Arguments, site: Site) -> Value:
     frame = enter(machine, function, arguments)
-    result = result_of(frame) if frame else answer_about(arguments.values)
+    result = result_of(frame) if frame else machine.may_inspect(arguments)
     if function.is_cached:
         escape(result)
     return result
@@ -150,7 +151,7 @@ def call_unknown(machine: Machine, callee: Value, arguments: Arguments, site: Si
         escape(value)
     if machine.context.launch:
         machine.note("unknown-call", site)
-    return answer_about(arguments.values)
+    return machine.may_inspect(arguments)
 
 
 def finish(machine: Machine, first_deferred: int = 0, first_closure: int = 0) -> None:

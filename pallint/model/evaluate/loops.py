@@ -7,7 +7,7 @@ import libcst as cst
 from pallint.model.choices import truth_under
 from pallint.model.escape import escape, escape_contents
 from pallint.model.evaluate.arrays import concretize
-from pallint.model.evaluate.assignment import assign, forget_tested
+from pallint.model.evaluate.assignment import assign
 from pallint.model.evaluate.budget import LONGEST_UNROLL, UNROLL_STEPS
 from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.machine import EXPRESSIONS, STATEMENTS, Flow, Machine
@@ -152,8 +152,11 @@ def _comprehension(machine: Machine, node: Comprehension) -> Value:
     scope = Frame(outer.module, outer, entered_in=machine.context, iterations=outer.iterations)
     if outer.is_class_body:  # only the first iterable sees the class's names
         scope.variables = {name: Unknown() for name in outer.variables}
+    earlier = len(machine.model.accesses)
     with machine.inside(scope, machine.chunk, machine.context):
         _generate(machine, node.for_in, result, produce)
+    for access in machine.model.accesses[earlier:] if type(node) is cst.GeneratorExp else ():
+        escape(access.ref)  # it happens only when the generator is asked
     _forget_assigned(machine, walrus_names(machine.site(node)))
     if isinstance(node, cst.ListComp | cst.GeneratorExp):
         return result
@@ -171,12 +174,10 @@ def _generate(
         passes.begin(item)
         context = machine.context
         for condition in clause.ifs:
-            test = machine.evaluate(condition.test)
-            truth = truth_under(test, context.guards)
+            truth = truth_under(machine.evaluate(condition.test), context.guards)
             if truth is False:
                 return
             if truth is None:
-                forget_tested(machine, test)
                 result.exact, context = False, context.under(machine.guard("if"))
         with machine.within(context):
             if clause.inner_for_in:

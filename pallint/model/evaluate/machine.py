@@ -1,14 +1,15 @@
 """The evaluator's state, and the tables through which its parts reach one another."""
 
-from collections.abc import Callable, Hashable, Set
+from collections.abc import Callable, Hashable, Iterable, Set
 from enum import Enum
 from typing import Any, TypeVar
 
 import libcst as cst
 
 from pallint.model.choices import choose, collapse, resolve
+from pallint.model.definitions import Class, Instance
 from pallint.model.evaluate.budget import LONGEST_BYSTANDER, StepBudget
-from pallint.model.graph import Call, Context, Event, Frame, Function, Module
+from pallint.model.graph import Array, Call, Context, Event, Frame, Function, Module, Ref
 from pallint.model.model import Model
 from pallint.model.project import ProjectModules
 from pallint.model.reach import Reach, names_launcher
@@ -19,6 +20,7 @@ from pallint.model.values import (
     Guard,
     GuardKind,
     Item,
+    Symbol,
     Unknown,
     Value,
 )
@@ -35,6 +37,7 @@ class Flow(Enum):
     RAISE = 3
 
 
+_NOT_SORTED_BY_TYPE = (Unknown, Symbol, Module, Class, Instance)  # `hasattr` asks what they have
 _new = tuple.__new__  # a named tuple's own constructor is three times slower
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -154,6 +157,24 @@ class Machine:
             )
         )
         return (*doubts, self.guard("if")) if self.context.detached > before.detached else doubts
+
+    def inspect(self, values: Iterable[Value]) -> Unknown:
+        """The result of a test of these values that is not understood, such as `hasattr`."""
+        for value in values:
+            if value.inspected_under is None and type(value) not in _NOT_SORTED_BY_TYPE:
+                value.inspected_under = self.context.guards
+        return Unknown()
+
+    def may_inspect(self, arguments: Arguments) -> Unknown:
+        """The result of a call out of sight, which may ask whether its arguments are traced."""
+        return self.inspect(one for one in arguments.values if isinstance(one, Array | Ref))
+
+    def is_in_doubt(self, value: Value) -> bool:
+        """Whether a branch since `value` was inspected may be one that it never takes."""
+        before = value.inspected_under
+        return before is not None and any(
+            guard.kind in ("if", "exit") and guard not in before for guard in self.context.guards
+        )
 
     def record(self, event: Event) -> None:
         context = event.context

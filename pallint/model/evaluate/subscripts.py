@@ -19,7 +19,6 @@ from pallint.model.values import (
     Symbol,
     Unknown,
     Value,
-    answer_about,
     int_of,
     is_const,
 )
@@ -128,7 +127,8 @@ def _index_unknown(machine: Machine, value: Unknown, index: Item) -> Value:
     if value.length is not None and bounds is not None and bounds.step != 0:
         return Seq([Item(value.part(at)) for at in range(value.length)[bounds]])
     escape(key, mutable=False)
-    result = answer_about([value])
+    result = Unknown()
+    result.sliced_from = value
     result.is_shape = value.is_shape and type(key) is Slice
     return result
 

@@ -8,7 +8,7 @@ from pallint.model.evaluate.functions import call_unknown
 from pallint.model.evaluate.machine import CALLABLES, LIBRARY, Machine
 from pallint.model.graph import Call, Record
 from pallint.model.library.numerics import cast
-from pallint.model.values import Arguments, Choice, Item, Symbol, Unknown, Value, answer_about
+from pallint.model.values import Arguments, Choice, Item, Symbol, Unknown, Value
 from pallint.names.canonical import is_pallas
 from pallint.source.site import Site
 
@@ -121,11 +121,11 @@ def _in_general(machine: Machine, call: Call) -> Value:
     if not (is_pallas(name) or name.startswith(("np.", "math.", *_RECORDED))):
         return call_unknown(machine, Unknown(), arguments, call.site)
     if last in _ABOUT_TYPES and not is_pallas(name):
-        return answer_about(arguments.values)
+        return machine.may_inspect(arguments)
     for value in arguments.values:
         escape(value, mutable=False)
     if not name.startswith(_ARRAY_MODULES) or last[:1].isupper():
-        return answer_about(arguments.values)
+        return machine.may_inspect(arguments)
     if name.startswith(("jnp.", "jax.nn.")):
         consume(machine, call.site, arguments.positional[: 2 if last == "einsum" else 1])
     result = derived(machine, arguments.values, None)

@@ -27,7 +27,6 @@ from pallint.model.values import (
     Text,
     Unknown,
     Value,
-    answer_about,
     items_of,
     number_of,
     str_of,
@@ -176,9 +175,8 @@ def _isinstance(machine: Machine, call: Call) -> Value:
         return Const(True)
     if actual and None not in wanted:
         return Const(False)
-    result = Number("bool").computed("isinstance", value, classes)
-    result.about = [value]
-    return result
+    machine.inspect([value])
+    return Number("bool").computed("isinstance", value, classes)
 
 
 @LIBRARY.on("builtins.getattr")
@@ -203,7 +201,7 @@ def _setattr(machine: Machine, call: Call) -> Value:
     "builtins.print", "builtins.hasattr", "builtins.type", "builtins.id", "builtins.callable"
 )
 def _harmless(machine: Machine, call: Call) -> Value:
-    return answer_about(call.arguments.values)
+    return machine.inspect(call.arguments.values[:1] if call.name != "builtins.print" else ())
 
 
 @LIBRARY.on("builtins.locals", "builtins.vars", "builtins.eval", "builtins.exec")
