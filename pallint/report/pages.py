@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pallint.catalog.rules import Cause, Rule
 from pallint.target import Backend
 
+_BY_CASE = "\nBy cause and backend:\n\n"
 _FIXES = {"safe": "safe", "unsafe": "unsafe", "mixed": "safe or unsafe, by the case"}
 
 
@@ -18,8 +19,9 @@ def rule_page(rule: Rule) -> str:
     }
     listed = "\n".join(f"- {name}: {value}" for name, value in facts.items() if value)
     remedies = _by_backend(rule.help_on) + "".join(_remedy(rule, each) for each in rule.causes)
-    page = rule.page.replace("\n## Bad", f"\n{remedies}\n## Bad", 1) if remedies else rule.page
-    return f"# {rule.name} ({rule.code})\n\n{rule.summary}\n\n{listed}\n\n{page}\n"
+    prose, heading, examples = f"{rule.page}\n".partition("\n## Bad")
+    page = f"{prose}{remedies and _BY_CASE}{remedies}{heading}{examples}"
+    return f"# {rule.name} ({rule.code})\n\n{rule.summary}\n\n{listed}\n\n{page}"
 
 
 def _remedy(rule: Rule, cause: Cause) -> str:
