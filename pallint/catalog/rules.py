@@ -8,6 +8,8 @@ from pallint.catalog import RULES_FOLDER
 from pallint.findings import Evidence, Finding, Fix, Place, Related, Severity
 from pallint.target import Backend
 
+Sign = tuple[tuple[str, str | bool], ...]  # facts about an error, each with a pattern or a truth
+
 
 class Cause(NamedTuple):
     """One way to break a rule, with a remedy of its own."""
@@ -44,6 +46,7 @@ class Rule(NamedTuple):
     operations: tuple[str, ...] = ()
     leads_to: tuple[str, ...] = ()
     about_the_code: tuple[str, ...] = ()
+    signs: tuple[Sign, ...] = ()
     disguises: tuple[tuple[str, str], ...] = ()
 
     @property
@@ -104,6 +107,7 @@ def rule(name: str) -> Rule:
         operations=tuple(data.get("operations", ())),
         leads_to=tuple(data.get("leads_to", ())),
         about_the_code=("",) if about_the_code is True else tuple(about_the_code),
+        signs=tuple(tuple(each.items()) for each in data.get("signs", ())),
         disguises=tuple(data.get("disguises", {}).items()),
     )
 

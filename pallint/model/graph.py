@@ -383,6 +383,12 @@ class Launch:
         value = self.value(name)
         return self.settled if value is None else is_const(value, None)
 
+    @property
+    def lacks_outputs(self) -> bool:
+        """The other launchers do not need any."""
+        is_required = self.launcher == "pl.pallas_call"
+        return is_required and self.call.arguments.exact and "out_shape" not in self.settings
+
     def compiler_option(self, name: str) -> Item | None:
         """A field of `compiler_params`, if it is in sight."""
         parameters = self.lineage[-1].value("compiler_params")

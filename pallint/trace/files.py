@@ -146,6 +146,9 @@ class Code(NamedTuple):
         is_target = isinstance(getattr(self.node, "ctx", None), ast.Store)
         return self.at(self.parent) if is_target else self
 
+    def holds(self, other: "Code") -> bool:
+        return self.node is other.node or self.node in other.file.ancestors(other.node)
+
     def ends_before(self, other: ast.AST) -> bool:
         """Whether its statement does, or the head of its loop or function."""
         is_assigned = isinstance(self.parent, ast.Assign | ast.AugAssign | ast.AnnAssign)

@@ -1,6 +1,7 @@
 """The programs in `planted/`: one bug in each function, and in its comment the cure.
 
-A marked line ends with `# STAGE RULE: OLD -> NEW`.
+A marked line ends with `# STAGE RULE: OLD -> NEW`. No finding may point at a line that ends with
+`# innocent`.
 """
 
 import re
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 MARK = re.compile(r"  # (trace|lower|compile) ([\w-]+): (.+) -> (.+)$")
 WIDEST_SPAN = 6
+MOST_RELATED = 6
 
 
 class Bug(NamedTuple):

@@ -43,6 +43,24 @@ ON_GPU = """
     def multiprocessors():
         return jax.devices()[0].core_count
 """
+LARGE_BLOCKS = """
+    def copy(x_ref, o_ref):
+        o_ref[...] = x_ref[...]
+
+    x = jax.ShapeDtypeStruct((65536, 2048), jnp.float32)
+    spec = pl.BlockSpec((2048, 2048), lambda i: (i, 0))
+    jax.eval_shape(pl.pallas_call(copy, x, grid=(32,), in_specs=[spec], out_specs=spec), x)
+"""
+
+
+def test_figures_that_differ_by_chip_stay_apart(project):
+    options = project.options(chips=("v5e", "v6e"))
+    result = run_program([project.write("main.py", LARGE_BLOCKS)], options)
+    [found] = result.findings
+    older, newer = found.message.split("\n")
+    assert "allows 16 MiB" in older and older.endswith("(on v5e)")
+    assert "allows 32 MiB" in newer and newer.endswith("(on v6e)")
+    assert result.counts == LaunchCounts(full=1)
 
 
 def test_each_file_of_a_program_can_ask_about_its_own_kind_of_chip(project):

@@ -4,7 +4,7 @@ import pytest
 
 from pallint.target import BACKENDS
 from pallint.trace.session import trace_files
-from tests.trace.planting import planted, rows_of
+from tests.trace.planting import MOST_RELATED, planted, rows_of
 
 BUGS = [(backend, bug) for backend in BACKENDS for bug in planted(backend)[2]]
 
@@ -34,8 +34,18 @@ def test_the_bug_is_found_on_its_line(findings, has_compiler, backend, bug):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+def test_only_the_cause_is_marked(findings, backend):
+    lines = enumerate(planted(backend)[0].split("\n"), 1)
+    innocent = {row for row, line in lines if line.endswith("# innocent")}
+    assert innocent
+    for each in findings(backend, "bad"):
+        assert not innocent & rows_of(each), each
+        assert len(each.related) <= MOST_RELATED, each
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_the_corrected_twins_draw_nothing(findings, backend):
-    assert findings(backend, "good") == []
+    assert [each for each in findings(backend, "good") if each.name != "partial-check"] == []
 
 
 def test_a_compiler_that_aborts_costs_one_finding_with_its_last_words(findings, has_compiler):

@@ -27,7 +27,7 @@ def check(model: Model) -> Iterator[Report]:
             yield Report(launch.site_of("out_shape"), message, notes, backend=launch.backend)
         if launch.launcher == "pl.pallas_call":
             yield from _scratch(launch, notes)
-            if launch.settled and outputs is None:
+            if launch.lacks_outputs:
                 yield Report(launch.site, "`pallas_call` needs an `out_shape`", cause="missing")
 
 

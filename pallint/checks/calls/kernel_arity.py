@@ -74,7 +74,7 @@ def _keywords(launch: Launch) -> Iterator[Report]:
 
 def _declarations_are_wrong(launch: Launch) -> bool:
     """Another rule reports these, and the count means nothing until they are mended."""
-    if launch.launcher == "pl.pallas_call" and launch.settled and not launch.value("out_shape"):
+    if launch.lacks_outputs:
         return True
     outputs = items_of(launch.value("out_shape")) or []
     if any(isinstance(item.value, Const | Number) and item.value.kind for item in outputs):

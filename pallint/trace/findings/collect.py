@@ -183,7 +183,9 @@ def _across_chips(by_chip: _ByChip, names_chips: bool) -> Finding:
         return first[1]
     alike: dict[str, list[str]] = {}
     for chip, finding in [first, *others]:
-        alike.setdefault(finding.message.replace(str(chip), ""), []).append(str(chip))
+        # An error names its chip only to say where it was met; a proof gives that chip's facts.
+        words = finding.message.replace(str(chip), "") if finding.raised else finding.message
+        alike.setdefault(words, []).append(str(chip))
     lines = [f"{by_chip[chips[0]].message} (on {', '.join(chips)})" for chips in alike.values()]
     message, raised = "\n".join(lines), first[1].raised
     lead = len(first[1].message) - len(raised or "")

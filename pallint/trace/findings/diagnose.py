@@ -2,18 +2,17 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
 from pallint.catalog.operations import workaround_for
-from pallint.catalog.rules import Cause, Rule, all_rules, rule
+from pallint.catalog.rules import Cause, Rule, Sign, all_rules, rule
 from pallint.trace.findings.api_errors import API_RULES, api_rule_name
 from pallint.worker.protocol import Failure
 
+Facts = Mapping[str, str | bool]
 _WARPGROUP = 128
-_IN_A_SLICE = re.compile(r"in (?:from_slice|canonicalize_slice)\b")
-_IN_A_BODY = re.compile(r"in (?:when|loop|_wrapped|_cond|cond|fori_loop)\b")
 _OPERATION = re.compile(r'in _(\w+?)_(?:lowering|abstract_eval)|involved:\s+(?:%\S+ = )?"([\w.]+)"')
 _UNIMPLEMENTED = re.compile(r"Unimplemented primitive in [^:]*:\s*([\w-]+)")
 _WRONG_COUNT = re.compile(
@@ -52,18 +51,23 @@ def diagnose(failure: Failure) -> Diagnosis | None:
         return Diagnosis(rule(name), rule(name).cause(failure.cause) if failure.cause else None)
     if failure.subject is None:
         return None  # it did not pass through Pallas
-    if _has_part(failure, "long tiling"):
-        return Diagnosis(rule("tiling-rank"))  # JAX trips over it in a dozen ways
-    if miscalled_function(failure) not in (None, "pallas_call") and failure.context:
-        name = _arity_rule(failure)
-        return Diagnosis(rule(name)) if name else None
+    facts = _facts(failure)
     text = f"{failure.traceback}\n{failure.operation}\n{failure.text}"
     backend = failure.context.backend if failure.context else None
-    operation = failure.operation.partition("(")[0] or operation_in(failure.traceback)
-    at_operation = by_operation(operation, backend) if backend else []
     said = by_message(lambda pattern: _compiled(pattern).search(text), backend)
-    found = [each for each in said if _fits(each, failure)] or at_operation
-    return _refined(found, at_operation, failure) if found else None
+    if causes := [each for each in said if each.cause]:
+        return causes[0]
+    if (shown := by_sign(facts)) or (miscalled_function(failure) and failure.context):
+        return shown  # of a call that the user made, Python's own words are the best there are
+    operation = failure.operation.partition("(")[0] or operation_in(failure.traceback)
+    found = [each for each in said if not _needs_a_sign(each.rule, facts)]
+    return next(iter(found or (by_operation(operation, backend) if backend else [])), None)
+
+
+def by_sign(facts: Facts) -> Diagnosis | None:
+    """JAX has the same words for several mistakes, which only the circumstances tell apart."""
+    shown = (each for each in all_rules() if any(_holds(sign, facts) for sign in each.signs))
+    return next(map(Diagnosis, shown), None)
 
 
 def by_message(matches: Callable[[str], object], backend: str | None) -> list[Diagnosis]:
@@ -109,40 +113,30 @@ def _entries(backend: str | None) -> Iterator[Diagnosis]:
                 yield found
 
 
-def _fits(found: Diagnosis, failure: Failure) -> bool:
-    """Python's own errors say too little to be an index map's, unless they came from one."""
-    is_vague = found.rule.name.startswith("index-map") and failure.text.startswith("AttributeError")
-    return failure.subject == "index map" or not is_vague
+def _facts(failure: Failure) -> Facts:
+    context, shapes = failure.context, re.findall(r"\[([\d,]+)\]", failure.operation)
+    sizes = (math.prod(map(int, shape.split(","))) for shape in shapes)
+    return {
+        "error": failure.text,
+        "traceback": failure.traceback,
+        "operation": failure.operation,
+        "subject": failure.subject or "",
+        "parts": "\n".join(part.kind for part in context.parts) if context else "",
+        "has_line": bool(failure.trail),
+        "is_miscall": bool(miscalled_function(failure) and context and failure.traceback),
+        "fills_warpgroups": all(size % _WARPGROUP == 0 for size in sizes),
+    }
 
 
-def _refined(found: list[Diagnosis], at_operation: list[Diagnosis], failure: Failure) -> Diagnosis:
-    """JAX has the same words for several mistakes, which only the circumstances tell apart."""
-    first = found[0]
-    if first.rule.name == "python-control-flow-on-tracer" and _IN_A_SLICE.search(failure.traceback):
-        return Diagnosis(rule("traced-slice"))
-    if first.cause or "Failed to infer a possible" not in failure.text:
-        return first
-    if failure.operation.startswith("copy_") and _has_part(failure, "tiling"):
-        return Diagnosis(rule("tile-offset"))
-    if certain := [each for each in at_operation if each in found]:
-        return certain[0]
-    shapes = re.findall(r"\[([\d,]+)\]", failure.operation)
-    is_small = any(math.prod(map(int, shape.split(","))) % _WARPGROUP for shape in shapes)
-    return Diagnosis(rule("mgpu-array-size" if is_small else "mgpu-layout-conflict"))
+def _holds(sign: Sign, facts: Facts) -> bool:
+    def agrees(fact: str | bool | None, wanted: str | bool) -> object:
+        is_text = isinstance(fact, str) and isinstance(wanted, str)
+        return _compiled(str(wanted)).search(str(fact)) if is_text else fact == wanted
+
+    return all(agrees(facts.get(name), wanted) for name, wanted in sign)
 
 
-def _arity_rule(failure: Failure) -> str | None:
-    """By who made the call. If it was the user, Python's own words are the best there are."""
-    if not failure.traceback:
-        return None
-    if failure.subject == "index map":
-        return "index-map-arity"
-    if "inline_mgpu" in failure.traceback:
-        return "inline-mgpu-signature"
-    if "pipeline" in failure.traceback or not failure.trail:
-        return "kernel-arity"
-    return "when-loop-misuse" if _IN_A_BODY.search(failure.traceback) else None
-
-
-def _has_part(failure: Failure, kind: str) -> bool:
-    return failure.context is not None and any(p.kind == kind for p in failure.context.parts)
+def _needs_a_sign(known: Rule, facts: Facts) -> bool:
+    """Words that one of a rule's signs is about are not enough without the rest of that sign."""
+    errors = (condition for sign in known.signs for condition in sign if condition[0] == "error")
+    return any(_holds((each,), facts) for each in errors)

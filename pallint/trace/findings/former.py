@@ -10,12 +10,10 @@ from pallint.findings import Finding
 from pallint.trace.findings.api_errors import API_RULES
 from pallint.worker.protocol import Failure
 
-# These are told by the circumstances of an error, now as then, and not by its words.
-_UNCHANGED = (*API_RULES, "index-map-arity", "kernel-arity", "inline-mgpu-signature", "tiling-rank")
-
 
 def with_former_names(finding: Finding, failure: Failure) -> Finding:
-    names = [] if failure.rule or finding.name in _UNCHANGED else _names_then(failure)
+    is_unchanged = finding.name in API_RULES or _table().get(finding.name, {}).get("unchanged")
+    names = [] if failure.rule or is_unchanged else _names_then(failure)
     has_moved = finding.name not in names
     return finding._replace(formerly=(*finding.formerly, *names)) if has_moved else finding
 

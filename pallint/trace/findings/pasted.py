@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 from pallint.catalog.rules import rule
 from pallint.trace.findings.api_errors import api_rule_name
-from pallint.trace.findings.diagnose import Diagnosis, by_message, by_operation, operation_in
+from pallint.trace.findings.diagnose import (
+    Diagnosis,
+    by_message,
+    by_operation,
+    by_sign,
+    operation_in,
+)
 
 _LONGEST_PASTE = 50_000  # characters, from each end of a longer one
 _SHORTEST_STUMP = 20  # characters that a text which is cut short must share with a pattern
@@ -23,10 +29,6 @@ _MARGIN = re.compile(
 _NEIGHBOURING_SOURCE = re.compile(r"^ {2,}\d+ .*$", re.M)
 _PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u00a0\r", "''\"\" \n")
 _WRONG_COUNT = re.compile(r"\(\) (?:takes .{1,20} positional arg|missing \d+ required pos)")
-_CALLERS = {
-    "index-map-arity": "to_block_mapping|_convert_block_spec|compute_index",
-    "kernel-arity": "_trace_kernel_to_jaxpr",
-}
 _BACKENDS = {
     "tpu": r"pallas/mosaic/|TPU|\btpu\.",
     "triton": r"pallas/triton/|Triton",
@@ -77,8 +79,8 @@ def _cleaned(text: str) -> str:
 
 def _python_error(text: str) -> str | None:
     """Python's own errors, in which only a name or a frame shows Pallas."""
-    callers = (name for name, frames in _CALLERS.items() if re.search(frames, text))
-    return api_rule_name(text) or (next(callers, None) if _WRONG_COUNT.search(text) else None)
+    shown = by_sign({"pasted": text, "is_miscall": bool(_WRONG_COUNT.search(text))})
+    return api_rule_name(text) or (shown and shown.rule.name)
 
 
 def _by_words(text: str, backend: str | None) -> list[Diagnosis]:

@@ -30,7 +30,10 @@ class Outlines(dict[str, list[LaunchOutline]]):
 
     def launch_at(self, site: Location) -> LaunchOutline | None:
         around = (each for each in self[site.filename] if site.row in rows_of(each))
-        return min(around, key=lambda each: len(rows_of(each)), default=None)
+        start = self.files.place(site).span.start
+        return min(
+            around, key=lambda e: (e.place.span.start != start, len(rows_of(e))), default=None
+        )
 
 
 def rows_of(launch: LaunchOutline) -> range:

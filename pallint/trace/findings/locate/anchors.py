@@ -39,7 +39,7 @@ class Locator:
             return [Related(label, self.files.place(anchor))]
         found = self.code_of(anchor)
         is_expression = not isinstance(anchor, Named | Parameter | Rebinding)
-        sources = [note for code in found if is_expression for note in self._sources(code)]
+        sources = [note for code in found if is_expression for note in self.sources(code)]
         return [*(code.note(label) for code in found), *dict.fromkeys(sources)]
 
     def code_of(self, anchor: Anchor) -> list[Code]:
@@ -82,7 +82,8 @@ class Locator:
                     found.setdefault(keyword, value)
                 if keyword in _HOLDERS and value not in pending:
                     pending.append(value)
-        return found | dict(self._modelled(call))
+        own = {name: code for name, code in found.items() if pending[0].holds(code)}
+        return found | dict(self._modelled(call)) | own
 
     def _held_by(self, code: Code) -> Iterator[tuple[str | None, Code]]:
         code = self.names.seen_through(code)
@@ -99,11 +100,11 @@ class Locator:
         launch = self._outlines.launch_at(call) if context and call == context.site else None
         if launch is None or context is None:
             return
-        running = [code.node for at in context.callers for code in self.code_of(at)]
+        running = [code for at in context.callers for code in self.code_of(at)]
         for keyword, places in launch.arguments.items():
             found = list(filter(None, map(self.files.code_in, places)))
             if len(found) > 1:
-                found = [c for c in found if any(c.node in ast.walk(node) for node in running)]
+                found = [c for c in found if any(each.holds(c) for each in running)]
             yield from ((keyword, code) for code in found[:1])
 
     def _argument(self, anchor: Argument) -> Iterator[Code]:
@@ -121,7 +122,8 @@ class Locator:
                     yield from self.code_of(part.location)
         yield from values
 
-    def _sources(self, code: Code) -> list[Related]:
+    def sources(self, code: Code) -> list[Related]:
+        """The assignments that an expression comes from, and the sizes behind them."""
         assigned = self.names.assignments(code)
         behind = [code, *(value for _, value in assigned)]
         return set_here([*assigned, *(size for each in behind for size in self.names.sizes(each))])

@@ -14,12 +14,13 @@ from pallint.trace.findings.locate.anchors import Locator, results_of
 from pallint.trace.findings.locate.names import MOST_OF_A_KIND, partials_of, set_here
 from pallint.trace.findings.wording import detail
 from pallint.worker.entry_syntax import dtype_named
-from pallint.worker.protocol import Argument, Context, Failure, Location, Part
+from pallint.worker.protocol import Context, Failure, Location, Part
 from pallint.worker.sizes import size_text
 
 _ORDINARY_DTYPES = (None, "float32", "int32", "bool", "key")
 _BYTES = re.compile(r"\b(\d+(?:\.\d+)?)(?:([KMG])i?B?\b|(?<=\d{5})\b)")
 _TRACED_ARGUMENT = re.compile(r"JitTracer|DynamicJaxprTracer|for jit\b|captures constants")
+_VMEM = "vmem|default|^$"
 _SMALL_SHARE = 1 / 8  # of what a kernel needs; a smaller buffer is not worth shrinking
 
 
@@ -88,8 +89,10 @@ class ErrorPlaces:
         present = [name for name in keywords if name in given]
         named = [name for name in present if name.replace("_", "") in squeezed]
         for name in (named or present)[:MOST_OF_A_KIND]:
-            anchor = Argument(self._context.site, (name,))
-            yield from self._locator.resolve(f"`{name}` is given here", anchor)
+            value = given[name]
+            whole = value.at(value.parent) if isinstance(value.parent, ast.keyword) else value
+            yield whole.note(f"`{name}` is given here")
+            yield from self._locator.sources(value)
 
     def _named_arguments(self) -> Iterator[Related]:
         """A keyword without an underscore may be a plain word in the error."""
@@ -116,7 +119,7 @@ class ErrorPlaces:
 
     def _is_quoted(self, part: Part) -> bool:
         """Whether the error holds its shape, as `(8, 128)` or as `[8,128]`."""
-        text = (self._failure.text + self._failure.operation).replace(" ", "")
+        text = (detail(self._failure.text) + self._failure.operation).replace(" ", "")
         return ",".join(map(str, part.shape)) in re.findall(r"[(\[](\d[\d,]*?),?[)\]]", text)
 
     def _transforms(self, *kinds: str) -> list[Related]:
@@ -156,7 +159,7 @@ class ErrorPlaces:
         """Refs are passed by position, so a misused one may be another than its name says."""
         frames = [code for at in self._failure.trail for code in self._locator.code_of(at)]
         for kernel in self._kernel:
-            inside = (code for code in frames if code.node in ast.walk(kernel.node))
+            inside = (code for code in frames if kernel.holds(code))
             used = {name.id for code in inside for name in names_in(code.with_store.node)}
             parameters = (node for node in own_nodes(kernel.node) if isinstance(node, ast.arg))
             for number, each in enumerate(parameters, 1):
@@ -220,7 +223,8 @@ _CULPRITS: dict[str, _Finder] = {
     "buffers": ErrorPlaces._buffers,
     "tiling": lambda e: e._transforms("long tiling", "tiling"),
     "swizzle": lambda e: e._transforms("swizzle"),
-    "vmem": lambda e: e._memory("vmem|default|^$") or e._signature(),
+    "transforms": lambda e: e._transforms("swizzle", "tiling"),
+    "vmem": lambda e: e._memory(_VMEM),
     "smem": lambda e: e._memory("smem" if e._context.backend == "tpu" else "smem|default|^$"),
     "tmem": lambda e: e._marked(p for p in e._parts("scratch") if "tmem" in p.memory.lower()),
 }
@@ -229,6 +233,7 @@ _HINTS: dict[str, _Finder] = {
     "parameters": ErrorPlaces._parameters,
     "operands": ErrorPlaces._operands,
     "whole operands": ErrorPlaces._whole_operands,
+    "temporaries": lambda e: [] if e._memory(_VMEM) else e._signature(),
     "dtypes": ErrorPlaces._dtypes,
 }
 WORDS = frozenset({*_CULPRITS, *_HINTS, "sizes"})

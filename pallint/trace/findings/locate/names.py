@@ -67,7 +67,7 @@ class Names:
             is_called = getattr(code.file.parents[name], "func", None) is name
             if isinstance(name.ctx, ast.Load) and not is_called:
                 value = self.value_of(code.at(name))
-                if value and value.node not in ast.walk(code.node):
+                if value and not code.holds(value):
                     yield name.id, value
 
     def _passed(self, parameter: Code, name: str) -> Code | None:
