@@ -102,6 +102,14 @@ def test_a_real_table_is_checked(findings, name):
 @pytest.mark.parametrize("name", MADE_UP)
 def test_a_table_that_comes_of_a_stand_in_is_not_trusted(findings, name):
     assert errors(findings(name)) == []
+    assert any("may derive from a stand-in" in each.message for each in findings(name))
+
+
+def test_a_finding_names_the_call_that_led_to_it(shared_project, findings):
+    (found,) = findings("second_jitted_call")
+    lines = (shared_project.root / "second_jitted_call.py").read_text().split("\n")
+    spans = (each.place.span for each in found.related)
+    assert "f(bad)" in [lines[a.row - 1][a.column - 1 : b.column - 1] for a, b in spans]
 
 
 def test_a_note_says_when_there_are_too_many_tables(findings):

@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import Any, NamedTuple
 
 import jax
@@ -43,7 +43,9 @@ class Interpretation:
         self._deadline, self._threads = deadline, interpreters.concurrent_threads(launch)
         self._progress = time.monotonic()
         self._waiting: set[int] = set()
-        with _quiet() as printed:
+        # The plain interpreter prints nothing, and may run on after its time is up.
+        is_talkative = interpreters.has_checking_interpreter(launch.backend)
+        with _quiet() if is_talkative else nullcontext(io.StringIO()) as printed:
             try:
                 with interpreters.watched_interpreter(
                     launch.backend, self._wrap, self._condition()

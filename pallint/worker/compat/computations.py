@@ -10,7 +10,7 @@ from jax._src import callback, core
 from jax._src.interpreters import mlir
 from jax._src.named_sharding import UnspecifiedValue
 
-from .dataflow import opened
+from .jaxprs import opened
 
 Execute = Callable[..., Sequence[Any]]
 
@@ -82,7 +82,7 @@ def offering_first(
 
 def sole_equation(body: Any) -> tuple[Any, list[int]] | None:
     """The one equation of a jaxpr on plain arrays, and the positions of its operands."""
-    jaxpr = opened(body)[0]
+    jaxpr = opened(body)
     if len(jaxpr.eqns) != 1 or list(jaxpr.outvars) != list((equation := jaxpr.eqns[0]).outvars):
         return None
     positions = {id(var): position for position, var in enumerate(jaxpr.invars)}

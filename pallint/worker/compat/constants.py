@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from .dataflow import CALLS, bodies, is_literal, opened, scan_layout
+from .dataflow import CALLS, bodies, is_literal, with_constants
 from .equations import is_ref
+from .jaxprs import opened, scan_split
 
 Lazy = Callable[[], Any]  # computes an array, and only if a launch needs it
 
@@ -22,7 +23,7 @@ class Constants(NamedTuple):
     def launches(self, body: Any) -> Iterator[tuple[Any, dict[int, list[Lazy | None]]]]:
         """Each launch's equation, with its operands on each device."""
         found: dict[tuple[int, ...], tuple[Any, dict[int, list[Lazy | None]]]] = {}
-        _Walk(self, found, (), 0, {}).through(body, [None] * len(opened(body)[0].invars))
+        _Walk(self, found, (), 0, {}).through(body, [None] * len(opened(body).invars))
         return iter(found.values())
 
 
@@ -34,7 +35,7 @@ class _Walk(NamedTuple):
     position: Mapping[Any, int]  # of the device, on each axis of its mesh
 
     def through(self, body: Any, inputs: Sequence[Lazy | None]) -> list[Lazy | None]:
-        jaxpr, constants = opened(body)
+        jaxpr, constants = with_constants(body)
         known = dict(zip(jaxpr.invars, inputs, strict=True))
         known.update(zip(jaxpr.constvars, map(_given, constants), strict=False))
 
@@ -67,7 +68,7 @@ class _Walk(NamedTuple):
             results = functools.cache(functools.partial(_evaluate, equation, operands))
             return [functools.partial(_item, results, i) for i in range(len(equation.outvars))]
         elif name == "scan" and equation.params["length"]:
-            constant = scan_layout(equation)[0]
+            constant = scan_split(equation.params)[0]
             self.through(inner[0], [*operands[:constant], *[None] * len(operands[constant:])])
         return []
 
@@ -78,7 +79,7 @@ class _Walk(NamedTuple):
             return False
         if self.rules.is_launch(equation) or self.rules.is_source(equation):
             return False
-        return all(self._is_cheap(e) for body in bodies(equation) for e in opened(body)[0].eqns)
+        return all(self._is_cheap(e) for body in bodies(equation) for e in opened(body).eqns)
 
     def _on_each_device(self, params: dict[str, Any], operands: list[Lazy | None]) -> None:
         sizes = dict(params["mesh"].shape)

@@ -8,6 +8,7 @@ from jax._src import core
 from jax._src.state.types import AccumEffect, WriteEffect
 
 from .equations import is_ref
+from .jaxprs import opened, scan_split
 
 # These run their one jaxpr once, on their operands.
 CALLS = frozenset(
@@ -19,29 +20,19 @@ CALLS = frozenset(
 def bodies(equation: Any) -> list[Any]:
     """The jaxprs of an equation, with their constants."""
     values = (each for value in equation.params.values() for each in _items(value))
-    return [each for each in values if isinstance(getattr(each, "jaxpr", each), core.Jaxpr)]
+    return [each for each in values if isinstance(opened(each), core.Jaxpr)]
 
 
 def _items(value: Any) -> Sequence[Any]:
     return value if type(value) is tuple else (value,)
 
 
-def opened(body: Any) -> tuple[Any, Sequence[Any]]:
-    """A jaxpr and the values of its constants. Older releases keep these in a class of its own."""
-    return getattr(body, "jaxpr", body), getattr(body, "consts", ())
+def with_constants(body: Any) -> tuple[Any, Sequence[Any]]:
+    return opened(body), getattr(body, "consts", ())
 
 
 def is_literal(atom: Any) -> bool:
     return isinstance(atom, core.Literal)
-
-
-def scan_layout(equation: Any) -> tuple[int, int]:
-    """How many of a scan's operands are constant, and how many are carried."""
-    params = equation.params
-    if "num_consts" in params:
-        return params["num_consts"], params["num_carry"]
-    constant, carried, _ = params["ft_in"].update(equation.invars).unpack()
-    return len(constant), len(carried)
 
 
 def _written(equation: Any) -> Iterator[int]:
@@ -66,7 +57,7 @@ class Dataflow:
 
         `is_steered`: a marked value decides whether the jaxpr runs at all.
         """
-        jaxpr, constants = opened(body)
+        jaxpr, constants = with_constants(body)
         marks = dict(zip(jaxpr.invars, inputs, strict=True))
         marks.update(zip(jaxpr.constvars, map(self.is_marked, constants), strict=False))
 
@@ -92,7 +83,7 @@ class Dataflow:
             self.launches.append((equation, operands))
         elif (inner := bodies(equation)) and not self.is_source(equation):
             if name == "scan":
-                return self._loop(inner[0], operands, *scan_layout(equation), is_steered)
+                return self._loop(inner[0], operands, *scan_split(equation.params), is_steered)
             if name == "while":
                 return self._while(equation.params, operands, is_steered)
             if name == "cond":
@@ -135,7 +126,7 @@ class Dataflow:
 
     def _anyhow(self, inner: list[Any], is_marked: bool) -> bool:
         """For a primitive that may run its jaxprs in any order, on anything that it holds."""
-        ways = [self._call(b, [is_marked] * len(opened(b)[0].invars), is_marked) for b in inner]
+        ways = [self._call(b, [is_marked] * len(opened(b).invars), is_marked) for b in inner]
         gains_one = not is_marked and any(any(results + after) for results, after in ways)
         return self._anyhow(inner, True) if gains_one else is_marked
 
@@ -146,5 +137,5 @@ def _either(*ways: Sequence[bool]) -> list[bool]:
 
 def closed_over_refs(body: Any) -> list[Any]:
     """The constants of a jaxpr that may change between its runs."""
-    jaxpr, constants = opened(body)
+    jaxpr, constants = with_constants(body)
     return [c for var, c in zip(jaxpr.constvars, constants, strict=False) if is_ref(var.aval)]

@@ -13,11 +13,12 @@ import numpy as np
 
 from ..compat import activity, computations, names, parameters, primitives
 from . import failures, locating, operands, patching, runs, stand_ins
-from .checker import CHECKER, Prepared
+from .checker import CHECKER
 from .frames import stack, user_stack
 from .launchers import new_call
 from .state import STATE, Call
 from .tags import call_of, tagged, untagged
+from .visits import Prepared
 
 # Launches that were traced but may never be lowered: unused results, another platform's branch.
 _staged: dict[Call, tuple[Any, dict[str, Any], list[Any], Any]] = {}

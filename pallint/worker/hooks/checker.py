@@ -6,10 +6,9 @@ import hashlib
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from jax.stages import Lowered
 
 from ..build.topologies import Answer
@@ -21,7 +20,6 @@ from ..protocol import (
     Context,
     Failure,
     FoundProblem,
-    Location,
     NativeWork,
     Problem,
     Stage,
@@ -32,6 +30,7 @@ from ..protocol import (
 from . import backends, operations, rejections
 from .apart import apart
 from .state import STATE, Call, family_of
+from .visits import Known, Prepared, Visit, digest_of
 
 MOST_TABLES = 32  # sets of integer operands with which one launch is proved
 _SIMULATION_SECONDS = 60.0
@@ -39,61 +38,10 @@ _GRACE_SECONDS = 15.0
 _KEPT_RESULTS = 8  # so that a timing loop is simulated once
 
 
-@dataclass
-class _Known:
-    """What is known of all launches with one fingerprint."""
-
-    stage: Stage = "trace"
-    is_on_gpu: bool = False  # it shows no backend, and fails on a TPU only
-    is_described: bool = False
-    compiled_vmem: int | None = None
-    # By the digest of each set of tables that it was offered with: what the proofs found.
-    proved: dict[bytes, list[Problem]] = field(default_factory=dict)
-    is_beyond_simulation: bool = False
-
-    @property
-    def is_accepted(self) -> bool:
-        return self.stage != "trace" or self.is_on_gpu
-
-
-@dataclass
-class Prepared:
-    """A launch that has been lowered for its chip, and waits for the operands of its runs."""
-
-    call: Call
-    launch: CapturedLaunch
-    context: Context
-    known: _Known
-
-
-@dataclass(frozen=True)
-class Visit:
-    """One run of a launch."""
-
-    prepared: Prepared
-    operands: list[list[Any]]  # for each device: NumPy arrays, or None
-    tables: list[list[Any]]  # the small integer ones among them
-    withheld: dict[int, str]
-    context: Context
-    is_awaited: bool = False  # the program waits for the simulator's results
-
-    def called_from(self, callers: tuple[Location, ...]) -> "Visit":
-        return replace(self, context=replace(self.context, callers=callers, test=STATE.test))
-
-    def launch_with(self, shards: list[list[Any]]) -> CapturedLaunch:
-        launch = self.prepared.launch
-        shared = [
-            first if all(np.array_equal(first, other) for other in others) else None
-            for first, *others in zip(*shards, strict=True)
-        ]
-        by_device = dict(enumerate(shards)) if launch.mesh else {}
-        return replace(launch, values=shared, shard_values=by_device, withheld=self.withheld)
-
-
 class Checker:
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._known: dict[str, _Known] = {}
+        self._known: dict[str, Known] = {}
         self._unvisited: dict[str, Prepared] = {}
         self._offered: collections.deque[Visit] = collections.deque()
         self._results: dict[tuple[str, bytes], list[Any] | None] = {}
@@ -129,7 +77,7 @@ class Checker:
         with self._lock, self._guard(context):
             key = _fingerprint(launch, context, is_split)
             is_new = key not in self._known
-            known = self._known.setdefault(key, _Known())
+            known = self._known.setdefault(key, Known())
             prepared = Prepared(call, launch, replace(context, key=key), known)
             if is_new:
                 if is_split and backend == "tpu":
@@ -153,7 +101,7 @@ class Checker:
         """Have a run proved if its tables are new. A running computation may call this."""
         prepared = visit.prepared
         self._unvisited.pop(prepared.context.key, None)
-        seen, digest = prepared.known.proved, _digest(visit.tables)
+        seen, digest = prepared.known.proved, digest_of(visit.tables)
         if digest in seen or len(seen) > MOST_TABLES:
             return
         seen[digest] = []
@@ -177,7 +125,7 @@ class Checker:
 
     def results_of(self, visit: Visit) -> list[Any] | None:
         """Prove a run, then simulate it. None if a stand-in has to do."""
-        run = visit.context.key, _digest(visit.operands)
+        run = visit.context.key, digest_of(visit.operands)
         with self._lock:
             self.offer(replace(visit, is_awaited=True))
             self.work_off()
@@ -233,7 +181,7 @@ class Checker:
 
         with self._guard(visit.context, is_rejected=known.stage == "trace"):
             problems = apart(visit.prepared.call, launch.backend, prove)
-            known.proved[_digest(visit.tables)] = problems
+            known.proved[digest_of(visit.tables)] = problems
             _report(problems, visit.context, "prove")
 
     def _simulate(self, visit: Visit) -> list[Any] | None:
@@ -243,7 +191,7 @@ class Checker:
         if known.is_beyond_simulation or not known.is_accepted:
             return None
         seconds = STATE.request.timeout or _SIMULATION_SECONDS
-        proved = known.proved.get(_digest(visit.tables), ())
+        proved = known.proved.get(digest_of(visit.tables), ())
         work = functools.partial(simulate, launch, proved, seconds)
         done = Simulation([], is_hopeless=True)
         context = visit.context
@@ -318,14 +266,6 @@ def _fingerprint(launch: CapturedLaunch, context: Context, is_split: bool) -> st
         *parameters.identity(launch.params),
     ]
     return hashlib.sha256("\n".join(map(str, pieces)).encode(errors="replace")).hexdigest()
-
-
-def _digest(shards: list[list[Any]]) -> bytes:
-    digest = hashlib.sha256()
-    for shard in shards:
-        for value in shard:
-            digest.update(b"?" if value is None else b"=" + value.tobytes())
-    return digest.digest()
 
 
 CHECKER = Checker()

@@ -12,10 +12,11 @@ import numpy as np
 
 from ..compat import constants, equations
 from . import runs, stand_ins
-from .checker import CHECKER, Prepared, Visit
+from .checker import CHECKER
 from .frames import user_stack
 from .state import STATE
 from .tags import call_of
+from .visits import Prepared, Visit
 
 _MOST_INDICES = 2**16  # a larger integer operand is data, not a table that steers the kernel
 _MOST_SIMULATED = 2**26

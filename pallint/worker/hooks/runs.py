@@ -79,7 +79,7 @@ class Computation:
 
     def __init__(self, body: Any, execute: computations.Execute) -> None:
         self._body, self._execute = body, execute
-        jaxpr, self._constants = dataflow.opened(body)
+        jaxpr, self._constants = dataflow.with_constants(body)
         self._count = len(jaxpr.invars)
         self._refs = dataflow.closed_over_refs(body)
         self._known: dict[object, _Marks] = {}

@@ -1,0 +1,69 @@
+"""A launch that is ready to run, and its runs."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..protocol import CapturedLaunch, Context, Location, Problem, Stage
+from .state import STATE, Call
+
+
+@dataclass
+class Known:
+    """What is known of all launches with one fingerprint."""
+
+    stage: Stage = "trace"
+    is_on_gpu: bool = False  # it shows no backend, and fails on a TPU only
+    is_described: bool = False
+    compiled_vmem: int | None = None
+    # By the digest of each set of tables that it was offered with: what the proofs found.
+    proved: dict[bytes, list[Problem]] = field(default_factory=dict)
+    is_beyond_simulation: bool = False
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.stage != "trace" or self.is_on_gpu
+
+
+@dataclass
+class Prepared:
+    """A launch that has been lowered for its chip, and waits for the operands of its runs."""
+
+    call: Call
+    launch: CapturedLaunch
+    context: Context
+    known: Known
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One run of a launch."""
+
+    prepared: Prepared
+    operands: list[list[Any]]  # for each device: NumPy arrays, or None
+    tables: list[list[Any]]  # the small integer ones among them
+    withheld: dict[int, str]
+    context: Context
+    is_awaited: bool = False  # the program waits for the simulator's results
+
+    def called_from(self, callers: tuple[Location, ...]) -> "Visit":
+        return replace(self, context=replace(self.context, callers=callers, test=STATE.test))
+
+    def launch_with(self, shards: list[list[Any]]) -> CapturedLaunch:
+        launch = self.prepared.launch
+        shared = [
+            first if all(np.array_equal(first, other) for other in others) else None
+            for first, *others in zip(*shards, strict=True)
+        ]
+        by_device = dict(enumerate(shards)) if launch.mesh else {}
+        return replace(launch, values=shared, shard_values=by_device, withheld=self.withheld)
+
+
+def digest_of(shards: list[list[Any]]) -> bytes:
+    digest = hashlib.sha256()
+    for shard in shards:
+        for value in shard:
+            digest.update(b"?" if value is None else b"=" + value.tobytes())
+    return digest.digest()
