@@ -77,9 +77,10 @@ function drawChart(chart, goTo) {
   return { figure, show };
 }
 
+// For the steps of a launch, or for the copies of a pipeline, which have no grid.
 function stepper(launch) {
   const last = launch.listed - 1;
-  const slider = element("input", { type: "range", min: 0, max: last, value: 0, ariaLabel: "Grid step" });
+  const slider = element("input", { type: "range", min: 0, max: last, value: 0, ariaLabel: launch.grid ? "Grid step" : "Copy" });
   const label = element("output", {});
   const play = element("button", { type: "button" }, "Play");
   const charts = launch.charts.map((chart) => drawChart(chart, goTo));
@@ -89,7 +90,9 @@ function stepper(launch) {
     slider.value = step;
     const shown = slider.valueAsNumber;
     const limit = launch.listed < launch.steps ? ` (first ${launch.listed} shown)` : "";
-    label.textContent = `step ${shown} of ${launch.steps}: program ids ${gridPoint(launch.grid, shown)}${limit}`;
+    const count = `${shown} of ${launch.steps}`;
+    const where = launch.grid ? `step ${count}: program ids ${gridPoint(launch.grid, shown)}` : `copy ${count}`;
+    label.textContent = where + limit;
     charts.forEach((chart) => chart.show(shown));
   }
   function toggle() {
@@ -107,6 +110,11 @@ function stepper(launch) {
   ];
 }
 
+function streamParts(stream) {
+  const caption = element("p", {}, stream.text);
+  return stream.charts.length ? stepper(stream).toSpliced(1, 0, caption) : [caption];
+}
+
 function launchSection(launch) {
   return section(
     launch.title,
@@ -116,6 +124,7 @@ function launchSection(launch) {
     ...launch.memory.map(memoryBar),
     ...launch.totals.map((line) => element("p", {}, line)),
     ...(launch.charts.length ? stepper(launch) : []),
+    ...launch.streams.flatMap(streamParts),
   );
 }
 
@@ -125,4 +134,4 @@ document.querySelector("main").append(
   ...data.launches.map(launchSection),
   ...data.remarks.map((remark) => element("p", { className: "faint" }, remark)),
 );
-document.querySelector("footer").hidden = !data.launches.some((launch) => launch.charts.length);
+document.querySelector("footer").hidden = !data.launches.some((launch) => launch.charts.length + launch.streams.length);

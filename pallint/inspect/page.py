@@ -24,13 +24,14 @@ def render_page(
     )
     script = "\n".join(scripts)
     described = [*launches, *(launch for row in rows for launch in row.launches)]
+    legends = [summary.PIPELINE_LEGEND] * any(launch["pipelines"] for launch in launches)
     data = json.dumps(
         {
             "columns": summary.COLUMNS,
             "launches": list(map(_launch, launches)),
             "sweeps": [_sweep(title, each) for title, each in costs.tables(rows).items()],
             "timelines": _timelines(launches, rows),
-            "remarks": [*map(printable, remarks), costs.caveat(described)],
+            "remarks": [*map(printable, remarks), *legends, costs.caveat(described)],
         }
     )
     # With no `<` in it, no name can end the element that holds the data.
@@ -60,6 +61,15 @@ def _launch(launch: Description) -> Description:
         ],
         "totals": list(map(printable, costs.totals_lines(launch))),
         "charts": [_chart(each) for each in launch["operands"] if summary.is_drawn(each)],
+        "streams": [
+            {
+                "text": printable(f"{each['name']}: {summary.stream_text(each)}"),
+                "charts": [_chart(each)] if each["blocks"] else [],
+                "steps": each["blocks"] and each["blocks"]["fetches"],
+                "listed": each["blocks"] and len(each["blocks"]["step_cells"]),
+            }
+            for each in launch["pipelines"]
+        ],
     }
 
 
@@ -70,7 +80,7 @@ def _chart(operand: Description) -> Description:
         "role": operand["role"],
         "shape": operand["shape"],
         "block": [size or 1 for size in operand["block_shape"]],
-        "isCopied": operand["is_copied"],
+        "isCopied": operand.get("is_copied", False),
         "rows": blocks["rows"],
         "columns": blocks["columns"],
         "cells": [{**(cell or {}), "text": summary.cell_text(cell)} for cell in blocks["cells"]],

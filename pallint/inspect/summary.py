@@ -6,6 +6,7 @@ from pallint.trace.rows import Description
 from pallint.worker.sizes import size_text
 
 COLUMNS = ("operand", "role", "array", "block", "space", "padded", "size", "fetches")
+PIPELINE_LEGEND = "For a pipeline, a cell lists the copies of its block, counted from 0."
 
 
 def place(launch: Description) -> str:
@@ -53,6 +54,17 @@ def is_drawn(operand: Description) -> bool:
     """A ref to a whole array, which the kernel indexes itself, has no blocks to show."""
     is_whole = operand["block_shape"] == operand["shape"] and not operand["is_copied"]
     return operand["blocks"] is not None and not is_whole
+
+
+def stream_text(stream: Description) -> str:
+    """What an inner pipeline does with an operand."""
+    where = f" at {place(stream)}" if stream["filename"] else ""
+    verb = "writes" if stream["role"] == "output" else "reads"
+    if (blocks := stream["blocks"]) is None:
+        return f"the pipeline{where} {verb} blocks that depend on data"
+    copies = counted(blocks["fetches"], "copy", "copies")
+    part = "" if stream["is_complete"] else ", as far as pallint could follow it"
+    return f"the pipeline{where} {verb} blocks of {_shape(stream['block_shape'])} in {copies}{part}"
 
 
 def memory_text(budget: Description) -> str:

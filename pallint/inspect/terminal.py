@@ -33,6 +33,8 @@ def render_terminal(
         _print_launch(console, launch)
     if any(summary.is_drawn(operand) for launch in launches for operand in launch["operands"]):
         console.print(_text(_LEGEND, "dim"))
+    if any(launch["pipelines"] for launch in launches):
+        console.print(_text(summary.PIPELINE_LEGEND, "dim"))
     for title, variants in costs.tables(rows).items():
         _print_sweep(console, title, variants)
     if described := [*launches, *(launch for row in rows for launch in row.launches)]:
@@ -78,11 +80,18 @@ def _print_launch(console: Console, launch: Description) -> None:
         console.print(_text(line), soft_wrap=True)
     console.print()
     for operand in filter(summary.is_drawn, launch["operands"]):
-        console.print(_text(operand["name"], "bold") + _text(f" ({operand['role']})"))
+        _print_figure(console, operand, operand["role"])
+    for stream in launch["pipelines"]:
+        _print_figure(console, stream, summary.stream_text(stream))
+
+
+def _print_figure(console: Console, operand: Description, caption: str) -> None:
+    console.print(_text(operand["name"], "bold") + _text(f" ({caption})"), soft_wrap=True)
+    if operand["blocks"]:
         _print_chart(console, operand["blocks"])
         for remark in summary.remarks(operand):
             console.print(_text(f"  {remark}", "red"), soft_wrap=True)
-        console.print()
+    console.print()
 
 
 def _memory(budget: Description) -> Text:

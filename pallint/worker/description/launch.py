@@ -10,6 +10,7 @@ from ..machine.blocks import Blocks, Grid
 from ..proofs.helpers import capacity
 from ..protocol import CapturedLaunch
 from .chart import Chart
+from .pipelines import Stream, streams
 
 _MOST_LISTED_STEPS = 4096
 
@@ -32,6 +33,7 @@ def describe(captured: CapturedLaunch, compiled_vmem: int | None = None) -> dict
         "listed_steps": min(steps.count, _MOST_LISTED_STEPS),
         "is_complete": steps.is_complete,
         "operands": described,
+        "pipelines": [_stream(each) for each in streams(launch)],
         "memory": [_budget(launch, each, compiled_vmem) for each in capacity.budgets(launch, grid)],
     }
 
@@ -70,6 +72,20 @@ def _operand(launch: Launch, blocks: Blocks) -> dict[str, Any]:
         "aliased": operand.is_aliased,
         "depends_on_data": operand.index_map is not None and not has_blocks,
         "blocks": _blocks(blocks) if has_blocks and all(operand.shape) else None,
+    }
+
+
+def _stream(stream: Stream) -> dict[str, Any]:
+    operand, blocks = stream.operand, stream.blocks
+    return {
+        "name": operand.name,
+        "role": "output" if stream.is_written else "input",
+        "filename": stream.pipeline and stream.pipeline.filename,
+        "row": stream.pipeline and stream.pipeline.row,
+        "shape": list(operand.shape),
+        "block_shape": blocks and list(blocks.operand.block_shape),
+        "is_complete": stream.is_complete,
+        "blocks": blocks and _blocks(blocks),
     }
 
 
