@@ -82,7 +82,7 @@ class Cache:
 
     def _settings_of(self, job: Job) -> str:
         target, selection, jax = job.settings
-        imports = self._project.import_path(os.path.dirname(job.filename))
+        imports = self._project.folders.import_path(os.path.dirname(job.filename))
         return f"{target} {jax.is_chosen} {selection} {imports}"
 
     def _get(self, key: tuple[str, str]) -> CacheEntry | None:

@@ -54,7 +54,7 @@ class Importers:
         if level := len(name) - len(dotted):
             bases = [os.path.normpath(os.path.join(folder, *[os.pardir] * (level - 1)))]
         else:
-            bases = [folder, *self._project.import_path(folder)]
+            bases = [folder, *self._project.folders.import_path(folder)]
         parts = dotted.split(".")
         for base in bases:
             stems = [os.sep.join([base, *parts[:n]]) for n in range(len(parts), -bool(level), -1)]

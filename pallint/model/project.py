@@ -5,7 +5,7 @@ from functools import cached_property
 
 from pallint.model.graph import Module
 from pallint.source.document import read_bytes
-from pallint.source.folders import import_path
+from pallint.source.folders import Folders
 from pallint.source.syntax import SyntaxTree
 from pallint.source.text import Source, SourceError
 
@@ -28,7 +28,7 @@ class ProjectModules:
     @cached_property
     def _search_path(self) -> list[str]:
         folder = os.path.dirname(self.main.path)  # even in a package, it may be run as a script
-        return list(dict.fromkeys([folder, *import_path(folder)]))
+        return list(dict.fromkeys([folder, *Folders().import_path(folder)]))
 
     def top_level(self, name: str) -> Module | None:
         """None also if it depends on how the program is started which module has the name."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pallint.errors import PallintError
 from pallint.project.patterns import Patterns
 from pallint.project.project import EXCLUDED_FOLDERS, Project
-from pallint.source.folders import project_top, relative_to, repository_top, upwards
+from pallint.source.folders import relative_to, repository_top, upwards
 
 SUFFIXES = (".py", ".ipynb")
 
@@ -52,15 +52,15 @@ def files_around(project: Project, modules: Iterable[str]) -> list[Input]:
     walk = _Walk(project)
     for top in {_top_for(project, os.path.dirname(module)) for module in modules}:
         if os.path.isdir(top):
-            walk.start(top, is_loose=not project_top(top))
+            walk.start(top, is_loose=not project.folders.project_top(top))
     return list(walk.found.values())
 
 
 def _top_for(project: Project, folder: str) -> str:
-    if top := project_top(folder):
-        is_inside = project_top(project.root) and relative_to(top, project.root)
+    if top := project.folders.project_top(folder):
+        is_inside = project.folders.project_top(project.root) and relative_to(top, project.root)
         return project.root if is_inside else top
-    path = project.import_path(folder)
+    path = project.folders.import_path(folder)
     return project.root if project.root in path else next(iter(path), folder)
 
 
@@ -82,7 +82,7 @@ class _Walk:
         todo = [(top, [p for p in above if not p.covers(top, is_folder=True)])]
         while todo:
             folder, ignore_files = todo.pop()
-            if is_loose and folder != top and top not in self.project.import_path(folder):
+            if is_loose and folder != top and top not in self.project.folders.import_path(folder):
                 continue
             entries = self._entries(folder)
             if folder != top and "pyvenv.cfg" in entries:

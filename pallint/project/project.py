@@ -8,7 +8,7 @@ from pallint.project.jax_version import NEWEST, JaxVersion, detect_jax_version
 from pallint.project.patterns import Patterns
 from pallint.project.selection import Selection
 from pallint.project.settings import Layer, Settings, read_settings
-from pallint.source.folders import import_path, is_package, project_top, relative_to
+from pallint.source.folders import Folders, relative_to
 from pallint.target import Target
 
 EXCLUDED_FOLDERS = frozenset(
@@ -53,7 +53,7 @@ class Project:
         self.folder = os.path.abspath(folder or os.getcwd())
         self.settings_in = cache(self._settings_in)
         self.root_of = cache(self._root_of)
-        self.import_path = cache(import_path)
+        self.folders = Folders()
         self._detected = cache(lambda root: detect_jax_version(root, self.choices.python))
         self._combined = cache(self._combine)
         self._exclude = Patterns.from_user(self.folder, self.choices.exclude or ())
@@ -86,12 +86,13 @@ class Project:
 
     def _root_of(self, folder: str) -> str:
         """The nearest folder that marks a project, else the working folder or the import root."""
-        if top := project_top(folder):
+        if top := self.folders.project_top(folder):
             return top
         if folder == self.folder or relative_to(folder, self.folder):
             return self.folder
         parent = os.path.dirname(folder)
-        return self.root_of(parent) if parent != folder and is_package(folder) else folder
+        is_inner = parent != folder and self.folders.is_package(folder)
+        return self.root_of(parent) if is_inner else folder
 
     def for_file(self, filename: str) -> FileSettings:
         folder = os.path.dirname(filename)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import cache
 
 _LOOSE_DEPTH = 3  # how far up a file that belongs to no project looks for modules
 
@@ -23,14 +24,6 @@ def repository_top(folder: str) -> str | None:
     return next((each for each in upwards(folder) if _holds(each, ".git")), None)
 
 
-def project_top(folder: str) -> str | None:
-    return next((each for each in upwards(folder) if _holds(each, "pyproject.toml", ".git")), None)
-
-
-def is_package(folder: str) -> bool:
-    return _holds(folder, "__init__.py")
-
-
 def workspace(root: str) -> list[str]:
     """`root`, then the folders above it that may hold its environment or its lock file."""
     if top := repository_top(root):
@@ -38,12 +31,26 @@ def workspace(root: str) -> list[str]:
     return [each for each in upwards(root) if each == root or _holds(each, "pyproject.toml")]
 
 
-def import_path(folder: str) -> list[str]:
-    """Where the files of `folder` find top-level modules: in each plain folder up to the top."""
-    top = project_top(folder)
-    folders = [each for each in upwards(folder) if len(each) >= len(top or "")]
-    plain = [each for each in folders if not is_package(each)]
-    return [*plain, os.path.join(top, "src")] if top else plain[:_LOOSE_DEPTH]
+class Folders:
+    """Looks at each folder once, so make a new one after files have come or gone."""
+
+    def __init__(self) -> None:
+        self.project_top = cache(self._project_top)
+        self.is_package = cache(lambda folder: _holds(folder, "__init__.py"))
+        self.import_path = cache(self._import_path)
+
+    def _project_top(self, folder: str) -> str | None:
+        if _holds(folder, "pyproject.toml", ".git"):
+            return folder
+        parent = os.path.dirname(folder)
+        return None if parent == folder else self.project_top(parent)
+
+    def _import_path(self, folder: str) -> list[str]:
+        """Where its files find top-level modules: in each plain folder up to the project's top."""
+        top = self.project_top(folder)
+        folders = [each for each in upwards(folder) if len(each) >= len(top or "")]
+        plain = [each for each in folders if not self.is_package(each)]
+        return [*plain, os.path.join(top, "src")] if top else plain[:_LOOSE_DEPTH]
 
 
 def _holds(folder: str, *names: str) -> bool:

@@ -1,13 +1,17 @@
 """What a deeper check is asked to do, and what it hands back."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pallint.findings import Finding
 from pallint.phrases import counted
 from pallint.target import Target
-from pallint.trace.rows import Description, Row
-from pallint.worker.protocol import Location
+
+if TYPE_CHECKING:  # they would add a fifth to the time of a cached run
+    from pallint.trace.rows import Description, Row
+    from pallint.worker.protocol import Location
 
 Progress = Callable[[str], None] | None
 DEFAULT_VARIANTS = 200

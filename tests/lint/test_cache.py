@@ -42,7 +42,8 @@ def test_a_cached_run_imports_no_parser_and_no_printer(folder):
     folder.spawn("check")
     done = folder.spawn_with(report, "check", "--output-format", "concise")
     assert "PAL101" in done.stdout
-    assert not {"libcst", "rich", "jax"} & set(done.stderr.split())
+    slow = {"libcst", "rich", "jax", "packaging", "pallint.worker"}
+    assert not slow & set(done.stderr.split())
 
 
 def test_it_notices_an_edit_that_keeps_the_size_and_the_time(folder):
