@@ -42,7 +42,7 @@ def test_a_cached_run_imports_no_parser_and_no_printer(folder):
     folder.spawn("check")
     done = folder.spawn_with(report, "check", "--output-format", "concise")
     assert "PAL101" in done.stdout
-    slow = {"libcst", "rich", "jax", "packaging", "pallint.worker"}
+    slow = {"libcst", "rich", "jax", "packaging", "pallint.worker.protocol"}
     assert not slow & set(done.stderr.split())
 
 
