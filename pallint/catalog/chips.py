@@ -37,6 +37,8 @@ class Chip(NamedTuple):
     compute_capability: str = ""
     shared_memory: int = 0
     tmem_columns: int = 0
+    bandwidth: float = 0
+    flops: float = 0
 
 
 @cache

@@ -59,15 +59,15 @@ def totals_lines(launch: Description) -> list[str]:
 
 def estimate_notes(launch: Description) -> list[str]:
     """An estimate may count FLOPs outside products, so it is not held against a count of none."""
-    cost, notes = launch.get("cost", {}), []
-    for field, noun, spelt in (("flops", "FLOPs", _flops), ("bytes_moved", "", size_text)):
-        stated, counted = cost.get(f"estimated_{field}"), cost.get(field)
+    cost, differences = launch["cost"], []
+    for field, noun, spelt in (("flops", "FLOPs", _flops), ("bytes_moved", "bytes", size_text)):
+        stated, counted = cost[f"estimated_{field}"], cost[field]
         if stated is None or not counted:
             continue
         if stated * _FAR < counted or (stated > counted * _FAR and not cost["left_out"]):
-            says = f"{spelt(stated)} {noun}".rstrip()
-            notes.append(f"note: `cost_estimate` says {says}, but the count is {spelt(counted)}")
-    return notes
+            differences.append(f"{noun} {spelt(stated)} against {spelt(counted)}")
+    note = f"note: `cost_estimate` is far from the count: {', '.join(differences)}"
+    return [note] if differences else []
 
 
 def tables(rows: Sequence[Row]) -> dict[str, list[Row]]:
@@ -126,5 +126,5 @@ def footnotes(rows: Sequence[Row]) -> list[str]:
 
 
 def caveat(launches: Sequence[Description]) -> str:
-    is_partial = any(launch.get("cost", {}).get("left_out") for launch in launches)
+    is_partial = any(launch["cost"]["left_out"] for launch in launches)
     return f"{CAVEAT} {PARTIAL}" if is_partial else CAVEAT

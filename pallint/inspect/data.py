@@ -9,17 +9,17 @@ from pallint.trace.rows import Description, Row, totals_of
 def render_json(launches: Sequence[Description], rows: Sequence[Row]) -> str:
     """One object for each launch. A variant that has none is an object with only `variant`."""
     swept = [
-        {**_with_totals(launch), "variant": _variant(row)}
+        {**launch, "variant": _variant(row)}
         for row in rows
         if row.variables
-        for launch in row.launches or [{}]
+        for launch in [*map(_with_totals, row.launches)] or [{}]
     ]
     return json.dumps([*map(_with_totals, launches), *swept]) + "\n"
 
 
 def _with_totals(launch: Description) -> Description:
     totals = totals_of([launch])
-    return {**launch, "totals": totals._asdict()} if totals else launch
+    return {**launch, "totals": totals and totals._asdict()}
 
 
 def _variant(row: Row) -> Description:

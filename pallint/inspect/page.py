@@ -110,9 +110,7 @@ def _sweep(title: str, rows: Sequence[Row]) -> Description:
 
 def _roofline_point(row: Row) -> Description | None:
     """Against the roof of the launch that does the most products."""
-    timed = [
-        launch["cost"] for launch in row.launches if launch.get("cost", {}).get("memory_seconds")
-    ]
+    timed = [launch["cost"] for launch in row.launches if launch["cost"]["memory_seconds"]]
     if not (row.totals and row.totals.seconds and row.totals.flops and timed):
         return None
     main = max(timed, key=lambda cost: cost["flops"])

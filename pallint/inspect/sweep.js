@@ -77,6 +77,11 @@ function roofline(rows, dots) {
   );
 }
 
+function legend(rows) {
+  const kinds = new Map(rows.map((row) => [row.status, statusClass(row)]));
+  return element("p", { className: "legend" }, ...[...kinds].map(([text, className]) => element("span", { className }, text)));
+}
+
 function sweepSection(sweep) {
   const line = (row) =>
     element("tr", { className: statusClass(row), tabIndex: 0 }, ...row.cells.map(([text]) => element("td", {}, text)));
@@ -84,8 +89,8 @@ function sweepSection(sweep) {
   const dots = new Map();
   const plotted = sweep.rows.filter((row) => row.point);
   const plot = plotted.length
-    ? roofline(plotted, dots)
-    : element("p", { className: "faint" }, "A roofline needs matrix FLOPs, and a chip whose rates are known.");
+    ? [roofline(plotted, dots), legend(plotted)]
+    : [element("p", { className: "faint" }, "A roofline needs matrix FLOPs, and a chip whose rates are known.")];
   const detail = element("div", { className: "detail", ariaLive: "polite" });
 
   function choose(chosen) {
@@ -97,5 +102,5 @@ function sweepSection(sweep) {
   dots.forEach((node, row) => node.addEventListener("click", () => lines.get(row).focus()));
   choose(sweep.rows[0]);
   const hint = "Click a heading to sort, and a row or a point for its entry.";
-  return section(sweep.title, hint, variantTable(sweep, lines), detail, plot);
+  return section(sweep.title, hint, variantTable(sweep, lines), detail, ...plot);
 }

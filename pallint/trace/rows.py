@@ -72,7 +72,7 @@ def fullest_memory(launches: Sequence[Description]) -> Memory | None:
 
 
 def totals_of(launches: Sequence[Description]) -> Totals | None:
-    costs: list[Cost] = [launch["cost"] for launch in launches if "cost" in launch]
+    costs: list[Cost] = [launch["cost"] for launch in launches]
     if not costs:
         return None
     times = [(each["memory_seconds"], each["compute_seconds"]) for each in costs]

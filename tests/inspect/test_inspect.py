@@ -135,28 +135,15 @@ def test_wrong_usage_is_explained(arguments, complaint, tmp_path):
     assert done.returncode == 2 and complaint in done.stderr
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_the_page_in_a_browser(tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    file = tmp_path / "launch.html"
-    file.write_text(render_page([copying((2, 2), lambda i, j: (j, 0), 24, name=HOSTILE)]), "utf-8")
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        events = []
-        for kind in ("console", "dialog", "pageerror", "request"):
-            page.on(kind, lambda event: events.append(getattr(event, "url", event)))
-        page.goto(file.as_uri())
-        assert page.locator("h1").inner_text().startswith("</script><img src=x onerror=alert(1)>")
-        assert [page.locator(f"main {part}").count() for part in ("img", ".hole", ".overlap")] == [
-            0,
-            1,
-            2,
-        ]
-        assert page.locator("main .current").all_inner_texts() == ["0,2", "0,2"]
-        page.get_by_role("slider").press("End")
-        assert "(1, 1)" in page.locator("output").inner_text()
-        assert page.locator("main .current").all_inner_texts() == ["1,3", "1,3"]
-        assert page.locator(".window").last.inner_text() == "writes [8:16, 0:128]"
-        page.get_by_text("0,2").first.click()
-        assert page.get_by_role("slider").input_value() == "0"
-        assert events == [file.as_uri()]
+def test_the_page_in_a_browser(visit):
+    page = visit(render_page([copying((2, 2), lambda i, j: (j, 0), 24, name=HOSTILE)]))
+    assert page.locator("h1").inner_text().startswith("</script><img src=x onerror=alert(1)>")
+    counts = [page.locator(f"main {part}").count() for part in ("img", ".hole", ".overlap")]
+    assert counts == [0, 1, 2]
+    assert page.locator("main .current").all_inner_texts() == ["0,2", "0,2"]
+    page.get_by_role("slider").press("End")
+    assert "(1, 1)" in page.locator("output").inner_text()
+    assert page.locator("main .current").all_inner_texts() == ["1,3", "1,3"]
+    assert page.locator(".window").last.inner_text() == "writes [8:16, 0:128]"
+    page.get_by_text("0,2").first.click()
+    assert page.get_by_role("slider").input_value() == "0"

@@ -13,7 +13,7 @@ from pallint.errors import PallintError
 from pallint.trace.run.process import TracingWorker
 from pallint.worker.protocol import Order, OrderServed, Record, Request
 
-_POLL_SECONDS = 0.005
+_POLL_SECONDS = 0.01
 _AHEAD = 2  # orders that a worker holds, so that it never waits for the next
 _ORDERS_PER_WORKER = 4  # fewer would not repay its import of jax
 _MOST_HANGS = 2

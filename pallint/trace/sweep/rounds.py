@@ -33,6 +33,7 @@ class Sweeper:
         self, plan: TracePlan, outlines: Outlines, options: TraceOptions, progress: Progress
     ) -> None:
         self._plan, self._outlines, self._options = plan, outlines, options
+        self._on_one_chip = options._replace(target=options.target._replace(chips=()))
         self._progress = progress
         self._tallies: list[Tally] = []
         self._rows: list[Row] = []
@@ -45,10 +46,13 @@ class Sweeper:
         tallies = [Tally(entry, _chip_of(request)) for entry in self._plan.sweeps]
         bare = tuple(replace(job, attempts=()) for job in request.jobs)
         with contextlib.closing(Pool(replace(request, jobs=bare), python)) as pool:
-            for tally in tallies:
-                job = modules.index(tally.entry.module)
-                while not tally.is_cut_short and (variants := self._ask(pool, job, tally)):
-                    self._trace(pool, job, tally, variants)
+            for job in dict.fromkeys(modules.index(each.entry.module) for each in tallies):
+                own = [each for each in tallies if each.entry.module == modules[job]]
+                # Asking about all of them first shows a bad clause at once.
+                for tally, variants in [(each, self._ask(pool, job, each)) for each in own]:
+                    while variants:
+                        self._trace(pool, job, tally, variants)
+                        variants = () if tally.is_cut_short else self._ask(pool, job, tally)
         self._tallies += tallies
         for tally in tallies:
             for result in tally.results:
@@ -88,14 +92,15 @@ class Sweeper:
 
     def _trace(self, pool: Pool, job: int, tally: Tally, variants: Sequence[Variant]) -> None:
         orders = {Order(job, self._attempt(tally, each.call)): each for each in variants}
-        before, results = len(tally.checked) + len(tally.refused), []
+        before, results = len(tally.results), []
+        size = f" of {tally.size:,}" if tally.size else ""
         for order, records in pool.run(list(orders)):
             # What comes before the attempt is the worker's import of the module.
             start = AttemptStarted(order.attempt.id)
             own = records[records.index(start) :] if start in records else records
             results.append(self._judged(orders[order], own))
             if self._progress:
-                self._progress(f"variant {before + len(results):,}: {order.attempt.call}")
+                self._progress(f"variant {before + len(results):,}{size}: {order.attempt.call}")
         tally.add(results)
         tally.is_cut_short = len(results) < len(variants)
 
@@ -104,7 +109,9 @@ class Sweeper:
             self._options.inspect or any(isinstance(e, Failure | FoundProblem) for e in records)
         ):
             return VariantResult(variant, records, [], [])
-        alone = result_of(Records(records, self._plan.trials), self._outlines, self._options, ())
+        alone = result_of(
+            Records(records, self._plan.trials), self._outlines, self._on_one_chip, ()
+        )
         return VariantResult(variant, records, alone.findings, alone.launches)
 
     def _add_row(

@@ -8,9 +8,16 @@ from pallint.findings import Finding, Place
 from pallint.trace.findings.blame import is_gap
 from pallint.trace.plan.entries import Entry
 from pallint.trace.rows import Description
-from pallint.worker.protocol import CheckedLaunch, Failure, FoundProblem, Record, Tried, Variant
+from pallint.worker.protocol import (
+    CheckedLaunch,
+    Failure,
+    FoundProblem,
+    Point,
+    Record,
+    Tried,
+    Variant,
+)
 
-Mistake = tuple[str, Place]
 _SHAPE = re.compile(r"\[([\d,]*)\]")
 
 
@@ -30,6 +37,22 @@ class VariantResult(NamedTuple):
         """The function's own `raise` or `assert`."""
         failures = (each for each in self.records if isinstance(each, Failure))
         return next((each for each in failures if each.is_deliberate), None)
+
+
+class Mistake(NamedTuple):
+    finding: Finding  # in the smallest variant
+    places: set[Place]  # in all variants
+    results: list[VariantResult]
+
+
+def is_about_capacity(finding: Finding) -> bool:
+    return finding.name.endswith(("-capacity", "-shared-memory"))
+
+
+def _identity(finding: Finding) -> tuple[str, Place]:
+    """A launch overflows a memory only once, whichever buffer is the largest and gets marked."""
+    launch = finding.related[-1].place if finding.related else finding.place
+    return finding.name, launch if is_about_capacity(finding) else finding.place
 
 
 class Tally:
@@ -55,21 +78,27 @@ class Tally:
         return list(filter(self.is_refused, self.results))
 
     def history(self) -> tuple[Tried, ...]:
-        numbers = {mistake: number for number, mistake in enumerate(self.mistakes())}
-        return tuple(self._tried(each, numbers) for each in self.results)
+        shown: dict[Point, list[int]] = {}
+        for number, mistake in enumerate(self.mistakes()):
+            for result in mistake.results if mistake.finding.severity != "note" else ():
+                shown.setdefault(result.variant.point, []).append(number)
+        return tuple(self._tried(each, shown.get(each.variant.point, ())) for each in self.results)
 
-    def mistakes(self) -> dict[Mistake, list[VariantResult]]:
-        """Notes too, each with the variants that show it."""
-        found: dict[Mistake, list[VariantResult]] = {}
+    def mistakes(self) -> list[Mistake]:
+        """Notes too."""
+        found: dict[tuple[str, Place], Mistake] = {}
         for result in self.checked:
             for finding in result.findings:
-                found.setdefault((finding.name, finding.place), []).append(result)
-        return found
+                mistake = found.setdefault(_identity(finding), Mistake(finding, set(), []))
+                mistake.places.add(finding.place)
+                if not mistake.results or mistake.results[-1] is not result:
+                    mistake.results.append(result)
+        return list(found.values())
 
     def telling_records(self) -> Iterator[Record]:
         """Each mistake is met first in its smallest variant, which therefore words the finding."""
         yield from self.other_records
-        smallest = {results[0].variant for results in self.mistakes().values()}
+        smallest = {mistake.results[0].variant for mistake in self.mistakes()}
         for result in self.checked:
             is_telling = result.variant in smallest or not result.findings
             for record in result.records:
@@ -86,7 +115,7 @@ class Tally:
             return False
         return objection.context is not None or len(result.launches) < max(self._most_launches, 1)
 
-    def _tried(self, result: VariantResult, numbers: dict[Mistake, int]) -> Tried:
+    def _tried(self, result: VariantResult, mistakes: Sequence[int]) -> Tried:
         if self.is_refused(result):
             return Tried(result.variant.point, is_refused=True)
         contexts = [each.context for each in result.launches]
@@ -94,11 +123,7 @@ class Tally:
         shapes = (shape for each in contexts for shape in _SHAPE.findall("".join(each.operands)))
         return Tried(
             result.variant.point,
-            mistakes=tuple(
-                numbers[each.name, each.place]
-                for each in result.findings
-                if each.severity != "note"
-            ),
+            mistakes=tuple(mistakes),
             blocks=tuple(sorted({size for part in parts for size in part.shape})),
             extents=tuple(sorted({int(n) for shape in shapes for n in shape.split(",") if n})),
         )

@@ -3,10 +3,8 @@
 from pallint.findings import Finding
 from pallint.trace.findings.wording import detail
 from pallint.trace.rows import Row, Status, fullest_memory, totals_of
-from pallint.trace.sweep.tally import VariantResult
+from pallint.trace.sweep.tally import VariantResult, is_about_capacity
 from pallint.worker.protocol import Failure
-
-_ABOUT_CAPACITY = ("-capacity", "-shared-memory")
 
 
 def row_of(entry: str, chip: str, result: VariantResult, is_refused: bool) -> Row:
@@ -30,7 +28,7 @@ def _verdict(result: VariantResult, is_refused: bool) -> tuple[Status, str | Non
     if is_refused and result.objection:
         return "refused", detail(result.objection.text)
     mistakes = [each for each in result.findings if each.severity != "note"]
-    too_large = [each for each in mistakes if each.name.endswith(_ABOUT_CAPACITY)]
+    too_large = list(filter(is_about_capacity, mistakes))
     if certain := [each for each in too_large if each.severity == "error"]:
         return "does not fit", _told(certain[0])
     # The findings of failures come before those of proofs.

@@ -4,21 +4,23 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
-from pallint.findings import Finding
-from pallint.trace.sweep.tally import Mistake, Tally, VariantResult
-from pallint.worker.protocol import Variant
+from pallint.findings import Finding, Place
+from pallint.trace.sweep.tally import Tally, VariantResult
 
 _SPECIAL_IN_DOUBLE_QUOTES = re.compile(r'["$`\\!]')
 
 
 def with_variants(findings: Iterable[Finding], tallies: Sequence[Tally]) -> list[Finding]:
-    remarks: dict[Mistake, str] = {}
+    remarks: dict[tuple[str, Place], str] = {}
+    repeats: set[tuple[str, Place]] = set()
     for tally in tallies:
-        for mistake, remark in _remarks(tally):
-            remarks.setdefault(mistake, remark)
+        for finding, remark in _remarks(tally):
+            remarks.setdefault((finding.name, finding.place), remark)
+        repeats |= {(each.finding.name, at) for each in tally.mistakes() for at in each.places}
     return [
-        each._replace(message=each.message + remarks.get((each.name, each.place), ""))
+        each._replace(message=each.message + remarks.get(key, ""))
         for each in findings
+        if (key := (each.name, each.place)) in remarks or key not in repeats
     ]
 
 
@@ -33,10 +35,6 @@ def summaries(tallies: Sequence[Tally]) -> list[str]:
         text if len(names) == every else f"{text} (on {', '.join(names)})"
         for (_, text), names in chips.items()
     ]
-
-
-def entry_of(tally: Tally, variant: Variant) -> str:
-    return f"{tally.entry.prefix}:{variant.call}"
 
 
 def _summary(tally: Tally) -> str:
@@ -57,21 +55,20 @@ def _all(tally: Tally) -> str:
     return "them all" if count == tally.size else f"all {count:,} that were tried"
 
 
-def _remarks(tally: Tally) -> Iterator[tuple[Mistake, str]]:
+def _remarks(tally: Tally) -> Iterator[tuple[Finding, str]]:
     if not (count := len(tally.checked)):
         for result in tally.refused[:1]:
             text = f"; no variant was checked, as the function refuses {_all(tally)}, such as "
             for finding in result.findings:
-                yield (finding.name, finding.place), text + _pasted(tally, result)
-    for mistake, results in tally.mistakes().items():
-        first = next(each for each in results[0].findings if (each.name, each.place) == mistake)
+                yield finding, text + _pasted(tally, result)
+    for first, _, results in tally.mistakes():
         verb = "this holds for" if first.severity == "note" else "it fails in"
         share = f"{len(results):,} of {count:,} variant{'s' * (count > 1)} tried"
-        yield mistake, f"; {verb} {share}, the smallest being {_pasted(tally, results[0])}"
+        yield first, f"; {verb} {share}, the smallest being {_pasted(tally, results[0])}"
 
 
 def _pasted(tally: Tally, result: VariantResult) -> str:
-    entry = entry_of(tally, result.variant)
+    entry = f"{tally.entry.prefix}:{result.variant.call}"
     is_double = "'" in entry and not _SPECIAL_IN_DOUBLE_QUOTES.search(entry)
     values = ", ".join(f"{name}={value}" for name, value in result.variant.values)
     return f"{values}: --entry " + (f'"{entry}"' if is_double else shlex.quote(entry))

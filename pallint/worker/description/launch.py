@@ -10,6 +10,7 @@ from ..machine.blocks import Blocks, Grid
 from ..proofs.helpers import capacity
 from ..protocol import CapturedLaunch
 from .chart import Chart
+from .costs import cost_of
 from .pipelines import Stream, streams
 
 _MOST_LISTED_STEPS = 4096
@@ -34,6 +35,7 @@ def describe(captured: CapturedLaunch, compiled_vmem: int | None = None) -> dict
         "is_complete": steps.is_complete,
         "operands": described,
         "pipelines": [_stream(each) for each in streams(launch)],
+        "cost": cost_of(steps, grid.blocks, captured.params.get("cost_estimate")),
         "memory": [_budget(launch, each, compiled_vmem) for each in capacity.budgets(launch, grid)],
     }
 

@@ -7,19 +7,25 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..protocol import Point, Tried
+from .constants import Constants
 from .edges import FEW, FIRST, LAST, Edges
-from .space import Space
+from .space import Axis, Space
+
+Row = tuple[tuple[int, int], ...]  # some of the clauses, each with a place
 
 _ROUND = 32  # the same for any number of workers, which therefore does not change the choice
 _REFUSALS_PER_VARIANT = 4  # a refusal costs next to nothing, so it has an allowance of its own
 _FIRST_SIZES = (128, 1024, 8, 4096, 512)
 _ON_THE_GRAIN = 0.8
+_FROM_TABLES = 0.4
+_USES_OF_A_ROW = 3
+_MOST_ORDERS = 6
 _TRIES_PER_VARIANT = 8
 _SHRINK_ROUND = 4
 
 
 def choose(
-    space: Space, history: Sequence[Tried], budget: int, constants: Sequence[int]
+    space: Space, history: Sequence[Tried], budget: int, constants: Constants
 ) -> list[Point]:
     """Nothing, once the sweep is done. Shrinking may overrun the budget by half."""
     tried = {each.point for each in history}
@@ -31,13 +37,14 @@ def choose(
         left = min(left, 0)
     if not history:
         return _new(_diagonal(space), tried, left)
-    edges = Edges(history, constants)
+    edges = Edges(history, constants.numbers)
     mistakes = sorted({mistake for each in history for mistake in each.mistakes})
     smaller = (point for each in mistakes for point in _shrink(each, space, history, edges))
     if chosen := _new(smaller, tried, left + budget // 2):
         return chosen
     count = min(left, max(_ROUND, len(history) // 4))
-    picks = itertools.islice(_Explorer(space, history, edges), max(count, 0) * _TRIES_PER_VARIANT)
+    explorer = _Explorer(space, history, edges, constants.keys)
+    picks = itertools.islice(explorer, max(count, 0) * _TRIES_PER_VARIANT)
     rest = space.points() if space.size is not None else ()
     return _new(picks, tried, count) or _new(rest, tried, count)
 
@@ -61,11 +68,13 @@ def _diagonal(space: Space) -> Iterator[Point | None]:
 class _Explorer:
     """Gives each variable its edges as often as their weights ask, and in new company."""
 
-    def __init__(self, space: Space, history: Sequence[Tried], edges: Edges) -> None:
+    def __init__(
+        self, space: Space, history: Sequence[Tried], edges: Edges, keys: Sequence[Point]
+    ) -> None:
         self._space, self._edges = space, edges
         self._random = random.Random(len(history))
         self._tried: set[Point] = set()
-        self._uses: Counter[tuple[int, ...]] = Counter()  # of places, and of pairs of them
+        self._uses: Counter[tuple[int, ...]] = Counter()  # of pairs of places, also with itself
         for each in history:
             self._tried.add(each.point)
             # Where one variable was refused, the others have not been tested.
@@ -80,6 +89,7 @@ class _Explorer:
             for at in ats
         ]
         self._few = {at: axis for at, axis in enumerate(widest) if len(axis.places) <= FEW}
+        self._rows = list(dict.fromkeys(row for key in keys for row in _matches(key, widest)))
 
     def __iter__(self) -> Iterator[Point | None]:
         while True:
@@ -89,16 +99,15 @@ class _Explorer:
             yield point
 
     def _count(self, point: Point, times: int) -> None:
-        for at, place in enumerate(point):
-            self._uses[at, place] += times
-        for one, other in itertools.permutations(enumerate(point), 2):
+        for one, other in itertools.product(enumerate(point), repeat=2):
             self._uses[*one, *other] += times
 
     def _pick(self) -> Point | None:
         """Variables with few values go first: they are often the others' block sizes."""
-        chosen: dict[int, int] = {}
+        chosen = dict(self._row_of_a_table())
         for at, axis in self._few.items():
-            chosen[at] = self._least_used(at, self._edges.weights(axis), chosen)
+            if at not in chosen:
+                chosen[at] = self._least_used(at, self._edges.weights(axis), chosen)
         point = self._space.first
         for at in range(len(point)):
             if at not in chosen:
@@ -108,6 +117,17 @@ class _Explorer:
                 return None
             point, chosen[at] = nearest, nearest[at]
         return point
+
+    def _row_of_a_table(self) -> Row:
+        """Sizes that are looked up together would hardly ever meet by chance."""
+
+        def uses(row: Row) -> int:
+            return min(self._uses.get((*one, *other), 0) for one in row for other in row)
+
+        if not self._rows or self._random.random() > _FROM_TABLES:
+            return ()
+        row = min(self._rows, key=uses)
+        return row if uses(row) < _USES_OF_A_ROW * _REFUSALS_PER_VARIANT else ()
 
     def _weights(self, prefix: Point, chosen: dict[int, int]) -> dict[int, int]:
         at, axis = len(prefix), self._space.axis(prefix)
@@ -130,10 +150,23 @@ class _Explorer:
     def _least_used(self, at: int, weights: dict[int, int], chosen: dict[int, int]) -> int:
         def cost(place: int) -> float:
             together = sum(self._uses.get((at, place, *each), 0) for each in chosen.items())
-            alone = self._uses.get((at, place), 0)
+            alone = self._uses.get((at, place, at, place), 0)
             return (1 + alone + 4 * together) * (1 + self._random.random() / 2) / weights[place]
 
         return min(sorted(weights), key=cost)
+
+
+def _matches(key: Point, axes: Sequence[Axis]) -> Iterator[Row]:
+    """The ways to give the integers of a table's key to variables that can take them."""
+    numeric = [at for at, axis in enumerate(axes) if axis.rows is None]
+    for order in itertools.islice(itertools.permutations(numeric), _MOST_ORDERS):
+        row: dict[int, int] = {}
+        for value in key:
+            free = (at for at in order if at not in row and value in axes[at].around(value))
+            if (at := next(free, None)) is not None:
+                row[at] = value
+        if row:
+            yield tuple(sorted(row.items()))
 
 
 def _shrink(mistake: int, space: Space, history: Sequence[Tried], edges: Edges) -> list[Point]:

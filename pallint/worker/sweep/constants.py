@@ -3,15 +3,20 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 _MOST_OBJECTS = 5000
 _MOST_CONSTANTS = 64
 
 
-def constants_of(roots: Iterable[Any], is_followed: Callable[[str], bool]) -> list[int]:
+class Constants(NamedTuple):
+    numbers: Sequence[int] = ()
+    keys: Sequence[tuple[int, ...]] = ()  # the integers of each tuple that is a key of a table
+
+
+def constants_of(roots: Iterable[Any], is_followed: Callable[[str], bool]) -> Constants:
     """From the code of the functions, the tables that it names and the functions that it calls.
 
     The nearest come first. `is_followed` says whether a file's code belongs to the function.
@@ -25,7 +30,11 @@ def constants_of(roots: Iterable[Any], is_followed: Callable[[str], bool]) -> li
             seen.add(id(value))
             with contextlib.suppress(Exception):  # the user's objects may resist a look
                 queue += itertools.islice(_parts(value, is_followed), _MOST_OBJECTS)
-    return [each for each in found if each > 2][:_MOST_CONSTANTS]
+    tables = (each for each in queue if isinstance(each, dict))
+    tuples = (key for table in tables for key in table if isinstance(key, tuple))
+    keys = dict.fromkeys(tuple(each for each in key if type(each) is int) for key in tuples)
+    numbers = [each for each in found if each > 2]
+    return Constants(numbers[:_MOST_CONSTANTS], list(keys)[:_MOST_OBJECTS])
 
 
 def _parts(value: Any, is_followed: Callable[[str], bool]) -> Iterator[Any]:

@@ -9,6 +9,7 @@ from pallint.trace.options import DEFAULT_VARIANTS
 from pallint.worker.entry_syntax import parse
 from pallint.worker.protocol import Tried
 from pallint.worker.sweep.choice import choose
+from pallint.worker.sweep.constants import Constants
 from pallint.worker.sweep.space import Space
 
 
@@ -17,7 +18,7 @@ class Bug(NamedTuple):
     fails: object
     smallest: tuple
     blocks: object = lambda: (128,)
-    constants: tuple = ()
+    constants: Constants = Constants()
     refuses: object = lambda: False
     extents: tuple = ()
 
@@ -57,7 +58,16 @@ BUGS = {
     "32K tokens": Bug(LENGTHS, lambda n: 2**15 <= n < 2**16, (2**15,)),
     "past a limit that nothing shows": Bug(LENGTHS, lambda n: n > 46340, (46341,)),
     "a gap in a tuned table": Bug(
-        LENGTHS, lambda n: 1500 <= n < 1530, (1500,), constants=(48, 700, 1500, 1530, 6000)
+        LENGTHS,
+        lambda n: 1500 <= n < 1530,
+        (1500,),
+        constants=Constants((48, 700, 1500, 1530, 6000)),
+    ),
+    "one row of a tuned table": Bug(
+        f"{THREE} for dt in ('f32', 'bf16')",
+        lambda m, n, dt: (n, m, dt) == (3584, 1400, "bf16"),
+        (1400, 3584, 8, 1),
+        constants=Constants(keys=[(3584, 200 * count) for count in range(1, 8)]),
     ),
     "a nearly full cache": Bug("for n in range(3000)", lambda n: 2816 < n < 2944, (2817,)),
     "a cache that is smaller than the range": Bug(

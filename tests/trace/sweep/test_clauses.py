@@ -125,15 +125,16 @@ def test_a_space_agrees_with_the_comprehension(top, step, divisor, wishes):
     assert all(space.nearest(point) == point for point in expected)
 
 
-LIMITS = {"short": (700, 1500)}
+LIMITS = {("f32", 96, 2): (700, 1500)}
 
 
 def helper(size, margin=33):
-    return size + margin < LIMITS["short"][0]
+    return size + margin < max(LIMITS.values())[0]
 
 
 def test_constants_are_found_in_code_tables_and_callees():
     def function(size):
         return size > 48 * 1024 or helper(size) or np.linspace(0, size)
 
-    assert {*constants_of([function], lambda name: name == __file__)} == {49152, 33, 700, 1500}
+    found = constants_of([function], lambda name: name == __file__)
+    assert ({*found.numbers}, found.keys) == ({49152, 33, 96, 700, 1500}, [(96, 2)])

@@ -71,6 +71,15 @@ KERNELS = """
     def huge(x):
         return by_rows(x, 8, len(x) // 8)
 
+    # pallint: trace f32[rows, 1024], f32[2**16 - rows, 1024] for rows in (2**14, 3 * 2**14)
+    def too_large(x, y):
+        first = pl.BlockSpec(x.shape, lambda: (0, 0))
+        second = pl.BlockSpec(y.shape, lambda: (0, 0))
+        def kernel(x_ref, y_ref, o_ref):
+            o_ref[...] = x_ref[:8] + y_ref[:8]
+        out = jax.ShapeDtypeStruct((8, 1024), x.dtype)
+        return pl.pallas_call(kernel, out, in_specs=[first, second])(x, y)
+
     # pallint: trace f32[8, 128], n for n in range(4)
     def dies(x, n):
         if n == 1:
@@ -135,6 +144,7 @@ def test_a_sweep_that_is_refused_throughout_does_not_pass(swept):
     [
         ("divides", "ZeroDivisionError.* 1 of 2 variants tried, the smallest being rows=0"),
         ("checks_its_result", "AssertionError.* 1 of 2 variants tried, the smallest being rows=16"),
+        ("too_large", "VMEM.* fails in 2 of 2 variants"),
         ("traced_once", "fails in 6 of 6 variants"),
         ("dies", "exit status 3.* 1 of 4 variants tried, the smallest being n=1"),
     ],
@@ -151,7 +161,7 @@ def test_arrays_of_hundreds_of_gigabytes_are_never_made(swept):
 
 def test_a_bad_comment_is_a_finding_and_a_bad_option_an_error(swept, shared_project):
     (found,) = [each for each in swept.findings if "has no variant" in each.message]
-    assert found.name == "trace-failed" and len(swept.findings) == 8
+    assert found.name == "trace-failed" and len(swept.findings) == 9
     with pytest.raises(PallintError, match=r"'kernels:empty.* is endless"):
         entry = "kernels:empty(n) for n in itertools.count()"
         trace_files([], [entry], shared_project.options())
@@ -164,7 +174,7 @@ def test_the_number_of_workers_changes_nothing(swept, shared_project, monkeypatc
     alone = trace_files([], [entry], shared_project.options(variants=BUDGET), shown.append)
     (first,), (second,) = alone.findings, findings_of(swept, "floor")
     assert first.message.partition("--entry")[0] == second.message.partition("--entry")[0]
-    assert shown[0] == "variant 1: floor(f32[8, 128])"
+    assert shown[0] == "variant 1 of 8,192: floor(f32[8, 128])"
 
 
 def test_variants_that_hang_end_the_sweep(project):
