@@ -41,6 +41,18 @@ class File:
         return [node for node in self.parents if isinstance(node, ast.Call)]
 
     @cached_property
+    def bindings(self) -> dict[tuple[ast.AST, str], list[ast.AST]]:
+        """For a scope and a name, its parameter and the targets that assign it, in order."""
+        found: dict[tuple[ast.AST, str], list[ast.AST]] = {}
+        functions = (node for node in self.parents if isinstance(node, Function | ast.Lambda))
+        for scope in [self.tree, *functions]:
+            for node in own_nodes(scope):
+                match node:
+                    case ast.arg(name) | ast.Name(name, ast.Store()):
+                        found.setdefault((scope, name), []).append(node)
+        return found
+
+    @cached_property
     def _on_row(self) -> dict[int | None, list[ast.expr | ast.stmt]]:
         """The nodes that start or end on each row, the outermost first."""
         found: dict[int | None, list[ast.expr | ast.stmt]] = {}

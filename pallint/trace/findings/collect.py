@@ -31,7 +31,7 @@ class Collector:
     def __init__(self, outlines: Outlines) -> None:
         self._outlines, self._files = outlines, outlines.files
         self._found: dict[object, _ByChip] = {}
-        self._rejections: dict[tuple[str, Location, str | None], _ByChip] = {}
+        self._rejections: dict[object, _ByChip] = {}
 
     def findings(self, chosen_chips: Sequence[str]) -> list[Finding]:
         return [_across_chips(each, len(set(chosen_chips)) > 1) for each in self._found.values()]
@@ -50,7 +50,7 @@ class Collector:
         else:
             finding = self._in_launch(failure, known or Diagnosis(rule("kernel-rejected")), context)
             by_chip = self._add(finding, context.chip)
-            self._rejections[finding.name, context.site, context.chip] = by_chip
+            self._rejections[finding.name, _call_of(context)] = by_chip
 
     def add_problem(self, found: FoundProblem) -> None:
         """Call this after the failures: a proof may be about what JAX has rejected anyway."""
@@ -59,7 +59,7 @@ class Collector:
         notes = [note for label, at in problem.places for note in locator.resolve(label, at)]
         place = notes[0].place if notes else self._files.place(context.site)
         notes += self._sizes(known.places, notes, locator)
-        if by_chip := self._rejections.get((problem.rule, context.site, context.chip)):
+        if by_chip := self._rejections.get((problem.rule, _call_of(context))):
             first = by_chip[context.chip]
             notes = [Related(problem.message, place), *first.related, *notes]
             by_chip[context.chip] = first._replace(related=self._tidy(notes, first.place, context))
@@ -155,6 +155,11 @@ class Collector:
         taken = [place, *(note.place for note in way)]
         causes = _one_a_line(note for note in notes if note.place not in taken)[:_MOST_RELATED]
         return (*causes, *(note for note in way if note.place != place))
+
+
+def _call_of(context: Context) -> object:
+    """A helper may launch unrelated kernels from one site."""
+    return context.site, context.kernel, context.callers, context.chip
 
 
 def _one_a_line(notes: Iterable[Related]) -> list[Related]:

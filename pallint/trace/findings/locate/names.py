@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from pallint.findings import Related
-from pallint.trace.files import Code, Function, callee, names_in, own_nodes
+from pallint.trace.files import Code, Function, callee, names_in
 
 MOST_OF_A_KIND = 3
 _ARITHMETIC = (
@@ -102,8 +102,7 @@ def binding_of(name: Code) -> Code | None:
     if not isinstance(used, ast.Name):
         return None
     for scope in file.scopes(used):
-        bindings = [node for node in own_nodes(scope) if _bound_name(node) == used.id]
-        if bindings:
+        if bindings := file.bindings.get((scope, used.id)):
             earlier = [node for node in bindings if name.at(node).ends_before(used)]
             return name.at((earlier or bindings)[-1])
     return None
@@ -113,13 +112,6 @@ def partials_of(function: Code) -> list[Code]:
     name = getattr(function.node, "name", None)
     calls = (node for node in function.file.calls if callee(node) == "partial" and node.args)
     return [function.at(call) for call in calls if ast.unparse(call.args[0]) == name]
-
-
-def _bound_name(node: ast.AST) -> str | None:
-    match node:
-        case ast.arg(name) | ast.Name(name, ast.Store()):
-            return name
-    return None
 
 
 def _owner_of_property(node: ast.AST) -> ast.expr | None:
