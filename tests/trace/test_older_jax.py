@@ -11,11 +11,13 @@ import pytest
 
 from pallint.catalog.rules import rule
 from pallint.target import Target
+from pallint.trace.findings.merge import merge
 from pallint.trace.options import TraceOptions
 from pallint.trace.session import trace_files
 from tests.fixture_files import Fixture
 from tests.judge.child_process import JudgeProcess
-from tests.trace.test_fixtures_traced import FIXTURES, JAX_VERSION, batch_of, entry_of
+from tests.reading import fixture_findings
+from tests.trace.test_fixtures_traced import FIXTURES, JAX_VERSION, batch_of, entry_of, in_file
 
 FIRST_WITH_TYPES = (0, 10, 2)
 OLD_KEYWORDS = {"out_type=": "out_shape=", "scratch_types=": "scratch_shapes="}
@@ -71,13 +73,15 @@ def test_tracing_agrees_with_the_fixture(original, respelled, findings, judge_pr
     fixture = respelled[original]
     own = [each for each in findings if each.place.filename == str(fixture.path)]
     assert [each.message for each in own if each.name == "internal-error"] == []
-    names = {each.name for each in own if each.severity != "note"}
+    deeper = [each for each in own if each.severity != "note"]
     if not fixture.is_bad:
-        agrees = not names
+        agrees = not deeper
     elif rule(fixture.rule).evidence == ("static",) or fixture.header.get("only") == "reading":
         agrees = True
     else:
-        agrees = not names.isdisjoint(name for _, name in fixture.expected | fixture.traced)
+        static = [in_file(each, str(fixture.path)) for each in fixture_findings(original)]
+        traced = {each.name for each in merge(static, deeper) if each.evidence != "static"}
+        agrees = not traced.isdisjoint(name for _, name in fixture.expected | fixture.traced)
     if not agrees and not holds_here(fixture, judge_process):
         pytest.skip("the fixture does not hold on this release")
     assert agrees, [each.message for each in own]

@@ -10,10 +10,12 @@ from jax.extend.core import Literal
 
 from . import jaxprs, ops
 from .equations import is_ref
+from .names import installed_release
 from .ops import Action, AxisKey, Body, DType, Op, Path, Ref, Role, Shape, Transform, Var
 
 Atom = Var | Path
 Row = Callable[["Equation"], Sequence[Atom] | None]  # returns the results, if it has made its own
+_UNTILINGS = ("UntileRef", "UntilingTransform")
 _INT32 = np.dtype(np.int32)
 # These change where elements lie in memory, and not which ones an index means.
 _LAYOUTS = {
@@ -22,8 +24,7 @@ _LAYOUTS = {
     "MemorySpaceCastTransform",
     "SwizzleTransform",
     "UnswizzleRef",
-    "UntileRef",
-    "UntilingTransform",
+    *_UNTILINGS,
 }
 
 
@@ -38,6 +39,9 @@ class Decoder:
         self.core_axes: tuple[AxisKey, ...] = ()
         self.axis_sizes: dict[AxisKey, int | None] = {}
         self.device_axes: tuple[AxisKey, ...] = ()
+        # Before 0.10.2, only the uses of a ref say that its type is tiled.
+        self._shows_tiling_late = installed_release() < (0, 10, 2)
+        self._untiled: set[int] = set()  # slots
         self._integers: dict[int, Var] = {}
         self.call_site: Callable[[], ops.Provenance] | None = None
         self.ops: list[Op] = []  # of the body in progress
@@ -115,7 +119,19 @@ class Decoder:
         for transform in transforms or ():
             if type(transform).__name__ not in _LAYOUTS:
                 path = path.then(self._transform(transform, path))
+            elif self._shows_tiling_late:
+                last = path.transforms[-1] if path.transforms else ops.Member(path.ref, 0)
+                if isinstance(last, ops.Member):
+                    self.untile(last.ref, transform)
         return path
+
+    def untile(self, ref: Ref, transform: Any) -> None:
+        """Undoes, once, the tiling that JAX applied to the type of an SMEM ref before 0.12."""
+        if type(transform).__name__ in _UNTILINGS and ref.slot not in self._untiled:
+            self._untiled.add(ref.slot)
+            rank = len(transform.tiling)
+            tiles = zip(ref.shape[-2 * rank : -rank], transform.tiling, strict=True)
+            ref.shape = (*ref.shape[: -2 * rank], *(count * size for count, size in tiles))
 
     def _transform(self, transform: Any, path: Path) -> Transform:
         match type(transform).__name__:

@@ -71,11 +71,11 @@ def interpret(
     if has_checking_interpreter(launch.backend):
         settings = _defined(launch.backend, _INTERPRETERS[launch.backend][1])
         params["interpret"] = settings(detect_races=True, uninitialized_memory=filler)
-    if getattr(params["compiler_params"], "dimension_semantics", None) and launch.backend == "tpu":
+    chosen = parameters.settings(params, launch.backend)
+    if getattr(chosen, "dimension_semantics", None) and launch.backend == "tpu":
         # The interpreter refuses a parallel axis after a sequential one, and the proofs judge them.
-        params["compiler_params"] = dataclasses.replace(
-            params["compiler_params"], dimension_semantics=None
-        )
+        in_turn = dataclasses.replace(chosen, dimension_semantics=None)
+        params = parameters.with_settings(params, launch.backend, in_turn)
 
     def on_one_device(*stacked: Any) -> list[Any]:
         given = [

@@ -3,7 +3,6 @@
 import os
 import re
 import sysconfig
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -13,7 +12,7 @@ import numpy as np
 from ..protocol import Location
 from .equations import inner_jaxprs
 from .frames import WORKER_FOLDER, is_jax_file, location_of
-from .ops import AxisKey, BarrierKind, DType, Provenance, Ref, Role, Shape
+from .ops import AxisKey, BarrierKind, DType, Provenance, Ref, Role
 from .tracebacks import source_frames
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -56,17 +55,6 @@ def item_bits(dtype: Any) -> int:
     if dtype.itemsize > 1:
         return 8 * dtype.itemsize
     return int((jnp.finfo if jnp.issubdtype(dtype, np.floating) else jnp.iinfo)(dtype).bits)
-
-
-def logical_shape(shape: Sequence[int], transforms: Sequence[Any]) -> Shape:
-    """Undoes the tiling and transposing that JAX applied to the type of an SMEM ref before 0.12."""
-    for transform in transforms:
-        kind = type(transform).__name__
-        if kind in ("UntilingTransform", "UntileRef"):
-            rank = len(transform.tiling)
-            tiles = zip(shape[-2 * rank : -rank], transform.tiling, strict=True)
-            shape = [*shape[: -2 * rank], *(count * size for count, size in tiles)]
-    return tuple(shape)
 
 
 def new_ref(slot: int, name: str, role: Role, aval: Any) -> Ref:

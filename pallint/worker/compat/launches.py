@@ -9,7 +9,7 @@ import numpy as np
 
 from ..conventions import is_named_unused
 from ..protocol import Argument, CapturedLaunch
-from . import jaxprs, ops, rows
+from . import jaxprs, ops, parameters, rows
 from .decoder import Atom, Decoder
 from .equations import is_ref
 from .launch import Axis, AxisKind, BlockAxis, Launch, Operand, Program
@@ -28,7 +28,7 @@ def decode(captured: CapturedLaunch) -> Launch:
     devices = dict(captured.mesh.shape) if captured.mesh is not None else {}
     decoder.device_axes = tuple(devices)
     shards = [captured.shard_values.get(at) for at in range(math.prod(devices.values()))]
-    settings = params.get("compiler_params")
+    settings = parameters.settings(params, captured.backend)
     meshes = params.get("meshes") or [mesh for mesh in [params.get("mesh")] if mesh]
     bodies = [jaxprs.opened(jaxpr) for jaxpr in params.get("jaxprs") or [params["jaxpr"]]]
     wrapped = _wrapped(bodies[0])
@@ -95,7 +95,8 @@ def _grid_axes(captured: CapturedLaunch) -> tuple[Axis, ...]:
     mapping = captured.params["grid_mapping"]
     own = [at for at in range(len(mapping.grid)) if at not in mapping.vmapped_dims]
     names = dict(zip(own, mapping.grid_names or (), strict=False))
-    semantics = getattr(captured.params.get("compiler_params"), "dimension_semantics", None) or ()
+    settings = parameters.settings(captured.params, captured.backend)
+    semantics = getattr(settings, "dimension_semantics", None) or ()
     declared = {at: str(kind).lower() for at, kind in zip(own, semantics, strict=False)}
 
     def kind(at: int) -> AxisKind:

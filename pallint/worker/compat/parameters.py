@@ -50,7 +50,22 @@ def backend_of_equation(params: Params) -> str | None:
     """The backend that a traced launch needs: its parameters, then the memory of its refs."""
     refs = (var.aval for jaxpr in kernels(params) for var in jaxpr.invars)
     spaces = (getattr(aval, "memory_space", None) for aval in refs)
-    return _named(params) or _first_owner([params["compiler_params"], *meshes(params), *spaces])
+    given = held_by(params["compiler_params"])
+    return _named(params) or _first_owner([*given, *meshes(params), *spaces])
+
+
+def settings(params: Params, backend: str) -> Any:
+    """The compiler parameters, or None. Before 0.9, an equation holds those of each backend."""
+    given = params["compiler_params"]
+    return given.get(_OLD_NAMES[backend]) if isinstance(given, Mapping) else given
+
+
+def with_settings(params: Params, backend: str, new: object) -> dict[str, Any]:
+    is_mapping = isinstance(params["compiler_params"], Mapping)
+    return {
+        **params,
+        "compiler_params": FrozenDict({_OLD_NAMES[backend]: new}) if is_mapping else new,
+    }
 
 
 def _named(params: Params) -> str | None:
@@ -72,7 +87,7 @@ def meshes(params: Params) -> list[Any]:
 
 
 def is_on_sparse_core(params: Params) -> bool:
-    core = getattr(params["compiler_params"], "kernel_type", "")
+    core = getattr(settings(params, "tpu"), "kernel_type", "")
     return "SC_" in str(core) or any("Subcore" in type(each).__name__ for each in meshes(params))
 
 
@@ -139,10 +154,11 @@ def identity(params: Params) -> list[object]:
     """All that bears on a launch's verdict, as objects that print alike in every process."""
     mapping = params.get("grid_mapping")
     blocks = mapping.block_mappings if mapping else ()
+    prints_copies = installed_release() >= (0, 10)  # older ones fail on a malformed copy
     return [
         mapping and mapping.grid,
         [(each.block_shape, each.pipeline_mode, str(each.index_map_jaxpr)) for each in blocks],
         [dict(mesh.shape) for mesh in meshes(params)],
         *(params[name] for name in ("out_avals", "compiler_params", "input_output_aliases")),
-        *kernels(params),
+        *(each.pretty_print(custom_pp_eqn_rules=prints_copies) for each in kernels(params)),
     ]

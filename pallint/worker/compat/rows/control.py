@@ -73,7 +73,8 @@ def _run_scoped(e: Equation) -> None:
     refs = []
     for name, aval, layout in zip(names, avals, layouts, strict=True):
         refs.append(ref := e.decoder.ref(name or "scratch", "scratch", aval))
-        ref.shape = jaxprs.logical_shape(ref.shape, layout)
+        for transform in layout:
+            e.decoder.untile(ref, transform)
     _scope(e, refs, _body(e, jaxpr, [*e.operands, *map(Path, refs)]))
 
 
