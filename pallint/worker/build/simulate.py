@@ -46,6 +46,9 @@ def _not_simulated(reason: str) -> Problem:
 def _obstacle(launch: CapturedLaunch) -> str | None:
     if parameters.is_on_sparse_core(launch.params):
         return "JAX has no interpreter for SparseCore kernels"
+    for aval in launch.in_avals:
+        if not isinstance(aval.dtype, np.dtype):
+            return f"the interpreter cannot be given an operand of type {aval.dtype}"
     if (devices := getattr(launch.mesh, "size", 1)) > jax.device_count():
         return f"it needs {devices} devices; raise `--devices`"
     return None

@@ -1,6 +1,6 @@
 """The rules by which JAX lowers and differentiates a primitive."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -31,9 +31,15 @@ def lower_function(function: Callable[..., Sequence[Any]], context: Any, *nodes:
     return mlir.lower_fun(function, multiple_results=True)(context, *nodes)
 
 
-def lower_zeros(context: Any) -> list[Any]:
-    """Zeros for the results of an equation, whatever their memory space or dtype."""
-    return [mlir.full_like_aval(context, 0, core.physical_aval(a)) for a in context.avals_out]
+def lower_zeros(context: Any, instead: Mapping[int, Any] | None = None) -> list[Any]:
+    """Zeros for the results of an equation, whatever their type, but for those in `instead`."""
+    given = instead or {}
+    return [
+        given[index]
+        if index in given
+        else mlir.full_like_aval(context, 0, core.physical_aval(aval))
+        for index, aval in enumerate(context.avals_out)
+    ]
 
 
 def is_partitioned_automatically(context: Any) -> bool:

@@ -89,7 +89,7 @@ def _capturing(primitive: Any, original: Callable[..., Any]) -> Callable[..., An
         elif prepared and (results := _report_runs(context, nodes, prepared)):
             return results
         if STATE.is_abstract:
-            return primitives.lower_zeros(context)
+            return _stand_in(context, nodes, params)
         if not params["interpret"]:
             call.is_stand_in = True
             stand_ins.announce(call)
@@ -105,11 +105,8 @@ def _capturing(primitive: Any, original: Callable[..., Any]) -> Callable[..., An
 
 def _stand_in(context: Any, nodes: Sequence[Any], params: dict[str, Any]) -> list[Any]:
     """As `stand_ins.arrays_for`, in a compiled program."""
-    results = primitives.lower_zeros(context)
-    for operand, result in parameters.aliases(params):
-        if nodes[operand].type == results[result].type:
-            results[result] = nodes[operand]
-    return results
+    kept = {result: nodes[operand] for operand, result in parameters.aliases(params)}
+    return primitives.lower_zeros(context, kept)
 
 
 def _report_runs(context: Any, nodes: Sequence[Any], prepared: Prepared) -> list[Any]:

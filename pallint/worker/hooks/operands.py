@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from ..compat import constants, equations
@@ -40,7 +39,7 @@ def _why_no_table(aval: Any) -> str | None:
 
 
 def _is_simulated(aval: Any) -> bool:
-    is_plain = not jnp.issubdtype(aval.dtype, jax.dtypes.extended)
+    is_plain = isinstance(aval, jax.core.ShapedArray) and isinstance(aval.dtype, np.dtype)
     return STATE.request.simulate and is_plain and math.prod(aval.shape) <= _MOST_SIMULATED
 
 
