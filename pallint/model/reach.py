@@ -35,7 +35,7 @@ def names_launcher(chunk: Chunk) -> bool:
     return not _LAUNCHERS.isdisjoint(words)
 
 
-class Reach:
+class Relevance:
     """Those that lead to a launch, that may be kernels, or that make one of the rules' `calls`."""
 
     def __init__(self, tree: SyntaxTree, calls: Set[str]) -> None:

@@ -3,6 +3,7 @@
 import inspect
 import pkgutil
 
+import jax
 import pytest
 
 from pallint.catalog.pallas import KERNELS, MODULES, PIPELINES, kernel_operations, qualified_name
@@ -14,7 +15,7 @@ from pallint.model.signatures import parameters_of
 from pallint.model.values import int_of
 from pallint.names.canonical import canonical, is_pallas
 from pallint.source.text import Source
-from pallint.target import Target
+from pallint.target import NEWEST_JAX, Target, parse_version
 from tests.reading import FILENAME, program
 
 ROLL = "def kernel(x_ref, y_ref):\n    y_ref[...] = {}(x_ref[...], 3, 0)\n"
@@ -63,6 +64,9 @@ def test_the_rules_declare_each_call_that_they_ask_for_and_host_code_can_make():
     } == set()
 
 
+@pytest.mark.skipif(
+    parse_version(jax.__version__) != NEWEST_JAX, reason="the catalog has the newest order"
+)
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("module", MODULES)
 def test_parameters_have_the_positions_that_the_installed_jax_gives_them(module):

@@ -248,6 +248,25 @@ def kernel(x, z, y):
     assert names(text + "first(jnp.ones((8, 128)))\n") == ["kernel-arity"]
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "grid = tuple(reversed([2, 3]))",
+        "grid = [2, 3]; grid.insert(1, 4)",
+        "grid = [2, 3, 4]; grid.append(grid.pop(0))",
+        "table = {'a': 2}; table.update({'b': 3}, a=5); grid = [*table.values()]",
+        "grid = [size for _, size in {'a' 'b': 2}.items()]",
+        "grid = [a * b for a, b in zip((2, 3), map(abs, (-4, 5, 6)))]",
+        "grid = [at + size for at, size in enumerate(divmod(7, 2))]",
+    ],
+)
+def test_containers_give_what_python_gives(code):
+    variables = {}
+    exec(code, variables)
+    (launch,) = launches(f"{code}\npl.pallas_call(k, x, grid=tuple(grid))(x)\n")
+    assert sizes(launch.grid) == tuple(variables["grid"])
+
+
 def test_item_keeps_the_kind_of_its_array():
     launch = "pl.pallas_call(kernel, out, grid=(jnp.ceil(n / 8).astype({}).item(),))\n"
     assert names(launch.format("jnp.int32")) == []

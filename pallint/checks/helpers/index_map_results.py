@@ -10,7 +10,7 @@ from pallint.model.values import Const, Item, Number, Seq, Value, items_of
 from pallint.source.site import Site
 
 
-class Index(NamedTuple):
+class ReturnedIndex(NamedTuple):
     run: IndexMap
     value: Value
     site: Site
@@ -28,7 +28,7 @@ def returned_items(result: Item) -> list[Item] | None:
     return [result] if isinstance(value, Const | Number | Record) else None
 
 
-def indices(model: Model) -> Iterator[Index]:
+def indices(model: Model) -> Iterator[ReturnedIndex]:
     for run in model.index_maps:
         block = items_of(run.block)
         for result in run.results:
@@ -41,6 +41,6 @@ def indices(model: Model) -> Iterator[Index]:
                 site = item.site or result.site or run.spec.site_of("index_map")
                 dimension = block[at].value if block and is_paired else None
                 for option, _ in alternatives(item.value, run.context.guards):
-                    yield Index(
+                    yield ReturnedIndex(
                         run, option, site, dimension, option is item.value and len(run.results) == 1
                     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pallint.checks.helpers.blocks import may_be_read_by_hand, may_feed_pipeline
-from pallint.checks.helpers.index_map_results import Index, indices
+from pallint.checks.helpers.index_map_results import ReturnedIndex, indices
 from pallint.checks.helpers.wording import map_notes
 from pallint.checks.report import Report
 from pallint.model.graph import Array, Record, name_of
@@ -19,7 +19,7 @@ def check(model: Model) -> Iterator[Report]:
             yield Report(index.site, f"`{index.site.brief}` {problem}", map_notes(index.run))
 
 
-def _problem(model: Model, index: Index) -> str | None:
+def _problem(model: Model, index: ReturnedIndex) -> str | None:
     value, dimension = index.value, index.dimension
     is_ordinary = isinstance(dimension, Const | Number) or not may_feed_pipeline(model, index.run)
     if name_of(dimension) == "pl.BoundedSlice":

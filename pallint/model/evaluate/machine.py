@@ -12,7 +12,7 @@ from pallint.model.evaluate.budget import LONGEST_BYSTANDER, StepBudget
 from pallint.model.graph import Array, Call, Context, Event, Frame, Function, Module, Ref
 from pallint.model.model import Model
 from pallint.model.project import ProjectModules
-from pallint.model.reach import Reach, names_launcher
+from pallint.model.reach import Relevance, names_launcher
 from pallint.model.values import (
     Arguments,
     Choice,
@@ -70,7 +70,7 @@ class Machine:
         self.stack: list[Frame] = []
         self.closures: list[Function] = []  # made but perhaps not called
         self.deferred: list[Callable[[], None]] = []  # for when the current root ends
-        self.reach = Reach(tree, calls)
+        self.reach = Relevance(tree, calls)
         self.used_specs: set[Call] = set()  # by a launch, or as the template of another
         self.patched: dict[str, Value] = {}  # what the code has put in a library's place
 
