@@ -1,6 +1,7 @@
 """Serves sweeps: takes one order after another, and imports each module only once for them."""
 
 import functools
+import gc
 import itertools
 import os
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ def serve(jobs: Sequence[Job]) -> None:
         importer, orders = Importer(), map(decode, lines)
         for index, group in itertools.groupby(orders, lambda order: order.job):
             module = importer.module_of(index, jobs[index])
+            gc.freeze()  # or each collection would visit all that has been imported
             for count, order in enumerate(group, 1):
                 if module is not None:
                     _carry_out(order, module)
