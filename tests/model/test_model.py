@@ -166,6 +166,19 @@ def test_code_that_is_expected_to_fail_is_left_alone():
     assert names(body.format("pytest.raises(ValueError)")) == []
 
 
+def test_so_is_what_unknown_code_may_run_where_a_failure_is_expected():
+    body = """
+def test(self, x):
+    def kernel(x_ref, o_ref):
+        o_ref[...] = x_ref
+    launch = self.pallas_call(kernel, in_specs=[pl.BlockSpec((8,), lambda i: (i / 2,))])
+    with {}:
+        launch(x)
+"""
+    assert names(body.format("open(x)")) == ["ref-used-as-value", *FLOAT_INDEX]
+    assert names(body.format("self.assertRaises(ValueError)")) == []
+
+
 def test_kernels_and_constants_come_from_other_modules(tmp_path):
     files = {
         "pyproject.toml": "",

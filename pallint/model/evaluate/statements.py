@@ -171,6 +171,11 @@ def _with(machine: Machine, node: cst.With) -> Flow:
     if not any(manager.startswith(_EXPECTS_FAILURE) for manager in managers):
         return machine.execute(node.body)
     machine.lose_track()
+    if not machine.context.home:
+        # What nothing in sight has used so far may be the very thing that is meant to fail.
+        machine.deferred[:] = [lambda: None] * len(machine.deferred)
+        for function in machine.closures:
+            function.called = True
     with machine.within(machine.context._replace(muted=True)):
         flow = machine.execute(node.body)
     return Flow.NEXT if flow is Flow.RAISE else flow
