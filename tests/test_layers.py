@@ -120,8 +120,8 @@ def test_no_part_of_the_worker_imports_from_a_later_one():
 
 
 def test_what_is_private_in_jax_is_known_in_compat_only():
-    """Its modules, in an import or a string, and the names of its functions and locals."""
-    telling = re.compile(r"\b_src\b|f_locals\.get\(\"|co_name (?:==|in)")
+    """Its modules, in an import or a string, and the names of its classes, functions and locals."""
+    telling = re.compile(r"\b_src\b|f_locals\.get\(\"|(?:co_name|\)\.__name__) (?:==|in)")
     users = {path for path in IN_WORKER if telling.search(path.read_text(encoding="utf-8"))}
     assert {path.parent for path in users} == {WORKER / "compat"}
 

@@ -10,6 +10,7 @@ from pallint.trace.session import run_program
 from pallint.worker.protocol import WorkerStarted
 
 TPU = """
+    import contextlib, io
     from jax._src import test_util as jtu
     from jax.experimental import mesh_utils
     from jax.experimental.pallas import tpu as pltpu
@@ -25,8 +26,11 @@ TPU = """
     assert devices[0].memory_stats()["bytes_limit"] > 90 * 2**30
     assert mesh_utils.create_device_mesh((2, 4)).shape == (2, 4)
     x = jnp.ones((8, 128))
-    copy = jax.jit(pl.pallas_call(lambda x_ref, o_ref: pltpu.sync_copy(x_ref, o_ref), x))
-    compiled = copy.lower(x).compile({"xla_tpu_enable_log_recorder": "true"})
+    kernel = lambda x_ref, o_ref: pltpu.sync_copy(x_ref, o_ref)
+    copy = jax.jit(pl.pallas_call(kernel, x, debug=True))
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        compiled = copy.lower(x).compile({"xla_tpu_enable_log_recorder": "true"})
+    assert "Mosaic module" in printed.getvalue()
     assert "tpu_custom_call" in compiled.as_text()
 """
 GPU = """

@@ -12,7 +12,7 @@ from typing import IO
 
 from jax.stages import Lowered
 
-from ..compat import runtime
+from ..compat import parameters, runtime
 from ..compat.frames import WORKER_FOLDER
 from ..protocol import CapturedLaunch
 from .topologies import Answer
@@ -42,9 +42,7 @@ class Compiler:
         return answer
 
     def _ask(self, program: Lowered, launch: CapturedLaunch) -> Answer:
-        if any(
-            "sem" in str(aval.dtype) for aval in (*launch.in_avals, *launch.params["out_avals"])
-        ):
+        if parameters.passes_semaphores(launch):
             return Answer(skipped="not compiled, because it shares a semaphore with another launch")
         module = runtime.module_bytes(program)
         devices = launch.mesh.size if launch.mesh is not None else 1

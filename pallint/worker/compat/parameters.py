@@ -9,6 +9,7 @@ from jax._src.frozen_dict import FrozenDict
 from jax.extend.core import Jaxpr, Primitive
 
 from ..conventions import bare_calls_are_tritons
+from ..protocol import CapturedLaunch
 from .names import installed_release
 
 Params = Mapping[str, Any]
@@ -115,7 +116,7 @@ def default_on_gpu() -> str:
 
 def for_chip(primitive: Primitive, params: Params, backend: str) -> dict[str, Any]:
     """JAX's choice of GPU backend changes between releases, so the launch has to name it."""
-    changed = {**params, "interpret": False, "debug": False}
+    changed = {**params, "interpret": False}
     if "backend" in params:
         changed["backend"] = _OLD_NAMES[backend]
     elif _is_bare(primitive, params) and backend != "tpu":
@@ -129,7 +130,13 @@ def kernels(params: Params) -> list[Jaxpr]:
 
 
 def with_kernel(params: Params, kernel: Jaxpr) -> dict[str, Any]:
-    return {**params, "jaxprs": (kernel,)} if "jaxprs" in params else {**params, "jaxpr": kernel}
+    """One that the user did not write, so `debug` must not print it."""
+    body = {"jaxprs": (kernel,)} if "jaxprs" in params else {"jaxpr": kernel}
+    return {**params, **body, "debug": False}
+
+
+def passes_semaphores(launch: CapturedLaunch) -> bool:
+    return any("sem" in str(each.dtype) for each in (*launch.in_avals, *launch.params["out_avals"]))
 
 
 def aliases(params: Params) -> list[tuple[int, int]]:
