@@ -1,4 +1,4 @@
-"""The fixtures through the real worker, on a jax older than those that they are written for.
+"""The fixtures through the real worker, on a jax other than the two that they are written for.
 
 Such a release lacks some features, and words some errors otherwise. Where tracing departs from a
 fixture, plain JAX is therefore asked whether the fixture holds on this release at all.
@@ -10,7 +10,7 @@ import re
 import pytest
 
 from pallint.catalog.rules import rule
-from pallint.target import Target
+from pallint.target import NEWEST_JAX, Target
 from pallint.trace.findings.merge import merge
 from pallint.trace.options import TraceOptions
 from pallint.trace.session import trace_files
@@ -19,11 +19,12 @@ from tests.judge.child_process import JudgeProcess
 from tests.reading import fixture_findings
 from tests.trace.test_fixtures_traced import FIXTURES, JAX_VERSION, batch_of, entry_of, in_file
 
-FIRST_WITH_TYPES = (0, 10, 2)
+WRITTEN_FOR = ((0, 10, 2), NEWEST_JAX)
 OLD_KEYWORDS = {"out_type=": "out_shape=", "scratch_types=": "scratch_shapes="}
-IS_OLDER = JAX_VERSION < FIRST_WITH_TYPES
 # Neither compiled nor simulated.
-PLAIN = [each for each in FIXTURES if IS_OLDER and not any(batch_of(each)[2:])]
+PLAIN = [
+    each for each in FIXTURES if JAX_VERSION not in WRITTEN_FOR and not any(batch_of(each)[2:])
+]
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +35,9 @@ def respelled(request, tmp_path_factory):
     for fixture in (each.callspec.params["original"] for each in items):
         path = folder / fixture.rule / fixture.path.name
         path.parent.mkdir(exist_ok=True)
-        text = re.sub("|".join(OLD_KEYWORDS), lambda found: OLD_KEYWORDS[found[0]], fixture.text)
+        text = fixture.text
+        for new, old in OLD_KEYWORDS.items() if WRITTEN_FOR[0] > JAX_VERSION else ():
+            text = text.replace(new, old)
         path.write_text(text, encoding="utf-8")
         copies[fixture] = Fixture(path)
     return copies
