@@ -56,6 +56,9 @@ class Rule(NamedTuple):
     def cause(self, name: str) -> Cause:
         return {each.name: each for each in self.causes}[name]
 
+    def applies_to(self, backend: str | None) -> bool:
+        return backend is None or not self.backends or backend in self.backends
+
     def help_for(self, cause: str | None, backend: str | None) -> str:
         source = self.cause(cause) if cause else self
         return next((text for on, text in source.help_on if on == backend), source.help)
@@ -74,7 +77,8 @@ class Rule(NamedTuple):
         fix: Fix | None = None,
     ) -> Finding:
         severity, help = severity or self.severity, help or self.help_for(cause, backend)
-        formerly = (*self.formerly, *(self.cause(cause).formerly if cause else ()))
+        names = (*self.formerly, *(self.cause(cause).formerly if cause else ()))
+        formerly = tuple(name for name in names if rule(name).applies_to(backend))
         return Finding(
             self.code, self.name, severity, evidence, message, help, place, related, fix, cause
         )._replace(formerly=formerly)

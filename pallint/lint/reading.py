@@ -71,9 +71,9 @@ def _run(jobs: Iterable[Job], cache: Cache, runner: Runner | None) -> dict[str, 
 
 def _hand_over(results: dict[str, FileResult], modules: Container[str]) -> None:
     """Add to each module's result the findings in it that only another file has."""
-    for _, result in sorted(results.items()):
+    for importer, result in sorted(results.items()):
         for finding in result.findings:
-            if (name := finding.place.filename) in modules:
+            if (name := finding.place.filename) in modules and name != importer:
                 own = results[name].findings
                 if (finding.code, finding.place) not in [(each.code, each.place) for each in own]:
                     results[name] = results[name]._replace(findings=(*own, finding))

@@ -49,7 +49,7 @@ def discover(project: Project, paths: Sequence[str]) -> Discovery:
 
 def files_around(project: Project, modules: Iterable[str]) -> list[Input]:
     """The files that a check of the whole project would find, and that could import `modules`."""
-    walk = _Walk(project)
+    walk = _Walk(project, is_asked_for=False)
     for top in {_top_for(project, os.path.dirname(module)) for module in modules}:
         if os.path.isdir(top):
             walk.start(top, is_loose=not project.folders.project_top(top))
@@ -65,8 +65,8 @@ def _top_for(project: Project, folder: str) -> str:
 
 
 class _Walk:
-    def __init__(self, project: Project) -> None:
-        self.project = project
+    def __init__(self, project: Project, *, is_asked_for: bool = True) -> None:
+        self.project, self._is_asked_for = project, is_asked_for
         self.found: dict[str, Input] = {}
         self.links: list[str] = []
         self.warnings: list[str] = []
@@ -91,7 +91,12 @@ class _Walk:
                 ignore_files = _read_ignores(folder, ".git/info/exclude")
             if ".gitignore" in entries:
                 ignore_files = _read_ignores(folder, ".gitignore") + ignore_files
-            lists = [p for p in self.project.exclusions_in(folder) if p not in waived]
+            try:
+                lists = [p for p in self.project.exclusions_in(folder) if p not in waived]
+            except PallintError:
+                if self._is_asked_for:
+                    raise
+                continue  # bad settings elsewhere do not stop the check of a named file
             if self.project.respects_gitignore(folder):
                 lists += ignore_files
             todo += [(path, ignore_files) for path in self._visit(entries, lists)]

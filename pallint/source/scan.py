@@ -40,7 +40,7 @@ def launches_its_kernels(text: str) -> bool:
         piece._replace(text=_PROSE.sub("'", piece.text)) for piece in cut(LINE_END.sub("\n", text))
     ]
     reached = [piece for piece in pieces if _LAUNCH.search(piece.text)]
-    others = {piece.name: piece for piece in pieces if piece not in reached}
+    others = {piece.name: piece for piece in pieces if not _LAUNCH.search(piece.text)}
     for piece in reached:  # grows as the definitions that it names are found
         reached += [others.pop(word) for word in _WORD.findall(piece.text) if word in others]
     return bool(reached) and not any(map(_holds_a_kernel, others.values()))

@@ -6,6 +6,7 @@ That release wrote `released/` with `--add-ignore` and `--write-baseline`. Do no
 import json
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -76,6 +77,13 @@ def test_every_former_name_is_a_rule():
         name for each in all_rules() for part in (each, *each.causes) for name in part.formerly
     }
     assert former and former <= {each.name for each in all_rules()}
+
+
+def test_a_finding_answers_only_to_a_former_rule_of_its_backend():
+    race = rule("data-race")._replace(formerly=("dma-unpaired",))
+    finding = partial(race.finding, on_row("k.py", 1), "")
+    assert finding(backend="tpu").formerly == ("dma-unpaired",)
+    assert finding(backend="mosaic-gpu").formerly == ()
 
 
 def on_row(path, row):

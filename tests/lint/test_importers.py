@@ -76,6 +76,12 @@ def test_an_excluded_importer_does_not_count(folder):
     assert folder.found("kernels.py", "--exclude", "ops.py") == []
 
 
+def test_bad_settings_in_another_folder_do_not_stop_the_check(folder):
+    folder.write("samples/pyproject.toml", "[tool.pallint]\nchip = 9\n")
+    assert len(folder.found("kernels.py")) == 1
+    assert folder.run("check").exit_code == 2
+
+
 def test_a_file_that_launches_its_own_kernels_pays_nothing(folder, monkeypatch):
     folder.write("kernels.py", launching(PRINTING + "def pad(x):\n    return x"))
     monkeypatch.delattr("pallint.lint.importers.files_around")
