@@ -152,6 +152,17 @@ def test_the_hopper_matmul_of_jax():
     assert counts(found) == (moved, 2 * M * K * N, None)
 
 
+@pytest.mark.parametrize("in_pairs", [False, True])
+def test_the_blackwell_matmul_of_jax(in_pairs):
+    from jax.experimental.pallas.ops.gpu import blackwell_matmul_mgpu as blackwell
+
+    config = blackwell.TuningConfig(128, 128, 64, 2, in_pairs)
+    a, b = f32(M, K).update(dtype="float16"), f32(K, N).update(dtype="float16")
+    options = {"target": "mosaic-gpu", "chip": "b200"}
+    found = cost(lambda *both: blackwell.matmul_kernel(*both, config), a, b, **options)
+    assert counts(found)[1:] == (2 * M * K * N, None)
+
+
 def test_each_thread_counts():
     def kernel(x_ref, o_ref):
         rows = pl.ds(128 * jax.lax.axis_index("thread"), 128)

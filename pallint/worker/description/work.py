@@ -105,9 +105,9 @@ class WorkCounter(Evaluation):
             case ops.Compute(_, (left, right, *_), contraction=((axes, _), _)):
                 depth = math.prod(left.shape[axis] for axis in axes)
                 self._add((left.dtype, right.dtype), 2 * depth * math.prod(op.results[0].shape))
-            case ops.Product(total, (left, right, *_)):
+            case ops.Product(total, (left, right, *_), _, _, pair):
                 sizes = [*(self._shape(total) or [None]), *(self._shape(left) or [None])[-1:]]
-                self._add((_dtype(left), _dtype(right)), _product([2, *sizes]))
+                self._add((_dtype(left), _dtype(right)), _product([2, self._share(pair), *sizes]))
             case ops.Load(source):
                 self._add(source.ref, math.prod(op.results[0].shape) * source.ref.bits)
             case ops.Store(target, value):
@@ -115,6 +115,18 @@ class WorkCounter(Evaluation):
             case ops.Dma(source, target) | ops.CopyIn(source, target) | ops.CopyOut(source, target):
                 self._copy(source, target)
         return []
+
+    def _share(self, pair: Sequence[AxisKey]) -> Array | int | None:
+        """The first block of a pair issues the product for both."""
+        if not pair:
+            return 1
+        position = self.position(pair[-1])
+        return None if position is None else 2 * (position % 2 == 0)
+
+    def _apply(self, op: Op) -> Values:
+        if isinstance(op.action, ops.Stolen):  # stealing moves work, so count as if none succeeds
+            return [np.zeros((), var.dtype) for var in op.results]
+        return super()._apply(op)
 
     def _copy(self, source: Path, target: Path) -> None:
         """A gather's size shows at the near end."""
