@@ -138,13 +138,15 @@ class Collector:
         return [Related("called from here", self._files.place(at)) for at in callers]
 
     def _way_here(self, context: Context) -> Iterator[Related]:
-        """The outermost call that chose the launch's arguments, in its test, and the launch."""
+        """The outermost call that chose the launch's arguments, its test, and the launch."""
         launch = context.site.filename, context.site.row
         outside = (at for at in context.callers if (at.filename, at.row) != launch)
         calls = filter(None, map(self._files.code_at, outside))
         choosing = [call for call in calls if call.has_arguments]
-        label = f"called from here, in `{context.test}`" if context.test else "called from here"
-        yield from (call.note(label) for call in choosing[-1:])
+        yield from (call.note("called from here") for call in choosing[-1:])
+        frames = filter(None, map(self._files.code_at, context.callers if context.test else ()))
+        functions = [each.at(f) for each in frames for f in each.file.scopes(each.node)[:-1]]
+        yield from (each.note(f"in the test `{context.test}`") for each in functions[-1:])
         yield Related("the launch", self._files.place(context.site))
 
     def _tidy(
