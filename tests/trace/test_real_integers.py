@@ -65,6 +65,11 @@ MADE_UP = {
     "looped": "lax.while_loop(lambda t: t[1] > 0, lambda t: table(gather(t)), good)",
     "chosen": "gather(lax.cond(made_up()[0, 0] == 1, lambda: good, lambda: bad))",
     "stored": "r = jax.new_ref(jnp.asarray(good)); r[...] = table(made_up()); gather(r[...])",
+    "stored_by_a_kernel": (
+        "def fill(r):\n"
+        " pl.pallas_call(lambda t_ref: pltpu.sync_copy(t_ref, r), [])(good)\n"
+        "gather(jax.jit(pl.run_state(fill))(bad))"
+    ),
     "through_numpy": "y = np.asarray(made_up())\nt = table(y)\ngather(t)",
     "through_a_ufunc": "gather(table(np.abs(made_up())))",
     "through_python": "t = []\nt.append(int(made_up()[0, 0]) - 1)\ngather(jnp.array(t * 2))",

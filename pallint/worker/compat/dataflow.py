@@ -37,6 +37,8 @@ def is_literal(atom: Any) -> bool:
 
 def _written(equation: Any) -> Iterator[int]:
     """The positions of the refs that an equation changes."""
+    if equation.primitive.name == "pallas_call":  # it does not say which of them its kernel writes
+        yield from (i for i, atom in enumerate(equation.invars) if is_ref(atom.aval))
     for effect in equation.effects:
         if isinstance(effect, WriteEffect | AccumEffect):
             (ref,) = vars(effect).values()  # its variable, or in older releases its position

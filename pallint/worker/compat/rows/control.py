@@ -69,7 +69,9 @@ def _run_scoped(e: Equation) -> None:
     jaxpr = e.params["jaxpr"]
     avals = [var.aval for var in jaxprs.binders(jaxpr)[len(e.operands) :]]
     names = jaxprs.argument_names(jaxpr, len(avals))
-    layouts = e.params.get("ref_transforms") or [()] * len(avals)
+    layouts = e.params.get("ref_transforms") or ()
+    if len(layouts) != len(avals):  # lowering has split a ref of a compound type into several
+        layouts = [()] * len(avals)
     refs = []
     for name, aval, layout in zip(names, avals, layouts, strict=True):
         refs.append(ref := e.decoder.ref(name or "scratch", "scratch", aval))
