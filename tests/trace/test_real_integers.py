@@ -44,6 +44,8 @@ WRONG = {
     "beside_one_under_jit": "jax.jit(lambda t: gather(t + 1, made_up()))(bad - 1)",
     "after_logging": "y = made_up()\nloss = float(y.sum())\nprint(y[0, 0], loss)\ngather(bad, y)",
     "after_numpy": "def main():\n y = np.asarray(made_up())\n gather(bad)\nmain()",
+    "read_in_a_loop": "for t in (good, bad):\n y = np.asarray(gather(t))",
+    "returned_in_a_loop": "def f(t):\n return np.array(gather(t))\nfor t in good, bad: y = f(t)",
     "in_a_scan": "lax.scan(lambda y, t: (made_up(y), gather(t, y)), x, np.stack([good, bad]))",
     "in_a_branch": "jax.jit(lambda p, t: lax.cond(p, gather, lambda _: x[:16], t))(True, bad)",
     "batched": "jax.vmap(gather)(np.stack([good, bad]))",
@@ -74,6 +76,10 @@ MADE_UP = {
     "through_a_ufunc": "gather(table(np.abs(made_up())))",
     "through_python": "t = []\nt.append(int(made_up()[0, 0]) - 1)\ngather(jnp.array(t * 2))",
     "returned": "def get():\n return np.array(made_up())\ny = get()\ngather(table(y))",
+    "fed_back": (
+        "def step(t):\n y = np.array(made_up())\n gather(t)\n return table(y)\n"
+        "t = good\nfor _ in range(2):\n t = step(t)"
+    ),
     "in_an_attribute": (
         "class A:\n def keep(self):\n  self.kept = np.array(made_up())\n"
         " def use(self):\n  gather(table(self.kept))\nA.keep(A)\nA.use(A)"

@@ -139,13 +139,10 @@ def watched_interpreter(
 
     def io_callback_impl(*arrays: Any, **params: Any) -> Any:
         """JAX would first copy the arguments to the program's device, which is slow or busy."""
-        if params["callback"].callback_func not in wrapped:
+        # The GPU interpreter insists on JAX's arrays.
+        if backend != "tpu" or params["callback"].callback_func not in wrapped:
             return carry_out(*arrays, **params)
-        given, device = list(map(np.array, arrays)), _own_client().local_devices()[0]
-        if backend != "tpu":  # that interpreter insists on JAX's arrays
-            given = jax.device_put(given, device)
-        with jax.default_device(device):
-            return jax.tree.map(np.array, params["callback"](*given))
+        return jax.tree.map(np.array, params["callback"](*map(np.array, arrays)))
 
     shim = SimpleNamespace(**{**vars(threading), "Condition": condition})
     with ExitStack() as stack:
@@ -156,7 +153,19 @@ def watched_interpreter(
                 module
             ):
                 stack.enter_context(_replaced(module, "threading", shim))
+            if run_thread := vars(module).get("_run_jaxpr"):
+                stack.enter_context(_replaced(module, "_run_jaxpr", _to_its_end(run_thread)))
         # The token of a callback that raised would fail every later computation.
         stack.callback(dispatch.runtime_tokens.clear)
         stack.callback(_defined(backend, _INTERPRETERS[backend][2]))
         yield
+
+
+def _to_its_end(run_thread: Callable[..., object]) -> Callable[..., None]:
+    """An interpreter starts a thread's computation, and trusts that it runs synchronously."""
+
+    def run(*arguments: Any) -> None:
+        run_thread(*arguments)
+        jax.effects_barrier()  # type: ignore[no-untyped-call]
+
+    return run

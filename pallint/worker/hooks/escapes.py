@@ -8,16 +8,23 @@ import inspect
 import threading
 from collections.abc import Iterable, Sequence
 from types import CodeType, FrameType
+from typing import NamedTuple
 
 from ..compat.frames import location_of
 from .frames import is_user_file, stack
 from .statements import Scope, Statement, statement_at
 
 
+class _Source(NamedTuple):
+    """How a statement first got such a value."""
+
+    callee: FrameType | None  # it has the value once this call has returned
+    offset: int  # in the bytecode. What the statement does before that is free of the value.
+
+
 class _Sources(threading.local):
     def __init__(self) -> None:
-        # For each statement: the call that will hand it the value, or None if it has the value.
-        self.of: dict[FrameType, dict[Statement, FrameType | None]] = {}
+        self.of: dict[FrameType, dict[Statement, _Source]] = {}
         self.have_returned = False
 
 
@@ -34,8 +41,9 @@ def note_escape() -> None:
         if found := statement_at(location_of(frame.f_code, frame.f_lasti)):
             scope, statement = found
             sources = _sources.of.setdefault(frame, {})
-            if sources.get(statement, frame) is not None:
-                sources[statement] = callee
+            source = _Source(callee, frame.f_lasti + (callee is not None))
+            if statement not in sources or source.offset < sources[statement].offset:
+                sources[statement] = source
             reached, names = scope.reach(frozenset(sources), frozenset())
             code = frame.f_code
             _lasting.update(names - {*code.co_varnames, *code.co_cellvars, *code.co_freevars})
@@ -69,8 +77,9 @@ def exposed_statement(raised: Sequence[tuple[FrameType, int]] = ()) -> Statement
     for frame in reversed(running):
         code = frame.f_code
         names = _parameters(code) if exposed else _parameters(code) & given
-        if found := statement_at(location_of(code, offsets.get(frame, frame.f_lasti))):
-            is_reached = _is_reached(frame, *found, names, running)
+        offset = offsets.get(frame, frame.f_lasti)
+        if found := statement_at(location_of(code, offset)):
+            is_reached = _is_reached(frame, offset, *found, names, running)
             exposed = found[1] if is_reached or (exposed and _is_expression(code)) else None
         given = set()
     return exposed
@@ -78,14 +87,17 @@ def exposed_statement(raised: Sequence[tuple[FrameType, int]] = ()) -> Statement
 
 def _is_reached(
     frame: FrameType,
+    offset: int,
     scope: Scope,
     statement: Statement,
     parameters: frozenset[str],
     running: Sequence[FrameType],
 ) -> bool:
     own = {*frame.f_code.co_varnames, *frame.f_code.co_cellvars}
-    sources = (s for s, callee in _sources.of.get(frame, {}).items() if callee not in running)
-    return statement in scope.reach(frozenset(sources), parameters | (_lasting - own))[0]
+    sources = {s: how for s, how in _sources.of.get(frame, {}).items() if how.callee not in running}
+    reached, names = scope.reach(frozenset(sources), parameters | (_lasting - own))
+    has_value = statement in sources and offset >= sources[statement].offset
+    return has_value or bool(statement.uses & names) or statement.under in reached
 
 
 def _user_frames(frames: Iterable[FrameType]) -> list[FrameType]:

@@ -110,8 +110,9 @@ def _used(node: ast.AST) -> Iterator[str]:
         return
     if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
         yield _name(node)
+    own = {each.arg for each in node.args.args} if isinstance(node, ast.Lambda) else set()
     for child in ast.iter_child_nodes(node):
-        yield from _used(child)
+        yield from (name for name in _used(child) if name not in own)
 
 
 def _compared(node: ast.AST) -> list[ast.expr]:
