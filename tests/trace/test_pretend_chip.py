@@ -32,6 +32,8 @@ TPU = """
         compiled = copy.lower(x).compile({"xla_tpu_enable_log_recorder": "true"})
     assert "Mosaic module" in printed.getvalue()
     assert "tpu_custom_call" in compiled.as_text()
+    jax.jit(pl.pallas_call(kernel, x, input_output_aliases={0: 0}), donate_argnums=0)(x)
+    assert x.is_deleted()
 """
 GPU = """
     from jax._src import test_util as jtu
@@ -87,7 +89,8 @@ BUG_IN_A_HOOK = """
 def test_guards_and_libraries_see_the_chip(project, chip, program):
     options = project.options(None, (chip,), devices=8)
     result = run_program([project.write("main.py", program)], options)
-    assert (project.lines(result), sum(result.counts)) == ([], 1)
+    assert project.lines(result) == []
+    assert result.counts.full == sum(result.counts) > 0
     assert [line for line in result.warnings if "put down to" in line] == []
 
 

@@ -69,11 +69,8 @@ def offering_first(
         shardings = (*params["in_shardings"], *params["out_shardings"])
         is_placed = any(getattr(each, "_committed", False) for each in arguments)
         is_simple = all(isinstance(each, UnspecifiedValue) for each in shardings) and not is_placed
-        if (
-            is_simple
-            and not params["ctx_mesh"].axis_names
-            and (execute := substitute(params["jaxpr"]))
-        ):
+        is_simple &= not params["ctx_mesh"].axis_names and not any(params["donated_invars"])
+        if is_simple and (execute := substitute(params["jaxpr"])):
             return execute(*arguments), None, None, []
         return run(*arguments, **params)
 
