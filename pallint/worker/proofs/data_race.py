@@ -39,6 +39,9 @@ def _told(run: Run, race: Race) -> tuple[str, str | None]:
             f"{does} while {task_text(first)} may still be running: {who(run, first)} starts it, "
             f"and other signals on {counter} can end the wait that is meant for it"
         ), "shared-semaphore"
+    is_own = all(e.buffer.owner.items() <= e.actor.position.items() for e in (first, second))
+    if run.launch.backend == "tpu" and is_own and "read" not in (first.kind, second.kind):
+        return f"{does}, and so does {actor_text(run, first.actor)}, in no fixed order", "cores"
     if first.task is not None and race.kind == "actors":
         return (
             f"{does} while {task_text(first)} may still be running: {who(run, first)} starts it, "
@@ -47,11 +50,7 @@ def _told(run: Run, race: Race) -> tuple[str, str | None]:
     other = who(run, first)
     if race.kind == "programs":
         return f"{does}, and {other} runs in parallel and {verb(first)} it", "programs"
-    name = actor_text(run, first.actor)
-    return (
-        f"{does}, and {other} {verb(first)} it with no signal from {name} that it waits for",
-        None,
-    )
+    return f"{does}, and {other} {verb(first)} it; neither waits for a signal from the other", None
 
 
 def _overwritten_input(run: Run, given: Blocks, result: Blocks) -> Iterator[Problem]:

@@ -208,14 +208,18 @@ def test_prefetched_values_are_used_when_there_are_some():
         values = [np.array(table, np.int32)] if table else []
         return [p.rule for p in problems_of(scatter, jnp.zeros(4, jnp.int32), values=values)]
 
-    assert rules() == rules(2, 2, 0, 1) == []
+    assert rules() == ["partial-check"]
+    assert rules(2, 2, 0, 1) == rules(0, 0, 1, 1) == []
     assert rules(0, 1, 2, 3) == rules(0, 0, 2, 2) == ["grid-coverage"]
     assert rules(0, 1, 0, 2) == ["output-block-revisited"]
 
 
-@finds("ref-index-out-of-range", "grid step (3) reads entry 4 of `table`, which has 4")
-def test_a_map_reads_past_its_table(bug):
-    spec = pl.BlockSpec((8, 128), lambda i, table: (table[i + 1 if bug else i], 0))  # blamed
+@finds("ref-index-out-of-range", "grid step (3) reads entry 4 of `table`", values=[np.arange(4)])
+def test_a_map_uses_what_it_reads_past_its_table(bug):
+    def following(i, table):
+        return jnp.where(i < (4 if bug else 3), table[i + 1], 0), 0  # blamed
+
+    spec = pl.BlockSpec((8, 128), following)
     grid = pltpu.PrefetchScalarGridSpec(1, grid=(4,), in_specs=[spec], out_specs=rows())
     call = pl.pallas_call(lambda table, x, y: copy(x, y), f32(32, 128), grid_spec=grid)
     return call(jnp.arange(4), ones(32, 128))
@@ -374,7 +378,15 @@ def summed(x, grid):
     return pl.pallas_call(kernel, out, grid=grid, in_specs=[spec], out_specs=rows(128))(x)
 
 
-def test_a_reduction_as_long_as_another_axis_is_a_warning_and_any_other_prefix_is_meant():
+def test_a_reduction_over_whole_blocks_at_the_start_is_a_warning():
     [problem] = problems_of(lambda x: summed(x, (2, 2)), f32(256, 640))
     assert "columns 256:640" in problem.message and not problem.is_certain
-    assert problems_of(lambda x: summed(x, (2, 3)), f32(256, 640)) == []
+    assert problems_of(lambda x: summed(x, (2, 5)), f32(256, 640)) == []
+
+
+@clean()
+def test_one_layer_of_a_stack_is_chosen_on_purpose():
+    layer = pl.BlockSpec((None, 8, 128), lambda i: (0, i, 0))
+    return pl.pallas_call(copy, f32(16, 128), grid=(2,), in_specs=[layer], out_specs=rows())(
+        ones(3, 16, 128)
+    )

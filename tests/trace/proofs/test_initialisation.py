@@ -1,5 +1,8 @@
+import linecache
+
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
@@ -376,8 +379,8 @@ def test_a_recurrence_fills_each_block_over_several_steps():
     return call(ones(16, 256))
 
 
-@clean("when", "loop", "index")
-def test_what_the_data_decides_is_left_alone(way):
+@pytest.mark.parametrize("way", ["when", "loop", "index"])
+def test_what_an_unknown_table_decides_gets_a_note_that_names_it(way):
     def kernel(n_ref, x_ref, y_ref, spare):
         if way == "when":
             pl.when(n_ref[0] > 0)(lambda: zero(spare))
@@ -389,18 +392,19 @@ def test_what_the_data_decides_is_left_alone(way):
 
     specs = [pl.BlockSpec(memory_space=pltpu.SMEM), fixed(8, 128)]
     call = pl.pallas_call(kernel, f32(8, 128), in_specs=specs, scratch_shapes=[ACCUMULATOR])
-    return call(jnp.ones(1, jnp.int32), ones(8, 128))
+    [note] = problems_of(call, jnp.ones(1, jnp.int32), ones(8, 128))
+    assert (note.rule, note.cause) == ("partial-check", "values") and "`n_ref`" in note.message
+    assert "n_ref[0]" in linecache.getline(__file__, note.location.row)
 
 
-@clean(target="mosaic-gpu")
-def test_an_unknown_primitive_may_write_its_ref():
+def test_an_unknown_primitive_may_write_its_ref_and_gets_a_note():
     def kernel(y_ref, spare):
         plgpu.inline_mgpu(arg_types=(plgpu.RefType(),))(lambda *_: None)(spare)
         y_ref[...] = spare[...]
 
-    return plgpu.kernel(
-        kernel, out_type=f32(128), scratch_types=[plgpu.SMEM((128,), jnp.float32)]
-    )()
+    call = plgpu.kernel(kernel, out_type=f32(128), scratch_types=[plgpu.SMEM((128,), jnp.float32)])
+    [note] = problems_of(call, target="mosaic-gpu")
+    assert note.cause == "unmodelled" and "`inline_mgpu`: what this does to `spare`" in note.message
 
 
 def test_rows_beyond_a_prefetched_length_may_stay_unwritten():
@@ -420,7 +424,7 @@ def test_a_body_that_outlasts_the_work_says_so_and_still_tries_the_last_step(mon
 
     call = pl.pallas_call(kernel, f32(50_000, 128), grid=(50_000,), compiler_params=TRITON)
     problems = problems_of(call, f32(50_000, 128), target="triton")
-    assert [problem.rule for problem in problems] == ["ref-index-out-of-range", "partial-check"]
+    assert [problem.rule for problem in problems] == ["partial-check", "ref-index-out-of-range"]
 
 
 @clean()

@@ -113,7 +113,7 @@ def around_a_ring(kernel, *scratch):
         )
 
 
-@finds("dma-unpaired", "reads `inbox` before it waits")
+@finds("data-race", "`inbox`")
 def test_a_remote_copy_is_read_before_it_arrives(bug):
     def kernel(x_ref, y_ref, inbox, sent, received):
         peer = (lax.axis_index("x") + 1) % 4
@@ -133,6 +133,7 @@ def test_one_device_sends_and_another_receives():
         pl.when(lax.axis_index("x") == 1)(send.wait_recv)
         pl.when(lax.axis_index("x") == 0)(send.start)
         pl.when(lax.axis_index("x") == 0)(send.wait_send)
+        pl.when(lax.axis_index("x") != 1)(lambda: copy(x_ref, y_ref))
 
     return around_a_ring(kernel, DMA, DMA)
 
@@ -205,7 +206,7 @@ def test_two_copies_share_a_barrier_for_one(bug):
     return staged(kernel, plgpu.Barrier(num_arrivals=1 if bug else 2))
 
 
-@finds("mgpu-barrier", "thread 1 waits", **GPU)
+@finds("mgpu-barrier", "warpgroup 1 waits", **GPU)
 def test_a_producer_never_tells_its_consumer(bug):
     def kernel(x_ref, y_ref, smem, barrier):
         @pl.when(lax.axis_index("thread") == 0)
