@@ -20,7 +20,7 @@ LAYERS = [
 ]
 WORKER_LAYERS = [
     *("protocol", "entry_syntax", "conventions", "sizes", "vmem", "sweep"),
-    *("compat", "machine", "proofs", "build", "hooks", "startup", "__main__"),
+    *("compat", "machine", "proofs", "description", "build", "hooks", "startup", "__main__"),
 ]
 PACKAGE = ROOT / "pallint"
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
@@ -75,9 +75,10 @@ def test_a_file_in_a_family_is_a_rule_that_nothing_imports():
     assert used.isdisjoint(map(dotted, rules))
 
 
-def test_the_model_names_no_rule():
+def test_the_model_and_the_machine_name_no_rule():
     names = re.compile("|".join(f'"{rule.name}"' for rule in all_rules()))
-    assert [path for path in under("names", "model") if names.search(path.read_text("utf-8"))] == []
+    paths = [*under("names", "model"), *(WORKER / "machine").glob("*.py")]
+    assert [path for path in paths if names.search(path.read_text("utf-8"))] == []
 
 
 def test_one_table_has_the_paths_of_pallas():
@@ -123,7 +124,7 @@ def test_what_is_private_in_jax_is_known_in_compat_only():
     """Its modules, in an import or a string, and the names of its classes, functions and locals."""
     telling = re.compile(r"\b_src\b|f_locals\.get\(\"|(?:co_name|\)\.__name__) (?:==|in)")
     users = {path for path in IN_WORKER if telling.search(path.read_text(encoding="utf-8"))}
-    assert {path.parent for path in users} == {WORKER / "compat"}
+    assert {path.relative_to(WORKER).parts[0] for path in users} == {"compat"}
 
 
 def test_only_the_hooks_hold_global_state():

@@ -144,6 +144,7 @@ class CapturedLaunch:
     # Under `shard_map`: `values` for each device, by its row-major number in the mesh.
     # `values` then holds those that all devices share.
     shard_values: dict[int, list[Any]] = field(default_factory=dict)
+    previous: "CapturedLaunch | None" = None  # the last one to run with the same `collective_id`
     # Why an operand has no value on some device, such as "it may derive from a stand-in result".
     withheld: dict[int, str] = field(default_factory=dict)
 

@@ -100,6 +100,7 @@ class Launch:
     on_sparse_core: bool = False
     has_side_effects: bool = False
     vmem_limit: int | None = None
+    previous: "Launch | None" = None  # the one before it that uses the same barrier semaphore
     is_known_to_fit: bool = False  # the chip's compiler has accepted it
 
     @cached_property

@@ -50,6 +50,7 @@ def decode(captured: CapturedLaunch) -> Launch:
         is_mesh=bool(meshes),
         on_sparse_core=any("Subcore" in kind or "SC_" in kind for kind in kinds),
         has_side_effects=bool(getattr(settings, "has_side_effects", False)),
+        previous=decode(captured.previous) if captured.previous else None,
         vmem_limit=getattr(settings, "vmem_limit_bytes", None),
     )
     layouts = [_mesh_axes(mesh) for mesh in meshes] or [_grid_axes(captured)]

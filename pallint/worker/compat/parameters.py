@@ -169,3 +169,8 @@ def identity(params: Params) -> list[object]:
         *(params[name] for name in ("out_avals", "compiler_params", "input_output_aliases")),
         *(each.pretty_print(custom_pp_eqn_rules=prints_copies) for each in kernels(params)),
     ]
+
+
+def collective_id(params: Mapping[str, Any]) -> int | None:
+    """Launches with the same one share a barrier semaphore."""
+    return getattr(params.get("compiler_params"), "collective_id", None)

@@ -43,6 +43,7 @@ class Checker:
         self._lock = threading.RLock()
         self._known: dict[str, Known] = {}
         self._unvisited: dict[str, Prepared] = {}
+        self._collectives: dict[int, Visit] = {}  # the last run with each `collective_id`
         self._offered: collections.deque[Visit] = collections.deque()
         self._results: dict[tuple[str, bytes], list[Any] | None] = {}
 
@@ -102,6 +103,11 @@ class Checker:
         prepared = visit.prepared
         self._unvisited.pop(prepared.context.key, None)
         seen, digest = prepared.known.proved, digest_of(visit.tables)
+        if (barrier := parameters.collective_id(prepared.launch.params)) is not None:
+            last, self._collectives[barrier] = self._collectives.get(barrier), visit
+            if last is not None:
+                digest += last.context.key.encode()
+                visit = replace(visit, previous=last.launch_with(last.tables))
         if digest in seen or len(seen) > MOST_TABLES:
             return
         seen[digest] = []
@@ -165,7 +171,8 @@ class Checker:
         )
 
     def _prove(self, visit: Visit) -> None:
-        launch, known = visit.launch_with(visit.tables), visit.prepared.known
+        launch = replace(visit.launch_with(visit.tables), previous=visit.previous)
+        known = visit.prepared.known
 
         def prove() -> list[Problem]:
             from .. import proofs

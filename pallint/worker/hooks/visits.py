@@ -47,6 +47,7 @@ class Visit:
     withheld: dict[int, str]
     context: Context
     is_awaited: bool = False  # the program waits for the simulator's results
+    previous: CapturedLaunch | None = None  # that ran last with the same barrier semaphore
 
     def called_from(self, callers: tuple[Location, ...]) -> "Visit":
         return replace(self, context=replace(self.context, callers=callers, test=STATE.test))

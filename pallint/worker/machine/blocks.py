@@ -89,6 +89,16 @@ class Blocks:
         complete = self.steps.is_complete and not self.steps.launch.is_sized_by_data
         return complete and self.operand.index_map is not None and all(self.operand.shape)
 
+    def is_all_seen(self, axis: int) -> bool:
+        """Whether the blocks that the steps reach on one axis are all that they ever reach."""
+        index_map, axes = self.operand.index_map, self.steps.launch.axes
+        if self.are_all_seen or not self.steps.is_complete or not all(self.operand.shape):
+            return self.are_all_seen
+        fixed = zip(index_map.parameters, axes, strict=False) if index_map else ()
+        return index_map is not None and any(
+            var is index_map.results[axis] and each.size is not None for var, each in fixed
+        )
+
     def moves_along(self, grid_axis: int) -> bool:
         return bool(np.diff(self.numbers, axis=grid_axis).any())
 

@@ -18,7 +18,7 @@ from .buffers import Buffer
 from .cells import clip
 from .events import Delivered, Ended, Lost, TaintLeft
 from .interpreter import Interpreter
-from .ordering import establish_order
+from .ordering import add_greetings, establish_order
 from .races import find_races
 from .run import MOST_WORK, SECOND_CORE, OutOfWork, Run, Team
 from .sameness import steps_to_run
@@ -29,13 +29,15 @@ from .taint import Origin
 _STEP_WORK = 20
 
 
-def execute(launch: Launch) -> Run:
+def execute(launch: Launch, followed_by: Run | None = None) -> Run:
     """A bug in the machine ends the run early, and what it had observed by then stays."""
     run = Run(launch)
     with np.errstate(all="ignore"):
         crews = _crews(run)
         try:
             _Launcher(run).launch(crews)
+            if followed_by is not None:
+                add_greetings(run, followed_by)
             establish_order(run)
             find_races(run)
         except Exception as error:

@@ -39,6 +39,31 @@ def establish_order(run: Run) -> None:
             _HeldBack(run, held, actors).let_go()
 
 
+def add_greetings(run: Run, following: Run) -> None:
+    """A device that is done goes on to the next launch, and signals the same barrier semaphore."""
+    barriers = {
+        tuple(buffer.owner.values()): counter
+        for buffer in run.buffers.values()
+        for counter in buffer.counters.values()
+        if buffer.ref.space == "barrier"
+    }
+    owners = {
+        counter: tuple(buffer.owner.values())
+        for buffer in following.buffers.values()
+        for counter in buffer.counters.values()
+        if buffer.ref.space == "barrier"
+    }
+    for actor, successor in zip(run.teams, following.teams, strict=False):
+        for event in successor.trace:
+            if isinstance(event, Waited) and event.counter in owners:
+                break
+            counter = barriers.get(owners[event.counter]) if event.counter in owners else None
+            if counter is not None:
+                actor.trace.append(
+                    Signalled(*actor.stamp(event.op), counter, event.amount, 0, None)
+                )
+
+
 def _connected(run: Run) -> list[list[Actor]]:
     """The groups of actors that share counters."""
     groups = {actor: [actor] for actor in run.teams}

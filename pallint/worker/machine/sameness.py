@@ -8,7 +8,7 @@ from ..compat.ops import Array, Op, Var
 from .blocks import Blocks, Grid
 from .steps import Evaluation
 
-_FEW_STEPS = 256
+_FEW_STEPS = 32
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 

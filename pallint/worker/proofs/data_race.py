@@ -5,14 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..compat import ops
+from ..machine.actors import Waited
 from ..machine.blocks import Blocks
-from ..machine.events import Race
+from ..machine.events import Access, Race
+from ..machine.launching import execute
 from ..machine.run import Run
 from ..protocol import Problem
 from .helpers import STRAYING, witnesses
-from .helpers.places import problem
+from .helpers.places import at, problem
 from .helpers.witnesses import completion, racing_part, task_text, verb
-from .helpers.wording import actor_text, counter_text, step_text, who
+from .helpers.wording import actor_text, counter_text, part_text, step_text, who
 
 FOLLOWS_FROM = (*STRAYING, "dma-unpaired", "mgpu-barrier")
 
@@ -23,6 +25,8 @@ def prove(run: Run) -> Iterator[Problem]:
             message, cause = _told(run, race)
             places, timeline = witnesses.race_places(run, race), witnesses.race_timeline(run, race)
             yield problem(message, places, cause, timeline=timeline)
+    if run.launch.previous and run.launch.backend == "tpu" and run.is_finished:
+        yield from _too_early(execute(run.launch.previous, followed_by=run))
     for grid in run.distinct_grids:
         inputs = {blocks.operand: blocks for blocks in grid.with_role("input")}
         for output in grid.with_role("output"):
@@ -51,6 +55,29 @@ def _told(run: Run, race: Race) -> tuple[str, str | None]:
     if race.kind == "programs":
         return f"{does}, and {other} runs in parallel and {verb(first)} it", "programs"
     return f"{does}, and {other} {verb(first)} it; neither waits for a signal from the other", None
+
+
+def _too_early(run: Run) -> Iterator[Problem]:
+    """A barrier is there to keep a device from writing to a peer that is not in the kernel yet."""
+    for access in run.all(Access) if run.is_finished else ():
+        owner = access.buffer.owner.items()
+        peers = [actor for actor in run.teams if owner <= actor.position.items()]
+        waits = (e for e in access.actor.trace if isinstance(e, Waited) and e.time < access.time)
+        if access.kind == "read" or any(access.follows(peer, 1) for peer in peers):
+            continue
+        barrier = next(
+            (w for w in waits if w.counter.ref and w.counter.ref.space == "barrier"), None
+        )
+        if barrier is not None and peers and not run.teams[access.actor].has_lost_order:
+            message = (
+                f"{who(run, access)} writes {part_text(access.buffer, access.box)} on "
+                f"{actor_text(run, peers[0])}, which may still be in the launch before: the next "
+                "launch signals the same barrier semaphore, so the wait can end without it"
+            )
+            places = [*at(barrier.op, "this barrier"), *at(access.op, "the copy")]
+            places += run.launch.setting("both launches have this id", "collective_id")
+            yield problem(message, places, "reused-barrier", is_certain=False)
+            return
 
 
 def _overwritten_input(run: Run, given: Blocks, result: Blocks) -> Iterator[Problem]:

@@ -55,15 +55,15 @@ def _out_of_range(run: Run, blocks: Blocks, step: int, axis: int) -> Problem:
 
 def _holes(run: Run, blocks: Blocks) -> Iterator[Problem]:
     operand, grid = blocks.operand, blocks.steps.grid
-    if operand.is_aliased or not blocks.are_all_seen or not all(operand.wanted):
+    if operand.is_aliased or not all(operand.wanted):
         return
     has_excused_gap = False
     for axis, (size, wanted) in enumerate(zip(operand.shape, operand.wanted, strict=True)):
-        if not (gap := blocks.gap(axis)):
+        if not blocks.is_all_seen(axis) or not (gap := blocks.gap(axis)):
             continue
         is_remainder = size - gap.start < operand.block[axis].size
         # A table that leaves out the end of an array says how much of it is in use.
-        is_unused = bool(blocks.tables) and gap.stop == size
+        is_unused = bool(blocks.tables) and blocks.are_all_seen and gap.stop == size
         if (
             gap.start >= wanted.stop
             or is_unused
@@ -81,6 +81,7 @@ def _holes(run: Run, blocks: Blocks) -> Iterator[Problem]:
         return
     if (
         blocks.is_known
+        and blocks.are_all_seen
         and operand.is_tiled
         and not has_excused_gap
         and (hole := blocks.first_hole())

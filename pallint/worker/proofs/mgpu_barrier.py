@@ -67,13 +67,18 @@ def _lapped(run: Run, lap: Lapped) -> Problem:
 
 
 def _is_unawaited(run: Run, counter: Counter) -> bool:
-    """Threads may release the last slots of a queue to nobody. A lone thread has no such excuse."""
+    """Threads may release the last slots of a queue to nobody, if the barrier is then done with."""
     if not counter.phase or counter.ref is None or counter.is_lost or counter.ref.is_internal:
         return False
     awaited = max((wait.threshold for wait in counter.waits), default=0)
     left = [each for each in counter.signals if each.total > awaited]
-    is_alone = bool(left) and len(run.teams[left[0].actor].actors) == 1
-    return is_alone and not any(each.task for each in left)
+    if not left or any(each.task for each in left):
+        return False
+    actor = left[0].actor.root
+    is_used_again = actor.visits.get(counter.ref.scope or left[0].op, 0) > counter.visit
+    return len(run.teams[actor].actors) == 1 or (
+        is_used_again and counter.total >= awaited + counter.phase
+    )
 
 
 def _unawaited(run: Run, counter: Counter) -> Problem:

@@ -20,7 +20,7 @@ FOLLOWS_FROM = STRAYING
 def prove(run: Run) -> Iterator[Problem]:
     for grid in run.distinct_grids:
         for blocks in grid.with_role("output"):
-            is_judged = blocks.operand.is_copied and not blocks.outside
+            is_judged = blocks.operand.is_copied and not blocks.outside and not run.has_hidden_order
             clashes = is_judged and (blocks.shared or blocks.revisit)
             if clashes and not is_workspace(run, blocks.operand.ref):
                 yield from _in_grid(run, blocks)

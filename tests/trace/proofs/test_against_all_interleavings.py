@@ -37,7 +37,10 @@ def protocol(seed, on_gpu):
     remote = set()
     for _ in range(choose.randint(3, 6)):
         one, other = choose.choices(range(len(actors)), k=2)
-        kind, slot = choose.choice(["load", "store", "copy", "signal", "signal"]), choose.randrange(SLOTS)
+        kind, slot = (
+            choose.choice(["load", "store", "copy", "signal", "signal"]),
+            choose.randrange(SLOTS),
+        )
         if kind == "copy" and not on_gpu and one != other:
             # The machine takes a second copy to a peer not to overtake the first.
             other = one if (one, other) in remote else other
@@ -49,7 +52,9 @@ def protocol(seed, on_gpu):
         else:
             actors[one].append(Step(kind, owner, slot, counter))
             late = choose.randint(max(len(actors[other]) - 1, 0), len(actors[other]))
-            actors[other].insert(late if one != other else len(actors[other]), Step("wait", owner, 0, counter))
+            actors[other].insert(
+                late if one != other else len(actors[other]), Step("wait", owner, 0, counter)
+            )
             if choose.random() < 0.5:
                 actors[other].append(Step(choose.choice(["load", "store"]), owner, slot))
     if choose.random() < 0.2 and (victim := choose.choice(actors)):
@@ -63,8 +68,12 @@ def search(actors, on_gpu):
     seen, pending, found = {start}, [start], set()
     while pending:
         places, flying = pending.pop()
-        done = [(a, at, s) for a, steps in enumerate(actors) for at, s in enumerate(steps[: places[a]])]
-        given = Counter(s.counter for a, at, s in done if s.kind != "wait" and (a, at) not in flying)
+        done = [
+            (a, at, s) for a, steps in enumerate(actors) for at, s in enumerate(steps[: places[a]])
+        ]
+        given = Counter(
+            s.counter for a, at, s in done if s.kind != "wait" and (a, at) not in flying
+        )
         taken = Counter((a, s.counter) for a, _, s in done if s.kind == "wait")
         coming = [(a, s[places[a]]) for a, s in enumerate(actors) if places[a] < len(s)]
         active = [actors[a][at] for a, at in flying] + [step for _, step in coming]
@@ -125,7 +134,9 @@ def on_devices(actors):
     device = jax.sharding.get_abstract_mesh().abstract_device
     mesh = jax.sharding.AbstractMesh((len(actors),), ("x",), abstract_device=device)
     with jax.sharding.use_abstract_mesh(mesh):
-        spread = jax.shard_map(call, mesh=mesh, in_specs=jax.P(), out_specs=jax.P(), check_vma=False)
+        spread = jax.shard_map(
+            call, mesh=mesh, in_specs=jax.P(), out_specs=jax.P(), check_vma=False
+        )
         return spread(ones(32, 8, 128))
 
 
@@ -138,9 +149,13 @@ def on_threads(actors):
                 elif kind == "store":
                     slots[slot] = jnp.full(128, 100.0 * thread + at)
                 elif kind == "copy":
-                    plgpu.copy_gmem_to_smem(x_ref.at[thread, at], slots.at[slot], barriers.at[counter[2]])
+                    plgpu.copy_gmem_to_smem(
+                        x_ref.at[thread, at], slots.at[slot], barriers.at[counter[2]]
+                    )
                 else:
-                    (plgpu.barrier_wait if kind == "wait" else plgpu.barrier_arrive)(barriers.at[counter[2]])
+                    (plgpu.barrier_wait if kind == "wait" else plgpu.barrier_arrive)(
+                        barriers.at[counter[2]]
+                    )
                 plgpu.commit_smem()
 
         for thread, steps in enumerate(actors):
@@ -148,7 +163,9 @@ def on_threads(actors):
 
     scratch = [plgpu.SMEM((SLOTS, 128), jnp.float32), plgpu.Barrier(num_barriers=COUNTERS)]
     threads = {"num_threads": len(actors), "thread_name": "thread"}
-    return plgpu.kernel(kernel, out_type=f32(3, 128), scratch_types=scratch, **threads)(ones(3, 32, 128))
+    return plgpu.kernel(kernel, out_type=f32(3, 128), scratch_types=scratch, **threads)(
+        ones(3, 32, 128)
+    )
 
 
 @pytest.mark.parametrize("target", ["tpu", "mosaic-gpu"])
@@ -160,7 +177,9 @@ def test_the_verdict_is_that_of_all_interleavings(target):
         problems = problems_of(lambda launch=launch, actors=actors: launch(actors), target=target)
         assert not {"internal-error", "partial-check"} & {each.rule for each in problems}, seed
         is_wrong = any(each.rule in ORDERING_RULES for each in problems)
-        verdict = "hangs" if any(each.hangs for each in problems) else "wrong" if is_wrong else "right"
+        verdict = (
+            "hangs" if any(each.hangs for each in problems) else "wrong" if is_wrong else "right"
+        )
         assert verdict == search(actors, on_gpu), (seed, actors, problems)
         verdicts[verdict] += 1
     assert min(verdicts[each] for each in ("hangs", "wrong", "right")) >= 5, verdicts

@@ -34,7 +34,9 @@ def is_effectful(primitive):
 
 def test_each_effectful_primitive_is_modelled_or_declared_unmodelled():
     values = (value for module in pallas_modules() for value in vars(module).values())
-    names = {v.name.removesuffix("_p") for v in values if isinstance(v, Primitive) and is_effectful(v)}
+    names = {
+        v.name.removesuffix("_p") for v in values if isinstance(v, Primitive) and is_effectful(v)
+    }
     assert {"dma_start", "copy_gmem_to_smem", "atomic_rmw", "swap"} <= names
     assert "reciprocal" not in names
     assert sorted(names - ROWS.keys() - set(UNMODELLED) - OUTSIDE_KERNELS) == []

@@ -34,9 +34,20 @@ def unread_blocks(run: Run, grid: Grid) -> Iterator[Problem]:
             if along and (is_remainder or not slices.repeats_an_operand):
                 message = f"{unread}, so the reduction over grid axis {along[0]} leaves them out"
                 yield problem(message, places.grid(run) + operand.places, is_certain=is_remainder)
-            elif not slices.repeats_an_operand:
+            elif not slices.repeats_an_operand and _is_reduced(run, operand.ref):
                 message = f"{unread}: its index map stays at 0 on axis {axis}"
                 yield problem(message, operand.places[::-1], "unread-input", is_certain=False)
+
+
+def _is_reduced(run: Run, ref: Ref) -> bool:
+    """Without a sum or a product, to take a corner of an array is all that a kernel may mean."""
+    users = set(run.launch.users(ref))
+    return any(
+        not users.isdisjoint((op, *op.makers(lambda _: True)))
+        for op in run.launch.ops
+        if isinstance(op.action, ops.Product)
+        or (isinstance(op.action, ops.Compute) and op.action.name.startswith(("reduce", "dot")))
+    )
 
 
 def _follows_an_index(run: Run, blocks: Blocks) -> bool:
