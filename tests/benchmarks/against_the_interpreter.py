@@ -1,7 +1,7 @@
 """Sets `pallint run` beside JAX's interpreter with race detection, as whole processes.
 
-Run it with `python -m tests.benchmarks.against_the_interpreter`. It fails unless pallint is 10 times
-as fast on a double-buffered copy of 4,096 steps, and faster on a ring of 8 devices.
+Run it with `python -m tests.benchmarks.against_the_interpreter`. It fails unless pallint is
+10 times as fast on a double-buffered copy of 4,096 steps, and faster on a ring of 8 devices.
 """
 
 import os

@@ -1,6 +1,7 @@
 """On a TPU: a wait that never ends, a semaphore left above zero, a buffer used before its wait."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from ..compat import ops
 from ..machine.actors import Counter, Signalled, Waited
@@ -34,6 +35,21 @@ def prove(run: Run) -> Iterator[Problem]:
         )
         places, timeline = witnesses.race_places(run, race), witnesses.race_timeline(run, race)
         yield problem(message, places, "used-in-flight", timeline=timeline)
+    if run.is_finished and not races:
+        yield from islice(_idle_waits(run), 1)
+
+
+def _idle_waits(run: Run) -> Iterator[Problem]:
+    """Kernels note each start in SMEM and wait if it is noted, so a lost start hangs nothing."""
+    done = {wait.op for counter in run.counters for wait in counter.waits}
+    for op in run.launch.ops:
+        wait = op.action
+        if isinstance(wait, ops.Wait) and isinstance(wait.amount, ops.Path) and op not in done:
+            ref, is_own = wait.amount.ref, wait.semaphore.ref.role == "scratch"
+            if is_own and ref.role == "output" and not run.launch.changers(ref):
+                message = f"this would wait for a copy to `{ref.name}`, and none is ever started"
+                places = [*at(op, "here"), *declaration(run, ref)]
+                yield problem(message, places, "never-started", is_certain=False)
 
 
 def _hang(run: Run, waits: list[Waited]) -> Problem:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..compat import ops
 from ..machine.actors import Counter, Waited
 from ..machine.events import Lapped
 from ..machine.run import Run
@@ -74,7 +75,9 @@ def _is_unawaited(run: Run, counter: Counter) -> bool:
     left = [each for each in counter.signals if each.total > awaited]
     if not left or any(each.task for each in left):
         return False
-    actor = left[0].actor.root
+    actor, users = left[0].actor.root, run.launch.users(counter.ref)
+    if not any(isinstance(op.action, ops.AwaitPhase) for op in users):
+        return counter.total >= 2 * counter.phase or len(run.teams[actor].actors) == 1
     is_used_again = actor.visits.get(counter.ref.scope or left[0].op, 0) > counter.visit
     return len(run.teams[actor].actors) == 1 or (
         is_used_again and counter.total >= awaited + counter.phase

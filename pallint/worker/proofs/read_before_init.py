@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from ..compat import ops
-from ..machine.run import Run
+from ..machine.events import Access
+from ..machine.run import SECOND_CORE, Run
+from ..machine.taint import Origin
 from ..protocol import Parameter, Problem, Rebinding
 from .helpers import DISORDER, places
 from .helpers.places import declaration, history, problem
@@ -46,7 +48,20 @@ def _unwritten(run: Run, spread: Spread) -> Problem:
         cause = "accumulate-flag"
     elif operand and operand.is_aliased and launch.backend == "tpu":
         cause = "aliased-block"
+    elif _is_on_second_core_only(run, origin):
+        cause = "parallel-axis"
+        blamed[1:1] = places.semantics(run)
     elif origin.first("reduce") and is_left_to_data(run, ref):
         cause = "unfetched-rows"
         blamed[1:1] = spread.first("reduce")
     return problem(spread.message(f"reads {part} before all of it is written"), blamed, cause)
+
+
+def _is_on_second_core_only(run: Run, origin: Origin) -> bool:
+    """The first core starts by writing the scratch, and the second by reading its own."""
+    firsts = {
+        each.actor.position.get(SECOND_CORE): each.kind
+        for each in reversed(run.all(Access))
+        if each.buffer.ref is origin.ref
+    }
+    return origin.ref.role == "scratch" and firsts == {0: "write", 1: "read"}
