@@ -123,7 +123,8 @@ def _add_operands(
         scratch = len(jaxprs.binders(wrapped)) - len(jaxpr.eqns[0].invars)
         names = written if len(written) == len(binders) + scratch else [""] * len(binders)
     for source, ((role, at), var, name) in enumerate(zip(roles, binders, names, strict=False)):
-        ref = decoder.ref(name or f"{role} {at}", role, var.aval)
+        is_named = name and not name.startswith("args[")
+        ref = decoder.ref(name if is_named else f"{role} {at}", role, var.aval)
         ref.declared = (Argument(launch.site, _KEYWORDS[role], at),)
         block = tuple(BlockAxis(size, size) for size in ref.shape)
         launch.operands.append(operand := Operand(ref, ref.shape, block))

@@ -47,7 +47,7 @@ def _idle_waits(run: Run) -> Iterator[Problem]:
         if isinstance(wait, ops.Wait) and isinstance(wait.amount, ops.Path) and op not in done:
             ref, is_own = wait.amount.ref, wait.semaphore.ref.role == "scratch"
             if is_own and ref.role == "output" and not run.launch.changers(ref):
-                message = f"this would wait for a copy to `{ref.name}`, and none is ever started"
+                message = f"this would wait for a copy to {ref_text(ref)}, and none is ever started"
                 places = [*at(op, "here"), *declaration(run, ref)]
                 yield problem(message, places, "never-started", is_certain=False)
 
