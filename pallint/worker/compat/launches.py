@@ -179,8 +179,7 @@ def _declare_scoped(launch: Launch, wrapper: ops.Op | None) -> None:
 
 def _crop_outputs(launch: Launch, batched: int) -> None:
     outputs = launch.with_role("output")
-    # `vmap` adds leading axes, in a mesh kernel without a sign of how many.
-    for position, subscripts in launch.caller_slices.kept.items() if not launch.is_mesh else ():
+    for position, subscripts in launch.caller_slices.kept.items():
         if position < len(outputs):
             outputs[position].kept = _hull(subscripts, outputs[position].shape, batched)
     for output in outputs:

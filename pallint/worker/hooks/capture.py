@@ -166,8 +166,10 @@ def flush() -> None:
     """Check whatever still waits to be lowered, or for its operands."""
     while _staged:
         call, staged = _staged.popitem()
-        if not call.has_failed:
+        # `grad` traces the plain form of a `custom_vjp` for its shapes, and runs the other.
+        if not call.has_failed and not CHECKER.has_run(call.site, staged[2]):
             CHECKER.check(call, *staged, is_split=False)
     for prepared in CHECKER.unvisited():
         CHECKER.offer(operands.without_values(prepared, _NEVER_RUN))
+    CHECKER.lately_run.clear()
     CHECKER.work_off()

@@ -20,6 +20,7 @@ from ..protocol import (
     Context,
     Failure,
     FoundProblem,
+    Location,
     NativeWork,
     Problem,
     Stage,
@@ -43,6 +44,7 @@ class Checker:
         self._lock = threading.RLock()
         self._known: dict[str, Known] = {}
         self._unvisited: dict[str, Prepared] = {}
+        self.lately_run: set[tuple[Location, object]] = set()  # sites, with the types of operands
         self._collectives: dict[int, Visit] = {}  # the last run with each `collective_id`
         self._offered: collections.deque[Visit] = collections.deque()
         self._results: dict[tuple[str, bytes], list[Any] | None] = {}
@@ -95,6 +97,9 @@ class Checker:
             return prepared
         return None
 
+    def has_run(self, site: Location, avals: list[Any]) -> bool:
+        return (site, tuple(map(type_of, avals))) in self.lately_run
+
     def unvisited(self) -> list[Prepared]:
         return list(self._unvisited.values())
 
@@ -102,6 +107,7 @@ class Checker:
         """Have a run proved if its tables are new. A running computation may call this."""
         prepared = visit.prepared
         self._unvisited.pop(prepared.context.key, None)
+        self.lately_run.add((prepared.call.site, prepared.context.operands))
         seen, digest = prepared.known.proved, digest_of(visit.tables)
         if (barrier := parameters.collective_id(prepared.launch.params)) is not None:
             last, self._collectives[barrier] = self._collectives.get(barrier), visit

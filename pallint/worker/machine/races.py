@@ -148,10 +148,10 @@ def _race(run: Run, first: Access, second: Access, left: Box, right: Box) -> Rac
     # To write what is there already, or what another writes too, does no harm.
     is_same = first.content == second.content and first.box == second.box
     is_harmless = is_same and second.kind == "write" and first.kind != "atomic"
-    if is_harmless or _share_lane(first, second):
+    if is_harmless or _share_lane(first, second) or _stores_what_is_loaded(first, second):
         return None
     is_sure = first.is_sure and second.is_sure
-    is_one_actor = first.actor.root is second.actor.root
+    is_one_actor = first.actor.root is second.actor.root and not _is_left_to_others(first)
     if not is_one_actor and (run.has_hidden_order or run.teams[first.actor].has_lost_order):
         return None
     if first.kind == second.kind and first.buffer.in_place:
@@ -164,6 +164,20 @@ def _race(run: Run, first: Access, second: Access, left: Box, right: Box) -> Rac
         return Race(first, second, box, "in flight", is_sure)
     is_apart = run.teams[first.actor] is not run.teams[second.actor]
     return Race(first, second, box, "programs" if is_apart else "actors", is_sure)
+
+
+def _stores_what_is_loaded(first: Access, second: Access) -> bool:
+    """A store cannot start before the value that it stores has arrived."""
+    is_own_load = first.actor is second.actor and isinstance(first.op.action, ops.Load)
+    return is_own_load and first.op in second.op.makers(lambda _: True)
+
+
+def _is_left_to_others(access: Access) -> bool:
+    """Whether another thread waits for its task, and so may pass the news on."""
+    task = access.task
+    waits = task.signal.counter.waits if task and task.signal else ()
+    witnesses = [*(task.seen if task else ()), *(wait.actor for wait in waits)]
+    return any(each.root is not access.actor.root for each in witnesses)
 
 
 def _is_awaited(first: Access, second: Access) -> bool:

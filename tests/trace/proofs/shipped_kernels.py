@@ -102,7 +102,6 @@ def triton():
 
 
 if __name__ == "__main__":
-    # Only the first launch gets the values that it prefetches: zeros stand in for each result.
     on_tpu = [ragged, paged, megablox, flash, splash, all_gather]
     on_gpu = [hopper_matmul, hopper_attention, blackwell_matmul]
     if importlib.util.find_spec("jax.experimental.pallas.ops.gpu.softmax"):

@@ -1,6 +1,7 @@
 """The kernels that ship in JAX draw no finding."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -15,4 +16,4 @@ def test_no_findings(chip, launches, tmp_path):
     command += ["--chip", chip, program, chip]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert (done.returncode, json.loads(done.stdout)) == (0, []), done.stderr
-    assert int(done.stderr.split("traced ")[-1].split()[0]) >= launches
+    assert int(re.search(r"(\d+) checked in full", done.stderr)[1]) >= launches

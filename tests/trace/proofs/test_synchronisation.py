@@ -67,8 +67,8 @@ def test_one_prefetch_too_many(bug):
 def test_a_buffer_is_refilled_while_it_is_sent(bug):
     def kernel(x_ref, y_hbm, slots, sems):
         sends = [pltpu.make_async_copy(slots.at[0], y_hbm.at[i], sems.at[i]) for i in range(2)]
-        for send in sends:
-            slots[0] = x_ref[...]  # blamed
+        for i, send in enumerate(sends):
+            slots[0] = x_ref[...] + i  # blamed
             send.start()  # blamed
             if not bug:
                 send.wait()
@@ -299,7 +299,7 @@ def test_a_thread_reads_what_a_later_one_stores_to_gmem():
     return staged(kernel, num_threads=2, thread_name="thread")
 
 
-@finds("dma-unpaired", "waits for 2 on `barrier`, which is signalled only up to 1")
+@finds("dma-unpaired", "waits for 2 on the barrier semaphore, which is signalled only up to 1")
 def test_a_device_waits_for_two_neighbours_and_greets_one(bug):
     def kernel(x_ref, y_ref):
         barrier = pltpu.get_barrier_semaphore()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ...compat import ops
 from ...compat.ops import Ref
 from ...machine.blocks import Blocks, Grid
-from ...machine.events import Access
+from ...machine.events import Access, Overrun
 from ...machine.run import Run
 from ...protocol import Positional, Problem
 from . import places
@@ -34,9 +34,17 @@ def unread_blocks(run: Run, grid: Grid) -> Iterator[Problem]:
             if along and (is_remainder or not slices.repeats_an_operand):
                 message = f"{unread}, so the reduction over grid axis {along[0]} leaves them out"
                 yield problem(message, places.grid(run) + operand.places, is_certain=is_remainder)
-            elif not slices.repeats_an_operand and _is_reduced(run, operand.ref):
+            elif not slices.repeats_an_operand and (
+                _lags(blocks, outputs) or _is_reduced(run, operand.ref)
+            ):
                 message = f"{unread}: its index map stays at 0 on axis {axis}"
                 yield problem(message, operand.places[::-1], "unread-input", is_certain=False)
+
+
+def _lags(blocks: Blocks, outputs: list[Blocks]) -> bool:
+    """It is cut just as an output is, and moves, but not as far."""
+    cut = blocks.operand.shape, blocks.operand.block
+    return blocks.distinct > 1 and any((o.operand.shape, o.operand.block) == cut for o in outputs)
 
 
 def _is_reduced(run: Run, ref: Ref) -> bool:
@@ -74,7 +82,7 @@ def _is_crop(along: list[int], length: int, outputs: list[Blocks]) -> bool:
 
 def dropped_remainders(run: Run) -> Iterator[Problem]:
     """A loop of `n // chunk` iterations that reduces an input, and never reads what is left."""
-    if not run.is_finished or run.launch.caller_slices.handles_tail:
+    if not run.is_finished or run.launch.caller_slices.handles_tail or run.all(Overrun):
         return
     # A loop that stores to a place of its own for each chunk crops the input, as pooling does.
     stores = (op for each in run.launch.with_role("output") for op in run.launch.changers(each.ref))
