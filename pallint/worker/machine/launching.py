@@ -96,7 +96,8 @@ class _Launcher:
     def _note_unknowns(self, grid: Grid) -> None:
         run, steps = self._run, grid.steps
         if None in steps.grid:
-            run.lose(Lost(None, "all but one step of the grid", "its size is not known"))
+            why = self._launch.withheld.get(0, "it is computed")
+            run.lose(Lost(None, "all but one step of the grid", f"its size is not known ({why})"))
         elif steps.total > MOST_STEPS:
             reason = f"the grid has {steps.total:,} steps"
             run.lose(

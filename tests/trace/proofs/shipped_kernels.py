@@ -25,7 +25,7 @@ def trace_with_gradient(function, *arguments):
     def loss(*arguments):
         return function(*arguments).astype(jnp.float32).sum()
 
-    return jax.jit(jax.grad(loss, tuple(range(len(arguments)))))(*arguments)
+    return jax.jit(jax.value_and_grad(loss, tuple(range(len(arguments)))))(*arguments)
 
 
 def flash():
