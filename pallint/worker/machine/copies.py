@@ -77,9 +77,9 @@ def _within_tile(spot: Spot) -> bool:
 def _pad_slot(run: Run, actor: Actor, source: Spot, target: Spot) -> None:
     """A pipeline fetches only part of a ragged block. The rest of the slot is padding."""
     slots, array = target.buffer, source.buffer
-    if not (source.view.is_box and target.view.is_box) or len(source.view.axes) != len(
-        target.view.axes
-    ):
+    are_boxes = source.view.is_box and target.view.is_box
+    # The slots of 1-D blocks lie end to end, so their buffer does not show how long each is.
+    if not are_boxes or len(source.view.axes) != len(target.view.axes) or len(slots.shape) == 1:
         return
     for axis, slot_axis in zip(source.view.axes, target.view.axes, strict=True):
         if axis is None or slot_axis is None:

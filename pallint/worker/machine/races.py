@@ -107,9 +107,20 @@ def _races(run: Run, accesses: list[Access]) -> Iterator[Race]:
                 earlier = other.writes + other.reads if other.reads else other.writes
                 for first in earlier:
                     conflicts = first.kind != access.kind or access.kind == "write"
-                    if conflicts and (race := _race(run, first, access, other.box, box)):
+                    race = _race(run, first, access, other.box, box) if conflicts else None
+                    if race and not _is_duplicate(race, other.writes):
                         yield race
             _remember(part, access)
+
+
+def _is_duplicate(race: Race, writes: list[Access]) -> bool:
+    """The reader gets the same from a write that it does follow."""
+    first, second = race.first, race.second
+    alike = (
+        w for w in writes if w is not first and (w.content, w.box) == (first.content, first.box)
+    )
+    is_read = (first.kind, second.kind) == ("write", "read") and race.kind != "unfenced"
+    return is_read and any(w.actor is not first.actor and _is_before(w, second) for w in alike)
 
 
 def _remember(part: _Part, access: Access) -> None:

@@ -390,3 +390,25 @@ def test_one_layer_of_a_stack_is_chosen_on_purpose():
     return pl.pallas_call(copy, f32(16, 128), grid=(2,), in_specs=[layer], out_specs=rows())(
         ones(3, 16, 128)
     )
+
+
+@clean()
+def test_the_slots_of_a_one_dimensional_pipeline_lie_end_to_end():
+    spec = pl.BlockSpec((256,), lambda i: (i,))
+
+    def kernel(x_hbm, y_hbm):
+        pltpu.emit_pipeline(copy, grid=(jnp.array(2),), in_specs=[spec], out_specs=[spec])(
+            x_hbm, y_hbm
+        )
+
+    anywhere = pl.BlockSpec(memory_space=pl.ANY)
+    return pl.pallas_call(kernel, f32(512), in_specs=[anywhere], out_specs=anywhere)(ones(512))
+
+
+@finds("grid-coverage", "columns 256:300")
+def test_a_grid_sized_by_data_still_has_to_cover_its_other_axes(bug):
+    spec = pl.BlockSpec((8, 128), lambda i, j: (i, j))  # blamed
+    grid = jnp.int32(1), 2 if bug else 3
+    return pl.pallas_call(copy, f32(16, 300), grid=grid, in_specs=[spec], out_specs=spec)(
+        ones(16, 300)
+    )

@@ -337,3 +337,47 @@ def test_a_copy_signals_a_regular_semaphore():
 
     scratch = [pltpu.SemaphoreType.REGULAR]
     return pl.pallas_call(kernel, f32(8, 128), in_specs=[ANY], scratch_shapes=scratch)(ones(8, 128))
+
+
+@finds("read-before-init", "before all of it is written")
+def test_an_empty_ref_starts_unwritten(bug):
+    def kernel(x_ref, y_ref):
+        total = jax.empty_ref(f32(8, 128), memory_space=pltpu.VMEM)
+        if not bug:
+            total[...] = x_ref[...]
+        y_ref[...] = total[...]  # blamed
+
+    return pl.pallas_call(kernel, f32(8, 128))(ones(8, 128))
+
+
+@clean(**GPU)
+def test_two_warpgroups_store_and_send_the_same():
+    def kernel(x_gmem, y_gmem, tile):
+        tile[...] = x_gmem[...]
+        plgpu.commit_smem()
+        plgpu.copy_smem_to_gmem(tile, y_gmem)
+        plgpu.wait_smem_to_gmem(0)
+
+    scratch = [plgpu.SMEM((64, 64), jnp.float32)]
+    call = plgpu.kernel(
+        kernel, out_type=f32(64, 64), scratch_types=scratch, num_threads=2, thread_name="wg"
+    )
+    return call(ones(64, 64))
+
+
+@finds("mgpu-barrier", "nothing waits for that", **GPU)
+def test_a_barrier_completes_again_and_again_for_nobody(bug):
+    def kernel(x_gmem, y_gmem, done):
+        @pl.when(lax.axis_index("wg") == 0)
+        def _():
+            y_gmem[...] = x_gmem[...]
+            for _ in range(3):
+                plgpu.barrier_arrive(done)  # blamed
+                if not bug:
+                    plgpu.barrier_wait(done)
+
+    scratch = [plgpu.Barrier()]
+    call = plgpu.kernel(
+        kernel, out_type=f32(64, 64), scratch_types=scratch, num_threads=2, thread_name="wg"
+    )
+    return call(ones(64, 64))

@@ -80,6 +80,11 @@ def _run_scoped(e: Equation) -> None:
     _scope(e, refs, _body(e, jaxpr, [*e.operands, *map(Path, refs)]))
 
 
+def _empty_ref(e: Equation) -> None:
+    """A ref outlasts its scope, unwritten, so one with no body allocates it."""
+    _scope(e, [each.ref for each in e.results if isinstance(each, Path)], Body((), (), ()))
+
+
 def _run_state(e: Equation) -> list[Atom]:
     """Its arrays become refs for a while, as a `wgmma` accumulator does."""
     jaxpr, decoder = e.params["jaxpr"], e.decoder
@@ -132,6 +137,7 @@ ROWS: dict[str, Row] = {
     "num_programs": _position,
     "parallel_loop": _parallel_loop,
     "program_id": _position,
+    "empty_ref": _empty_ref,
     "run_scoped": _run_scoped,
     "run_state": _run_state,
     "scan": _scan,
