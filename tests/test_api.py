@@ -44,3 +44,8 @@ def test_a_bad_option_raises(options):
 def test_importing_pallint_loads_nothing_else():
     program = "import sys, pallint; print([m for m in sys.modules if m.startswith('pallint.')])"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+def test_a_finding_unpacks_into_nine_fields():
+    [(code, _, _, _, _, _, place, _, _)] = pallint.check_source(BAD)
+    assert code.startswith("PAL") and place.span.start.row > 0

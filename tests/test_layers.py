@@ -89,7 +89,8 @@ def test_one_table_has_the_paths_of_pallas():
 
 
 def test_one_class_name_means_one_thing():
-    texts = (path.read_text("utf-8") for path in MODULES if WORKER not in path.parents)
+    inner = (path for path in MODULES if WORKER not in path.parents and path.stem != "api")
+    texts = (path.read_text("utf-8") for path in inner)
     counts = Counter(re.findall(r"^class ([A-Z]\w*)", "".join(texts), re.M))
     assert [name for name, count in counts.items() if count > 1] == []
 

@@ -70,14 +70,16 @@ class _Function:
         return uses if any(uses) else []
 
     def crop_of(self, use: ast.expr) -> ast.expr:
-        """Only a part that is kept counts. One that is printed or tested is just a sample."""
+        """A part that is kept or asserted on counts. One that is printed is just a sample."""
         parent = self.parents[use]
         statement: ast.AST = parent
         while not isinstance(statement, ast.stmt):
             statement = self.parents[statement]
         if not isinstance(parent, ast.Subscript) or parent.value is not use:
             raise LookupError
-        if not isinstance(statement, ast.Return | ast.Assign):
+        called = getattr(getattr(statement, "value", None), "func", None)
+        is_asserted = getattr(called, "attr", "").startswith("assert")
+        if not is_asserted and not isinstance(statement, ast.Return | ast.Assign):
             raise LookupError
         return parent.slice
 

@@ -133,6 +133,10 @@ class _Launcher:
         refs = (ref for op in launch.ops for path in op.paths for ref in path.refs)
         is_one_team = any(ref.counts == "signals" and not ref.scope for ref in refs)
         steals = any(isinstance(op.action, ops.Steal) for op in launch.ops)
+        if is_one_team and steals:
+            reason = "its programs both steal work and share a semaphore"
+            run.lose(Lost(None, "the body", reason))
+            return False
         if is_one_team:
             work = zip(devices, shares, strict=True)
             return self._run_team([(d, steps) for d, own in work for steps in own], deque())

@@ -144,6 +144,13 @@ class _HeldBack:
         if slack >= max(self._weights[counter].values(), default=0):
             return  # it could do without any one of them
         # To hold a task back is to hold back those behind it in its stream too.
+        if len(self._weights[counter]) == 1 and (only := next(iter(self._weights[counter]))):
+            while self._weights[counter][only] > max(slack, 0):
+                first = self._pending[counter].pop(0)
+                assert first.task is not None
+                first.task.end(wait.actor, wait.time)
+                self._weights[counter][only] -= first.amount
+            return
         behind: dict[Hashable, int] = {}
         kept, weights = [], dict[Hashable, int]()
         for signal in reversed(self._pending[counter]):

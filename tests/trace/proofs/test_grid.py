@@ -405,7 +405,7 @@ def test_the_slots_of_a_one_dimensional_pipeline_lie_end_to_end():
     return pl.pallas_call(kernel, f32(512), in_specs=[anywhere], out_specs=anywhere)(ones(512))
 
 
-@finds("grid-coverage", "columns 256:300")
+@finds("grid-coverage", "columns 256:300", values=[np.int32(1), None])
 def test_a_grid_sized_by_data_still_has_to_cover_its_other_axes(bug):
     spec = pl.BlockSpec((8, 128), lambda i, j: (i, j))  # blamed
     grid = jnp.int32(1), 2 if bug else 3
