@@ -112,7 +112,8 @@ def _stand_in(context: Any, nodes: Sequence[Any], params: dict[str, Any]) -> lis
 def _report_runs(context: Any, nodes: Sequence[Any], prepared: Prepared) -> list[Any]:
     """Have the program call back with the operands. Returns the simulator's results, if any."""
     receiver = operands.receiver_for(prepared, context.avals_out)
-    if not (receiver.wanted or receiver.result_avals):
+    has_barrier = parameters.collective_id(prepared.launch.params) is not None
+    if not (receiver.wanted or receiver.result_avals or has_barrier):
         CHECKER.offer(operands.without_values(prepared, _NEVER_RUN))
         return []
     given = [nodes[index] for index in receiver.wanted]

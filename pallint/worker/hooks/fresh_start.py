@@ -8,6 +8,7 @@ from types import ModuleType
 import jax
 
 from ..compat import options
+from ..compat.frames import WORKER_FOLDER
 from ..protocol import Job
 from .frames import is_user_file
 
@@ -46,7 +47,7 @@ def _user_modules() -> dict[str, str]:
     found = {}
     for name, module in list(sys.modules.items()):
         filename = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-        if filename and is_user_file(filename):
+        if filename and is_user_file(filename) and not filename.startswith(WORKER_FOLDER):
             found[name] = filename
             while (name := name.rpartition(".")[0]) and name in sys.modules:
                 found.setdefault(name, filename)

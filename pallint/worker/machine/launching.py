@@ -119,7 +119,7 @@ class _Launcher:
         run = self._run
         for op in self._launch.ops:
             if isinstance(op.action, ops.Branch | ops.While):
-                tests = [op] if isinstance(op.action, ops.Branch) else op.action.test.ops
+                tests = [op] if isinstance(op.action, ops.Branch) else _deciding(op.action)
                 makers = (m for test in tests for m in (test, *test.makers(lambda _: True)))
                 atomics = (m for m in makers if isinstance(m.action, ops.Store) and m.results)
                 if (lock := next(atomics, None)) is not None:
@@ -310,3 +310,10 @@ class _Launcher:
 def _along(steps: Steps, numbers: Array, axis: int) -> Array:
     """The position of each step along one axis."""
     return np.asarray(numbers // math.prod(steps.shape[axis + 1 :]) % max(steps.shape[axis], 1))
+
+
+def _deciding(loop: ops.While) -> list[ops.Op]:
+    """The ops of its test, and those that make the carried values which the test reads."""
+    read = {var for op in loop.test.ops for var in op.inputs} | {*loop.test.results}
+    carried = zip(loop.body.parameters, loop.body.results, strict=True)
+    return [*loop.test.ops, *(new.maker for old, new in carried if old in read and new.maker)]
