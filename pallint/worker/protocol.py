@@ -57,7 +57,7 @@ class Positional:
 
 @dataclass(frozen=True)
 class Returned:
-    """What the function that starts on this line returns."""
+    """What the function that starts on this line returns. A lambda is shown whole."""
 
     function: Location
 

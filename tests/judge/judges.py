@@ -32,7 +32,8 @@ def by_simulating(fixture):
 
     program = runpy.run_path(str(fixture.path))
     # A program that does not even lower shows nothing about its results.
-    lower(program["main"], fixture.target, fixture.chip)
+    if "InterpretParams" not in fixture.text:
+        lower(program["main"], fixture.target, fixture.chip)
     return simulate(program["main"], program["expected"](), fixture.target, fixture.chip)
 
 

@@ -71,7 +71,8 @@ def test_each_file_of_a_program_can_ask_about_its_own_kind_of_chip(project):
 
 def test_a_launch_that_cannot_be_compiled_alone_gets_a_note(project):
     result = run_program([project.write("main.py", SPLIT_COPY)], project.options(compile=True))
-    assert [(each.name, each.severity) for each in result.findings] == [("partial-check", "note")]
+    assert {(each.name, each.severity) for each in result.findings} == {("partial-check", "note")}
+    assert any("compile" in each.message for each in result.findings)
 
 
 def test_one_run_tells_on_which_chips_a_kernel_fails(project):

@@ -37,14 +37,15 @@ KERNELS = {
     "paged": Kernel(
         "tpu/paged_attention/paged_attention_kernel.py",
         "v5e",
-        "paged_attention(bf16[2,8,128], bf16[1,16,16,128], bf16[1,16,16,128], i32[2], i32[2,8],"
+        "paged_attention(bf16[2,8,128], bf16[1,16,16,128], bf16[1,16,16,128],"
+        " np.int32([70, 128]), np.arange(16, dtype=np.int32).reshape(2, 8),"
         " pages_per_compute_block=4)",
         "q_ref[...].astype(jnp.float32)",
     ),
     "megablox": Kernel(
         "tpu/megablox/gmm.py",
         "v5e",
-        "gmm(bf16[256,128], bf16[2,128,128], i32[2])",
+        "gmm(bf16[256,128], bf16[2,128,128], np.int32([100, 156]))",
         "out[...].astype(jnp.float32)",
     ),
     "hopper": Kernel(

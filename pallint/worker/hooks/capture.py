@@ -168,7 +168,7 @@ def flush() -> None:
     while _staged:
         call, staged = _staged.popitem()
         # `grad` traces the plain form of a `custom_vjp` for its shapes, and runs the other.
-        if not call.has_failed and not CHECKER.has_run(call.site, staged[2]):
+        if not call.has_failed and not CHECKER.has_run(call, staged[2]):
             CHECKER.check(call, *staged, is_split=False)
     for prepared in CHECKER.unvisited():
         CHECKER.offer(operands.without_values(prepared, _NEVER_RUN))

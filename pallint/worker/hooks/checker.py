@@ -20,7 +20,6 @@ from ..protocol import (
     Context,
     Failure,
     FoundProblem,
-    Location,
     NativeWork,
     Problem,
     Stage,
@@ -44,7 +43,7 @@ class Checker:
         self._lock = threading.RLock()
         self._known: dict[str, Known] = {}
         self._unvisited: dict[str, Prepared] = {}
-        self.lately_run: set[tuple[Location, object]] = set()  # sites, with the types of operands
+        self.lately_run: set[object] = set()
         self._collectives: dict[int, Visit] = {}  # the last run with each `collective_id`
         self._offered: collections.deque[Visit] = collections.deque()
         self._results: dict[tuple[str, bytes], list[Any] | None] = {}
@@ -97,8 +96,9 @@ class Checker:
             return prepared
         return None
 
-    def has_run(self, site: Location, avals: list[Any]) -> bool:
-        return (site, tuple(map(type_of, avals))) in self.lately_run
+    def has_run(self, call: Call, avals: list[Any]) -> bool:
+        """Whether the same lines have led to a run with such operands."""
+        return (call.site, call.callers, tuple(map(type_of, avals))) in self.lately_run
 
     def unvisited(self) -> list[Prepared]:
         return list(self._unvisited.values())
@@ -107,7 +107,7 @@ class Checker:
         """Have a run proved if its tables are new. A running computation may call this."""
         prepared = visit.prepared
         self._unvisited.pop(prepared.context.key, None)
-        self.lately_run.add((prepared.call.site, prepared.context.operands))
+        self.lately_run.add((prepared.call.site, prepared.call.callers, prepared.context.operands))
         seen, digest = prepared.known.proved, digest_of(visit.tables)
         if (barrier := parameters.collective_id(prepared.launch.params)) is not None:
             last, self._collectives[barrier] = self._collectives.get(barrier), visit

@@ -56,7 +56,13 @@ class Locator:
                 values = (v for c in self.code_of(access) for _, v in self.names.assignments(c))
                 return [each for each in values if _is_view(each.node)]
             case Returned(function):
-                return [result for each in self.code_of(function) for result in results_of(each)]
+                return [
+                    result
+                    for each in self.code_of(function)
+                    for result in (
+                        [each] if isinstance(each.node, ast.Lambda) else results_of(each)
+                    )
+                ]
             case Parameter(function, name):
                 return [
                     each.at(node)
