@@ -138,7 +138,7 @@ def render(
 
 
 def _public(findings: Iterable[internal.Finding]) -> list[Finding]:
-    return [Finding(*each[: len(Finding._fields)]) for each in findings]
+    return [Finding._make(each[: len(Finding._fields)]) for each in findings]
 
 
 def _path_of(filename: StrPath | None) -> str:
