@@ -90,7 +90,7 @@ def test_pre_commit_runs_each_hook(repository, tmp_path):
     assert "exit code: 1" in checked and "k.py:2:42" in checked and "old.py" not in checked
     assert "files were modified by this hook" in fixed
     assert (project.read("k.py"), project.read("old.py")) == (GOOD, BAD)
-    assert "traced" in traced and "exit code" not in traced
+    assert "No launch was checked" in traced and "exit code" not in traced
 
 
 def test_pre_commit_refuses_a_mistake_in_a_kernel_that_another_file_launches(repository, tmp_path):

@@ -30,6 +30,7 @@ IGNORED = (
 UNMODELLED = (
     "barrier_test",
     "create_linear",
+    "jaxpr_call",
     "matmul_acc_lhs",
     "matmul_lhs_fifo",
     "matmul_pop",
