@@ -173,4 +173,4 @@ def identity(params: Params) -> list[object]:
 
 def collective_id(params: Mapping[str, Any]) -> int | None:
     """Launches with the same one share a barrier semaphore."""
-    return getattr(params.get("compiler_params"), "collective_id", None)
+    return getattr(settings(params, "tpu"), "collective_id", None)
