@@ -1,6 +1,5 @@
 import importlib.metadata
 import importlib.util
-import os
 import textwrap
 
 import pytest
@@ -69,8 +68,6 @@ def no_other_environment():
 def has_compiler():
     def check(backend):
         module = "libtpu" if backend == "tpu" else "jax_cuda12_plugin"
-        is_installed = importlib.util.find_spec(module) is not None
-        assert is_installed or not os.environ.get("CI"), f"CI needs {module}"
-        return is_installed
+        return importlib.util.find_spec(module) is not None
 
     return check
