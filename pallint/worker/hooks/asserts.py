@@ -51,6 +51,7 @@ def _hook_imports() -> None:
     """Such code is neither read from the cache of bytecode nor written to it."""
     loader = importlib.machinery.SourceFileLoader
     original = loader.get_code
+    is_user_file(__file__)  # its first call imports modules, which must not come back here
 
     @functools.wraps(original)
     def get_code(self: Any, name: str) -> CodeType | None:
