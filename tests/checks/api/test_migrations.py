@@ -48,6 +48,10 @@ TPU_CASES = [
         "a = x.astype(jnp.int8)\njnp.dot(a, a, preferred_element_type=jnp.int32)",
     ),
     ("pltpu.repeat(x, n, axis=-1)", "jnp.tile(x, n)"),
+    (
+        "import jax\nwith pltpu.trace(message='dot'): pass",
+        "import jax\nwith jax.named_scope('dot'): pass",
+    ),
     ("pltpu.repeat(x, n // 2, 1)", "jnp.concatenate([x] * (n // 2), axis=1)"),
     ("pl.debug_checks_enabled()", "pl.enable_debug_checks.value"),
     (

@@ -59,7 +59,7 @@ def swap(draft: Draft, call: ApiCall, change: Change, backend: Backend | None) -
         raise NoFixError
     view = f"{draft.atom(given[_REF].value)}.at[{subscript(draft, given['idx'].value)}]"
     draft.replace(call.site.node, f"{view}.swap({draft.text(given['val'].value)})")
-    return "ApiCall the ref's `swap`"
+    return "Call the ref's `swap`"
 
 
 def atomic(draft: Draft, call: ApiCall, change: Change, backend: Backend | None) -> str:
@@ -135,6 +135,14 @@ def debug_checks(draft: Draft, call: ApiCall, change: Change, backend: Backend |
     return f"Read `{flag}`"
 
 
+def named_scope(draft: Draft, call: ApiCall, change: Change, backend: Backend | None) -> str:
+    given = bind(draft, call, ("message",), ("level",))
+    draft.is_guess |= "level" in given  # a scope has none
+    function = draft.name("jax.named_scope")
+    draft.replace(call.site.node, f"{function}({draft.text(given['message'].value)})")
+    return f"Use `{function}`"
+
+
 def tensorcore_mesh(draft: Draft, call: ApiCall, change: Change, backend: Backend | None) -> str:
     given = bind(draft, call, ("axis_name",), ("devices", "num_cores"))
     given = {name: argument for name, argument in given.items() if not is_none(argument.value)}
@@ -155,7 +163,7 @@ def transpose(draft: Draft, call: ApiCall, change: Change, backend: Backend | No
     given = bind(draft, call, ("ref", "permutation"))
     ref, permutation = draft.atom(given["ref"].value), draft.text(given["permutation"].value)
     draft.replace(call.site.node, f"{ref}.transpose({permutation})")
-    return "ApiCall the ref's `transpose`"
+    return "Call the ref's `transpose`"
 
 
 def memory_ref(draft: Draft, call: ApiCall, change: Change, backend: Backend | None) -> str:

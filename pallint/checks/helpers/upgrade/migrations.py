@@ -19,6 +19,7 @@ CALL_REWRITES: dict[str, call_rewrites.CallRewrite] = {
     "debug-checks": call_rewrites.debug_checks,
     "dot": call_rewrites.dot,
     "load": call_rewrites.load,
+    "named-scope": call_rewrites.named_scope,
     "repeat": call_rewrites.repeat,
     "store": call_rewrites.store,
     "swap": call_rewrites.swap,
