@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 from pallint import checks
 from pallint.catalog.rules import rule
+from pallint.checks.helpers.provenance import expected_failures
 from pallint.checks.report import Report
 from pallint.findings import FILE_START, Finding, Related
 from pallint.model.build import build_model, sketch_model
 from pallint.model.model import Model
+from pallint.source.site import Site
 from pallint.source.sketch import SketchError, sketching
 from pallint.source.text import Source, SourceError
 from pallint.target import Target
@@ -39,6 +41,11 @@ def _rule_files() -> dict[str, ModuleType]:
 
 def static_checks() -> dict[str, Check]:
     return {name: file.check for name, file in _rule_files().items()}
+
+
+@cache
+def _about_the_api() -> frozenset[str]:
+    return frozenset(name for name, file in _rule_files().items() if ".api." in file.__name__)
 
 
 @cache
@@ -92,11 +99,18 @@ def _run(
 
 def _findings(name: str, reports: Iterable[Report]) -> Iterator[Finding]:
     """One finding for each place, however many calls reach it."""
-    seen = set()
+    by_site: dict[Site, list[Report]] = {}
     for report in reports:
-        if report.site in seen:
+        by_site.setdefault(report.site, []).append(report)
+    for report, *repeats in by_site.values():
+        # A test that expects an error does not expect JAX to lack a name.
+        is_tested = "raises" in report.site.source.text.lower() and name not in _about_the_api()
+        expected = expected_failures(report.site) if is_tested else set()
+        if expected == {True}:
             continue
-        seen.add(report.site)
+        fix = report.fix
+        if fix and (True in expected or any(each.fix not in (None, fix) for each in repeats)):
+            fix = fix._replace(applicability="unsafe")
         notes = {site: text for text, site in reversed(report.related) if site}
         notes.pop(report.site, None)
         yield rule(name).finding(
@@ -107,5 +121,5 @@ def _findings(name: str, reports: Iterable[Report]) -> Iterator[Finding]:
             backend=report.backend,
             help=report.help,
             related=tuple(Related(text, site.place) for site, text in reversed(notes.items())),
-            fix=report.fix,
+            fix=fix,
         )

@@ -10,9 +10,11 @@ from pallint.source.text import LINE_END, Source
 def splice(source: Source, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> str:
     """The text, or its part between two offsets, after `edits`. They must not overlap."""
     pieces, done = [], start
+    # Where line ends are mixed, text that moves keeps its own.
+    is_uniform = len(set(LINE_END.findall(source.text))) < 2
     for span, content in sorted(edits, key=lambda edit: edit.span):
         pieces += [source.text[done : source.offset(span.start)]]
-        pieces += [LINE_END.sub(source.newline, content)]
+        pieces += [LINE_END.sub(source.newline, content) if is_uniform else content]
         done = source.offset(span.end)
     return "".join(pieces) + source.text[done:end]
 

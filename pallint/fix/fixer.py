@@ -46,7 +46,7 @@ def plan_fixes(
     """Apply the fixes in `outcome` to `inputs`, check the result, and repeat until it is stable."""
     pending = _fixable(outcome.findings, unsafe)
     changes, refusals = starting_points([i for i in inputs if i.filename in pending], outcome)
-    pending = {name: pending[name] for name in changes}
+    first = pending = {name: pending[name] for name in changes}
     for _ in range(MAX_PASSES):
         edited = []
         for name, findings in pending.items():
@@ -62,7 +62,9 @@ def plan_fixes(
         if not pending:
             break
     refusals |= dict.fromkeys(pending, f"its fixes did not settle in {MAX_PASSES} passes")
-    done = [each for each in changes.values() if each.after != each.before]
+    # What a fix only brings to light is not counted, so that the count is that of `check`.
+    counted = (each._replace(fixes=len(first[name])) for name, each in changes.items())
+    done = [each for each in counted if each.after != each.before]
     return Plan([change for change in done if change.filename not in refusals], refusals)
 
 

@@ -24,13 +24,16 @@ def write_changes(plan: Plan) -> Plan:
 
 def _write(change: FileChange) -> None:
     with open(change.filename, "rb") as file:
-        current, mode = file.read(), os.fstat(file.fileno()).st_mode
+        current, status = file.read(), os.fstat(file.fileno())
     if current == change.after:  # through another link, or by another run
         return
     if current != change.before:
         raise Refusal("it changed after it was read")
     # Renaming over a read-only file would succeed, against the wish of its owner.
-    is_writable = mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)
+    is_writable = status.st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)
     if not is_writable or not os.access(change.filename, os.W_OK):
         raise Refusal("it is read-only")
+    # A rename would part it from the others, and they may lie in a package manager's cache.
+    if status.st_nlink > 1:
+        raise Refusal("it has another hard link, which would keep the old text")
     write_atomically(change.filename, change.after)

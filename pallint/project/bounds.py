@@ -41,8 +41,21 @@ def allowed_releases(groups: Sequence[Group]) -> tuple[list[Version], str]:
     return allowed or sorted(_named_in(bounds).values())[-1:] or [NEWEST_JAX], filename
 
 
+def allows(groups: Sequence[Group], version: Version) -> bool:
+    return all(format_version(version) in _bounds_of(group) for group in groups)
+
+
 def _bounds_of(group: Group) -> SpecifierSet:
-    requirements = list(filter(None, map(_requirement, group.requirements)))
+    """jax and jaxlib are released in step, so bounds on jaxlib count unless they contradict."""
+    parsed = list(filter(None, map(_requirement, group.requirements)))
+    jax, jaxlib = (
+        _combined([each for each in parsed if each.name.lower() == name])
+        for name in ("jax", "jaxlib")
+    )
+    return jax & jaxlib if _allowed_by(jax & jaxlib) or not jax else jax
+
+
+def _combined(requirements: list[Requirement]) -> SpecifierSet:
     applying = [each for each in requirements if _applies(each)] or requirements[-1:]
     return reduce(operator.and_, (each.specifier for each in applying), SpecifierSet())
 

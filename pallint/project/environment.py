@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Iterator
 from glob import escape, glob
 
 from pallint.errors import PallintError
@@ -12,11 +11,12 @@ _EXECUTABLES = ("bin/python", "Scripts/python.exe", "python.exe")
 _SITE_PACKAGES = ("lib/python*/site-packages", "Lib/site-packages")
 
 
-def environments(root: str) -> Iterator[str]:
-    """The project's own, that of a workspace around it, then the active one."""
-    for folder in workspace(root):
-        yield from (os.path.join(folder, name) for name in (".venv", "venv", ".pixi/envs/default"))
-    yield from filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+def environments_in(folder: str) -> list[str]:
+    return [os.path.join(folder, name) for name in (".venv", "venv", ".pixi/envs/default")]
+
+
+def active_environments() -> list[str]:
+    return list(filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX"))))
 
 
 def environment_of(python: str) -> str:
@@ -39,7 +39,8 @@ def jax_installed_in(folder: str) -> list[str]:
 def find_python(chosen: str | None, root: str) -> str:
     """The interpreter that runs the user's code. `chosen` is what --python was given."""
     if chosen is None:
-        found = (_python_in(folder) for folder in environments(root) if _has_jax(folder))
+        own = [each for folder in workspace(root) for each in environments_in(folder)]
+        found = map(_python_in, filter(_has_jax, [*own, *active_environments()]))
         return next(filter(None, found), sys.executable)
     python = _python_in(chosen) if os.path.isdir(chosen) else _which(chosen)
     if python is None:

@@ -2,18 +2,21 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from pallint.errors import PallintError
 from pallint.project.environment import (
+    active_environments,
     environment_of,
-    environments,
+    environments_in,
     jax_installed_in,
     site_packages,
 )
 from pallint.project.requirements import Group, file_requirements, locked, project_requirements
 from pallint.source.document import Document
-from pallint.source.folders import workspace
+from pallint.source.folders import upwards, workspace
 from pallint.target import NEWEST_JAX, Version, parse_version
 
 
@@ -26,20 +29,44 @@ class JaxVersion(NamedTuple):
 NEWEST = JaxVersion(NEWEST_JAX, "the newest known release")
 
 
-def detect_jax_version(root: str, python: str | None = None) -> JaxVersion:
-    """The JAX of the interpreter `python`, or of the project at `root`."""
-    if python and (chosen := _installed(site_packages(environment_of(python)))):
-        return chosen._replace(is_chosen=True)
-    folders = workspace(root)
-    packages = (folder for each in environments(root) for folder in site_packages(each))
-    if found := _installed(packages) or _locked(folders):
-        return found
-    # pallint's own environment is often the project's, but a pin knows better.
-    own = _installed(filter(None, sys.path)) or NEWEST
-    groups = [group for folder in folders for group in project_requirements(folder)]
-    if main := [group for group in groups if group.is_main]:
-        return _within(main, own)
-    return max((_within([group], own) for group in groups), default=own)
+class JaxVersions:
+    """Looks at each folder once. `python` is the interpreter that the user chose, if any."""
+
+    def __init__(self, python: str | None = None) -> None:
+        self._python = python
+        self._stated = cache(self._stated_in)
+
+    def of(self, root: str, folder: str | None = None) -> JaxVersion:
+        """The JAX of the project at `root`, or of one of its folders."""
+        inner = takewhile(lambda each: len(each) > len(root), upwards(folder or root))
+        return self._chosen or self._stated(*inner, *workspace(root)) or self._own
+
+    @cached_property
+    def _chosen(self) -> JaxVersion | None:
+        found = _installed(site_packages(environment_of(self._python))) if self._python else None
+        return found and found._replace(is_chosen=True)
+
+    @cached_property
+    def _own(self) -> JaxVersion:
+        """pallint's own environment is often the project's, but a pin knows better."""
+        return _installed(filter(None, sys.path)) or NEWEST
+
+    def _stated_in(self, folder: str, *above: str) -> JaxVersion | None:
+        """A folder has the JAX of those above it, unless it has its own or rules that one out."""
+        nearby = [*environments_in(folder), *([] if above else active_environments())]
+        packages = (each for environment in nearby for each in site_packages(environment))
+        if found := _installed(packages) or _locked(folder):
+            return found
+        outer = self._stated(*above) if above else None
+        if not (groups := list(project_requirements(folder))):
+            return outer
+        from pallint.project.bounds import allows
+
+        main = [group for group in groups if group.is_main]
+        choices = [main] if main else [[group] for group in groups]
+        if outer and any(allows(each, outer.version) for each in choices):
+            return outer
+        return max(_within(each, self._own) for each in choices)
 
 
 def jax_version_for(document: Document, project: JaxVersion) -> JaxVersion:
@@ -65,12 +92,11 @@ def _installed(folders: Iterable[str]) -> JaxVersion | None:
     return None
 
 
-def _locked(folders: Iterable[str]) -> JaxVersion | None:
-    for folder in folders:
-        for filename, texts in locked(folder):
-            # A lock file holds one version for each Python; the newest is the one people run.
-            if version := max(_parsed(texts), default=None):
-                return JaxVersion(version, f"locked in {filename}")
+def _locked(folder: str) -> JaxVersion | None:
+    for filename, texts in locked(folder):
+        # A lock file holds one version for each Python; the newest is the one people run.
+        if version := max(_parsed(texts), default=None):
+            return JaxVersion(version, f"locked in {filename}")
     return None
 
 

@@ -4,7 +4,7 @@ import os
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from pallint.project.jax_version import NEWEST, JaxVersion, detect_jax_version
+from pallint.project.jax_version import NEWEST, JaxVersion, JaxVersions
 from pallint.project.patterns import Patterns
 from pallint.project.selection import Selection
 from pallint.project.settings import Layer, Settings, read_settings
@@ -54,7 +54,7 @@ class Project:
         self.settings_in = cache(self._settings_in)
         self.root_of = cache(self._root_of)
         self.folders = Folders()
-        self._detected = cache(lambda root: detect_jax_version(root, self.choices.python))
+        self._jax_versions = JaxVersions(self.choices.python)
         self._combined = cache(self._combine)
         self._exclude = Patterns.from_user(self.folder, self.choices.exclude or ())
         self._extend_exclude = Patterns.from_user(self.folder, self.choices.extend_exclude)
@@ -98,9 +98,9 @@ class Project:
         folder = os.path.dirname(filename)
         settings = self.settings_in(folder)
         overrides = (layer for paths, layer in settings.overrides if paths.covers(filename))
-        return self._combined(self.root_of(folder), settings.layer, *overrides)
+        return self._combined(folder, settings.layer, *overrides)
 
-    def _combine(self, root: str, base: Layer, *overrides: Layer) -> FileSettings:
+    def _combine(self, folder: str, base: Layer, *overrides: Layer) -> FileSettings:
         chosen = self.choices.layer
         selection = Selection()
         for layer in (base, *overrides, chosen):
@@ -115,7 +115,7 @@ class Project:
             origin = "--jax-version" if chosen.jax_version else "the settings"
             jax = JaxVersion(version, origin, is_chosen=True)
         else:
-            jax = self._detected(root)
+            jax = self._jax_versions.of(self.root_of(folder), folder)
         return FileSettings(Target(backend, chips, jax.version), selection, jax)
 
     def exclusions_in(self, folder: str) -> list[Patterns]:

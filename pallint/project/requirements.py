@@ -11,19 +11,21 @@ from typing import Any, NamedTuple
 
 from pallint.source.document import Document
 
-_JAX = re.compile(r"jax\b(?![-.])", re.IGNORECASE)
+_JAX = re.compile(r"jax(?:lib)?\b(?![-.])", re.IGNORECASE)
 _MAIN_LIST = re.compile(r"(?:requirements|constraints|base|common|main|prod|runtime)\.\w+")
 _INCLUDE = re.compile(r"(?:-[rc]|--requirement|--constraint)[ =]*(.+)")
 _SCRIPT_HEADER = re.compile(r"^# /// script\n((?:#.*\n)+?)# ///$", re.MULTILINE)
 _INSTALL = re.compile(
     r"^[^#\n]*?\b(?:pip3?|uv|(conda|mamba)) +(?:-\S+ +)*(?:install|add) (.*)", re.MULTILINE
 )
-_CONDA_SPEC = re.compile(r"(?:\S+::)?jax((?:[ =<>!~][ =<>!~\d.*,|]*)?)(?:(?<=[ =])[a-z]\S*)?")
+_CONDA_SPEC = re.compile(
+    r"(?:\S+::)?(jax|jaxlib)((?:[ =<>!~][ =<>!~\d.*,|]*)?)(?:(?<=[ =])[a-z]\S*)?"
+)
 _CLAUSE = re.compile(r"([<>=!~^]*) *(\d+(?:\.\d+)*)([\w.*]*)")
 
 
 class Group(NamedTuple):
-    """The requirements on jax, as pip writes them, among packages that are installed together."""
+    """Requirements on jax and jaxlib, as pip writes them, that are installed together."""
 
     filename: str
     requirements: tuple[str, ...]
@@ -60,7 +62,8 @@ def file_requirements(document: Document) -> Group | None:
 
 def locked(folder: str) -> Iterator[tuple[str, list[str]]]:
     """Each lock file, with the versions of jax in it."""
-    for filename in _files(folder, "uv.lock", "poetry.lock", "pdm.lock", "pylock*.toml"):
+    names = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "pylock.*.toml")
+    for filename in _files(folder, *names):
         # Parsing all of a lock file would take longer than the rest of a cached run.
         tables = re.split(r"(?m)^\[\[packages?\]\]", _text(filename))
         packages = [_toml(table) for table in tables if re.search(r"name *= *.jax.\s*\n", table)]
@@ -81,6 +84,10 @@ def _pyproject(filename: str) -> _Lists:
     poetry, uv = _at(table, "tool", "poetry"), _at(table, "tool", "uv")
     yield _at(uv, "override-dependencies", kind=list), True
     yield _at(table, "project", "dependencies", kind=list), True
+    dynamic = _at(table, "tool", "setuptools", "dynamic")
+    yield _listed_in(_at(dynamic, "dependencies"), filename), True
+    for extra in _at(dynamic, "optional-dependencies").values():
+        yield _listed_in(extra, filename), False
     yield _at(uv, "constraint-dependencies", kind=list), True
     main = _at(poetry, "dependencies")
     yield _from_table(main), not _at(main, "jax", "optional", kind=bool)
@@ -89,6 +96,13 @@ def _pyproject(filename: str) -> _Lists:
         yield from ((_at(groups, name, kind=list), False) for name in groups)
     for group in _at(poetry, "group").values():
         yield _from_table(_at(group, "dependencies")), False
+
+
+def _listed_in(directive: object, pyproject: str) -> Iterator[str]:
+    """The requirements behind setuptools's `{file = ...}`."""
+    for name in _at(directive, "file", kind=list) or [_at(directive, "file", kind=str)]:
+        if os.path.isfile(path := os.path.join(os.path.dirname(pyproject), str(name))):
+            yield from _pip_lines(path, set())
 
 
 def _pixi_lists(table: object, is_main: bool = True) -> _Lists:
@@ -176,19 +190,18 @@ _READERS: dict[str, Callable[[str], _Lists]] = {
 }
 
 
-def _from_table(dependencies: dict[str, Any]) -> list[str]:
+def _from_table(dependencies: dict[str, Any]) -> Iterator[str]:
     """Poetry, pixi and Pipenv map a name to bounds, to a table with them, or to a list of those."""
-    entry = dependencies.get("jax")
-    if isinstance(entry, list) and entry:
-        entry = entry[-1]
-    bounds = entry if isinstance(entry, str) else _at(entry, "version", kind=str)
-    return [] if entry is None else [f"jax{_for_pip(bounds)}"]
+    for name in ("jax", "jaxlib"):
+        if (entry := dependencies.get(name)) is not None:
+            last = entry[-1] if isinstance(entry, list) and entry else entry
+            yield name + _for_pip(last if isinstance(last, str) else _at(last, "version", kind=str))
 
 
 def _from_conda(spec: str) -> str:
     """Anything else stays as it is, since an environment file lists pip's packages too."""
     match = _CONDA_SPEC.fullmatch(spec)
-    return f"jax{_for_pip(match[1])}" if match else spec
+    return match[1] + _for_pip(match[2]) if match else spec
 
 
 def _for_pip(bounds: str) -> str:

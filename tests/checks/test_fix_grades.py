@@ -1,6 +1,8 @@
 """A fix is safe only where it has one meaning, and is left out where it would do harm."""
 
+import jax.numpy as jnp
 import pytest
+from jax.experimental import pallas as pl
 
 from pallint.target import Target
 from tests.reading import apply_once, findings, program
@@ -44,6 +46,54 @@ def grades(text):
 )
 def test_the_grade(text, expected):
     assert grades(text) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("index", "expected"),
+    [
+        ("jnp.floor(i / 2 - 3)", "safe"),
+        ("jnp.floor((3 - i) / 2)", "safe"),
+        ("3 - jnp.floor(i / 2)", "safe"),
+        ("jnp.floor(jnp.minimum(1 + i * 0.5, 2) % 3)", "safe"),
+        ("jnp.floor(3 - i / 2)", "unsafe"),
+        ("jnp.floor(3 - i * 0.5)", "unsafe"),
+        ("jnp.floor(9 - jnp.maximum(i / 2, 1))", "unsafe"),
+        ("jnp.floor(7 % ((i + 2) / 2))", "unsafe"),
+        ("3 - i / 2", "unsafe"),
+        ("jnp.floor(8 * 2.0 ** -i)", "unsafe"),
+    ],
+)
+def test_a_safe_fix_keeps_the_floor_of_an_index(index, expected):
+    text = index_map(index)
+    assert grades(text) == [expected]
+    after = apply_once(text, findings(text, TPU))
+    maps = [eval(each.splitlines()[-1], {"pl": pl, "jnp": jnp}).index_map for each in (text, after)]
+    blocks = [[int(each(i)[0] // 1) for i in range(6)] for each in maps]
+    assert expected == "unsafe" or blocks[0] == blocks[1]
+
+
+@pytest.mark.parametrize("other", ["3 - half", "half * 2", "half + half"])
+def test_every_use_of_a_fraction_counts(other):
+    body = f"def where(i):\n    half = i / 2\n    return jnp.floor(half), jnp.floor({other})\n"
+    assert grades(program(f"{body}pl.BlockSpec((8, 8), where)\n")) == ["unsafe"]
+
+
+@pytest.mark.parametrize(
+    ("test", "expected"),
+    [
+        ("with pytest.raises(ValueError):\n        launch(x)", []),
+        ("self.assertRaisesRegex(ValueError, 'integer', launch, x)", []),
+        ("def run():\n        launch(x)\n    with pytest.raises(ValueError):\n        run()", []),
+        ("launch(x)\n    with pytest.raises(ValueError):\n        launch(x)", ["unsafe"]),
+        ("launch(x)\n    with pytest.raises(ValueError):\n        int('x')", ["safe"]),
+    ],
+)
+def test_a_helper_that_is_meant_to_fail_is_not_mended(test, expected):
+    helper = (
+        "def launch(x):\n    spec = pl.BlockSpec((8, 128), lambda i: (i / 2, 0))\n"
+        "    return pl.pallas_call(kernel, x, grid=(2,), in_specs=[spec])(x)\n"
+    )
+    assert grades(program(f"{helper}def test(self, x):\n    {test}\n")) == expected
 
 
 @pytest.mark.parametrize(

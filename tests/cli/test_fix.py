@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.command_line import BAD, BAD_LINE, GOOD, HEADER, Folder
+from tests.command_line import BAD, BAD_LINE, GOOD, HEADER, Folder, notebook
 
 LATIN = "# coding: latin-1\n# caf\xe9\n" + BAD
 SAVED_AS = {
@@ -125,3 +125,30 @@ def test_a_patch_for_files_outside_the_working_folder_counts_from_the_top(tmp_pa
     result = folder.run("fix", "../src", cwd="docs")
     assert result.stdout.startswith("--- a/src/k.py\n")
     assert f"the patch applies in {tmp_path}" in result.stderr
+
+
+def test_a_hard_link_is_not_broken(tmp_path):
+    folder = Folder(tmp_path, {"k.py": BAD})
+    (tmp_path / "twin.txt").hardlink_to(tmp_path / "k.py")
+    result = folder.run("fix", "--apply")
+    assert result.exit_code == 2 and "another hard link" in result.stderr
+    assert (tmp_path / "k.py").samefile(tmp_path / "twin.txt") and folder.read("k.py") == BAD
+
+
+def test_mixed_line_ends_in_a_cell_stay_as_they_are(tmp_path):
+    shape, index_map = "(8,\r\n 128)", "lambda i: (i,\n 0)"
+    before, after = (
+        notebook(f"{HEADER[:-1]}\r\na = 1\rpl.BlockSpec({first}, {second})\n")
+        for first, second in [(index_map, shape), (shape, index_map)]
+    )
+    folder = Folder(tmp_path, {"k.ipynb": before})
+    folder.run("fix", "--apply")
+    assert folder.read("k.ipynb") == after
+
+
+def test_check_and_fix_count_alike(tmp_path):
+    folder = Folder(tmp_path, {"k.py": f"{HEADER}pl.BlockSpec(lambda i: (i / 2, 0), (8, 128))\n"})
+    assert "1 fixable" in folder.run("check").stdout
+    assert "Would fix 1 finding " in folder.run("fix").stderr
+    assert "Fixed 1 finding " in folder.run("fix", "--apply").stdout
+    assert folder.read("k.py") == f"{HEADER}pl.BlockSpec((8, 128), lambda i: (i // 2, 0))\n"

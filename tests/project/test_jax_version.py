@@ -4,7 +4,7 @@ import json
 import pytest
 
 from pallint.catalog.surface import surface
-from pallint.project.jax_version import detect_jax_version
+from pallint.project.jax_version import JaxVersions
 from pallint.target import NEWEST_JAX, OLDEST_JAX, parse_version
 from tests.command_line import Folder, notebook
 
@@ -13,6 +13,10 @@ LOCK = (
 )
 POETRY = "[tool.poetry.dependencies]\n"
 INSTALLED = "{}/lib/python3.12/site-packages/jax-{}.dist-info/METADATA"
+
+
+def detect_jax_version(root, python=None):
+    return JaxVersions(python).of(root)
 
 
 @pytest.fixture(autouse=True)
@@ -39,6 +43,11 @@ def no_active_environment(monkeypatch):
         ("pyproject.toml", POETRY + 'jax = { version = "^0.5.2", extras = ["tpu"] }', (0, 5, 3)),
         ("pyproject.toml", POETRY + 'jax = "0.6.1"', (0, 6, 1)),
         ("pyproject.toml", '[dependency-groups]\ndev = [{a = 1}, "jax==0.6.1"]', (0, 6, 1)),
+        ("requirements.txt", "jax\njaxlib==0.6.1", (0, 6, 1)),
+        ("requirements.txt", "jaxlib==0.4.38+cuda12", (0, 4, 38)),
+        ("requirements.txt", "jax==0.6.1\njaxlib==0.6.0", (0, 6, 1)),
+        ("pyproject.toml", POETRY + 'jaxlib = "0.6.1"', (0, 6, 1)),
+        ("environment.yml", "dependencies:\n  - jaxlib=0.4.38\n", (0, 4, 38)),
         ("Pipfile", '[packages]\njax = "==0.7.1"', (0, 7, 1)),
         ("setup.cfg", "[options]\ninstall_requires =\n  numpy\n  jax<0.8  # why\n", (0, 7, 2)),
         ("setup.py", "A = ['jax<0.8']\nsetup(install_requires=A, more=['jax<0.9'])", (0, 7, 2)),
@@ -63,7 +72,7 @@ def test_installed_beats_locked_and_locked_beats_pinned(tmp_path):
 
 
 def test_a_lower_bound_is_no_pin(tmp_path, monkeypatch):
-    text = "jax>=0.4.35,!=0.5.0,<1.0\njaxlib==0.4.35\n"
+    text = "jax>=0.4.35,!=0.5.0,<1.0\njaxlib>=0.4.35\n"
     Folder(tmp_path, {"requirements.txt": text, "setup.py": "'Made for JAX 0.4.1 and later'"})
     own = parse_version(importlib.metadata.version("jax"))
     assert detect_jax_version(str(tmp_path)).version == own
@@ -156,3 +165,44 @@ def test_talk_of_a_version_is_no_pin(tmp_path, cell):
 
 def test_the_known_releases_span_the_supported_range():
     assert (surface().releases[0], surface().releases[-1]) == (OLDEST_JAX, NEWEST_JAX)
+
+
+def test_the_main_pylock_outranks_the_named_ones(tmp_path):
+    Folder(
+        tmp_path, {"pylock.docs.toml": LOCK.format("0.8.1"), "pylock.toml": LOCK.format("0.6.0")}
+    )
+    assert detect_jax_version(str(tmp_path)).version == (0, 6, 0)
+
+
+@pytest.mark.parametrize("file", ['"deps.txt"', '["gone.txt", 1, "deps.txt"]'])
+def test_it_follows_the_dynamic_dependencies_of_setuptools(tmp_path, file):
+    table = f"[tool.setuptools.dynamic]\ndependencies = {{ file = {file} }}"
+    Folder(tmp_path, {"pyproject.toml": table, "deps.txt": "jax==0.6.1"})
+    assert detect_jax_version(str(tmp_path)).version == (0, 6, 1)
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        {},
+        {"requirements.txt": "jax==0.9.0"},
+        {"uv.lock": LOCK.format("0.9.0")},
+        {INSTALLED.format(".venv", "0.9.0"): ""},
+        {INSTALLED.format("active", "0.9.0"): ""},
+    ],
+)
+@pytest.mark.parametrize(
+    "pin",
+    [
+        {"old/requirements.txt": "jax==0.6.0"},
+        {"old/requirements-tpu.txt": "jax==0.6.0"},
+        {"old/pyproject.toml": '[project]\ndependencies = ["jax<0.6.1"]'},
+        {"old/poetry.lock": LOCK.format("0.6.0")},
+    ],
+)
+def test_a_folder_that_pins_an_older_jax_is_not_renamed_for_the_top(tmp_path, top, pin):
+    old = "from jax.experimental.pallas import tpu as pltpu\npltpu.TPUCompilerParams()\n"
+    sources = {"old/pkg/k.py": old, "new/k.py": old, "new/requirements.txt": "jax>=0.5"}
+    folder = Folder(tmp_path, sources | top | pin)
+    folder.run("fix", "--apply", env={"VIRTUAL_ENV": str(tmp_path / "active")})
+    assert (folder.read("old/pkg/k.py"), folder.read("new/k.py")) == (old, old.replace("TPU", ""))

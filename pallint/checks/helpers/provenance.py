@@ -1,7 +1,7 @@
 """What holds of an expression whoever calls the code around it. Only the text can show that."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
 import libcst as cst
 
@@ -11,11 +11,14 @@ from pallint.names.api_uses import PARTIALS, call_of, pallas_name, resolve
 from pallint.names.bindings import Binding, ancestors, enclosing, scopes_of
 from pallint.names.changes import changes_in
 from pallint.source.site import Site
-from pallint.source.walk import walk
+from pallint.source.walk import called_word, walk
 
 _LITERALS = (cst.BaseNumber, cst.BaseString, cst.Lambda, cst.Ellipsis)
 _CONTROL_FLOW = re.compile(r"jax\.lax\.(fori_loop|while_loop|scan|cond|switch)")
 _GRID_INDICES = ("pl.program_id", "jax.lax.axis_index")
+_COMMUTE_WITH_FLOOR = ("pl.ds", "jax.numpy.minimum", "jax.numpy.maximum", "jax.numpy.where")
+_COMMUTE_ON_THE_LEFT = (cst.Subtract, cst.SubtractAssign, cst.Modulo, cst.ModuloAssign)
+_EXPECTS_FAILURE = ("raises", "assertRaises")
 _LONGEST_CHAIN = 16
 
 
@@ -81,8 +84,11 @@ def goes_to_pallas(site: Site) -> bool:
     return all(map(_is_argument_of_pallas, _readers(site)))
 
 
-def is_only_returned(site: Site, through: Container[str], depth: int = 0) -> bool:
-    """Whether every use of the value ends in a `return`, by arithmetic or by the named calls."""
+def can_be_floored_early(site: Site, depth: int = 0) -> bool:
+    """Whether each use of the value ends in a `floor` or a `return`, by steps that commute with it.
+
+    `floor(x - n)` is `floor(x) - n`, but `floor(n - x)` is not `n - floor(x)`.
+    """
 
     def goes_on(reader: Site) -> bool:
         user = reader.parent
@@ -91,10 +97,17 @@ def is_only_returned(site: Site, through: Container[str], depth: int = 0) -> boo
         call = user.parent if type(user.node) is cst.Arg else None
         if call and type(call.node) is cst.Call:
             callee = call.at(call.node.func)
-            is_known = (pallas_name(callee) or resolve(callee)) in through
-            return is_known and is_only_returned(call, through, depth + 1)
-        is_arithmetic = isinstance(user.node, cst.BinaryOperation | cst.AugAssign)
-        return is_arithmetic and is_only_returned(user, through, depth + 1)
+            name = pallas_name(callee) or resolve(callee)
+            return name == "jax.numpy.floor" or (
+                name in _COMMUTE_WITH_FLOOR and can_be_floored_early(call, depth + 1)
+            )
+        if not isinstance(node := user.node, cst.BinaryOperation | cst.AugAssign):
+            return False
+        left = node.target if isinstance(node, cst.AugAssign) else node.left
+        commutes = isinstance(node.operator, cst.Add | cst.AddAssign) or (
+            left is reader.node and isinstance(node.operator, _COMMUTE_ON_THE_LEFT)
+        )
+        return commutes and can_be_floored_early(user, depth + 1)
 
     if depth > _LONGEST_CHAIN:
         return False
@@ -137,6 +150,28 @@ def uses_of(function: Site) -> list[Site]:
         ]
     bindings = scopes.lookup(function, name)
     return _uses(bindings[0]) if bindings else []
+
+
+def expected_failures(site: Site) -> set[bool]:
+    """For the ways to the code in its own file: whether they lead through `pytest.raises`."""
+    found, ways = set(), [site]
+    for way in ways:  # grows as callers are found
+        if _is_expected_to_fail(way):
+            found.add(True)
+        elif function := enclosing(way, cst.FunctionDef):
+            ways += [use for use in uses_of(function) or [function] if use not in ways]
+        else:
+            found.add(False)
+    return found
+
+
+def _is_expected_to_fail(site: Site) -> bool:
+    """Under `with pytest.raises(...)`, or as an argument of such a call."""
+    return any(
+        called_word(call).startswith(_EXPECTS_FAILURE)
+        for _, node in ancestors(site)
+        for call in ([each.item for each in node.items] if type(node) is cst.With else [node])
+    )
 
 
 def _has_pallas_decorator(function: Site) -> bool:

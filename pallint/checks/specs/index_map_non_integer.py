@@ -16,7 +16,7 @@ from pallint.checks.helpers.floats import (
     whole_number,
 )
 from pallint.checks.helpers.index_map_results import indices
-from pallint.checks.helpers.provenance import is_only_returned
+from pallint.checks.helpers.provenance import can_be_floored_early
 from pallint.checks.helpers.wording import declaration_note, map_notes
 from pallint.checks.report import Note, Report
 from pallint.findings import Edit, Fix
@@ -30,7 +30,6 @@ CALLS = ("pl.BlockSpec", "plgpu.BlockSpec", "plgpu.GPUBlockSpec")
 _KEEP_THE_MEANING = frozenset(
     {"+", "-", "%", "jnp.floor", "jnp.minimum", "jnp.maximum", "jnp.where"}
 )
-_PASS_IT_ON = {"pl.ds", *(op.replace("jnp", JNP) for op in _KEEP_THE_MEANING)}
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -114,8 +113,9 @@ def _operation_fix(run: IndexMap, trail: FloatTrail, operation: Value, site: Sit
     terms = [step.term for step in trail.steps[: trail.steps.index(operation)] if step.term]
     is_alone = all([one.kind for one in term.operands].count("float") == 1 for term in terms)
     keeps_meaning = trail.outer_ops <= _KEEP_THE_MEANING and is_alone
-    keeps_meaning &= is_only_returned(site, _PASS_IT_ON)
-    is_guess = drops_a_name or (rounds and not keeps_meaning)
+    keeps_meaning &= can_be_floored_early(site)
+    # An integer has no negative power.
+    is_guess = drops_a_name or op == "**" or (rounds and not keeps_meaning)
     sides = zip(sides_of(site), operands, strict=True)
     floats = [side for side, operand in sides if operand.kind == "float"]
     return _graded("Use integer arithmetic", run, site, edits, floats, is_guess)
