@@ -101,6 +101,7 @@ def run_entries(
     timeout: float | None = None,
     devices: int | None = None,
     python: StrPath | None = None,
+    allow_writes: bool = False,
     isolated: bool = False,
     **options: Unpack[Options],
 ) -> RunResult:
@@ -115,7 +116,13 @@ def run_entries(
     for name, value in {"variants": variants, "timeout": timeout, "devices": devices}.items():
         if value is not None:
             check_setting(name, value)
-    depth = Depth(compile=compile, timeout=timeout, devices=devices, variants=variants)
+    depth = Depth(
+        compile=compile,
+        timeout=timeout,
+        devices=devices,
+        variants=variants,
+        allow_writes=allow_writes,
+    )
     project = _project(options, isolated, os.fspath(python) if python else None)
     result = trace_files([], listed, trace_options(project, depth)._replace(inspect=True))
     outcome = settle(project, [result])

@@ -1,15 +1,12 @@
-"""`pytest --pallint`: checks each launch that the tests make, in pytest's own processes.
+"""`pytest --pallint`: checks each launch that the tests make, in any of their processes.
 
 pytest imports this module in every session, so it loads nothing until the option is given.
 """
 
-import os
 import sys
 from typing import Any
 
 import pytest
-
-_REQUEST = "PALLINT_REQUEST"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -35,6 +32,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Also run each launch in JAX's interpreter, and give the tests its results.",
     )
     group.addoption(
+        "--pallint-allow-writes",
+        action="store_true",
+        help="Let the tests change and delete files that were there before the run.",
+    )
+    group.addoption(
         "--pallint-fail-under",
         type=float,
         metavar="PERCENT",
@@ -55,23 +57,24 @@ def pytest_configure(config: pytest.Config) -> None:
 def _start(config: pytest.Config, options: object) -> None:
     given = (value for name, value in vars(options).items() if name.startswith("pallint"))
     is_asked = any(value is not None and value is not False for value in given)
-    is_running = config.pluginmanager.has_plugin("pallint-worker")
-    is_under_pallint_run = "_pallint_worker" in sys.modules
-    if not is_asked or is_running or is_under_pallint_run:
+    if not is_asked or config.pluginmanager.has_plugin("pallint-worker"):
+        return
+    if "_pallint_worker" in sys.modules:  # under `pallint run`, or in one of xdist's workers
+        config.pluginmanager.import_plugin("_pallint_worker.hooks.pytest_hooks")
         return
     from pallint.errors import PallintError
     from pallint.worker.hooks import lifetime, pytest_hooks
 
-    if not (os.environ.get("PYTEST_XDIST_WORKER") and _REQUEST in os.environ):
-        try:
-            session = _Session(config, options)
-        except PallintError as error:
-            raise pytest.UsageError(f"pallint: {error}") from None
-        config.pluginmanager.register(session, "pallint-session")
-        environment = pytest.MonkeyPatch()
-        environment.setenv(_REQUEST, session.request_path)  # xdist's workers inherit it
-        config.add_cleanup(environment.undo)
-    lifetime.install(os.environ[_REQUEST])
+    try:
+        session = _Session(config, options)
+    except PallintError as error:
+        raise pytest.UsageError(f"pallint: {error}") from None
+    config.pluginmanager.register(session, "pallint-session")
+    environment = pytest.MonkeyPatch()
+    for name, value in session.variables.items():
+        environment.setenv(name, value)
+    config.add_cleanup(environment.undo)
+    lifetime.install(session.variables["PALLINT_REQUEST"])
     config.pluginmanager.register(pytest_hooks, "pallint-worker")
 
 
@@ -97,7 +100,10 @@ class _Session:
         if (devices := options.pallint_devices) is not None and devices < 1:
             raise PallintError(f"--pallint-devices: expected 1 or more, found {devices}")
         depth = Depth(
-            compile=options.pallint_compile, simulate=options.pallint_simulate, devices=devices
+            compile=options.pallint_compile,
+            simulate=options.pallint_simulate,
+            devices=devices,
+            allow_writes=options.pallint_allow_writes,
         )
         chosen = trace_options(self._project, depth)
         # The tests run once, so of several chips in the settings they see the first.
@@ -105,7 +111,7 @@ class _Session:
         self._options = chosen._replace(target=target)
         self._folder = tempfile.TemporaryDirectory(prefix="pallint-")
         config.add_cleanup(self._folder.cleanup)
-        self.request_path = save(replace(requests_for(self._options)[0], folder=self._folder.name))
+        self.variables = save(replace(requests_for(self._options)[0], folder=self._folder.name))
         self._report = ""
 
     @pytest.hookimpl(trylast=True)
@@ -133,10 +139,11 @@ class _Session:
         from pallint.report.summary import folded, shortfall, summary_lines
         from pallint.source.document import Documents
         from pallint.trace.session import read_records
+        from pallint.worker.protocol import WRITE_CAUSE
 
         result = read_records(self._folder.name, self._options)
         # pytest reports a test that fails for its own reasons.
-        traced = [found for found in result.findings if found.name != "trace-failed"]
+        traced = [f for f in result.findings if f.name != "trace-failed" or f.cause == WRITE_CAUSE]
         outcome = settle(self._project, [result._replace(findings=traced)])
         findings, documents = outcome.findings, Documents()
         if baseline := baseline_file(self._project, None):

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from pallint.cli.options import VARIANTS_HELP, project_options
+from pallint.cli.options import VARIANTS_HELP, WRITES_HELP, project_options
 from pallint.cli.streams import progress_line, say, wants_color, write, write_file
 from pallint.errors import PallintError
 from pallint.inspect.data import render_json
@@ -44,6 +44,7 @@ _FILE_WIDTH = 160
 @click.option("--timeout", type=click.FloatRange(0, 1e6, min_open=True), metavar="SECONDS")
 @click.option("--devices", type=click.IntRange(min=1), metavar="N")
 @click.option("--variants", type=click.IntRange(min=1), metavar="N", help=VARIANTS_HELP)
+@click.option("--allow-writes", is_flag=True, help=WRITES_HELP)
 @project_options
 def inspect(
     program: tuple[str, ...],
@@ -56,6 +57,7 @@ def inspect(
     timeout: float | None,
     devices: int | None,
     variants: int | None,
+    allow_writes: bool,
     project: Project,
 ) -> None:
     """Show each launch of a script or an entry: its grid, blocks, memory and cost.
@@ -70,7 +72,12 @@ def inspect(
     if destination and program and os.path.realpath(destination) == os.path.realpath(program[0]):
         raise PallintError(f"{destination} is the script; name another file for the output")
     depth = Depth(
-        entries=entries, compile=compile, timeout=timeout, devices=devices, variants=variants
+        entries=entries,
+        compile=compile,
+        timeout=timeout,
+        devices=devices,
+        variants=variants,
+        allow_writes=allow_writes,
     )
     result = _trace(project, program, depth)
     if html:

@@ -19,6 +19,7 @@ from pallint.trace.options import DEFAULT_VARIANTS
 
 Command = Callable[..., Any]
 VARIANTS_HELP = f"How many variants of each sweep to check. Default: {DEFAULT_VARIANTS}."
+WRITES_HELP = "Let your code change and delete files that were there before the run."
 
 
 class Output(NamedTuple):
@@ -165,6 +166,7 @@ _DEPTH_OPTIONS = (
         metavar="N",
         help="How many devices your code sees. Default: 4.",
     ),
+    click.Option(["--allow-writes"], is_flag=True, help=WRITES_HELP),
 )
 run_options = _group("depth", Depth, *_DEPTH_OPTIONS)
 trace_options = _group(

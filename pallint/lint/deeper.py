@@ -28,6 +28,7 @@ class Depth(NamedTuple):
     timeout: float | None = None
     devices: int | None = None
     variants: int | None = None
+    allow_writes: bool = False
     is_gated: bool = False  # by --fail-under
 
     @property
@@ -49,6 +50,7 @@ def trace_options(project: Project, depth: Depth, filename: str | None = None) -
         variants=depth.variants or settings.variants or DEFAULT_VARIANTS,
         compile=depth.compile,
         simulate=depth.simulate,
+        allow_writes=depth.allow_writes,
         is_gated=depth.is_gated,
     )
 

@@ -44,6 +44,7 @@ def sift(
         for finding in findings
         if (name := finding.place.filename) in results
         or name in asked_for
+        or finding.name == "trace-failed"  # it has kept other code from being checked
         or not project.excludes(name)
     ]
     kept = list(filter(sieve.lets_through, in_scope))

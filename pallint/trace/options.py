@@ -27,6 +27,7 @@ class TraceOptions(NamedTuple):
     simulate: bool = False
     inspect: bool = False
     variants: int = DEFAULT_VARIANTS  # the budget of each sweep
+    allow_writes: bool = False
     is_gated: bool = False  # a share of the launches must be checked in full, so say which are not
 
 

@@ -22,6 +22,7 @@ ENVIRONMENT = {
 }
 # It makes a worker write down where it is, and end. A program may have its own use for SIGTERM.
 STACK_SIGNAL = getattr(signal, "SIGVTALRM", signal.SIGTERM)
+WRITE_CAUSE = "write"  # of `trace-failed`: the code was about to change a file that must be kept
 _LONGEST_TEXT = 6000
 
 ChipFacts = dict[str, Any]  # the chip's table in rules/chips.toml, with its "name" and "family"
@@ -260,6 +261,10 @@ class Request:
     notebook: Cells | None = None  # if the script in `argv` stands for one
     jobs: tuple[Job, ...] = ()
     takes_orders: bool = False  # the jobs only name the modules that the orders refer to
+    allows_writes: bool = False
+    started: float = 0  # files from before this time are kept
+    project_folders: tuple[str, ...] = ()  # even if they lie in one of the next
+    scratch_folders: tuple[str, ...] = ()  # nothing in these is kept
 
 
 @dataclass(frozen=True)

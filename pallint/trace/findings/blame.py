@@ -9,6 +9,7 @@ from pallint.trace.findings.api_errors import API_RULES
 from pallint.trace.findings.diagnose import diagnose, is_about_absent_hardware
 from pallint.trace.plan.trials import Trial
 from pallint.worker.protocol import (
+    WRITE_CAUSE,
     CheckedLaunch,
     Failure,
     FoundProblem,
@@ -72,7 +73,7 @@ class Records:
 
     def is_mistake(self, failure: Failure) -> bool:
         known, trial = diagnose(failure), self.trial(failure.attempt)
-        if known and known.rule.name in API_RULES:
+        if failure.cause == WRITE_CAUSE or (known and known.rule.name in API_RULES):
             return True
         if failure.context is None:
             is_derived = trial is not None and trial.guess is not None

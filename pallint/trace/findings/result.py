@@ -25,6 +25,7 @@ from pallint.worker.protocol import (
     ProgramExited,
     ProgramStopped,
     StandInReturned,
+    SuiteFunction,
     WorkerStarted,
 )
 
@@ -77,6 +78,7 @@ def _fallback_place(failure: Failure, log: Records, filenames: Sequence[str]) ->
         entry = f"{trial.module.name}:{trial.call}"
         raise PallintError(f"cannot call the entry {entry!r}: {detail(failure.text)}")
     known = [*(at.filename for at in failure.trail), *filenames, *log.files]
+    known += [test.lines.filename for test in log.of(SuiteFunction)]
     if failure.context is not None:
         return Place(failure.context.site.filename, FILE_START)
     if not known:

@@ -33,7 +33,6 @@ from pallint.worker.protocol import (
     encode,
 )
 
-_STARTUP = Path(__file__).parents[2] / "worker" / "startup"
 _JOB_SECONDS = 120.0
 _DERIVED_SECONDS = 30.0  # nobody asked for this call, so nobody should wait long for it
 _TERMINATION_SECONDS = 20.0  # whoever sends SIGTERM sends SIGKILL soon after
@@ -133,7 +132,6 @@ class TracingWorker:
     def started(self) -> Iterator[None]:
         orders = subprocess.PIPE if self._request.takes_orders else subprocess.DEVNULL
         is_program = bool(self._request.argv)
-        path = [str(_STARTUP), *filter(None, [os.environ.get("PYTHONPATH")])]
         plugins = [
             *filter(None, [os.environ.get("PYTEST_PLUGINS")]),
             "_pallint_worker.hooks.pytest_hooks",
@@ -141,8 +139,7 @@ class TracingWorker:
         environment = {
             **os.environ,
             **ENVIRONMENT,
-            "PALLINT_REQUEST": save(self._request),
-            "PYTHONPATH": os.pathsep.join(path),
+            **save(self._request),
             "PYTEST_PLUGINS": ",".join(plugins),
             "PYTHONUNBUFFERED": "1",
         }

@@ -1,11 +1,16 @@
 """Turns options into requests for workers: one for each chip."""
 
 import os
+import tempfile
+import time
 from collections.abc import Iterable
+from pathlib import Path
 
 from pallint.catalog.chips import Family, chip, chips_for, family_of
 from pallint.trace.options import TraceOptions
 from pallint.worker.protocol import Request, encode
+
+_STARTUP = Path(__file__).parents[2] / "worker" / "startup"
 
 
 def requests_for(options: TraceOptions, user_files: Iterable[str] = ()) -> list[Request]:
@@ -16,12 +21,13 @@ def requests_for(options: TraceOptions, user_files: Iterable[str] = ()) -> list[
     return [_request(options, name, families, files) for name in chips or [None]]  # type: ignore[list-item]
 
 
-def save(request: Request) -> str:
-    """Write a request where its worker will look for it."""
+def save(request: Request) -> dict[str, str]:
+    """The environment variables with which each Python process loads a worker for the request."""
     path = os.path.join(request.folder, "request.json")
     with open(path, "w", encoding="utf-8") as file:
         file.write(encode(request))
-    return path
+    folders = filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")])
+    return {"PALLINT_REQUEST": path, "PYTHONPATH": os.pathsep.join(folders)}
 
 
 def _request(
@@ -43,4 +49,18 @@ def _request(
         inspect=options.inspect,
         timeout=options.timeout,
         user_files=files,
+        allows_writes=options.allow_writes,
+        started=time.time(),
+        project_folders=_spellings([options.root, os.curdir, *map(os.path.dirname, files)]),
+        scratch_folders=_spellings(_scratch_folders()),
     )
+
+
+def _scratch_folders() -> list[str]:
+    caches = [os.environ.get("XDG_CACHE_HOME") or "~/.cache", "~/Library/Caches"]
+    return [tempfile.gettempdir(), "/tmp", "/dev/shm", *map(os.path.expanduser, caches)]
+
+
+def _spellings(folders: list[str]) -> tuple[str, ...]:
+    """Each folder as it is named, and without its links."""
+    return tuple({*map(os.path.abspath, folders), *map(os.path.realpath, folders)})

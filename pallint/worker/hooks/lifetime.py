@@ -8,7 +8,7 @@ from types import ModuleType
 
 from ..compat.names import installed_release
 from ..protocol import ENVIRONMENT, OLDEST_TRACED_JAX, Fatal, WorkerStarted, decode
-from . import asserts, comparisons, expected_errors
+from . import asserts, comparisons, expected_errors, writes
 from .patching import after_import
 from .state import STATE
 
@@ -36,6 +36,7 @@ def install(request_path: str) -> None:
     comparisons.install()
     asserts.install()
     expected_errors.install()
+    writes.install()
     after_import("jax", _hook_jax)
 
 

@@ -7,13 +7,18 @@ from typing import Any
 import pytest
 
 from ..protocol import SuiteFunction
-from . import escapes, failures, lifetime
+from . import escapes, failures, lifetime, writes
 from .frames import extent_of
 from .state import STATE
 
 _REASON = "pallint put zeros in place of a kernel's result, so a comparison was not checked"
 _COMPARISONS_BEFORE = pytest.StashKey[int]()
 _EXPECTED_BEFORE = pytest.StashKey[int]()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    writes.free_reports(vars(config.option).values())
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
