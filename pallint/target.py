@@ -10,7 +10,7 @@ BACKENDS: tuple[Backend, ...] = ("tpu", "triton", "mosaic-gpu")
 
 Version = tuple[int, int, int]
 OLDEST_JAX: Version = (0, 4, 35)
-NEWEST_JAX: Version = (0, 12, 1)
+NEWEST_JAX: Version = (0, 12, 2)
 
 
 def parse_version(text: str) -> Version:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from pallint.target import in_range
+from pallint.worker.conventions import has_triton
 
 ROOT = Path(__file__).parent.parent
 HEADER = re.compile(r"^# (target|chip|jax|judge|error|cause|source|only): (.+)$", re.M)
@@ -39,7 +40,8 @@ class Fixture:
         return {(row, name) for row, line in rows for name in re.findall(rf"# {mark}: (\S+)", line)}
 
     def applies_to(self, version):
-        return in_range(version, self.header.get("jax", ""))
+        has_backend = self.target != "triton" or has_triton(version)
+        return has_backend and in_range(version, self.header.get("jax", ""))
 
 
 def fixtures(pattern="*.py"):

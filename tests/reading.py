@@ -7,6 +7,7 @@ from pallint.checks.runner import check_source
 from pallint.fix.edits import EditSet, splice
 from pallint.source.text import Source
 from pallint.target import NEWEST_JAX, Target
+from tests.releases import LAST_WITH_TRITON
 
 FILENAME = "/nowhere/kernel.py"
 IMPORTS = """\
@@ -24,7 +25,7 @@ BACKEND_IMPORTS = {
     "plgpu.": "from jax.experimental.pallas import mosaic_gpu as plgpu\n",
     "plt.": "from jax.experimental.pallas import triton as plt\n",
 }
-DEFAULT_TARGET = Target()
+DEFAULT_TARGET = Target(jax_version=LAST_WITH_TRITON)  # it has every backend
 MOST_PASSES = 6
 
 
@@ -61,7 +62,7 @@ def fixed(text, target=DEFAULT_TARGET, **options):
 
 
 def target_of(fixture):
-    version = next(filter(fixture.applies_to, (NEWEST_JAX, (0, 10, 2))))
+    version = next(filter(fixture.applies_to, (NEWEST_JAX, LAST_WITH_TRITON, (0, 10, 2))))
     return Target(fixture.target, (fixture.chip,) if fixture.chip else (), version)
 
 

@@ -5,6 +5,7 @@ import pytest
 from pallint.catalog.chips import all_chips, chip, chips_for
 from pallint.errors import PallintError
 from pallint.target import Target
+from tests.releases import needs_triton
 
 
 @pytest.mark.parametrize(
@@ -55,6 +56,7 @@ def test_the_tpus_are_those_of_jax():
         assert ours.subcores == (info.sparse_core.num_subcores if info.sparse_core else 0)
 
 
+@needs_triton
 def test_the_gpus_are_those_of_jax():
     from jax.experimental.pallas import triton
 

@@ -73,7 +73,7 @@ def _changes(row: dict[str, Any]) -> Iterator[Change]:
 
 def _prefixes(name: str) -> Iterator[str]:
     parts = name.split(".")
-    return (".".join(parts[:count]) for count in range(2, len(parts) + 1))
+    return (".".join(parts[:count]) for count in range(1, len(parts) + 1))
 
 
 @cache

@@ -4,6 +4,12 @@ BACKEND_NAMES = {"tpu": "TPU", "triton": "Triton", "mosaic-gpu": "Mosaic GPU"}
 
 _MOSAIC_GPU_BY_DEFAULT = (0, 9, 0)
 _TRITON_ALONE = (0, 11, 2)
+_WITHOUT_TRITON = (0, 12, 2)
+
+
+def has_triton(release: tuple[int, ...]) -> bool:
+    """Whether JAX has the Triton backend. Without it, a bare `pallas_call` runs on no GPU."""
+    return release < _WITHOUT_TRITON
 
 
 def bare_calls_are_tritons(release: tuple[int, ...]) -> bool:

@@ -418,6 +418,7 @@ class SuiteFunction:
 @dataclass(frozen=True)
 class HookMissing:
     what: str  # that this JAX lacks
+    is_needed: bool = True  # else a finding is only placed or worded less well
 
 
 @dataclass(frozen=True)

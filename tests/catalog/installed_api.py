@@ -34,7 +34,7 @@ def names():
     found = {}
     for short in MODULES:
         module, _ = fetch(short)
-        for attribute in {*vars(module), *getattr(module, "_deprecations", ())}:
+        for attribute in {*getattr(module, "__dict__", ()), *getattr(module, "_deprecations", ())}:
             value, _ = fetch(name := f"{short}.{attribute}")
             if attribute.startswith("_") or value is MISSING or inspect.ismodule(value):
                 continue

@@ -8,10 +8,11 @@ from pallint.catalog.surface import surface
 from pallint.target import NEWEST_JAX, parse_version
 from tests.catalog import installed_api
 from tests.catalog.installed_api import MISSING, fetch
+from tests.releases import HAS_TRITON
 
 VERSION = parse_version(jax.__version__)
-# JAX warns about these only when they are called or lowered.
-WARNS_LATER = {"plsc.bitcast"}
+# JAX warns about these only when they are imported, called or lowered.
+WARNS_LATER = {"plsc.bitcast", "pltriton"}
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +60,7 @@ def test_a_name_has_the_recorded_status(change):
         assert warned or change.old in WARNS_LATER
     else:
         assert not warned
-    if status and change.new:
+    if status and change.new and (HAS_TRITON or not change.new.startswith("pltriton")):
         assert is_available(change.new, VERSION)
         assert fetch(change.new)[0] is not MISSING
     if change.experimental_only and VERSION >= (0, 12, 1):

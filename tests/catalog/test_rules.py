@@ -9,11 +9,12 @@ from pallint.catalog.rules import all_rules, rule
 from pallint.checks.runner import static_checks
 from pallint.findings import FILE_START, Place
 from pallint.report.pages import rule_page
-from pallint.target import NEWEST_JAX, Target
+from pallint.target import Target
 from pallint.trace.findings.locate.errors import WORDS
 from tests.fixture_files import ROOT, fixtures
 from tests.reading import findings, program
 from tests.refresh import RULE_LIST, rule_list
+from tests.releases import newest_with
 
 FIXTURES = fixtures()
 KERNEL_RULES = [rule for rule in all_rules() if not rule.code.startswith("PAL0")]
@@ -117,6 +118,6 @@ def test_each_bad_fixture_marks_its_own_rule():
 
 @pytest.mark.parametrize("rule", STATIC_RULES, ids=by_name)
 def test_the_bad_example_is_found_and_the_good_one_is_quiet(rule):
-    target = Target(rule.backends[0], (), NEWEST_JAX)
+    target = Target(rule.backends[0], (), newest_with(rule.backends[0]))
     assert rule.name in {found.name for found in findings(program(example(rule, "Bad")), target)}
     assert findings(program(example(rule, "Good")), target) == []

@@ -11,12 +11,12 @@ import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
-from jax.experimental.pallas import triton as plt
 
 from pallint.catalog import RULES_FOLDER
 from pallint.catalog.rules import rule
-from pallint.target import BACKENDS, in_range, parse_version
+from pallint.target import BACKENDS, in_range
 from tests.judge.lowering import lower
+from tests.releases import INSTALLED_BACKENDS, JAX_VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -25,15 +25,19 @@ OPERATIONS = tomllib.loads(TABLE)["operation"]
 OPERAND = jax.ShapeDtypeStruct((64, 64), jnp.float32)
 LAUNCHERS = {
     "tpu": partial(pl.pallas_call, compiler_params=pltpu.CompilerParams()),
-    "triton": partial(pl.pallas_call, compiler_params=plt.CompilerParams()),
+    "triton": lambda *given: pl.pallas_call(*given, compiler_params=triton_params()),
     "mosaic-gpu": lambda kernel, output: plgpu.kernel(kernel, out_type=output),
 }
+
+
+def triton_params():
+    return pkgutil.resolve_name("jax.experimental.pallas.triton.CompilerParams")()
 
 
 def is_lacking(operation, backend):
     if backend not in operation["lacking"]:
         return False
-    return in_range(parse_version(jax.__version__), operation["lacking"][backend])
+    return in_range(JAX_VERSION, operation["lacking"][backend])
 
 
 def as_method(name):
@@ -76,7 +80,7 @@ def cases(lacking):
     return [
         pytest.param(operation, backend, id=f"{operation['name']}-{backend}")
         for operation in OPERATIONS
-        for backend in BACKENDS
+        for backend in INSTALLED_BACKENDS
         if is_lacking(operation, backend) == lacking
         and backend not in operation.get("sometimes", ())
     ]
@@ -89,7 +93,7 @@ REWRITTEN = [
 ]
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", INSTALLED_BACKENDS)
 def test_the_probing_kernel_itself_lowers(backend):
     assert complaint(lambda x, x_ref: x + 1, backend) is None
 

@@ -4,6 +4,7 @@ import pytest
 
 from pallint.target import Target
 from tests.reading import findings, names, program
+from tests.releases import LAST_WITH_TRITON
 
 SUM = """
 def kernel(x_ref, zeros_ref, y_ref):
@@ -50,4 +51,4 @@ def test_a_triton_block_past_its_array_matters_unless_it_is_masked(column, load,
 spec = pl.BlockSpec((16, 64), lambda j: (0, {column}))
 pl.pallas_call(lambda x_ref: log({load}), (), grid=(2,), in_specs=[spec])(jnp.ones((16, 64)))
 """
-    assert names(text, Target("triton")) == expected
+    assert names(text, Target("triton", (), LAST_WITH_TRITON)) == expected

@@ -9,6 +9,7 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 
 from pallint.worker.description import describe
+from tests.releases import needs_triton
 from tests.trace.proofs.launches import capture
 from tests.trace.proofs.pairs import ANY, TRITON, copy, f32
 
@@ -129,6 +130,7 @@ def test_work_that_follows_a_table_counts_only_if_the_table_is_known():
     assert squares(lambda work, table: pl.when(table[0] > 0)(work), (8,))[0] == 0
 
 
+@needs_triton
 def test_a_triton_matmul_reaches_hbm_once_for_each_array():
     def kernel(a_ref, b_ref, c_ref):
         def step(k, total):

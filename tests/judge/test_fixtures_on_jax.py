@@ -1,17 +1,15 @@
 """Every fixture before the installed JAX: bad ones fail as their page says, the others work."""
 
-import importlib.metadata
 import importlib.util
 import re
 
 import pytest
 
 from pallint.catalog.rules import rule
-from pallint.target import parse_version
 from pallint.trace.findings.pasted import explain_error
 from tests.fixture_files import fixtures
+from tests.releases import JAX_VERSION
 
-JAX_VERSION = parse_version(importlib.metadata.version("jax"))
 FIXTURES = [found for found in fixtures() if found.applies_to(JAX_VERSION)]
 # What confirms a mistake besides the errors on its page. Any other exception is a broken fixture.
 SYMPTOMS = {

@@ -68,7 +68,7 @@ def test_the_rules_declare_each_call_that_they_ask_for_and_host_code_can_make():
     parse_version(jax.__version__) != NEWEST_JAX, reason="the catalog has the newest order"
 )
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("module", MODULES)
+@pytest.mark.parametrize("module", [each for each in MODULES if each != "pltriton"])
 def test_parameters_have_the_positions_that_the_installed_jax_gives_them(module):
     installed, wrong = pkgutil.resolve_name(qualified_name(module)), []
     for word in surface().members(module):

@@ -11,6 +11,7 @@ from pallint.checks.runner import check_source
 from pallint.source.text import Source
 from pallint.target import Target
 from tests.reading import names, program
+from tests.releases import LAST_WITH_TRITON
 
 # In each of these, the text suggests that `rows()` gives 4. After `setup()`, it gives 8.
 _, *PARTS = re.split(r"=== (.+)\n", Path(__file__).with_name("overridden.txt").read_text())
@@ -42,7 +43,9 @@ def write(folder, files):
 
 
 def found_in(path):
-    result = check_source(Source(str(path), path.read_text()), Target("triton"))
+    result = check_source(
+        Source(str(path), path.read_text()), Target("triton", (), LAST_WITH_TRITON)
+    )
     return [found.name for found in result.findings]
 
 
@@ -271,7 +274,7 @@ def f(x):
     spec = pl.BlockSpec((1, columns), lambda i: (i, 0))
     return pl.pallas_call(kernel, x, grid=(rows,), in_specs=[spec])(x)
 """
-    assert names(text, Target("tpu")) == expected
+    assert names(text, Target("tpu", (), (0, 12, 1))) == expected
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pytest
 
 from pallint.target import Target
 from tests.reading import findings, names, program
+from tests.releases import LAST_WITH_TRITON
 
 PRINT = 'jax.debug.print("{} {}", a[...], b[...])'
 TWO_ARRAYS = ["debug-print-multiple-arrays"]
@@ -84,7 +85,7 @@ def helper(x_ref, o_ref, scale, sizes):
 def test_the_backend_is_the_one_whose_functions_the_kernel_calls():
     text, unsupported = function("out[...] = jnp.cumsum(a[...] + {})"), ["unsupported-primitive"]
     assert names(text.format("pltpu.roll(b[...], 1, 0)")) == unsupported
-    assert names(text.format("plt.load(b)"), Target("tpu")) == []
+    assert names(text.format("plt.load(b)"), Target("tpu", (), LAST_WITH_TRITON)) == []
     assert names(text.format("pl.program_id(0)"), Target("tpu")) == unsupported
     assert names(text.format("pl.program_id(0)")) == []
 

@@ -1,13 +1,12 @@
-import importlib.metadata
 import importlib.util
 import textwrap
 
 import pytest
 
-from pallint.target import Target, parse_version
+from pallint.target import Target
 from pallint.trace.options import TraceOptions
+from tests.releases import JAX_VERSION
 
-JAX_VERSION = parse_version(importlib.metadata.version("jax"))
 IMPORTS = """\
 import jax
 import jax.numpy as jnp

@@ -1,20 +1,19 @@
 """Every fixture through the real worker, and then merged with what reading finds in it."""
 
 import functools
-import importlib.metadata
 
 import pytest
 
 from pallint.catalog.rules import rule
-from pallint.target import Target, parse_version
+from pallint.target import Target
 from pallint.trace.findings.merge import merge
 from pallint.trace.findings.refuted import unrefuted
 from pallint.trace.options import TraceOptions
 from pallint.trace.session import trace_files
 from tests.fixture_files import ROOT, fixtures
 from tests.reading import fixture_findings
+from tests.releases import JAX_VERSION
 
-JAX_VERSION = parse_version(importlib.metadata.version("jax"))
 FIXTURES = [e for e in fixtures() if e.applies_to(JAX_VERSION) and "def main(" in e.text]
 MOST_RELATED = 8
 

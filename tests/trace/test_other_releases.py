@@ -1,25 +1,30 @@
-"""The fixtures through the real worker, on a jax other than the two that they are written for.
+"""The fixtures through the real worker, on a jax other than those that they are written for.
 
-Such a release lacks some features, and words some errors otherwise. Where tracing departs from a
-fixture, plain JAX is therefore asked whether the fixture holds on this release at all.
+Such a release lacks some features, and words some errors otherwise. Tracing may depart from a
+fixture only if `other_releases.toml` lists it, and plain JAX confirms that it does not hold here.
 """
 
 import contextlib
 import re
+import tomllib
+from pathlib import Path
 
 import pytest
 
 from pallint.catalog.rules import rule
-from pallint.target import NEWEST_JAX, Target
+from pallint.target import NEWEST_JAX, Target, format_version
 from pallint.trace.findings.merge import merge
 from pallint.trace.options import TraceOptions
 from pallint.trace.session import trace_files
 from tests.fixture_files import Fixture
 from tests.judge.child_process import JudgeProcess
 from tests.reading import fixture_findings
-from tests.trace.test_fixtures_traced import FIXTURES, JAX_VERSION, batch_of, entry_of, in_file
+from tests.releases import JAX_VERSION, LAST_WITH_TRITON
+from tests.trace.test_fixtures_traced import FIXTURES, batch_of, entry_of, in_file
 
-WRITTEN_FOR = ((0, 10, 2), NEWEST_JAX)
+WRITTEN_FOR = ((0, 10, 2), LAST_WITH_TRITON, NEWEST_JAX)
+LISTS = tomllib.loads(Path(__file__).with_name("other_releases.toml").read_text(encoding="utf-8"))
+LISTED = LISTS.get(format_version(JAX_VERSION), [])
 OLD_KEYWORDS = {"out_type=": "out_shape=", "scratch_types=": "scratch_shapes="}
 # Neither compiled nor simulated.
 PLAIN = [
@@ -86,5 +91,6 @@ def test_tracing_agrees_with_the_fixture(original, respelled, findings, judge_pr
         traced = {each.name for each in merge(static, deeper) if each.evidence != "static"}
         agrees = not traced.isdisjoint(name for _, name in fixture.expected | fixture.traced)
     if not agrees and not holds_here(fixture, judge_process):
+        assert repr(original) in LISTED, "plain JAX disagrees too: add a `# jax:` range, or list it"
         pytest.skip("the fixture does not hold on this release")
     assert agrees, [each.message for each in own]

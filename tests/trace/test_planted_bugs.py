@@ -2,11 +2,11 @@
 
 import pytest
 
-from pallint.target import BACKENDS
 from pallint.trace.session import trace_files
+from tests.releases import INSTALLED_BACKENDS, needs_triton
 from tests.trace.planting import MOST_RELATED, planted, rows_of
 
-BUGS = [(backend, bug) for backend in BACKENDS for bug in planted(backend)[2]]
+BUGS = [(backend, bug) for backend in INSTALLED_BACKENDS for bug in planted(backend)[2]]
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def test_the_bug_is_found_on_its_line(findings, has_compiler, backend, bug):
     assert (bug.rule, evidence) in [(each.name, each.evidence) for each in there]
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", INSTALLED_BACKENDS)
 def test_only_the_cause_is_marked(findings, backend):
     lines = enumerate(planted(backend)[0].split("\n"), 1)
     innocent = {row for row, line in lines if line.endswith("# innocent")}
@@ -43,11 +43,12 @@ def test_only_the_cause_is_marked(findings, backend):
         assert len(each.related) <= MOST_RELATED, each
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", INSTALLED_BACKENDS)
 def test_the_corrected_twins_draw_nothing(findings, backend):
     assert [each for each in findings(backend, "good") if each.name != "partial-check"] == []
 
 
+@needs_triton
 def test_a_compiler_that_aborts_costs_one_finding_with_its_last_words(findings, has_compiler):
     if not has_compiler("triton"):
         pytest.skip("the CUDA plugin is not installed")

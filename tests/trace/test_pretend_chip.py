@@ -8,6 +8,7 @@ from pallint.trace.findings.result import result_of
 from pallint.trace.plan.outlines import Outlines
 from pallint.trace.session import run_program
 from pallint.worker.protocol import WorkerStarted
+from tests.releases import needs_triton
 
 TPU = """
     import contextlib, io
@@ -71,6 +72,19 @@ MISFITS = """
     patching.wrap(Private("jax._src.moved", "function"), print)
     patching.wrap(Private(PALLAS_CORE, "BlockSpec.renamed"), print)
     patching.wrap(Private(PALLAS_CORE, "NotYet", since=(99,)), print)
+    patching.wrap(Private(PALLAS_CORE, "ForAPlace", is_needed=False), print)
+    patching.wrap(Private(PALLAS_CORE, "BlockSpec.for_a_place", is_needed=False), print)
+"""
+ONE_MISFIT = """
+    from _pallint_worker.compat.names import PALLAS_CORE, Private
+    from _pallint_worker.hooks import patching
+
+    def kernel(x_ref, o_ref):
+        o_ref[...] = x_ref[...]
+
+    x = jnp.ones((8, 128))
+    pl.pallas_call(kernel, x)(x)
+    patching.wrap(Private(PALLAS_CORE, "Renamed", is_needed={}), print)
 """
 BUG_IN_A_HOOK = """
     from _pallint_worker.hooks import origins
@@ -96,7 +110,10 @@ def test_guards_and_libraries_see_the_chip(project, chip, program):
 
 @pytest.mark.parametrize(
     ("late_import", "platform"),
-    [("pass", "tpu"), ("from jax.experimental.pallas import triton", "gpu")],
+    [
+        ("pass", "tpu"),
+        pytest.param("from jax.experimental.pallas import triton", "gpu", marks=needs_triton),
+    ],
 )
 def test_the_chip_never_changes(project, late_import, platform):
     program = ASKS_EARLY.format(late_import=late_import, platform=platform)
@@ -109,6 +126,14 @@ def test_a_hook_that_does_not_fit_is_reported(project):
     assert len(warnings) == 3
     for name, line in zip(("Renamed", "moved.function", "renamed"), warnings, strict=True):
         assert name in line
+
+
+@pytest.mark.parametrize("is_needed", [True, False])
+def test_no_launch_is_checked_in_full_without_a_needed_hook(project, is_needed):
+    program = project.write("main.py", ONE_MISFIT.format(is_needed))
+    result = run_program([program], project.options())
+    assert [each.name for each in result.findings] == ["partial-check"] * is_needed
+    assert (result.counts.full, result.counts.partial) == (not is_needed, is_needed)
 
 
 def test_a_bug_in_a_hook_is_owned_up_to_and_costs_no_earlier_finding(project):

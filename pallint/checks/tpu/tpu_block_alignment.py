@@ -13,8 +13,11 @@ from pallint.model.model import Model
 from pallint.model.shapes import block_size, is_squeezed
 from pallint.model.values import Item, int_of, items_of
 
+_FEW_ROWS_SINCE = (0, 12, 2)
+
 
 def check(model: Model) -> Iterator[Report]:
+    takes_few_rows = model.target.jax_version >= _FEW_ROWS_SINCE
     for launch in tensor_core_calls(model):
         for buffer in launch.with_role("input", "output"):
             spec = buffer.spec
@@ -24,7 +27,7 @@ def check(model: Model) -> Iterator[Report]:
             if spec is None or block is None or buffer.space not in ("VMEM", "SMEM"):
                 continue
             if buffer.array_shape is None or len(buffer.array_shape) == len(block):
-                yield from _block(launch, buffer, spec, block)
+                yield from _block(launch, buffer, spec, block, takes_few_rows)
 
 
 def _bare_scalar(launch: Launch, buffer: Buffer) -> Iterator[Report]:
@@ -41,7 +44,9 @@ def _bare_scalar(launch: Launch, buffer: Buffer) -> Iterator[Report]:
         )
 
 
-def _block(launch: Launch, buffer: Buffer, spec: Call, block: list[Item]) -> Iterator[Report]:
+def _block(
+    launch: Launch, buffer: Buffer, spec: Call, block: list[Item], takes_few_rows: bool
+) -> Iterator[Report]:
     if not block and buffer.space == "VMEM":
         message = "a TPU block in VMEM needs at least one dimension; put a scalar in SMEM"
         yield Report(spec.site_of("block_shape"), message, [launch_note(launch)])
@@ -50,20 +55,28 @@ def _block(launch: Launch, buffer: Buffer, spec: Call, block: list[Item]) -> Ite
         size = (
             int_of(block_size(value)) if type(value) is not Record or is_squeezed(value) else None
         )
+        few = _few_rows(buffer) if takes_few_rows and axis == len(block) - 2 else []
         wanted = _requirement(size, axis - len(block), len(block), buffer.dtype) if size else None
-        if wanted is None:
+        if wanted is None or size in few:
             continue
         extent = int_of(buffer.array_shape[axis]) if buffer.array_shape else None
         if extent == size or (extent is None and not _moves(launch, buffer, axis)):
             continue
         whole = "the array's whole dimension" + (f", {extent}" if extent else "")
+        allowed = ", ".join([*map(str, few), wanted])
         made = None if lies_in(value.origin, spec.site) else value.origin
         yield Report(
             site or spec.site,
-            f"on TPU this block dimension must be {wanted} or {whole}, and it is {size}",
+            f"on TPU this block dimension must be {allowed} or {whole}, and it is {size}",
             [("the size comes from here", made), spec_note(spec), launch_note(launch)],
             severity=None if extent else "warning",
         )
+
+
+def _few_rows(buffer: Buffer) -> list[int]:
+    """The heights below a tile's that a pipeline can retile: those that fill a 32-bit sublane."""
+    packing = 32 // bits(buffer.dtype) if buffer.dtype and buffer.dtype != "bool" else 1
+    return [rows for rows in (1, 2, 4) if rows >= packing and buffer.space == "VMEM"]
 
 
 def _requirement(size: int, axis: int, rank: int, dtype: str | None) -> str | None:

@@ -16,8 +16,11 @@ from pallint.model.model import Model
 from pallint.model.values import int_of
 from pallint.names.imports import spell
 
+_BFLOAT16_SINCE = (0, 12, 2)  # JAX then accumulates in float32, and rounds the result
+
 
 def check(model: Model) -> Iterator[Report]:
+    widened = "bfloat16" if model.target.jax_version >= _BFLOAT16_SINCE else None
     for dot in dots(model):
         call = dot.call
         if not dot.launch.on_tensor_core or call.name == "pl.dot" or _may_be_a_vector_product(dot):
@@ -36,7 +39,7 @@ def check(model: Model) -> Iterator[Report]:
                 notes,
                 help="Cast to a signed type.",
             )
-        elif result and bits(result) < 32:
+        elif result and bits(result) < 32 and result != widened:
             message = f"a TPU matmul accumulates in 32 bits, and this one asks for {result}"
             site = call.site_of("preferred_element_type")
             yield Report(

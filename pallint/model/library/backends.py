@@ -10,6 +10,7 @@ from pallint.model.graph import Launch, Record, name_of
 from pallint.model.model import Model
 from pallint.model.values import Const, Value
 from pallint.target import Backend
+from pallint.worker.conventions import bare_calls_are_tritons
 
 _TELLING_SETTINGS = ("mesh", "grid_spec", "scratch_shapes", "in_specs", "out_specs", "interpret")
 _ON_GPUS: frozenset[Backend] = frozenset({"triton", "mosaic-gpu"})
@@ -45,7 +46,7 @@ def _unstated(model: Model, launch: Launch) -> frozenset[Backend]:
     if model.target.backend or backends.isdisjoint(_ON_GPUS) or launch.launcher != "pl.pallas_call":
         return backends
     is_plain = launch.call.lacks("compiler_params") and launch.call.lacks("backend")
-    if model.target.jax_version >= (0, 11, 2):  # `pallas_call` no longer leads to Mosaic GPU
+    if bare_calls_are_tritons(model.target.jax_version):
         return backends | {"triton"}
     is_default = is_plain and not model.mentions("use_mosaic_gpu", "USE_MOSAIC_GPU")
     return backends if is_default and len(backends) == 1 else backends | _ON_GPUS

@@ -51,7 +51,7 @@ def _arguments(machine: Machine, launch: Launch, signature: Signature | None) ->
     outputs = output_refs(machine, launch, None if inputs is None else len(inputs))
     scratch, keywords = scratch_refs(machine, launch)
     groups: list[Group] = [
-        ("unknown", _leading_arguments(launch)),
+        ("unknown", _leading_arguments(machine, launch)),
         ("prefetch", prefetched),
         ("input", inputs),
         ("output", outputs),
@@ -77,11 +77,13 @@ def _arguments(machine: Machine, launch: Launch, signature: Signature | None) ->
     return Arguments(leading, keywords, more_positional=True, more_keywords=scratch is None)
 
 
-def _leading_arguments(launch: Launch) -> list[Value] | None:
+def _leading_arguments(machine: Machine, launch: Launch) -> list[Value] | None:
     """The grid indices that some pipelines pass before the refs."""
     if launch.launcher.startswith("plgpu.emit_pipeline"):
         return [Unknown()]
-    return [] if not launch.is_pipeline or launch.lacks("_explicit_indices") else None
+    has_option = machine.model.mentions("pipeline_explicit_indices", "PIPELINE_EXPLICIT_INDICES")
+    has_none = launch.lacks("_explicit_indices") and not has_option
+    return [] if not launch.is_pipeline or has_none else None
 
 
 def _flat(groups: list[Group]) -> list[Item]:

@@ -4,7 +4,7 @@ import re
 
 from pallint.catalog.history import keyword_change, name_change
 from pallint.catalog.pallas import MODULES, short_name
-from pallint.catalog.rules import rule
+from pallint.catalog.rules import Cause, rule
 from pallint.catalog.surface import surface
 from pallint.target import NEWEST_JAX
 
@@ -33,8 +33,14 @@ def api_rule_name(text: str) -> str | None:
             return "removed-api"
     if match := _UNEXPECTED_KEYWORD.search(text):
         return _for_keyword(match["callee"], match["keyword"])
-    is_removed = any(re.search(each, text, re.S) for each in rule("removed-api").messages)
+    is_removed = any(re.search(each, text, re.S) for each in rule("removed-api").all_messages)
     return "removed-api" if is_removed else None
+
+
+def api_cause(name: str, text: str) -> Cause | None:
+    """The cause on the page of the rule `name` that has these words."""
+    causes = rule(name).causes
+    return next((c for c in causes if any(re.search(each, text) for each in c.messages)), None)
 
 
 def unexpected_keyword(text: str) -> str | None:

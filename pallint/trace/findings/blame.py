@@ -13,7 +13,9 @@ from pallint.worker.protocol import (
     CheckedLaunch,
     Failure,
     FoundProblem,
+    HookMissing,
     Location,
+    Problem,
     Record,
     SuiteFunction,
 )
@@ -27,8 +29,19 @@ def is_gap(record: Failure | FoundProblem) -> bool:
     return name in ("partial-check", "internal-error")
 
 
+def _unhooked(records: Sequence[Record]) -> list[FoundProblem]:
+    """A note on every launch, if a hook that the checks rely on does not fit this JAX."""
+    lacks = [each.what for each in records if isinstance(each, HookMissing) and each.is_needed]
+    if not lacks:
+        return []
+    message = f"a part of tracing does not work with this jax ({lacks[0]})"
+    launches = (each for each in records if isinstance(each, CheckedLaunch))
+    return [FoundProblem(Problem("partial-check", message), each.context) for each in launches]
+
+
 class Records:
     def __init__(self, records: Sequence[Record], trials: Sequence[Trial] = ()) -> None:
+        records = [*records, *_unhooked(records)]
         self._records, self.trials = records, trials
         self.checked, self.failures = self.of(CheckedLaunch), self.of(Failure)
         self.gaps = [e for e in records if isinstance(e, Failure | FoundProblem) and is_gap(e)]

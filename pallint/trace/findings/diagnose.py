@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pallint.catalog.operations import workaround_for
 from pallint.catalog.rules import Cause, Rule, Sign, all_rules, rule
-from pallint.trace.findings.api_errors import API_RULES, api_rule_name
+from pallint.trace.findings.api_errors import API_RULES, api_cause, api_rule_name
 from pallint.worker.protocol import Failure
 
 Facts = Mapping[str, str | bool]
@@ -21,7 +21,8 @@ _WRONG_COUNT = re.compile(
 )
 _ABSENT_HARDWARE = re.compile(
     r"Unsupported [GT]PU device kind|No supported GPU devices found|Unknown backend"
-    r"|Only interpret mode is supported|Unable to initialize backend|requires a recent libtpu"
+    r"|Only interpret mode is supported(?! on GPU backend\. Use)|Unable to initialize backend"
+    r"|requires a recent libtpu"
     r"|Cannot lower pallas_call on platform|Mosaic GPU .* not (?:installed|available)"
 )
 
@@ -47,8 +48,10 @@ class Diagnosis(NamedTuple):
 
 def diagnose(failure: Failure) -> Diagnosis | None:
     """None if the error is not a known one."""
-    if name := failure.rule or api_rule_name(f"{failure.traceback}\n{failure.text}"):
+    if name := failure.rule:
         return Diagnosis(rule(name), rule(name).cause(failure.cause) if failure.cause else None)
+    if name := api_rule_name(f"{failure.traceback}\n{failure.text}"):
+        return Diagnosis(rule(name), api_cause(name, failure.text))
     if failure.subject is None:
         return None  # it did not pass through Pallas
     facts = _facts(failure)

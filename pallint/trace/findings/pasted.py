@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from pallint.catalog.rules import rule
-from pallint.trace.findings.api_errors import api_rule_name
+from pallint.trace.findings.api_errors import api_cause, api_rule_name
 from pallint.trace.findings.diagnose import (
     Diagnosis,
     by_message,
@@ -59,7 +59,8 @@ def explain_error(pasted: str) -> Explanation:
     shown = [name for name, signs in _BACKENDS.items() if re.search(signs, text)]
     backend = shown[0] if len(shown) == 1 else None
     if name := _python_error(" ".join(text.split())) or _python_error(text.replace("\n", "")):
-        return Explanation([Diagnosis(rule(name))], text, backend)
+        cause = api_cause(name, " ".join(text.split())) or api_cause(name, text.replace("\n", ""))
+        return Explanation([Diagnosis(rule(name), cause)], text, backend)
     if found := _by_words(text, backend) or (backend and _by_words(text, None)):
         return Explanation(found, text, backend)
     operation = operation_in(text)

@@ -91,7 +91,7 @@ def _warnings(log: Records) -> Iterator[str]:
         if parse_version(version) > NEWEST_JAX:
             newest = format_version(NEWEST_JAX)
             yield f"tracing supports jax up to {newest}; with {version}, some checks may not work"
-    for lack in (each.what for each in log.of(HookMissing)):
+    for lack in (each.what for each in log.of(HookMissing) if each.is_needed):
         yield f"a part of tracing does not work with this jax ({lack})"
     if sites := {each.site for each in log.of(StandInReturned) if each.is_launch}:
         launches = f"{len(sites)} launch{'es' * (len(sites) > 1)}"

@@ -28,6 +28,7 @@ class Private(NamedTuple):
     name: str  # or `Class.member`
     since: Release = ()  # earlier releases may lack it
     last: Release | None = None  # and so may later ones
+    is_needed: bool = True  # False if it only improves the place or the words of a finding
 
     @property
     def is_expected(self) -> bool:
@@ -64,9 +65,8 @@ LAUNCHERS = (
     Private("jax._src.pallas.mosaic.sc_core", "kernel", last=(0, 8, 0)),
     Private(_GPU_CORE, "kernel"),
 )
-BLOCK_SPEC = Private(PALLAS_CORE, "BlockSpec")
-SET_UP_CLASSES = {
-    BLOCK_SPEC: "block",
+_SET_UP_CLASSES = {
+    Private(PALLAS_CORE, "BlockSpec"): "block",
     Private(PALLAS_CORE, "MemoryRef"): "scratch",
     Private("jax._src.pallas.mosaic.core", "CompilerParams"): "params",
     Private(_GPU_CORE, "BlockSpec"): "block",
@@ -76,10 +76,11 @@ SET_UP_CLASSES = {
     Private(_GPU_CORE, "SwizzleTransform"): "swizzle",
     Private(_GPU_CORE, "CompilerParams"): "params",
     Private(_GPU_PRIMITIVES, "ShapeDtypeStruct"): "return type",
-    Private("jax._src.pallas.triton.core", "CompilerParams"): "params",
+    Private("jax._src.pallas.triton.core", "CompilerParams", last=(0, 12, 1)): "params",
 }
-TO_BLOCK_MAPPING = BLOCK_SPEC.member("to_block_mapping")
-INDEX_MAP = Private(PALLAS_CORE, "_IndexMapFunc")
+SET_UP_CLASSES = {name._replace(is_needed=False): kind for name, kind in _SET_UP_CLASSES.items()}
+TO_BLOCK_MAPPING = Private(PALLAS_CORE, "BlockSpec.to_block_mapping", is_needed=False)
+INDEX_MAP = Private(PALLAS_CORE, "_IndexMapFunc", is_needed=False)
 # The amount is the second argument of each.
 SEMAPHORE_FUNCTIONS = (
     Private(_PRIMITIVES, "semaphore_wait"),
@@ -88,7 +89,7 @@ SEMAPHORE_FUNCTIONS = (
     Private(_GPU_PRIMITIVES, "semaphore_signal", since=(0, 10, 2)),
     Private(_GPU_PRIMITIVES, "semaphore_signal_multicast", since=(0, 8, 0)),
 )
-INLINE_MGPU = Private(_GPU_PRIMITIVES, "inline_mgpu")
+INLINE_MGPU = Private(_GPU_PRIMITIVES, "inline_mgpu", is_needed=False)
 
 LOWER_COMPUTATION = Private("jax._src.interpreters.pxla", "lower_sharding_computation")
 COMPILE_COMPUTATION = Private("jax._src.interpreters.pxla", "MeshComputation.compile")

@@ -8,7 +8,7 @@ import jax
 from jax._src.frozen_dict import FrozenDict
 from jax.extend.core import Jaxpr, Primitive
 
-from ..conventions import bare_calls_are_tritons
+from ..conventions import bare_calls_are_tritons, has_triton
 from ..protocol import CapturedLaunch
 from .names import installed_release
 
@@ -119,7 +119,7 @@ def for_chip(primitive: Primitive, params: Params, backend: str) -> dict[str, An
     changed = {**params, "interpret": False}
     if "backend" in params:
         changed["backend"] = _OLD_NAMES[backend]
-    elif _is_bare(primitive, params) and backend != "tpu":
+    elif _is_bare(primitive, params) and backend != "tpu" and has_triton(installed_release()):
         module = importlib.import_module(f"jax.experimental.pallas.{_OLD_NAMES[backend]}")
         changed["compiler_params"] = module.CompilerParams()
     return changed

@@ -13,6 +13,8 @@ from jax.stages import Lowered
 
 from ..build.topologies import Answer
 from ..compat import parameters
+from ..compat.names import installed_release
+from ..conventions import has_triton
 from ..entry_syntax import type_of
 from ..protocol import (
     CapturedLaunch,
@@ -242,6 +244,8 @@ def _report(problems: list[Problem], context: Context, work: Work) -> None:
 
 def _try_on_gpu(prepared: Prepared) -> None:
     """A launch that shows no backend may be meant for the one on which it works."""
+    if not has_triton(installed_release()):
+        return
     if not isinstance(rejections.try_lowering(_on_gpu(prepared.launch), prepared.call), Exception):
         prepared.known.is_on_gpu = True
         _move_to_gpu(prepared)

@@ -49,12 +49,12 @@ _FINDER = _PatchingFinder()
 
 
 @contextmanager
-def reporting_misfit(name: str) -> Iterator[None]:
+def reporting_misfit(name: str, is_needed: bool = True) -> Iterator[None]:
     """A hook that does not fit this JAX costs the check that needs it, not the user's import."""
     try:
         yield
     except Exception as error:
-        STATE.emit(HookMissing(f"{name}: {type(error).__name__}: {error}"))
+        STATE.emit(HookMissing(f"{name}: {type(error).__name__}: {error}", is_needed))
 
 
 def after_import(name: str, patch: Patch) -> None:
@@ -92,7 +92,8 @@ def _once_defined(private: Private, action: Callable[[object, str], None]) -> No
     def patch(module: ModuleType) -> None:
         *path, name = private.name.split(".")
         if (path[0] if path else name) in vars(module):
-            action(functools.reduce(getattr, path, module), name)
+            with reporting_misfit(private.module, private.is_needed):
+                action(functools.reduce(getattr, path, module), name)
         else:
             _report_absence(private)
 
@@ -104,4 +105,4 @@ def _once_defined(private: Private, action: Callable[[object, str], None]) -> No
 
 def _report_absence(private: Private) -> None:
     if private.is_expected:
-        STATE.emit(HookMissing(f"{private.module}.{private.name} is gone"))
+        STATE.emit(HookMissing(f"{private.module}.{private.name} is gone", private.is_needed))

@@ -2,7 +2,8 @@ import pytest
 
 from pallint.catalog.history import history
 from pallint.catalog.pallas import qualified_name
-from pallint.target import OLDEST_JAX, format_version
+from pallint.target import OLDEST_JAX, Target, format_version
+from tests import reading
 from tests.checks.api.upgrading import GPU, PL, TPU, TRITON, findings, flagged
 
 EVERY = PL + TPU + GPU + TRITON
@@ -146,3 +147,68 @@ def test_an_enum_member_that_is_assigned_after_the_class_counts():
     text = f"{GPU}plgpu.Layout.WGMMA_ROW"
     assert flagged(text, "0.9.1") == []
     assert flagged(text, "0.9.2") == ["plgpu.Layout.WGMMA_ROW"]
+
+
+def removed_in(text, **target):
+    found = reading.findings(text, Target(**target))
+    return [each for each in found if each.name == "removed-api"]
+
+
+@pytest.mark.parametrize(
+    ("text", "marked"),
+    [
+        (f"{TRITON}pltriton.load(r)\npltriton.CompilerParams()", ["triton as pltriton"]),
+        ("from jax.experimental.pallas.triton import load\nload(r)", ["load"]),
+        (
+            "import jax.experimental.pallas.triton as t\nt.load(r)",
+            ["jax.experimental.pallas.triton as t"],
+        ),
+        (f"try:\n    {TRITON}except ImportError:\n    pass\ndef k(r): pltriton.load(r)", []),
+    ],
+)
+def test_triton_is_reported_where_it_is_imported(text, marked):
+    assert flagged(text, "0.12.2") == marked
+    assert flagged(text, "0.12.1") == []
+    for finding in findings(text, "0.12.2"):
+        assert finding.message == "the Triton backend of Pallas was removed in jax 0.12.2"
+        assert "plgpu.kernel" in finding.help and "jax<0.12.2" in finding.help
+
+
+@pytest.mark.parametrize(
+    ("imports", "options", "target", "count"),
+    [
+        ("", "", {"chips": ("h100",)}, 1),
+        ("", "interpret=True", {"backend": "triton"}, 1),
+        (GPU, "", {}, 1),
+        (GPU, "compiler_params=plgpu.CompilerParams()", {}, 1),
+        (TRITON, "", {}, 1),
+        ("", "", {}, 0),
+        ("", "", {"chips": ("v5e",)}, 0),
+        (TPU, "compiler_params=pltpu.CompilerParams()", {"chips": ("h100",)}, 0),
+        ("import other\n", "compiler_params=other.Params()", {"chips": ("h100",)}, 0),
+        ("", "", {"chips": ("h100",), "jax_version": (0, 12, 1)}, 0),
+    ],
+)
+def test_a_call_on_a_gpu_has_no_backend_left(imports, options, target, count):
+    launch = f"def f(x): return pl.pallas_call(k, out_shape=x, {options})(x)"
+    text = f"{PL}{imports}def k(x, o): o[...] = x[...]\n{launch}"
+    assert len(removed_in(text, **target)) == count
+
+
+def test_no_fix_or_advice_leads_to_triton_unawares():
+    (finding,) = findings(f"{PL}pl.pallas_call(k, num_warps=2)", "0.12.2")
+    assert finding.fix is None and "jax<0.12.2" in finding.help
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("pltpu.emit_pipeline(body, grid=(2,))", 1),
+        ("pltpu.emit_pipeline(body, grid=(2,), _explicit_indices=True)", 0),
+        ("pltpu.emit_pipeline(body, **options)", 0),
+        ("update('jax_pallas_tpu_pipeline_explicit_indices', True); pltpu.emit_pipeline(body)", 0),
+    ],
+)
+def test_implicit_pipeline_indices_are_deprecated(text, count):
+    assert len(flagged(TPU + text, "0.12.2", "deprecated-api")) == count
+    assert flagged(TPU + text, "0.12.1", "deprecated-api") == []

@@ -5,7 +5,9 @@ import pytest
 from pallint.catalog.history import history
 from pallint.catalog.pallas import qualified_name
 from pallint.checks.helpers.upgrade.migrations import CALL_REWRITES, KEYWORD_REWRITES
+from pallint.target import NEWEST_JAX, format_version
 from tests.checks.api.upgrading import GPU, JNP, PL, TPU, TRITON, findings, fixed, flagged
+from tests.releases import LAST_WITH_TRITON
 
 ON_TPU, ON_GPU, ON_TRITON = JNP + PL + TPU, JNP + PL + GPU, JNP + PL + TRITON
 F32 = "preferred_element_type=jnp.float32"
@@ -324,16 +326,18 @@ PLACES = (
 )
 
 
-@pytest.mark.parametrize("name", history().names)
+@pytest.mark.parametrize("name", [name for name in history().names if "." in name])
 def test_every_old_name_in_every_import_style(name):
+    change = history().names[name]  # before Triton went, if that release has met it
+    version = format_version(LAST_WITH_TRITON if change.status(LAST_WITH_TRITON) else NEWEST_JAX)
     for (imports, use), place in product(spellings(name), PLACES):
         if "*" in imports and (place.startswith("def") or name.startswith("pl.ops")):
             continue
         text = place.format(imports=imports, use=use)
-        found = findings(text)
+        found = findings(text, version)
         assert found or "*" in imports, text
-        after = fixed(text, unsafe=True)
-        assert not any(finding.fix for finding in findings(after))
+        after = fixed(text, version, unsafe=True)
+        assert not any(finding.fix for finding in findings(after, version))
         assert after != text or not any(finding.fix for finding in found), text
 
 

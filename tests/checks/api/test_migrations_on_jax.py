@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.checks.api.upgrading import GPU, JNP, PL, TPU, TRITON, fixed, flagged
+from tests.releases import skip_without_triton
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -21,6 +22,8 @@ result = pl.pallas_call(kernel, out_shape=X, interpret=True, {options})(X)
 
 
 def run(text):
+    if "triton" in text or "num_warps" in text:
+        skip_without_triton()
     text = fixed(text, jax.__version__)
     assert flagged(text, jax.__version__) == []
     namespace = {"X": X}

@@ -3,6 +3,7 @@
 A comment `# blamed` marks each line that the finding must point at.
 """
 
+import importlib
 import inspect
 
 import jax
@@ -10,13 +11,14 @@ import jax.numpy as jnp
 import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
-from jax.experimental.pallas import triton as plt
 
 from pallint.worker.proofs import prove
+from tests.releases import HAS_TRITON, needs_triton
 from tests.trace.proofs.launches import capture, problems_of, rows_of
 
 ANY = pl.BlockSpec(memory_space=pl.ANY)
-TRITON = plt.CompilerParams()
+plt = importlib.import_module("jax.experimental.pallas.triton") if HAS_TRITON else None
+TRITON = plt and plt.CompilerParams()
 DMA = pltpu.SemaphoreType.DMA
 
 
@@ -46,6 +48,10 @@ def cores(count):
     return pltpu.TensorCoreMesh(axis_name="core", num_cores=count)
 
 
+def on_its_backend(test, options):
+    return needs_triton(test) if options.get("target") == "triton" else test
+
+
 def finds(rule, witness="", **options):
     """Makes a test of a pair."""
 
@@ -63,7 +69,7 @@ def finds(rule, witness="", **options):
                 *(rows_of(each, launch.location) for each in problems)
             ), problems
 
-        return test
+        return on_its_backend(test, options)
 
     return decorate
 
@@ -76,6 +82,7 @@ def clean(*variants, **options):
             problems = problems_of(lambda: program(*variant), **options)
             assert not problems, problems
 
-        return pytest.mark.parametrize("variant", [(v,) for v in variants] or [()], ids=str)(test)
+        each = pytest.mark.parametrize("variant", [(v,) for v in variants] or [()], ids=str)
+        return each(on_its_backend(test, options))
 
     return decorate

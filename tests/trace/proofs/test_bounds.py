@@ -5,10 +5,9 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
-from jax.experimental.pallas import triton as plt
 
 from tests.trace.proofs.launches import problems_of
-from tests.trace.proofs.pairs import ANY, DMA, TRITON, clean, f32, finds, fixed, ones, rows
+from tests.trace.proofs.pairs import ANY, DMA, TRITON, clean, f32, finds, fixed, ones, plt, rows
 
 COLUMNS = pl.BlockSpec((8, 128), lambda k: (0, k))
 

@@ -5,11 +5,22 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
-from jax.experimental.pallas import triton as plt
 
 from pallint.worker.machine.steps import MOST_STEPS
 from tests.trace.proofs.launches import problems_of
-from tests.trace.proofs.pairs import ANY, TRITON, clean, copy, cores, f32, finds, fixed, ones, rows
+from tests.trace.proofs.pairs import (
+    ANY,
+    TRITON,
+    clean,
+    copy,
+    cores,
+    f32,
+    finds,
+    fixed,
+    ones,
+    plt,
+    rows,
+)
 
 
 def add_up(x_ref, y_ref, axis=0):

@@ -7,11 +7,11 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
-from jax.experimental.pallas import triton as plt
 
 from pallint.worker.machine import run
+from tests.releases import needs_triton
 from tests.trace.proofs.launches import problems_of
-from tests.trace.proofs.pairs import ANY, TRITON, clean, copy, f32, finds, fixed, ones, rows
+from tests.trace.proofs.pairs import ANY, TRITON, clean, copy, f32, finds, fixed, ones, plt, rows
 
 TILE = pl.BlockSpec((8, 128), lambda i, k: (i, k))
 ACCUMULATOR = pltpu.VMEM((8, 128), jnp.float32)
@@ -416,6 +416,7 @@ def test_rows_beyond_a_prefetched_length_may_stay_unwritten():
     assert problems_of(call, length, f32(32, 128), values=[length]) == []
 
 
+@needs_triton
 def test_a_body_that_outlasts_the_work_says_so_and_still_tries_the_last_step(monkeypatch):
     monkeypatch.setattr(run, "MOST_WORK", 5000)
 

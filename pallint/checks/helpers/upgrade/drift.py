@@ -1,5 +1,6 @@
 """Holds a module's uses of Pallas against the API history."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from pallint.catalog.history import Change, Status, history, keyword_change, name_change
-from pallint.catalog.pallas import is_within
+from pallint.catalog.pallas import MODULES, is_within
 from pallint.checks.helpers.upgrade.migrations import migrate_keyword, migrate_name
 from pallint.checks.helpers.upgrade.practices import practices
 from pallint.checks.helpers.upgrade.survey import Survey, survey
@@ -20,6 +21,9 @@ from pallint.names.guards import is_guarded, is_unevaluated
 from pallint.source.site import Site
 from pallint.source.syntax import SyntaxTree, once_per_tree
 from pallint.target import Target, Version, format_version
+from pallint.worker.conventions import BACKEND_NAMES, has_triton
+
+TRITON = "pltriton"
 
 
 class Drift(NamedTuple):
@@ -32,12 +36,27 @@ class Drift(NamedTuple):
 
 def drift_reports(model: Model, status: Status) -> Iterator[Report]:
     version = model.target.jax_version
-    for drift in _drifts(model.tree, model.target):
+    for drift in (*_drifts(model.tree, model.target), *_bare_gpu_calls(model)):
         # A removed name in an annotation that never runs breaks nothing.
         felt = "deprecated" if is_unevaluated(drift.site) else drift.change.status(version)
         if felt == status and not is_guarded(drift.site):
             message = _message(drift.subject, drift.change, version)
-            yield Report(drift.site, message, fix=drift.migrate(), help=_help(drift.change))
+            cause = "triton" if drift.change.old == TRITON and status == "removed" else None
+            help = _help(drift.change, version)
+            yield Report(drift.site, message, fix=drift.migrate(), help=help, cause=cause)
+
+
+def _bare_gpu_calls(model: Model) -> Iterator[Drift]:
+    """The launches that only Triton could run, in a file where no import of it says so."""
+    if has_triton(model.target.jax_version) or "triton" in model.imported_backends:
+        return
+    for launch in model.launches:
+        call = launch.call
+        is_bare = launch.launcher == "pl.pallas_call" and call.lacks("compiler_params")
+        if is_bare and launch.backends and "tpu" not in launch.backends:
+            site = call.site.at(getattr(call.site.node, "func", call.site.node))
+            subject = f"{_subject(TRITON)}, which runs `pl.pallas_call` on a GPU,"
+            yield Drift(site, subject, history().names[TRITON], lambda: None)
 
 
 @once_per_tree
@@ -51,6 +70,9 @@ def _drifts(tree: SyntaxTree, target: Target) -> list[Drift]:
         if (drift := _name(found, use))
         and not any(covers.get(n) == drift.change.status(version) for _, n in ancestors(drift.site))
     ]
+    # A module's deprecation is told once.
+    told = [d for d in names if d.change.old in MODULES and d.change.status(version) != "removed"]
+    names = [drift for drift in names if drift not in told[1:]]
     return [*names, *keywords, *(Drift(*practice) for practice in practices(found))]
 
 
@@ -63,7 +85,7 @@ def _name(found: Survey, use: Use) -> Drift | None:
         # The import is reported. What follows it here may have changed as well.
         renamed = change.new and change.new + use.name.removeprefix(change.old)
         return _name(found, use._replace(name=renamed)) if renamed else None
-    subject = f"`{change.old}`"
+    subject = _subject(change.old)
     if change.experimental_only and use.is_short:
         subject, change = f"{subject} of `jax.pallas`", change._replace(gone_by=found.version)
     return Drift(site, subject, change, partial(migrate_name, found, use, site, change))
@@ -86,6 +108,11 @@ def _keywords(found: Survey, use: Use, call: ApiCall) -> Iterator[Drift]:
             yield Drift(site, subject, change, migrate, argument if change.covers_value else None)
 
 
+def _subject(name: str) -> str:
+    backend = MODULES[name].backend if name in MODULES else None
+    return f"the {BACKEND_NAMES[backend]} backend of Pallas" if backend else f"`{name}`"
+
+
 def _message(subject: str, change: Change, version: Version) -> str:
     if change.deprecated and change.status(version) == "deprecated":
         end = f", and gone in {format_version(change.gone)}" if change.gone else ""
@@ -95,7 +122,10 @@ def _message(subject: str, change: Change, version: Version) -> str:
     return f"{subject} is gone in jax {format_version(version)}"
 
 
-def _help(change: Change) -> str:
-    if change.advice or change.new:
-        return change.advice or f"Use `{change.new}`."
-    return "pallint knows no direct replacement; see the Pallas changelog."
+def _help(change: Change, version: Version) -> str:
+    if not (change.advice or change.new):
+        return "pallint knows no direct replacement; see the Pallas changelog."
+    advice = change.advice or f"Use `{change.new}`."
+    if not has_triton(version) and re.search(r"pallas\.triton|pltriton", advice):
+        return f"{advice} For Triton, also pin `jax<0.12.2`."
+    return advice

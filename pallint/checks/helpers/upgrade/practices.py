@@ -13,7 +13,7 @@ from pallint.checks.helpers.upgrade.compiler_params import (
     rewrite_dict,
 )
 from pallint.checks.helpers.upgrade.editing import Draft, NoFixError
-from pallint.checks.helpers.upgrade.survey import Survey
+from pallint.checks.helpers.upgrade.survey import TPU_PIPELINES, Survey
 from pallint.findings import Fix
 from pallint.names.api_uses import ApiCall, assigned_value, defined_function, pallas_name
 from pallint.names.bindings import enclosing, scopes_of
@@ -27,7 +27,7 @@ Practice = tuple[Site, str, Change, Callable[[], Fix | None]]
 def practices(found: Survey) -> Iterator[Practice]:
     """Each with its site, the subject of its message, its change, and how to get its fix."""
     launches = [(use.site, call) for use, call in found.calls if use.name == "pl.pallas_call"]
-    every = [*_once_per_module(found)]
+    every = [*_once_per_module(found), *_implicit_indices(found)]
     for site, call in launches:
         if _has_gpu_arguments(call) or (
             found.api.backends == {"mosaic-gpu"} and _has_gpu_kernel(call)
@@ -44,12 +44,17 @@ def _without_fix(site: Site, subject: str, name: str) -> Practice:
 
 
 def _once_per_module(found: Survey) -> Iterator[Practice]:
-    triton = (use for use in found.api.imports if use.name.startswith("pltriton"))
-    if first := next(triton, None):
-        yield _without_fix(first.site, "the Triton backend of Pallas", "triton-backend")
     is_mosaic = found.api.backends == {"mosaic-gpu"} and "pl.pallas_call" not in found.api.mentioned
     if is_mosaic and (site := found.api.first("pl.program_id")):
         yield _without_fix(site, "`pl.program_id` on Mosaic GPU", "mosaic-gpu-program-id")
+
+
+def _implicit_indices(found: Survey) -> Iterator[Practice]:
+    for use, call in found.calls:
+        is_open = call.is_partial or any(each.star for each in call.arguments)
+        if use.name in TPU_PIPELINES and not (is_open or call.keyword("_explicit_indices")):
+            subject = f"`{use.name}` without `_explicit_indices=True`"
+            yield _without_fix(use.site, subject, "implicit-pipeline-indices")
 
 
 def _has_gpu_arguments(call: ApiCall) -> bool:

@@ -12,6 +12,7 @@ from pallint.names.api_uses import ApiCall, ApiUses, Use, call_of
 from pallint.source.syntax import Chunk, SyntaxTree, once_per_tree
 from pallint.target import Backend, Target, Version
 
+TPU_PIPELINES = ("pltpu.emit_pipeline", "pltpu.emit_pipeline_with_allocations")
 _PARAMS_VALUE = re.compile(r"compiler_params\s*=\s*([^,(){}\n]*+)")
 
 
@@ -36,11 +37,16 @@ class Survey(NamedTuple):
 def survey(tree: SyntaxTree, target: Target) -> Survey:
     api = ApiUses(tree)
     uses: list[Use] = []
+    # JAX has an option that makes explicit indices the default.
+    has_option = "pipeline_explicit_indices" in tree.source.text.lower()
+    warns = history().practices["implicit-pipeline-indices"].status(target.jax_version)
     for chunk, mentions in api.mentions.items():
         names = {m.name for m in mentions if _may_be_wrong(m, target.jax_version)}
         is_launching = any(mention.name == "pl.pallas_call" for mention in mentions)
         if is_launching and ("mosaic-gpu" in api.backends or _may_pass_a_dict(chunk)):
             names.add("pl.pallas_call")
+        if warns and not has_option:
+            names.update(m.name for m in mentions if m.name in TPU_PIPELINES)
         uses += api.confirm(chunk, names) if names else ()
     calls = [(use, call) for use in uses if (call := call_of(use.site))]
     return Survey(api, uses, calls, target)
