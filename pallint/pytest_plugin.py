@@ -3,10 +3,13 @@
 pytest imports this module in every session, so it loads nothing until the option is given.
 """
 
+import os
 import sys
 from typing import Any
 
 import pytest
+
+_CHOOSE_TESTS = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -35,6 +38,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--pallint-allow-writes",
         action="store_true",
         help="Let the tests change and delete files that were there before the run.",
+    )
+    group.addoption(
+        "--pallint-write-baseline",
+        action="store_true",
+        help="Accept the findings into the baseline.",
     )
     group.addoption(
         "--pallint-fail-under",
@@ -99,7 +107,7 @@ class _Session:
         self._project = Project(Choices(layer), str(config.invocation_params.dir))
         if (devices := options.pallint_devices) is not None and devices < 1:
             raise PallintError(f"--pallint-devices: expected 1 or more, found {devices}")
-        depth = Depth(
+        depth = self._depth = Depth(
             compile=options.pallint_compile,
             simulate=options.pallint_simulate,
             devices=devices,
@@ -119,7 +127,7 @@ class _Session:
         from pallint.errors import PallintError
 
         try:
-            status = self._conclude(session.config.get_terminal_writer().hasmarkup)
+            status = self._conclude(session.config)
         except PallintError as error:
             self._report, status = f"pallint: {error}\n", 2
         if status and session.exitstatus == pytest.ExitCode.OK:
@@ -130,13 +138,15 @@ class _Session:
         terminalreporter.section("pallint")
         terminalreporter.write(self._report)
 
-    def _conclude(self, color: bool) -> int:
+    def _conclude(self, config: pytest.Config) -> int:
         """Write the report. Returns the exit code that `pallint run` would have."""
-        from pallint.lint.baseline import baseline_file, without_baseline
+        from pallint.lint.baseline import baseline_file, without_baseline, write_baseline
         from pallint.lint.deeper import settle
         from pallint.lint.outcome import exit_code
+        from pallint.phrases import counted
         from pallint.report import render
         from pallint.report.summary import folded, shortfall, summary_lines
+        from pallint.report.terminal import location, short_path
         from pallint.source.document import Documents
         from pallint.trace.session import read_records
         from pallint.worker.protocol import WRITE_CAUSE
@@ -146,11 +156,39 @@ class _Session:
         traced = [f for f in result.findings if f.name != "trace-failed" or f.cause == WRITE_CAUSE]
         outcome = settle(self._project, [result._replace(findings=traced)])
         findings, documents = outcome.findings, Documents()
-        if baseline := baseline_file(self._project, None):
+        baseline, written = baseline_file(self._project, None), []
+        if config.option.pallint_write_baseline:
+            run = self._run_name(config)
+            baseline, count = write_baseline(self._project, None, run, outcome, documents)
+            written.append(f"Wrote {counted(count, 'finding')} to {short_path(baseline)}.")
+        if baseline:
             findings = without_baseline(findings, baseline, documents)
         shown, fold = folded(findings, self._project)
         gate = list(filter(None, [shortfall(outcome.counts, self._fail_under)]))
         closing = [*summary_lines(findings, outcome.counts), *outcome.coverage_lines]
-        lines = [*fold, *closing, *outcome.warnings, *gate]
+        lines = [*fold, *closing, *written, *outcome.warnings, *gate]
+        color = config.get_terminal_writer().hasmarkup
         self._report = render(shown, "full", documents, color=color) + "\n".join(lines) + "\n"
+        failures = {
+            f"{each.name} at {location(each.place)}": render([each], "full", documents)
+            for each in findings
+            if exit_code([each])
+        }
+        _fail_in_junit(config, failures | ({"fail-under": gate[0]} if gate else {}))
         return max(exit_code(findings), len(gate))
+
+    def _run_name(self, config: pytest.Config) -> str:
+        from pallint.lint.baseline import run_name
+
+        paths = (config.invocation_params.dir / each for each in config.args)
+        tests = [os.path.relpath(path, self._project.root) for path in paths]
+        choices = [config.getoption(name, None) or None for name in _CHOOSE_TESTS]
+        return run_name("pytest", self._project, self._depth, [*tests, *choices])
+
+
+def _fail_in_junit(config: pytest.Config, failures: dict[str, str]) -> None:
+    from pallint.report.junit import add_failures
+
+    if failures and (path := config.getoption("xmlpath", None)):
+        path = os.path.expanduser(os.path.expandvars(path))
+        add_failures(os.path.join(config.invocation_params.dir, path), failures)

@@ -12,15 +12,14 @@ from pallint.cli.options import (
     project_options,
     trace_options,
 )
-from pallint.cli.reporting import report
+from pallint.cli.reporting import accept_and_report, report
 from pallint.cli.request import Request
-from pallint.cli.streams import say, write
+from pallint.cli.streams import refuse_to_overwrite, write
 from pallint.errors import PallintError
-from pallint.lint import baseline
+from pallint.lint.baseline import run_name
 from pallint.lint.deeper import Depth
-from pallint.phrases import counted
 from pallint.project.project import Project
-from pallint.report.terminal import printable, short_path
+from pallint.report.terminal import printable
 
 
 @click.command()
@@ -73,13 +72,16 @@ def check(
 
 
 def _act(mode: str | None, request: Request, output: Output, unsafe: bool) -> int:
+    refuse_to_overwrite(output.output_file, request.filenames)
     if mode is None:
         return report(request.project, output, request.check(), request.documents())
     if mode == "--show-files":
         write(sys.stdout, "".join(f"{printable(each.filename)}\n" for each in request.inputs))
         return 0
     if mode == "--write-baseline":
-        return _write_baseline(request, output)
+        project, depth = request.project, request.depth
+        run = run_name("check --trace" if depth.runs_code else "check", project, depth)
+        return accept_and_report(project, output, request.check(), request.documents(), run)
 
     from pallint.cli import editing
 
@@ -95,13 +97,3 @@ def _show_settings(project: Project, path: str) -> int:
 
     write(sys.stdout, render_settings(project, os.path.abspath(path)))
     return 0
-
-
-def _write_baseline(request: Request, output: Output) -> int:
-    project, outcome = request.project, request.check()
-    default = os.path.join(project.root, baseline.DEFAULT_NAME)
-    filename = baseline.baseline_file(project, output.baseline) or default
-    checked = {each.filename: project.for_file(each.filename).selection for each in request.inputs}
-    count = baseline.write_baseline(outcome.findings, filename, request.documents(), checked)
-    say(f"Wrote {counted(count, 'finding')} to {short_path(filename)}.")
-    return report(project, output._replace(baseline=filename), outcome, request.documents())

@@ -7,6 +7,7 @@ import click
 from pallint.cli import options
 from pallint.cli.editing import apply_fixes, print_patch
 from pallint.cli.request import Request
+from pallint.cli.streams import refuse_to_overwrite
 from pallint.lint.deeper import Depth
 from pallint.project.project import Project
 
@@ -33,4 +34,5 @@ def fix(
     """
     depth = depth._replace(is_gated=bool(output.fail_under))
     request = Request(project, depth, paths, stdin_filename)
+    refuse_to_overwrite(output.output_file, request.filenames)
     sys.exit((apply_fixes if apply else print_patch)(request, output, unsafe))

@@ -7,7 +7,14 @@ import sys
 import click
 
 from pallint.cli.options import VARIANTS_HELP, WRITES_HELP, project_options
-from pallint.cli.streams import progress_line, say, wants_color, write, write_file
+from pallint.cli.streams import (
+    progress_line,
+    refuse_to_overwrite,
+    say,
+    wants_color,
+    write,
+    write_file,
+)
 from pallint.errors import PallintError
 from pallint.inspect.data import render_json
 from pallint.inspect.page import render_page
@@ -69,8 +76,7 @@ def inspect(
     if html and output_format == "json":
         raise PallintError("--html and --output-format json cannot be used together")
     destination = html if html not in (None, _STANDARD_OUTPUT) else output_file
-    if destination and program and os.path.realpath(destination) == os.path.realpath(program[0]):
-        raise PallintError(f"{destination} is the script; name another file for the output")
+    refuse_to_overwrite(destination, program[:1])
     depth = Depth(
         entries=entries,
         compile=compile,

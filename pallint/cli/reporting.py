@@ -7,13 +7,13 @@ from typing import TextIO
 from pallint.cli.options import Output
 from pallint.cli.streams import say, wants_color, write, write_file
 from pallint.errors import PallintError
-from pallint.lint.baseline import baseline_file, without_baseline
+from pallint.lint.baseline import baseline_file, without_baseline, write_baseline
 from pallint.lint.outcome import Outcome, exit_code
 from pallint.phrases import counted
 from pallint.project.project import Project
 from pallint.report import FOR_PEOPLE, render
 from pallint.report.summary import folded, render_statistics, shortfall, summary_lines
-from pallint.report.terminal import printable
+from pallint.report.terminal import printable, short_path
 from pallint.source.document import Documents
 
 
@@ -47,7 +47,9 @@ def report(
         text = render(shown, output_format, documents, color=color)
         text += "".join(f"{line}\n" for line in fold)
     if output_format in FOR_PEOPLE and not output.quiet:
-        closing = [*summary_lines(findings, outcome.counts), *remarks]
+        is_idle = not (findings or outcome.counts or outcome.reading.has_files)
+        summary = ["No file was checked."] if is_idle else summary_lines(findings, outcome.counts)
+        closing = [*summary, *remarks]
         text += "".join(f"{printable(line)}\n" for line in closing)
     if output.output_file:
         write_file(output.output_file, text.encode(errors="backslashreplace"))
@@ -56,6 +58,15 @@ def report(
     if remarks and output_format not in FOR_PEOPLE and not output.quiet:
         say("\n".join(remarks))
     return final_code(exit_code(findings), outcome, output)
+
+
+def accept_and_report(
+    project: Project, output: Output, outcome: Outcome, documents: Documents, run: str
+) -> int:
+    """The exit code for what is left once the findings of `run` are in the baseline."""
+    filename, count = write_baseline(project, output.baseline, run, outcome, documents)
+    say(f"Wrote {counted(count, 'finding')} to {short_path(filename)}.")
+    return report(project, output._replace(baseline=filename), outcome, documents)
 
 
 def final_code(code: int, outcome: Outcome, output: Output) -> int:

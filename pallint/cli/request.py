@@ -42,6 +42,10 @@ class Request:
         self.stdin = data
         self.inputs = [each._replace(data=data) for each in self.inputs]
 
+    @property
+    def filenames(self) -> list[str]:
+        return [each.filename for each in self.inputs]
+
     def documents(self) -> Documents:
         return Documents({name: data for name, _, data in self.inputs if data is not None})
 

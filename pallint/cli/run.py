@@ -6,9 +6,10 @@ import sys
 import click
 
 from pallint.cli.options import Output, output_options, project_options, run_options
-from pallint.cli.reporting import report
-from pallint.cli.streams import progress_line
+from pallint.cli.reporting import accept_and_report, report
+from pallint.cli.streams import progress_line, refuse_to_overwrite
 from pallint.errors import PallintError
+from pallint.lint.baseline import run_name
 from pallint.lint.deeper import Depth, check_program
 from pallint.project.project import Project
 from pallint.source.document import Documents
@@ -19,6 +20,7 @@ from pallint.source.document import Documents
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[ARGS]...")
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module, as in `python -m`.")
 @click.option("--trace", is_flag=True, hidden=True, expose_value=False)
+@click.option("--write-baseline", is_flag=True, help="Accept the findings into the baseline.")
 @run_options
 @project_options
 @output_options
@@ -26,6 +28,7 @@ def run(
     program: str,
     arguments: tuple[str, ...],
     is_module: bool,
+    write_baseline: bool,
     project: Project,
     depth: Depth,
     output: Output,
@@ -38,8 +41,14 @@ def run(
         problem = "is not a file" if os.path.exists(program) else "does not exist"
         raise PallintError(f"{program} {problem}")
     argv = ["-m", program, *arguments] if is_module else [program, *arguments]
+    refuse_to_overwrite(output.output_file, [program])
     with progress_line() as progress:
         outcome = check_program(project, argv, depth, progress)
-    code = report(project, output, outcome, Documents())
+    if write_baseline:
+        name = f"-m {program}" if is_module else os.path.relpath(program, project.root)
+        this_run = run_name(f"run {name}", project, depth, arguments)
+        code = accept_and_report(project, output, outcome, Documents(), this_run)
+    else:
+        code = report(project, output, outcome, Documents())
     # A program that was stopped has not passed.
     sys.exit(code or (128 + outcome.stopped_by if outcome.stopped_by else 0))

@@ -4,7 +4,7 @@ import contextlib
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TextIO
 
 import click
@@ -47,6 +47,15 @@ def write(stream: TextIO, content: str | bytes) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         if not isinstance(error, BrokenPipeError) and stream is not sys.stderr:
             raise PallintError(f"cannot write the output: {error.strerror}") from None
+
+
+def refuse_to_overwrite(output_file: str | None, sources: Iterable[str]) -> None:
+    """Raises PallintError if the report would take the place of one of `sources`, or other code."""
+    if not output_file or not os.path.isfile(output_file):
+        return
+    is_code = os.path.realpath(output_file).endswith((".py", ".pyi", ".ipynb", "pyproject.toml"))
+    if is_code or any(os.path.samefile(output_file, s) for s in filter(os.path.exists, sources)):
+        raise PallintError(f"{output_file} is a source file; name another file for the output")
 
 
 def write_file(filename: str, content: bytes) -> None:

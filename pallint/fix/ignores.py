@@ -1,11 +1,13 @@
 """Edits that add suppression comments."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
-from pallint.findings import Edit, Finding, Fix, Position, Span
+from pallint.catalog.rules import rule
+from pallint.findings import Edit, Finding, Fix, Place, Position, Span
 from pallint.fix.fixer import Plan, Refusal, apply_fixes, starting_points
 from pallint.lint.comments import Layout
 from pallint.lint.outcome import Outcome
+from pallint.lint.sifting import static_findings
 from pallint.lint.suppressions import DIRECTIVE
 from pallint.project.discovery import Input
 from pallint.project.selection import ALWAYS_SELECTED
@@ -38,18 +40,22 @@ def plan_ignores(inputs: Sequence[Input], outcome: Outcome) -> Plan:
         by_file.setdefault(finding.place.filename, []).append(finding)
     starts, refusals = starting_points([i for i in inputs if i.filename in by_file], outcome)
     documents = Documents({name: start.before for name, start in starts.items()})
+    read = {(each.name, each.place) for each in static_findings(outcome.reading.results)}
     changes = []
     for name, start in starts.items():
         try:
             if document := documents.get(name):
-                changes.append(apply_fixes(start, _with_ignore_fixes(document, by_file[name])))
+                ignored = _with_ignore_fixes(document, by_file[name], read)
+                changes.append(apply_fixes(start, ignored))
         except Refusal as refusal:
             refusals[name] = str(refusal)
     return Plan(changes, refusals)
 
 
-def _with_ignore_fixes(document: Document, findings: Sequence[Finding]) -> Iterator[Finding]:
-    """The findings of one line share one edit."""
+def _with_ignore_fixes(
+    document: Document, findings: Sequence[Finding], read: Container[tuple[str, Place]]
+) -> Iterator[Finding]:
+    """The findings of one line share one edit. `read` are those that need no deeper check."""
     for cell, python in document.python_cells.items():
         layout = Layout(python)
         by_row: dict[int, list[Finding]] = {}
@@ -58,5 +64,10 @@ def _with_ignore_fixes(document: Document, findings: Sequence[Finding]) -> Itera
                 row = layout.row_for_comment(finding.place.span.start.row)
                 by_row.setdefault(row, []).append(finding)
         for row, here in by_row.items():
-            edit = ignore_edit(document.cells[cell], layout, row, (each.name for each in here))
+            names = {each.name for each in here}
+            # A plain check would look for these, find nothing, and call the comment unused.
+            deeper = (each.name for each in here if (each.name, each.place) not in read)
+            if any("static" in rule(name).evidence for name in deeper):
+                names.add("unused-suppression")
+            edit = ignore_edit(document.cells[cell], layout, row, names)
             yield from (each._replace(fix=Fix("safe", "Ignore", (edit,))) for each in here)

@@ -128,4 +128,5 @@ def _merged(project: Project, reading: Reading, traced: Sequence[TraceResult]) -
         LaunchCounts(*map(sum, zip(*(each.counts for each in traced), strict=True))),
         [line for each in traced for line in each.remarks],
         list(dict.fromkeys(line for each in traced for line in each.warnings)),
+        traced_in_full=frozenset(name for each in traced for name in each.in_full),
     )

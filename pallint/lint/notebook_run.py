@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 
 from pallint.errors import PallintError
-from pallint.findings import Finding, Place, Related
+from pallint.findings import FILE_START, Finding, Place, Related
 from pallint.source.document import Documents
 from pallint.source.notebook import Notebook
 from pallint.trace.options import Progress, TraceOptions, TraceResult
@@ -53,6 +53,7 @@ def run_notebook(
     return result._replace(
         findings=list(map(mapped, result.findings)),
         warnings=list(map(cells.in_cells, result.warnings)),
+        in_full=frozenset(moved(Place(name, FILE_START)).filename for name in result.in_full),
     )
 
 

@@ -18,6 +18,7 @@ class Outcome(NamedTuple):
     remarks: Sequence[str] = ()
     warnings: Sequence[str] = ()
     stopped_by: int | None = None  # the signal with which the user ended the program
+    traced_in_full: frozenset[str] | None = None  # files; None if they were only read
 
     @property
     def coverage_lines(self) -> list[str]:

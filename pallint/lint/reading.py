@@ -18,6 +18,10 @@ class Reading(NamedTuple):
     results: dict[str, FileResult]  # without the files that were skipped on the text test
     stamps: dict[str, Stamp]  # of every input on disk, from before it was read
 
+    @property
+    def has_files(self) -> bool:
+        return bool(self.results or self.stamps)
+
 
 def read_inputs(
     project: Project,

@@ -64,3 +64,4 @@ class TraceResult(NamedTuple):
     stopped_by: int | None = None  # the signal with which the user ended the program
     idle_tests: frozenset[Location] = frozenset()  # skipped or deselected, or expecting an error
     is_only_read: bool = False  # the installed jax is too old to trace
+    in_full: frozenset[str] = frozenset()  # the files all of whose launches were checked in full

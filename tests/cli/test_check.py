@@ -223,3 +223,27 @@ def test_watch_checks_again_after_a_change(tmp_path):
             assert any("PAL101" in line for line in watcher.stdout)
         finally:
             watcher.send_signal(signal.SIGTERM)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("check", "-o", "other.py", "k.py"),
+        ("check", "-o", "link.txt"),
+        ("check", "-o", "script", "script"),
+        ("fix", "--apply", "-o", "k.py"),
+        ("run", "-o", "script", "script"),
+        ("inspect", "-o", "other.py", "k.py"),
+    ],
+)
+def test_the_output_never_takes_the_place_of_source(tmp_path, command):
+    files = dict.fromkeys(["k.py", "other.py", "script"], BAD)
+    folder = Folder(tmp_path, files)
+    (tmp_path / "link.txt").symlink_to("k.py")
+    result = folder.run(*command)
+    assert result.exit_code == 2 and "is a source file" in result.stderr
+    assert {name: folder.read(name) for name in files} == files
+
+
+def test_no_file_is_no_pass(tmp_path):
+    assert Folder(tmp_path).run("check").stdout == "No file was checked.\n"

@@ -127,7 +127,7 @@ def test_an_entry_as_json_in_a_file(tmp_path):
     [
         ([], "either a script or --entry"),
         (["absent.py"], "there is no file absent.py"),
-        (["matmul.py", "-o", "matmul.py"], "is the script"),
+        (["matmul.py", "-o", "matmul.py"], "is a source file"),
     ],
 )
 def test_wrong_usage_is_explained(arguments, complaint, tmp_path):

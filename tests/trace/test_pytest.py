@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
@@ -62,12 +63,18 @@ def run_pytest(*arguments):
 @pytest.mark.parametrize("workers", [(), ("-p", "xdist.plugin", "-n", "1")], ids=["alone", "xdist"])
 def test_the_plugin_fails_a_passing_suite_for_a_broken_kernel(project, workers):
     project.write("test_kernels.py", SUITE)
-    done = run_pytest("--pallint-chip", "v6e", "--pallint-devices", "2", *workers)
+    done = run_pytest(
+        "--pallint-chip", "v6e", "--pallint-devices", "2", "--junitxml=out/r.xml", *workers
+    )
     assert "2 passed, 1 skipped, 2 xfailed" in done.stdout
     assert "test_kernels.py:17:" in done.stdout
     assert "in the test `test_kernels.py::test_interpreted`" in done.stdout
     assert "Found 1 error, 1 note." in done.stdout
     assert done.returncode == 1
+    [suite] = ElementTree.parse("out/r.xml").getroot()
+    [case] = suite.findall("testcase[failure]")
+    assert (suite.get("tests"), suite.get("failures")) == ("6", "1")
+    assert case.get("name").startswith("unsupported-primitive at test_kernels.py:17:")
 
 
 def test_run_blames_only_the_test_that_got_true_results(project, monkeypatch):
@@ -84,7 +91,8 @@ def test_run_blames_only_the_test_that_got_true_results(project, monkeypatch):
 
 def test_the_gate_turns_the_plugin_on_and_fails_a_suite_without_a_launch(project):
     project.write("test_nothing.py", "def test_sum():\n    assert 1 + 1 == 2\n", imports="")
-    done = run_pytest("--pallint-fail-under", "50")
+    done = run_pytest("--pallint-fail-under", "50", "--junitxml=r.xml")
+    assert ElementTree.parse("r.xml").find(".//testcase[failure]").get("name") == "fail-under"
     assert "0% of the launches were checked in full, and 50% must be" in done.stdout
     assert (done.returncode, "1 passed" in done.stdout) == (1, True)
 

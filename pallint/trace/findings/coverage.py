@@ -1,6 +1,7 @@
 """Says how far each launch was checked, and for those that no call reached, what to add."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from pallint.catalog.rules import rule
 from pallint.findings import Finding, Place
@@ -33,6 +34,24 @@ class Coverage:
 
     @property
     def counts(self) -> LaunchCounts:
+        distinct = set(map(self._identity, self._real))
+        full = len(distinct & self._keys_in_full)
+        partial = len(distinct) - full + len(self._only_traced)
+        return LaunchCounts(full, partial, len(self._only_lowered), len(self._unreached))
+
+    @property
+    def files_in_full(self) -> frozenset[str]:
+        """Those with a part in a launch that was checked in full, and in none that was not."""
+        left_out = (*self._unreached, *self._only_traced, *self._only_lowered)
+        whole, short = set[str](), {place.filename for place in left_out}
+        for context in self._real:
+            places = filter(None, [context.site, context.kernel, *context.callers])
+            is_whole = self._identity(context) in self._keys_in_full
+            (whole if is_whole else short).update(at.filename for at in places)
+        return frozenset(whole - short)
+
+    @cached_property
+    def _keys_in_full(self) -> set[str]:
         """A launch is checked in full only if it is so on every chip."""
         records = self._records
         wanted = ("prove", "simulate") if self._options.simulate else ("prove",)
@@ -44,10 +63,7 @@ class Coverage:
             key, chip = each.context.key, each.context.chip
             if not (each.is_lowered and all((key, chip, work) in finished for work in wanted)):
                 short.add(key)
-        distinct = set(map(self._identity, self._real))
-        full = len(distinct & {each.context.key for each in records.checked} - short)
-        partial = len(distinct) - full + len(self._only_traced)
-        return LaunchCounts(full, partial, len(self._only_lowered), len(self._unreached))
+        return {each.context.key for each in records.checked} - short
 
     def _identity(self, context: Context) -> object:
         """All the guesses for a site are one launch. A launch that fails to trace has no key."""

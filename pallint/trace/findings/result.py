@@ -56,6 +56,16 @@ def result_of(
         # Reading may have been for another release than the one that has lowered the lines.
         log.lowered_lines if versions == {options.target.jax_version} else frozenset(),
         idle_tests=log.idle_tests,
+        in_full=frozenset() if _has_ended_early(log) else coverage.files_in_full,
+    )
+
+
+def _has_ended_early(log: Records) -> bool:
+    """Whether a program, a test or an entry may have had more launches to make."""
+    return (
+        any(each.context is None and not log.is_guessed(each.attempt) for each in log.failures)
+        or any(each.status for each in log.of(ProgramExited))
+        or bool(log.of(ProgramStopped))
     )
 
 
