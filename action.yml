@@ -22,7 +22,7 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v6
       with:
         python-version: "3.12"
         update-environment: false
@@ -37,6 +37,9 @@ runs:
         INPUT_EXTRAS: ${{ inputs.extras }}
       run: |
         environment="$RUNNER_TEMP/pallint"
+        # In a container, this Python lies elsewhere than it was built for, and misses its libpython.
+        "$PYTHON" -V >/dev/null 2>&1 ||
+          export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$PYTHON" -P -m venv "$environment"
         # The environment stays off PATH, where `--python python` has to find the project's own.
         python="$environment/bin/python"

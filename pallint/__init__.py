@@ -35,3 +35,6 @@ if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
         from pallint import api
 
         return getattr(api, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

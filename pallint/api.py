@@ -9,13 +9,13 @@ from typing import Literal, NamedTuple, TypedDict, Unpack
 from pallint import findings as internal
 from pallint import report
 from pallint.errors import PallintError
-from pallint.findings import Evidence, Fix, Place, Related, Severity
 from pallint.lint.deeper import Depth, settle, trace_options
 from pallint.lint.outcome import check_inputs
 from pallint.lint.workers import Worker
 from pallint.project.discovery import Input, discover
 from pallint.project.project import Choices, Project
 from pallint.project.settings import OUTPUT_FORMATS, check_setting, parse_layer
+from pallint.public import Finding, published
 from pallint.source.document import Documents, encode_text
 from pallint.target import Backend
 from pallint.trace.rows import Row
@@ -46,20 +46,6 @@ class Options(TypedDict, total=False):
     jax_version: str | None
 
 
-class Finding(NamedTuple):
-    """Callers may unpack it, so the fields that pallint adds for its own use stay out of it."""
-
-    code: str
-    name: str
-    severity: Severity
-    evidence: Evidence
-    message: str
-    help: str
-    place: Place
-    related: tuple[Related, ...] = ()
-    fix: Fix | None = None
-
-
 class RunResult(NamedTuple):
     findings: list[Finding]  # each mistake once, as `pallint check` reports it
     rows: list[Row]  # for each entry or variant on each chip; the usable ones first, by least time
@@ -77,7 +63,7 @@ def check_source(
     project = _project(options, isolated=filename is None)
     data = encode_text(source) if isinstance(source, str) else source
     inputs = [Input(_path_of(filename), data=data)]
-    return _public(check_inputs(project, inputs, _worker_of(os.getpid()).run_all).findings)
+    return published(check_inputs(project, inputs, _worker_of(os.getpid()).run_all).findings)
 
 
 def check_paths(
@@ -90,7 +76,7 @@ def check_paths(
     project = _project(options, isolated)
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     inputs, _ = discover(project, [os.fspath(path) for path in listed])
-    return _public(check_inputs(project, inputs).findings)
+    return published(check_inputs(project, inputs).findings)
 
 
 def run_entries(
@@ -127,7 +113,7 @@ def run_entries(
     result = trace_files([], listed, trace_options(project, depth)._replace(inspect=True))
     outcome = settle(project, [result])
     summary = [*outcome.coverage_lines, *outcome.warnings]
-    return RunResult(_public(outcome.findings), list(result.rows), summary)
+    return RunResult(published(outcome.findings), list(result.rows), summary)
 
 
 def render(
@@ -142,10 +128,6 @@ def render(
     unsaved = {} if source is None else {_path_of(filename): encode_text(source)}
     own = [internal.Finding(*each) for each in findings]
     return report.render(own, output_format, Documents(unsaved))
-
-
-def _public(findings: Iterable[internal.Finding]) -> list[Finding]:
-    return [Finding._make(each[: len(Finding._fields)]) for each in findings]
 
 
 def _path_of(filename: StrPath | None) -> str:

@@ -49,3 +49,7 @@ def test_importing_pallint_loads_nothing_else():
 def test_a_finding_unpacks_into_nine_fields():
     [(code, _, _, _, _, _, place, _, _)] = pallint.check_source(BAD)
     assert code.startswith("PAL") and place.span.start.row > 0
+
+
+def test_dir_lists_the_api():
+    assert set(pallint.__all__) <= set(dir(pallint))

@@ -18,13 +18,23 @@ from tests.releases import needs_triton
         ("v4i", ["v4-lite"]),
         ("a10", ["A10"]),
         ("a100", ["NVIDIA A100-SXM4-80GB", "nvidia-tesla-a100"]),
-        ("h100", ["NVIDIA H100 80GB HBM3", "H100 PCIe"]),
+        ("h100", ["NVIDIA H100 80GB HBM3", "H100 NVL"]),
+        ("h100pcie", ["NVIDIA H100 PCIe", "H100-PCIE-80GB"]),
+        ("l40s", ["NVIDIA L40S"]),
+        ("b300", ["NVIDIA B300 SXM6 AC"]),
+        ("vr200", ["NVIDIA VR NVL72"]),
+        ("rtxa6000", ["NVIDIA RTX A6000", "A6000"]),
         ("rtx4090", ["RTX 4090", "rtx_4090", "4090"]),
         ("rtxpro6000", ["RTX PRO 6000 Blackwell Server Edition", "rtx-pro-6000"]),
     ],
 )
 def test_usual_spellings(name, spellings):
     assert {chip(spelling).name for spelling in spellings} == {name}
+
+
+def test_boards_of_one_chip_have_their_own_figures():
+    assert (chip("H100 PCIe").cores, chip("H100 SXM").cores) == (114, 132)
+    assert (chip("l40").flops, chip("l40s").flops) == (181e12, 362e12)
 
 
 def test_no_two_chips_share_a_name():

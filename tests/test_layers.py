@@ -14,7 +14,7 @@ from tests.fixture_files import ROOT
 
 # A module may import from its own layer and from those before it.
 LAYERS = [
-    *("errors", "cores", "phrases", "target", "findings", "worker"),
+    *("errors", "cores", "phrases", "target", "findings", "public", "worker"),
     *("catalog", "source", "names", "model", "checks", "project", "trace"),
     *("lint", "fix", "report", "inspect", "api", "pytest_plugin", "server", "cli", "__main__"),
 ]
@@ -89,7 +89,7 @@ def test_one_table_has_the_paths_of_pallas():
 
 
 def test_one_class_name_means_one_thing():
-    inner = (path for path in MODULES if WORKER not in path.parents and path.stem != "api")
+    inner = (path for path in MODULES if WORKER not in path.parents and path.stem != "public")
     texts = (path.read_text("utf-8") for path in inner)
     counts = Counter(re.findall(r"^class ([A-Z]\w*)", "".join(texts), re.M))
     assert [name for name, count in counts.items() if count > 1] == []

@@ -14,7 +14,7 @@ Family = Literal["tpu", "gpu"]
 
 _MAKE = re.compile(r"^(?:nvidia|geforce|tesla|tpu|v(?=\d))+")
 # What follows a chip's name: a slice's size, as in v6e-8, or a board, as in H100 80GB HBM3.
-_VARIANT = re.compile(r"\d+(?:gb)?|sxm\d?|pcie|nvl\d*|hbm\de?|blackwell|server|edition")
+_VARIANT = re.compile(r"\d+(?:gb)?|sxm\d?|[ap]c|pcie|nvl\d*|hbm\de?|blackwell|server|edition")
 
 
 class Chip(NamedTuple):

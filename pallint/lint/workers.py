@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import math
 import os
 import pickle
 import signal
@@ -16,6 +17,7 @@ from pallint.lint.jobs import FileResult, Job, failure, load_checks, run_job
 from pallint.source.limits import MAX_CPU_SECONDS
 
 _HAS_CPU_TIMER = hasattr(signal, "setitimer")
+_JOBS_PER_START = 8  # without a fork, each worker starts Python and loads the rules anew
 _START = "import sys; sys.path[:] = sys.argv[1:]; import pallint.lint.workers as w; w.serve_stdio()"
 
 
@@ -81,7 +83,8 @@ def run_jobs(jobs: Sequence[Job]) -> list[FileResult]:
 
     Neighbouring files import the same modules, so each worker starts on a stretch of its own.
     """
-    count, results = min(len(jobs), usable_cores()), {}
+    worth_starting = len(jobs) if _can_fork() else math.ceil(len(jobs) / _JOBS_PER_START)
+    count, results = min(worth_starting, usable_cores()), {}
     workers = [Worker() for _ in range(count)]
     queues = [
         deque(jobs[len(jobs) * n // count : len(jobs) * (n + 1) // count]) for n in range(count)

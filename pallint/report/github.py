@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pallint.findings import Finding
 from pallint.report.terminal import location, printable, printable_lines, short_path
-from pallint.source.folders import relative_to
+from pallint.source.folders import path_in_repository
 
 _LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
@@ -21,7 +21,7 @@ def _annotation(finding: Finding) -> str:
     workspace = os.environ.get("GITHUB_WORKSPACE")
     properties: dict[str, object] = {
         "title": f"pallint ({finding.code} {finding.name})",
-        "file": (workspace and relative_to(filename, workspace)) or short_path(filename),
+        "file": (workspace and path_in_repository(filename, workspace)) or short_path(filename),
     }
     if cell is None:  # a cell's rows are not those of the notebook's JSON
         properties |= {"line": start.row, "endLine": end.row}

@@ -11,10 +11,12 @@ from pallint import __version__
 from pallint.catalog.rules import Rule, rule
 from pallint.findings import Finding, Fix, Place, Span
 from pallint.report.pages import rule_page
-from pallint.source.folders import relative_to, repository_top
+from pallint.source.folders import path_in_repository, repository_top
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _ROOT = "SRCROOT"
+_IN_MESSAGE = str.maketrans({"{": "{{", "}": "}}"})  # single ones mark a placeholder
+_IN_LINK = str.maketrans({"[": "\\[", "]": "\\]", "\\": "\\\\"})
 Json = dict[str, Any]
 
 
@@ -45,11 +47,16 @@ def _rule(described: Rule) -> Json:
 
 
 def _result(finding: Finding, rule_index: int, top: str) -> Json:
+    # GitHub shows a related place only where the message links to it.
+    links = (
+        f"[{text.translate(_IN_LINK)}]({index})"
+        for index, (text, _) in enumerate(finding.related, 1)
+    )
     result = {
         "ruleId": finding.code,
         "ruleIndex": rule_index,
         "level": finding.severity,
-        "message": _message(finding.message, finding.place),
+        "message": _message("\n".join([finding.message, *links]), finding.place),
         "locations": [_location(finding.place, top)],
         "relatedLocations": [
             {"id": index, "message": _message(message, place), **_location(place, top)}
@@ -62,10 +69,9 @@ def _result(finding: Finding, rule_index: int, top: str) -> Json:
     return result
 
 
-def _message(text: str, place: Place) -> Json:
-    return {
-        "text": f"Cell {place.cell}, line {place.span.start.row}: {text}" if place.cell else text
-    }
+def _message(text: str, place: Place | None = None) -> Json:
+    cell = f"Cell {place.cell}, line {place.span.start.row}: " if place and place.cell else ""
+    return {"text": cell + text.translate(_IN_MESSAGE)}
 
 
 def _location(place: Place, top: str) -> Json:
@@ -76,7 +82,7 @@ def _location(place: Place, top: str) -> Json:
 
 
 def _artifact(filename: str, top: str) -> Json:
-    if below := relative_to(filename, top):
+    if below := path_in_repository(filename, top):
         return {"uri": quote(os.fsencode(below)), "uriBaseId": _ROOT}
     return {"uri": Path(filename).as_uri()}
 
@@ -92,7 +98,7 @@ def _fix(fix: Fix, artifact: Json) -> Json:
         for span, content in fix.edits
     ]
     return {
-        "description": {"text": fix.message},
+        "description": _message(fix.message),
         "artifactChanges": [{"artifactLocation": artifact, "replacements": replacements}],
         "properties": {"applicability": fix.applicability},
     }

@@ -20,6 +20,11 @@ def relative_to(path: str, folder: str) -> str | None:
     return path[len(prefix) :].replace(os.sep, "/") if path.startswith(prefix) else None
 
 
+def path_in_repository(path: str, top: str) -> str | None:
+    """`path` below `top` as git knows it, which is not through a link."""
+    return relative_to(os.path.realpath(path), os.path.realpath(top)) or relative_to(path, top)
+
+
 def repository_top(folder: str) -> str | None:
     return next((each for each in upwards(folder) if _holds(each, ".git")), None)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from pallint.findings import Finding
+from pallint.public import Finding
 from pallint.worker.protocol import Cost
 
 Description = dict[str, Any]  # of a launch, as `pallint inspect` prints it in JSON

@@ -50,3 +50,10 @@ def test_entries_in_the_settings_are_traced_only_on_request(tmp_path):
     done = folder.spawn("check", "--trace", "--output-format", "concise", "--select", "PAL1")
     assert [line[:6] for line in done.stdout.splitlines() if "PAL101" in line] == ["k.py:9"]
     assert (tmp_path / "ran").exists()
+
+
+def test_a_finding_of_another_jax_than_the_pinned_one_says_so(tmp_path):
+    old = "from jax.experimental.pallas import tpu as pltpu\npltpu.TPUCompilerParams()\n"
+    folder = Folder(tmp_path, {"k.py": old, "requirements.txt": "jax==0.6.0"})
+    [found] = json.loads(folder.run("run", "--output-format", "json", "k.py").stdout)
+    assert found["name"] == "removed-api" and found["message"].endswith("not the project's 0.6.0)")

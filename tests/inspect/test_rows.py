@@ -158,3 +158,7 @@ def test_a_deadlock_is_drawn_as_a_timeline(result, visit):
     page = visit(render_page(plain(result, "stuck(f32[8,128])").launches))
     assert page.locator(".timeline th").count() == 1
     assert "pl.semaphore_wait(semaphore, 2)" in page.locator(".culprit").inner_text()
+
+
+def test_a_row_holds_public_findings():
+    assert {type(each) for row in result.rows for each in row.findings} == {pallint.Finding}

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from pallint.checks import runner
+from pallint.lint import workers
 from pallint.lint.jobs import Job, run_job
 from pallint.lint.workers import Worker
 from pallint.project.project import FileSettings
@@ -83,3 +84,12 @@ libcst.parse_module = parse
     assert (done.returncode, done.stdout, done.stderr) == (128 + number, "", "")
     with pytest.raises(ProcessLookupError):
         os.kill(int(folder.read("worker")), 0)
+
+
+def test_without_a_fork_a_few_files_share_one_new_python(monkeypatch):
+    started, spawn = [], workers._spawn
+    monkeypatch.setattr(workers, "_can_fork", lambda: False)
+    monkeypatch.setattr(workers, "usable_cores", lambda: 4)
+    monkeypatch.setattr(workers, "_spawn", lambda: started.append(1) or spawn())
+    results = workers.run_jobs([Job(f"/{n}.py", BAD.encode(), FileSettings()) for n in range(4)])
+    assert ([len(each.findings) for each in results], len(started)) == ([1] * 4, 1)

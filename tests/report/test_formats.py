@@ -117,3 +117,18 @@ def test_sarif_is_valid_and_carries_help_related_places_and_fixes():
     ]
     [replacement] = result["fixes"][0]["artifactChanges"][0]["replacements"]
     assert replacement["insertedContent"] == {"text": "//"}
+
+
+def test_sarif_links_related_places_doubles_braces_and_sees_through_links(tmp_path, monkeypatch):
+    (tmp_path / "real/.git").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("real")
+    monkeypatch.chdir(tmp_path / "link")
+    place = Place(str(tmp_path / "link/k.py"), Span(Position(1, 1), Position(1, 2)))
+    related = (Related("`x[0]` is set here", place),)
+    found = Finding(
+        "PAL101", "index-map-non-integer", "error", "static", "a {}", "", place, related
+    )
+    [result] = json.loads(render([found], "sarif", Documents()))["runs"][0]["results"]
+    assert result["message"]["text"] == "a {{}}\n[`x\\[0\\]` is set here](1)"
+    assert result["relatedLocations"][0]["id"] == 1
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "k.py"

@@ -151,3 +151,15 @@ def test_unknown_words_are_placed_by_their_operation():
 )
 def test_the_command_that_finds_the_line(text, command):
     assert explain_error(text).command == command
+
+
+def test_a_chip_that_halts_on_a_semaphore():
+    text = "Semaphore (scratch argument 1) has a nonzero value upon exit from a Mosaic kernel."
+    [found] = explain_error(text).diagnoses
+    assert (found.rule.name, found.cause_name) == ("dma-unpaired", "leftover-signal")
+
+
+def test_a_rule_that_only_the_compiler_finds_is_offered_with_compile():
+    found = explain_error("cannot statically prove that index in dimension 0 is a multiple of 8")
+    assert found.diagnoses[0].rule.name == "tpu-unaligned-access"
+    assert found.command == "pallint run --compile SCRIPT"

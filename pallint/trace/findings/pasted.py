@@ -51,7 +51,10 @@ class Explanation(NamedTuple):
         is_test = re.search(r"\bpytest\b|^FAILED |\.py::", self.text, re.M)
         program = "-m pytest" if is_test else shlex.quote([*scripts, "SCRIPT"][0])
         target = f" --target {self.backend}" if self.backend else ""
-        return f"pallint run{target}{' --compile' * bool(_COMPILING.search(self.text))} {program}"
+        only = {each.rule.evidence for each in self.diagnoses}
+        is_compiled = ("compiled",) in only or bool(_COMPILING.search(self.text))
+        depth = " --compile" * is_compiled + " --simulate" * (("simulated",) in only)
+        return f"pallint run{target}{depth} {program}"
 
 
 def explain_error(pasted: str) -> Explanation:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from pallint.errors import PallintError
-from pallint.findings import FILE_START, Place
-from pallint.target import NEWEST_JAX, format_version, parse_version
+from pallint.findings import FILE_START, Finding, Place
+from pallint.target import NEWEST_JAX, Target, Version, format_version, parse_version
+from pallint.trace.findings.api_errors import API_RULES
 from pallint.trace.findings.blame import Records
 from pallint.trace.findings.collect import Collector
 from pallint.trace.findings.coverage import Coverage
@@ -47,8 +48,11 @@ def result_of(
     for found in log.of(FoundProblem):
         collector.add_problem(found)
     coverage = Coverage(log, outlines, options, filenames)
+    findings = collector.findings(options.target.chips)
+    if others := versions - {options.target.jax_version}:
+        findings = [_on_another_jax(each, max(others), options.target) for each in findings]
     return TraceResult(
-        [*collector.findings(options.target.chips), *coverage.notes()],
+        [*findings, *coverage.notes()],
         log.files,
         coverage.counts,
         list(dict.fromkeys(_warnings(log))),
@@ -57,6 +61,17 @@ def result_of(
         log.lowered_lines if versions == {options.target.jax_version} else frozenset(),
         idle_tests=log.idle_tests,
         in_full=frozenset() if _has_ended_early(log) else coverage.files_in_full,
+    )
+
+
+def _on_another_jax(finding: Finding, installed: Version, target: Target) -> Finding:
+    """A name that the installed release lacks may be right for the one that is checked for."""
+    if finding.name not in API_RULES:
+        return finding
+    ran, wanted = format_version(installed), format_version(target.jax_version)
+    return finding._replace(
+        message=f"{finding.message} (with the installed jax {ran}, not the project's {wanted})",
+        help=f"{finding.help} To trace with jax {wanted}, choose its interpreter with `--python`.",
     )
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -92,7 +93,8 @@ class TracingWorker:
         with contextlib.suppress(
             ProcessLookupError, PermissionError, KeyboardInterrupt, SystemExit
         ):
-            os.killpg(self._process.pid, number)
+            if sys.platform != "win32":  # there, the console has told the program already
+                os.killpg(self._process.pid, number)
             self._say("stopping the program; press Ctrl-C again not to wait for it")
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(_TERMINATION_SECONDS if number == signal.SIGTERM else None)

@@ -1,6 +1,7 @@
 """The row of one call: whether it fits, by what its records show."""
 
 from pallint.findings import Finding
+from pallint.public import published
 from pallint.trace.findings.wording import detail
 from pallint.trace.rows import Row, Status, fullest_memory, totals_of
 from pallint.trace.sweep.tally import VariantResult, is_about_capacity
@@ -17,7 +18,7 @@ def row_of(entry: str, chip: str, result: VariantResult, is_refused: bool) -> Ro
         next(filter(None, chips), chip),
         status,
         reason,
-        () if is_refused else tuple(result.findings),
+        () if is_refused else tuple(published(result.findings)),
         fullest_memory(result.descriptions),
         totals_of(result.descriptions),
         tuple(result.descriptions),
