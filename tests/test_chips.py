@@ -16,10 +16,11 @@ from tests.releases import needs_triton
         ("v5p", ["TPU v5", "v5p-128"]),
         ("v4", ["v4-8"]),
         ("v4i", ["v4-lite"]),
-        ("a10", ["A10"]),
+        ("a10", ["NVIDIA A10"]),
         ("a100", ["NVIDIA A100-SXM4-80GB", "nvidia-tesla-a100"]),
         ("h100", ["NVIDIA H100 80GB HBM3", "H100 NVL"]),
         ("h100pcie", ["NVIDIA H100 PCIe", "H100-PCIE-80GB"]),
+        ("l40", ["NVIDIA L40"]),
         ("l40s", ["NVIDIA L40S"]),
         ("b300", ["NVIDIA B300 SXM6 AC"]),
         ("vr200", ["NVIDIA VR NVL72"]),
@@ -39,7 +40,8 @@ def test_boards_of_one_chip_have_their_own_figures():
 
 def test_no_two_chips_share_a_name():
     for each in all_chips():
-        assert {chip(name) for name in (each.name, each.kind, *each.aliases)} == {each}
+        assert {chip(name) for name in (each.name, *each.aliases)} == {each}
+        assert chip(each.kind).compute_capability == each.compute_capability
 
 
 @pytest.mark.parametrize("spelling", ["", "tpu", "v9", "v100", "a1000", "v5-e2", "h100,b200"])

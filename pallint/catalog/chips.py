@@ -57,7 +57,7 @@ def chip(spelling: str) -> Chip:
     """The chip that people call `v7x`, `TPU v5 lite`, `v5litepod-8` or `A100-SXM4-80GB`."""
     known = {
         _key(_words(name)): each
-        for each in all_chips()
+        for each in reversed(all_chips())  # a shared kind names the first
         for name in (each.name, each.kind, *each.aliases)
     }
     words = _words(spelling)

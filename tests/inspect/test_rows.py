@@ -160,5 +160,5 @@ def test_a_deadlock_is_drawn_as_a_timeline(result, visit):
     assert "pl.semaphore_wait(semaphore, 2)" in page.locator(".culprit").inner_text()
 
 
-def test_a_row_holds_public_findings():
+def test_a_row_holds_public_findings(result):
     assert {type(each) for row in result.rows for each in row.findings} == {pallint.Finding}

@@ -91,6 +91,7 @@ def test_run_blames_only_the_test_that_got_true_results(project, monkeypatch):
 
 def test_the_gate_turns_the_plugin_on_and_fails_a_suite_without_a_launch(project):
     project.write("test_nothing.py", "def test_sum():\n    assert 1 + 1 == 2\n", imports="")
+    project.write("r.xml", "an earlier report", imports="")
     done = run_pytest("--pallint-fail-under", "50", "--junitxml=r.xml")
     assert ElementTree.parse("r.xml").find(".//testcase[failure]").get("name") == "fail-under"
     assert "0% of the launches were checked in full, and 50% must be" in done.stdout
