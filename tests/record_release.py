@@ -1,6 +1,6 @@
 """Records the installed jax as the newest release: `python -m tests.record_release`.
 
-It rewrites `rules/api-surface.toml` and `NEWEST_JAX`, and lists what the history lacks.
+It rewrites `rules/api-surface.toml`, `NEWEST_JAX` and the README, and lists what the history lacks.
 """
 
 import re
@@ -17,6 +17,7 @@ from tests.fixture_files import ROOT
 
 SURFACE = ROOT / "rules" / "api-surface.toml"
 TARGET = ROOT / "pallint" / "target.py"
+README = ROOT / "README.md"
 WIDTH = 100
 
 
@@ -111,6 +112,8 @@ def main():
     SURFACE.write_text(as_toml(surface, text), encoding="utf-8")
     target = TARGET.read_text(encoding="utf-8")
     TARGET.write_text(re.sub(r"(?<=NEWEST_JAX: Version = ).*", str(version), target), "utf-8")
+    readme = README.read_text(encoding="utf-8")
+    README.write_text(readme.replace(f" to {last}", f" to {format_version(version)}"), "utf-8")
     print(f"Recorded jax {format_version(version)}. For rules/api-history.toml:")
     print("\n".join(sorted(unexplained(surface, installed))) or "nothing")
 

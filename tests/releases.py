@@ -14,12 +14,12 @@ INSTALLED_BACKENDS = [backend for backend in BACKENDS if backend != "triton" or 
 LAST_WITH_TRITON = max(filter(has_triton, surface().releases))
 
 # For a test that runs Triton code. Reading it needs only `LAST_WITH_TRITON` as the target.
-needs_triton = pytest.mark.skipif(not HAS_TRITON, reason="this jax has no Triton backend")
+needs_triton = pytest.mark.triton
 
 
 def skip_without_triton():
     if not HAS_TRITON:
-        pytest.skip(needs_triton.kwargs["reason"])
+        pytest.skip("this jax has no Triton backend")
 
 
 def newest_with(backend):

@@ -107,6 +107,12 @@ def test_pre_commit_refuses_a_mistake_in_a_kernel_that_another_file_launches(rep
     assert "kernels.py:5" in done.stderr and "debug-print-multiple-arrays" in done.stderr
 
 
+def test_the_weekly_workflow_is_valid():
+    validator = [sys.executable, "-m", "check_jsonschema", "--builtin-schema", "github-workflows"]
+    done = run(*validator, ".github/workflows/newest-jax.yml", cwd=ROOT, check=False)
+    assert done.returncode == 0, done.stdout
+
+
 def test_the_action_is_valid_and_annotates(repository, tmp_path):
     action = ROOT / "action.yml"
     validator = [sys.executable, "-m", "check_jsonschema", "--builtin-schema", "github-actions"]

@@ -5,9 +5,11 @@ import pytest
 
 from pallint.catalog.history import history, is_available, name_change
 from pallint.catalog.surface import surface
-from pallint.target import NEWEST_JAX, parse_version
+from pallint.target import NEWEST_JAX, OLDEST_JAX, format_version, parse_version
+from pallint.worker.protocol import OLDEST_TRACED_JAX
 from tests.catalog import installed_api
 from tests.catalog.installed_api import MISSING, fetch
+from tests.fixture_files import ROOT
 from tests.releases import HAS_TRITON
 
 VERSION = parse_version(jax.__version__)
@@ -23,6 +25,12 @@ def installed():
 def test_the_newest_record_is_the_newest_release():
     assert surface().releases == sorted(surface().releases)
     assert surface().releases[-1] == NEWEST_JAX
+
+
+def test_the_readme_names_the_supported_releases():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    for oldest in (OLDEST_JAX, OLDEST_TRACED_JAX):
+        assert f"{format_version(oldest)} to {format_version(NEWEST_JAX)}" in readme
 
 
 def test_the_surface_lists_the_installed_names(installed):
