@@ -59,6 +59,7 @@ class Finding(NamedTuple):
     cause: str | None = None  # which of the causes on the rule's page
     raised: str | None = None  # if JAX raised an error: the end of the message that quotes it
     formerly: tuple[str, ...] = ()  # the rules that earlier releases reported it under
+    tests: tuple[str, ...] = ()  # of `launch-reached`: pytest's id of each
 
     @property
     def names(self) -> tuple[str, ...]:

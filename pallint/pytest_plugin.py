@@ -35,6 +35,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Also run each launch in JAX's interpreter, and give the tests its results.",
     )
     group.addoption(
+        "--pallint-show-cpu",
+        action="store_true",
+        help="Tell the tests that the platform is a CPU. Launches are still checked for the chip.",
+    )
+    group.addoption(
         "--pallint-allow-writes",
         action="store_true",
         help="Let the tests change and delete files that were there before the run.",
@@ -111,6 +116,7 @@ class _Session:
             compile=options.pallint_compile,
             simulate=options.pallint_simulate,
             devices=devices,
+            show_cpu=options.pallint_show_cpu,
             allow_writes=options.pallint_allow_writes,
         )
         chosen = trace_options(self._project, depth)
@@ -141,17 +147,19 @@ class _Session:
     def _conclude(self, config: pytest.Config) -> int:
         """Write the report. Returns the exit code that `pallint run` would have."""
         from pallint.lint.baseline import baseline_file, without_baseline, write_baseline
+        from pallint.lint.census import with_the_project
         from pallint.lint.deeper import settle
         from pallint.lint.outcome import exit_code
         from pallint.phrases import counted
         from pallint.report import render
-        from pallint.report.summary import folded, shortfall, summary_lines
+        from pallint.report.summary import folded, reach_lines, shortfall, summary_lines
         from pallint.report.terminal import location, short_path
         from pallint.source.document import Documents
         from pallint.trace.session import read_records
         from pallint.worker.protocol import WRITE_CAUSE
 
         result = read_records(self._folder.name, self._options)
+        result = with_the_project(self._project, result, None, is_gated=True)
         # pytest reports a test that fails for its own reasons.
         traced = [f for f in result.findings if f.name != "trace-failed" or f.cause == WRITE_CAUSE]
         outcome = settle(self._project, [result._replace(findings=traced)])
@@ -166,7 +174,8 @@ class _Session:
         shown, fold = folded(findings, self._project)
         gate = list(filter(None, [shortfall(outcome.counts, self._fail_under)]))
         closing = [*summary_lines(findings, outcome.counts), *outcome.coverage_lines]
-        lines = [*fold, *closing, *written, *outcome.warnings, *gate]
+        reached = reach_lines(outcome.reached, self._project)
+        lines = [*fold, *reached, *closing, *written, *outcome.warnings, *gate]
         color = config.get_terminal_writer().hasmarkup
         self._report = render(shown, "full", documents, color=color) + "\n".join(lines) + "\n"
         failures = {

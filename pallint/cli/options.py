@@ -166,6 +166,11 @@ _DEPTH_OPTIONS = (
         metavar="N",
         help="How many devices your code sees. Default: 4.",
     ),
+    click.Option(
+        ["--show-cpu"],
+        is_flag=True,
+        help="Tell your code that the platform is a CPU. Launches are still checked for the chip.",
+    ),
     click.Option(["--allow-writes"], is_flag=True, help=WRITES_HELP),
 )
 run_options = _group("depth", Depth, *_DEPTH_OPTIONS)

@@ -9,10 +9,11 @@ from pallint.cli.streams import say, wants_color, write, write_file
 from pallint.errors import PallintError
 from pallint.lint.baseline import baseline_file, without_baseline, write_baseline
 from pallint.lint.outcome import Outcome, exit_code
+from pallint.lint.sifting import reading_order
 from pallint.phrases import counted
 from pallint.project.project import Project
 from pallint.report import FOR_PEOPLE, render
-from pallint.report.summary import folded, render_statistics, shortfall, summary_lines
+from pallint.report.summary import folded, reach_lines, render_statistics, shortfall, summary_lines
 from pallint.report.terminal import printable, short_path
 from pallint.source.document import Documents
 
@@ -44,12 +45,14 @@ def report(
     else:
         color = not output.output_file and wants_color(stream, output.color)
         shown, fold = folded(findings, project) if output_format in FOR_PEOPLE else (findings, [])
+        if output_format == "json":
+            shown = sorted([*shown, *outcome.reached], key=reading_order)
         text = render(shown, output_format, documents, color=color)
         text += "".join(f"{line}\n" for line in fold)
     if output_format in FOR_PEOPLE and not output.quiet:
         is_idle = not (findings or outcome.counts or outcome.reading.has_files)
         summary = ["No file was checked."] if is_idle else summary_lines(findings, outcome.counts)
-        closing = [*summary, *remarks]
+        closing = [*reach_lines(outcome.reached, project), *summary, *remarks]
         text += "".join(f"{printable(line)}\n" for line in closing)
     if output.output_file:
         write_file(output.output_file, text.encode(errors="backslashreplace"))

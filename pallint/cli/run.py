@@ -42,6 +42,7 @@ def run(
         raise PallintError(f"{program} {problem}")
     argv = ["-m", program, *arguments] if is_module else [program, *arguments]
     refuse_to_overwrite(output.output_file, [program])
+    depth = depth._replace(is_gated=bool(output.fail_under))
     with progress_line() as progress:
         outcome = check_program(project, argv, depth, progress)
     if write_baseline:

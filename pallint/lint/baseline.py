@@ -86,6 +86,7 @@ def run_name(command: str, project: Project, depth: Depth, arguments: Sequence[o
     """What tells one way to check from another. Arguments may be private, so they are hashed."""
     layer = project.choices.layer
     words = [command, *(f"--{flag}" for flag in ("compile", "simulate") if getattr(depth, flag))]
+    words += ["--show-cpu"] * depth.show_cpu
     words += [f"--chip {name}" for name in sorted(layer.chip)]
     words += [f"--target {layer.target}"] if layer.target else []
     details = [*arguments, *depth.entries, depth.devices, depth.variants, layer.jax_version]

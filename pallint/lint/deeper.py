@@ -28,6 +28,7 @@ class Depth(NamedTuple):
     timeout: float | None = None
     devices: int | None = None
     variants: int | None = None
+    show_cpu: bool = False
     allow_writes: bool = False
     is_gated: bool = False  # by --fail-under
 
@@ -50,6 +51,7 @@ def trace_options(project: Project, depth: Depth, filename: str | None = None) -
         variants=depth.variants or settings.variants or DEFAULT_VARIANTS,
         compile=depth.compile,
         simulate=depth.simulate,
+        show_cpu=depth.show_cpu,
         allow_writes=depth.allow_writes,
         is_gated=depth.is_gated,
     )
@@ -59,6 +61,7 @@ def check_traced(
     project: Project, inputs: Sequence[Input], depth: Depth, progress: Progress = None
 ) -> Outcome:
     """Read `inputs`, then trace those that hold Python, in one go for each target."""
+    from pallint.lint.census import with_unreached
     from pallint.trace.session import trace_files
 
     reading = read_inputs(project, inputs)
@@ -79,6 +82,7 @@ def check_traced(
         trace_files(files, entries if options == with_entries else (), options, progress)
         for options, files in groups.items()
     ]
+    traced[0] = with_unreached(traced[0], notebooks)
     outcome = _merged(project, reading, traced)
     unread = [f"{name} was only read; `pallint run` traces a notebook" for name in notebooks]
     return outcome._replace(warnings=[*outcome.warnings, *unread])
@@ -88,6 +92,7 @@ def check_program(
     project: Project, argv: Sequence[str], depth: Depth, progress: Progress = None
 ) -> Outcome:
     """Run `[script, *args]` or `["-m", module, *args]`, and read the files of its launches."""
+    from pallint.lint.census import with_the_project
     from pallint.trace.session import run_program
 
     script = None if argv[0] == "-m" else os.path.abspath(argv[0])
@@ -98,6 +103,7 @@ def check_program(
         result = run_notebook(script, argv[1:], options, progress)
     else:
         result = run_program(argv, options, progress)
+    result = result and with_the_project(project, result, script, depth.is_gated)
     outcome = settle(project, [result] if result else [], script)
     return outcome._replace(stopped_by=result.stopped_by if result else None)
 
@@ -122,6 +128,8 @@ def _merged(project: Project, reading: Reading, traced: Sequence[TraceResult]) -
     findings = merge(static_findings(reading.results), deeper)
     # Refuted last: the comment that hides a false alarm is still of use to a plain check.
     sifted = sift(project, findings, reading.results, reading.stamps)
+    reached = [each for each in sifted if each.tests]
+    sifted = [each for each in sifted if not each.tests]
     return Outcome(
         outside(idle_tests, unrefuted(sifted, lowered, reading.results)),
         reading,
@@ -129,4 +137,5 @@ def _merged(project: Project, reading: Reading, traced: Sequence[TraceResult]) -
         [line for each in traced for line in each.remarks],
         list(dict.fromkeys(line for each in traced for line in each.warnings)),
         traced_in_full=frozenset(name for each in traced for name in each.in_full),
+        reached=reached,
     )

@@ -19,6 +19,7 @@ class Outcome(NamedTuple):
     warnings: Sequence[str] = ()
     stopped_by: int | None = None  # the signal with which the user ended the program
     traced_in_full: frozenset[str] | None = None  # files; None if they were only read
+    reached: Sequence[Finding] = ()  # the `launch-reached` notes, which are no part of `findings`
 
     @property
     def coverage_lines(self) -> list[str]:

@@ -3,7 +3,7 @@
 from pallint.findings import Place
 from pallint.model.build import build_model
 from pallint.model.definitions import function_name
-from pallint.model.graph import Launch, Record
+from pallint.model.graph import Launch, Record, name_of
 from pallint.model.outline import ArrayHint, Caller, LaunchOutline
 from pallint.model.shapes import as_shape, block_size
 from pallint.model.values import Shape, Value, int_of
@@ -18,7 +18,14 @@ def outline_launches(source: Source, target: Target) -> list[LaunchOutline]:
     for launch in build_model(source, target).launches:
         if not launch.is_pipeline and launch.call.site.source is source:
             by_site.setdefault(launch.call.site, []).append(launch)
-    return sorted(map(_outline, by_site.values()), key=lambda outline: outline.place.span)
+    own = (launches for launches in by_site.values() if not any(map(_is_inner, launches)))
+    return sorted(map(_outline, own), key=lambda outline: outline.place.span)
+
+
+def _is_inner(launch: Launch) -> bool:
+    """Whether it is a part of a running kernel, as a `core_map` over warps is."""
+    is_nested = any(not outer.is_unseen for outer in launch.lineage[1:])
+    return is_nested or name_of(launch.value("mesh")) == "plgpu.WarpMesh"
 
 
 def _outline(launches: list[Launch]) -> LaunchOutline:

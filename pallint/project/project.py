@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pallint.project.jax_version import NEWEST, JaxVersion, JaxVersions
 from pallint.project.patterns import Patterns
-from pallint.project.selection import Selection
+from pallint.project.selection import Selection, rules_matching
 from pallint.project.settings import Layer, Settings, read_settings
 from pallint.source.folders import Folders, relative_to
 from pallint.target import Target
@@ -93,6 +93,12 @@ class Project:
         parent = os.path.dirname(folder)
         is_inner = parent != folder and self.folders.is_package(folder)
         return self.root_of(parent) if is_inner else folder
+
+    def asks_for(self, name: str) -> bool:
+        """Whether the options or the settings select this very rule, and not a group with it."""
+        layers = self.choices.layer, self.settings.layer
+        words = (word for each in layers for word in (*(each.select or ()), *each.extend_select))
+        return frozenset([name]) in map(rules_matching, words)
 
     def for_file(self, filename: str) -> FileSettings:
         folder = os.path.dirname(filename)

@@ -22,6 +22,7 @@ def as_json(finding: Finding) -> dict[str, Any]:
         **_place(finding.place),
         "related": [{"message": message, **_place(place)} for message, place in finding.related],
         "fix": _fix(finding.fix) if finding.fix else None,
+        **({"tests": finding.tests} if finding.tests else {}),
     }
 
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from pallint.findings import Finding
 from pallint.phrases import counted
 from pallint.project.project import Project
-from pallint.project.selection import rules_matching
-from pallint.report.terminal import SEVERITY_COLORS
+from pallint.report.terminal import SEVERITY_COLORS, location, printable, short_path
 from pallint.trace.options import LaunchCounts
 
 _MOST_UNREACHED = 3
+_MOST_NAMED = 20  # lines of a list
 
 
 def summary_lines(findings: Sequence[Finding], counts: LaunchCounts | None = None) -> list[str]:
@@ -33,15 +33,31 @@ def summary_lines(findings: Sequence[Finding], counts: LaunchCounts | None = Non
 
 
 def folded(findings: Sequence[Finding], project: Project) -> tuple[Sequence[Finding], list[str]]:
-    """The findings to show to a person, and a line that stands for many unreached launches."""
-    name, layers = "launch-not-reached", (project.choices.layer, project.settings.layer)
+    """The findings to show to a person, and the lines that stand for many unreached launches."""
+    name = "launch-not-reached"
     unreached = [each for each in findings if each.name == name]
-    selectors = (word for each in layers for word in (*(each.select or ()), *each.extend_select))
-    if len(unreached) <= _MOST_UNREACHED or frozenset([name]) in map(rules_matching, selectors):
+    if len(unreached) <= _MOST_UNREACHED or project.asks_for(name):
         return findings, []
-    files = counted(len({each.place.filename for each in unreached}), "file")
-    line = f"{len(unreached)} launches in {files} were not reached; `--extend-select {name}` shows"
-    return [each for each in findings if each.name != name], [f"{line} what to add for each."]
+    by_file: dict[str, list[str]] = {}
+    for place in (each.place for each in unreached):
+        row = f"cell {place.cell}:" * bool(place.cell) + str(place.span.start.row)
+        by_file.setdefault(short_path(place.filename), []).append(row)
+    line = f"{len(unreached)} launches in {counted(len(by_file), 'file')} were not reached; "
+    line += f"`--extend-select {name}` shows what to add for each:"
+    places = [printable(f"{path}:{', '.join(rows)}") for path, rows in by_file.items()]
+    if more := len(places[_MOST_NAMED:]):
+        places[_MOST_NAMED:] = [f"and {counted(more, 'more file')}"]
+    lines = [line, *(f"  {each}" for each in places)] if places[1:] else [f"{line} {places[0]}"]
+    return [each for each in findings if each.name != name], lines
+
+
+def reach_lines(reached: Sequence[Finding], project: Project) -> list[str]:
+    """A line for each launch, with the tests that make it."""
+    lines = [f"{location(each.place)}: {each.message}" for each in reached]
+    if len(lines) <= _MOST_NAMED or project.asks_for(name := "launch-reached"):
+        return lines
+    more = counted(len(lines) - _MOST_NAMED, "more launch", "more launches")
+    return [*lines[:_MOST_NAMED], f"Tests reach {more}; `--extend-select {name}` shows each."]
 
 
 def shortfall(counts: LaunchCounts | None, fail_under: float | None) -> str | None:

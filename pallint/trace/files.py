@@ -18,9 +18,9 @@ _MOST_ROWS = 6  # a longer span hides more than it shows
 class File:
     """A file that may be unreadable, or too new for this Python: then it has no syntax."""
 
-    def __init__(self, filename: str) -> None:
+    def __init__(self, filename: str, source: Source | None = None) -> None:
         try:
-            self.source = Source.from_bytes(filename, Path(filename).read_bytes())
+            self.source = source or Source.from_bytes(filename, Path(filename).read_bytes())
         except (OSError, SourceError):
             self.source = Source(filename, "")
 
@@ -126,6 +126,10 @@ class File:
         line = self.source.line(row).rstrip()
         indent = len(line) - len(line.lstrip())
         return self.source.place(Span(Position(row, indent + 1), Position(row, len(line) + 1)))
+
+    def first_line_of(self, span: Span) -> Place:
+        end = min(self.line_place(span.start.row).span.end, span.end)
+        return self.source.place(Span(span.start, end))
 
     def _position(self, row: int, offset: int) -> Position:
         before = self.source.line(row).encode(errors="replace")[:offset]

@@ -27,6 +27,7 @@ class TraceOptions(NamedTuple):
     simulate: bool = False
     inspect: bool = False
     variants: int = DEFAULT_VARIANTS  # the budget of each sweep
+    show_cpu: bool = False
     allow_writes: bool = False
     is_gated: bool = False  # a share of the launches must be checked in full, so say which are not
 
@@ -63,5 +64,7 @@ class TraceResult(NamedTuple):
     rows: tuple[Row, ...] = ()  # if `inspect` is set: for each entry or variant, on each chip
     stopped_by: int | None = None  # the signal with which the user ended the program
     idle_tests: frozenset[Location] = frozenset()  # skipped or deselected, or expecting an error
+    test_files: frozenset[str] = frozenset()  # those that pytest has collected
+    imported: frozenset[str] = frozenset()  # the user's files that a program has imported
     is_only_read: bool = False  # the installed jax is too old to trace
     in_full: frozenset[str] = frozenset()  # the files all of whose launches were checked in full

@@ -261,6 +261,7 @@ class Request:
     notebook: Cells | None = None  # if the script in `argv` stands for one
     jobs: tuple[Job, ...] = ()
     takes_orders: bool = False  # the jobs only name the modules that the orders refer to
+    shows_cpu: bool = False  # to code outside of launches that asks for the platform
     allows_writes: bool = False
     started: float = 0  # files from before this time are kept
     project_folders: tuple[str, ...] = ()  # even if they lie in one of the next
@@ -416,6 +417,18 @@ class SuiteFunction:
 
 
 @dataclass(frozen=True)
+class LaunchReached:
+    site: Location
+    test: str  # pytest's id
+    expects_error: bool = False
+
+
+@dataclass(frozen=True)
+class FilesImported:
+    names: tuple[str, ...]  # the user's
+
+
+@dataclass(frozen=True)
 class HookMissing:
     what: str  # that this JAX lacks
     is_needed: bool = True  # else a finding is only placed or worded less well
@@ -452,6 +465,8 @@ Record = (
     | StandInReturned
     | ComparisonExcused
     | SuiteFunction
+    | LaunchReached
+    | FilesImported
     | HookMissing
     | ProgramStopped
     | ProgramExited

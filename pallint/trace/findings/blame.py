@@ -14,6 +14,7 @@ from pallint.worker.protocol import (
     Failure,
     FoundProblem,
     HookMissing,
+    LaunchReached,
     Location,
     Problem,
     Record,
@@ -52,7 +53,19 @@ class Records:
     @property
     def files(self) -> list[str]:
         """The user's files that hold launches."""
-        return sorted({each.context.site.filename for each in self.checked})
+        sites = [each.context.site for each in [*self.checked, *self.gaps] if each.context]
+        return sorted({site.filename for site in [*sites, *self.made_to_fail]})
+
+    @cached_property
+    def made_to_fail(self) -> set[Location]:
+        """The launches that stand in a test, which makes them in order to see an error."""
+        sites = {each.site for each in self.of(LaunchReached) if each.expects_error}
+        return {
+            site
+            for test in ({each.lines for each in self.of(SuiteFunction)} if sites else ())
+            for site in sites
+            if test.filename == site.filename and test.row <= site.row <= (test.end_row or 0)
+        }
 
     @property
     def lowered_lines(self) -> frozenset[Location]:
@@ -72,6 +85,13 @@ class Records:
     def idle_tests(self) -> frozenset[Location]:
         tests = self.of(SuiteFunction)
         return frozenset({e.lines for e in tests} - {e.lines for e in tests if e.is_meant_to_work})
+
+    @property
+    def excused_ends(self) -> list[Failure]:
+        """The errors that have ended a program through no fault of its own."""
+        if self.trials or self.of(SuiteFunction):
+            return []
+        return [e for e in self.failures if e.trail and not (e.context or self.is_mistake(e))]
 
     def trial(self, attempt: int | None) -> Trial | None:
         return None if attempt is None else self.trials[attempt]

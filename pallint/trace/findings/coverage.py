@@ -10,9 +10,10 @@ from pallint.trace.findings.blame import Records
 from pallint.trace.findings.wording import detail
 from pallint.trace.options import LaunchCounts, TraceOptions
 from pallint.trace.plan.outlines import Outlines
-from pallint.worker.protocol import Context, Failure, WorkFinished
+from pallint.worker.protocol import Context, Failure, LaunchReached, Location, WorkFinished
 
 _STAGES = ("program", "trace", "lower")  # the later that an attempt failed, the nearer it came
+_MOST_TESTS = 3  # in a message
 
 
 class Coverage:
@@ -31,13 +32,16 @@ class Coverage:
         traced = self._places(each.context for each in records.checked if each.stage)
         self._only_traced = traced - lowered - self._settled
         self._unreached = {launch.place for launch in self._launches} - traced - self._settled
+        self._unreached -= set(map(self._place, records.made_to_fail))
 
     @property
     def counts(self) -> LaunchCounts:
         distinct = set(map(self._identity, self._real))
         full = len(distinct & self._keys_in_full)
         partial = len(distinct) - full + len(self._only_traced)
-        return LaunchCounts(full, partial, len(self._only_lowered), len(self._unreached))
+        # What a program had yet to launch counts as one.
+        unreached = len(self._unreached) + bool(self._records.excused_ends)
+        return LaunchCounts(full, partial, len(self._only_lowered), unreached)
 
     @property
     def files_in_full(self) -> frozenset[str]:
@@ -73,6 +77,18 @@ class Coverage:
 
     def notes(self) -> Iterator[Finding]:
         options = self._options
+        for end in self._records.excused_ends:
+            message = f"the program ended here, before any later launch: {detail(end.text)}"
+            place = self._outlines.files.place(end.trail[0])
+            yield rule("launch-not-reached").finding(place, message, evidence="traced")
+        for place, tests in self._tests_by_place().items():
+            if place in self._settled:
+                more = f" and {len(tests) - _MOST_TESTS:,} more" * (len(tests) > _MOST_TESTS)
+                message = f"reached by {', '.join(tests[:_MOST_TESTS])}{more}"
+                note = rule("launch-reached").finding(
+                    self._start(place), message, evidence="traced"
+                )
+                yield note._replace(tests=tuple(tests))
         for launch in self._launches:
             if launch.place in self._unreached:
                 message = f"this launch was not reached{self._obstacle(launch)}"
@@ -87,10 +103,23 @@ class Coverage:
                 yield self._note("partial-check", launch, message)
 
     def _places(self, contexts: Iterable[Context]) -> set[Place]:
+        return set(map(self._place, {each.site for each in contexts}))
+
+    def _place(self, site: Location) -> Place:
         """A launch is known by its place in the text, if reading has found it there."""
-        launches = {site: self._outlines.launch_at(site) for site in {c.site for c in contexts}}
-        files = self._outlines.files
-        return {found.place if found else files.place(site) for site, found in launches.items()}
+        found = self._outlines.launch_at(site)
+        return found.place if found else self._outlines.files.place(site)
+
+    def _tests_by_place(self) -> dict[Place, list[str]]:
+        by_site: dict[Location, set[str]] = {}
+        for each in self._records.of(LaunchReached):
+            if not each.expects_error:
+                by_site.setdefault(each.site, set()).add(each.test)
+        found: dict[Place, list[str]] = {}
+        for site, tests in by_site.items():
+            place = self._place(site)
+            found[place] = sorted(tests.union(found.get(place, ())))
+        return found
 
     def _attempts(self, launch: LaunchOutline) -> list[int]:
         names = {caller.name for caller in launch.callers}
@@ -121,8 +150,7 @@ class Coverage:
         if trial is not None:
             comment = f"# pallint: trace {trial.call.partition('(')[2][:-1]}".strip()
             help = f"Add `{comment}` above `{trial.function}`, with the real arguments."
-        start = launch.place.span.start
-        line = self._outlines.files[launch.place.filename].line_place(start.row)
-        end = min(line.span.end, launch.place.span.end)
-        place = line._replace(span=line.span._replace(start=start, end=end))
-        return rule(name).finding(place, message, evidence="traced", help=help)
+        return rule(name).finding(self._start(launch.place), message, evidence="traced", help=help)
+
+    def _start(self, place: Place) -> Place:
+        return self._outlines.files[place.filename].first_line_of(place.span)

@@ -20,6 +20,7 @@ from pallint.worker.protocol import (
     CheckedLaunch,
     ComparisonExcused,
     Failure,
+    FilesImported,
     FoundProblem,
     HookMissing,
     Location,
@@ -60,6 +61,8 @@ def result_of(
         # Reading may have been for another release than the one that has lowered the lines.
         log.lowered_lines if versions == {options.target.jax_version} else frozenset(),
         idle_tests=log.idle_tests,
+        test_files=frozenset(each.lines.filename for each in log.of(SuiteFunction)),
+        imported=frozenset(name for each in log.of(FilesImported) for name in each.names),
         in_full=frozenset() if _has_ended_early(log) else coverage.files_in_full,
     )
 

@@ -145,6 +145,9 @@ class TracingWorker:
             "PYTEST_PLUGINS": ",".join(plugins),
             "PYTHONUNBUFFERED": "1",
         }
+        environment.pop(
+            "PYTEST_CURRENT_TEST", None
+        )  # a test that runs pallint is not the program's
         with self._log.open("wb") as log:
             try:
                 process = self._process = subprocess.Popen(

@@ -49,6 +49,7 @@ def _request(
         inspect=options.inspect,
         timeout=options.timeout,
         user_files=files,
+        shows_cpu=options.show_cpu,
         allows_writes=options.allow_writes,
         started=time.time(),
         project_folders=_spellings([options.root, os.curdir, *map(os.path.dirname, files)]),

@@ -5,9 +5,12 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
 from pallint.findings import Finding, Place
+from pallint.trace.findings.wording import detail
+from pallint.trace.sweep.holes import holes_of
 from pallint.trace.sweep.tally import Tally, VariantResult
 
 _SPECIAL_IN_DOUBLE_QUOTES = re.compile(r'["$`\\!]')
+_MOST_HOLES = 5  # that are named for each `raise` or `assert`
 
 
 def with_variants(findings: Iterable[Finding], tallies: Sequence[Tally]) -> list[Finding]:
@@ -29,7 +32,8 @@ def summaries(tallies: Sequence[Tally]) -> list[str]:
     chips: dict[tuple[int, str], list[str]] = {}
     for tally in tallies:
         if tally.checked or tally.refused:
-            chips.setdefault((id(tally.entry), _summary(tally)), []).append(tally.chip)
+            for line in (_summary(tally), *_holes(tally)):
+                chips.setdefault((id(tally.entry), line), []).append(tally.chip)
     every = len({tally.chip for tally in tallies})
     return [
         text if len(names) == every else f"{text} (on {', '.join(names)})"
@@ -48,6 +52,23 @@ def _summary(tally: Tally) -> str:
         return f"{text} (stopped, since variants hang)"
     is_whole = checked + refused == tally.size
     return text if is_whole else f"{text} (a sample; `--variants` enlarges it)"
+
+
+def _holes(tally: Tally) -> Iterator[str]:
+    """A line for each `raise` or `assert`, so that a common refusal does not hide a rare one."""
+    by_place: dict[object, list[VariantResult]] = {}
+    for result in holes_of(tally):
+        by_place.setdefault(result.objection and result.objection.trail[:1], []).append(result)
+    for results in by_place.values():
+        named = "; ".join(map(_values, results[:_MOST_HOLES]))
+        more = f"; and {len(results) - _MOST_HOLES:,} more" * (len(results) > _MOST_HOLES)
+        reason = detail(objection.text) if (objection := results[0].objection) else ""
+        function = tally.entry.call.partition("(")[0]
+        yield f"between variants that it accepts, `{function}` refuses {named}{more} ({reason})"
+
+
+def _values(result: VariantResult) -> str:
+    return ", ".join(f"{name}={value}" for name, value in result.variant.values)
 
 
 def _all(tally: Tally) -> str:
@@ -70,5 +91,4 @@ def _remarks(tally: Tally) -> Iterator[tuple[Finding, str]]:
 def _pasted(tally: Tally, result: VariantResult) -> str:
     entry = f"{tally.entry.prefix}:{result.variant.call}"
     is_double = "'" in entry and not _SPECIAL_IN_DOUBLE_QUOTES.search(entry)
-    values = ", ".join(f"{name}={value}" for name, value in result.variant.values)
-    return f"{values}: --entry " + (f'"{entry}"' if is_double else shlex.quote(entry))
+    return f"{_values(result)}: --entry " + (f'"{entry}"' if is_double else shlex.quote(entry))

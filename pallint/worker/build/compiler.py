@@ -80,7 +80,7 @@ class Compiler:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env={name: value for name, value in os.environ.items() if name != "PALLINT_REQUEST"},
+            env={**os.environ, "PALLINT_REQUEST": ""},
         )
 
     def _log_since(self, offset: int) -> str:

@@ -57,6 +57,11 @@ def shown_family() -> str:
     return STATE.program_family
 
 
+def shown_platform() -> str:
+    """The same, unless the program is to take its path for a CPU. A kernel still sees its chip."""
+    return "cpu" if STATE.request.shows_cpu and not STATE.thread.family else shown_family()
+
+
 def _backends_in_use() -> set[str]:
     """JAX loads all backends for its own ends, and a script may ask before it imports its own."""
     found = set()

@@ -29,7 +29,7 @@ from ..protocol import (
     WorkFinished,
     error_text,
 )
-from . import backends, operations, rejections
+from . import backends, meshes, operations, rejections
 from .apart import apart
 from .state import STATE, Call, family_of
 from .visits import Known, Prepared, Visit, digest_of
@@ -174,9 +174,8 @@ class Checker:
     def _report_split(self, prepared: Prepared, is_assumed: bool) -> None:
         text = "the launch is part of a computation on several devices, but not inside `shard_map`"
         context = replace(prepared.context, is_backend_assumed=is_assumed)
-        STATE.emit(
-            Failure("lower", text, (), context, attempt=context.attempt, rule="sharded-operand")
-        )
+        split = Failure("lower", text, (), context, attempt=context.attempt, rule="sharded-operand")
+        STATE.emit(meshes.explain(split))
 
     def _prove(self, visit: Visit) -> None:
         launch = replace(visit.launch_with(visit.tables), previous=visit.previous)

@@ -36,8 +36,8 @@ def install() -> None:
     }
     for name, attribute in attributes.items():
         setattr(jax.Device, name, attribute)
-    _disguise(jax.Device, "platform", backends.shown_family)
-    _disguise(runtime.Client, "platform", backends.shown_family)
+    _disguise(jax.Device, "platform", backends.shown_platform)
+    _disguise(runtime.Client, "platform", backends.shown_platform)
     _disguise(runtime.Client, "platform_version", _platform_version)
     patching.wrap(names.DESCRIBE_DEVICE, _with_cores)
 

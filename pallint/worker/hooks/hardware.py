@@ -14,7 +14,7 @@ from . import backends, patching
 from .state import STATE
 
 CUDA_VERSION = 12090
-_PLATFORMS = {"tpu": ("tpu",), "gpu": ("gpu", "cuda")}
+_PLATFORMS = {"tpu": ("tpu",), "gpu": ("gpu", "cuda"), "cpu": ()}
 _MILLISECONDS = 1.0  # what the profiler says of any kernel
 
 
@@ -52,7 +52,7 @@ def _starting_cpus(start: Callable[[], object]) -> Callable[[], object]:
 
 def _giving_the_cpu(backend_named: Callable[[object], object]) -> Callable[..., object]:
     def backend(platform: object = None) -> object:
-        is_ours = platform in (None, "cpu") or platform in _PLATFORMS[backends.shown_family()]
+        is_ours = platform in (None, "cpu") or platform in _PLATFORMS[backends.shown_platform()]
         return backend_named("cpu" if is_ours else platform)
 
     return backend

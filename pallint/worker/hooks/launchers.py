@@ -9,12 +9,13 @@ from types import FrameType
 from typing import Any
 
 import jax
+from jax.export import is_symbolic_dim
 
 from ..compat import activity, names, options, parameters, tracebacks
 from ..compat.frames import is_jax_file
 from ..entry_syntax import type_of
-from ..protocol import CheckedLaunch
-from . import backends, expected_errors, failures, locating, origins, patching, stand_ins
+from ..protocol import CheckedLaunch, FoundProblem, Problem
+from . import backends, expected_errors, failures, locating, origins, patching, reach, stand_ins
 from .caller_slices import caller_slices_of
 from .frames import adopt, definition_of, stack, user_stack
 from .state import STATE, Call
@@ -96,6 +97,7 @@ class _Launch:
         if not STATE.is_watching and self._function is not None:
             return self._function(*args, **kwargs)
         call = new_call(self._call)
+        reach.record_launch(call)
         if is_decorating:
             call.kernel = definition_of(args[0])
         else:
@@ -103,6 +105,7 @@ class _Launch:
             call.operands = tuple(map(type_of, operands))
             has_one_result = hasattr(self._outputs, "shape")
             call.caller_slices = caller_slices_of(sys._getframe(1), operands, has_one_result)
+        _note_symbolic_shapes(call, (args, self._outputs))
         if self._function is None:
             return self._stand_in(call)
         return self._guarded(
@@ -128,6 +131,14 @@ class _Launch:
         if isinstance(outputs, tuple) and outputs and all(type(n) is int for n in outputs):
             return stand_ins.zeros(outputs, float)  # a bare shape, which is itself the mistake
         return jax.tree.map(_zeros, outputs)
+
+
+def _note_symbolic_shapes(call: Call, arrays: object) -> None:
+    sizes = (size for each in jax.tree.leaves(arrays) for size in getattr(each, "shape", ()))
+    if any(map(is_symbolic_dim, sizes)) and not call.expects_error:
+        message = f"the launch was not checked for the symbolic shapes {', '.join(call.operands)}"
+        problem = Problem("partial-check", message.rstrip())
+        STATE.emit(FoundProblem(problem, call.context()))
 
 
 def _zeros(declared: Any) -> Any:

@@ -8,7 +8,7 @@ from types import ModuleType
 
 from ..compat.names import installed_release
 from ..protocol import ENVIRONMENT, OLDEST_TRACED_JAX, Fatal, WorkerStarted, decode
-from . import asserts, comparisons, expected_errors, writes
+from . import asserts, children, comparisons, expected_errors, reach, writes
 from .patching import after_import
 from .state import STATE
 
@@ -24,6 +24,7 @@ _PARTS = (
     "gradients",
     "amounts",
     "inline",
+    "meshes",
 )
 
 
@@ -37,6 +38,7 @@ def install(request_path: str) -> None:
     asserts.install()
     expected_errors.install()
     writes.install()
+    children.install(request_path)
     after_import("jax", _hook_jax)
 
 
@@ -66,5 +68,6 @@ def flush() -> None:
 
 def finish() -> None:
     flush()
+    reach.record_imports()
     if rejections := sys.modules.get(f"{__package__}.rejections"):
         rejections.compiler().stop()

@@ -10,7 +10,7 @@ import jax
 
 from ..compat import computations, dataflow, names
 from ..protocol import Location
-from . import benchmarks, escapes, patching, stand_ins
+from . import benchmarks, escapes, patching, reach, stand_ins
 from .checker import CHECKER
 from .frames import user_stack
 from .state import STATE, Call
@@ -92,6 +92,8 @@ class Computation:
         given = tuple(map(stand_ins.is_marked, (*inputs, *self._refs)))
         follow = functools.partial(self._follow, given, is_exposed)
         marks = follow(frozenset())
+        for call in filter(None, (call_of(each.params) for each, _ in marks.launches)):
+            reach.record_launch(call)
         if marks.launches:
             run = Run(follow, user_stack())
             results = self._with_launches(run, arguments)

@@ -117,6 +117,10 @@ class State:
         finally:
             thread.call, thread.family = before
 
+    def option(self, name: str) -> str:
+        """An option as the user must spell it: pytest's plugin has a prefix."""
+        return f"--{name}" if self.request.argv or self.request.jobs else f"--pallint-{name}"
+
     @property
     def is_watching(self) -> bool:
         return self.is_recording and not self.thread.is_checking

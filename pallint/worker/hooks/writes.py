@@ -26,7 +26,6 @@ _REPORTERS = (
     "coverage.",
     "pallint.project.",
 )
-_PLUGIN_OPTION = "--pallint-allow-writes"
 _named_in_options: set[str] = set()
 
 
@@ -96,9 +95,8 @@ def _is_report(path: str) -> bool:
 
 
 def _refuse(verb: str, path: str) -> None:
-    option = "--allow-writes" if STATE.request.argv or STATE.request.jobs else _PLUGIN_OPTION
     text = f"the code was stopped before it could {verb} {path}, which is older than this run"
-    text += f"; `{option}` permits that"
+    text += f"; `{STATE.option('allow-writes')}` permits that"
     attempt = STATE.attempt.id if STATE.attempt else None
     trail = frames.user_stack()
     with contextlib.suppress(FileNotFoundError):  # pytest's session is over
