@@ -1,20 +1,22 @@
 """Turns a jaxpr into a `Body`: variables, refs and their transforms. The rows say what ops mean."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.extend.core import Literal
 
-from . import jaxprs, ops
+from ..protocol import error_text
+from . import jaxprs, ops, unions
 from .equations import is_ref
 from .names import installed_release
 from .ops import Action, AxisKey, Body, DType, Op, Path, Ref, Role, Shape, Transform, Var
 
 Atom = Var | Path
-Row = Callable[["Equation"], Sequence[Atom] | None]  # returns the results, if it has made its own
+_REQUIRED: Any = object()
 _UNTILINGS = ("UntileRef", "UntilingTransform")
 _INT32 = np.dtype(np.int32)
 # These change where elements lie in memory, and not which ones an index means.
@@ -26,13 +28,24 @@ _LAYOUTS = {
     "UnswizzleRef",
     *_UNTILINGS,
 }
+# Parameters that mean the same to every primitive that has them, and nothing to pallint.
+_HINTS = "_unsafe_no_write_effect accuracy name optimized out_sharding sharding weak_type"
+
+
+class Row(NamedTuple):
+    """What a primitive means. It must take every operand, and read or ignore every parameter."""
+
+    decode: Callable[["Equation"], Sequence[Atom] | None]  # returns any results that it has made
+    ignores: str = ""  # parameters, with spaces between
 
 
 class Decoder:
     """One for each launch."""
 
-    def __init__(self, rows: Mapping[str, Row], otherwise: Row) -> None:
+    def __init__(self, rows: Mapping[str, Row], otherwise: Callable[["Equation"], Op]) -> None:
         self._rows, self._otherwise = rows, otherwise
+        self.unknown: list[ops.Unknown] = []
+        self._unions: dict[Ref, Any] = {}  # their types
         self.variables: list[Var | Ref] = []  # by slot
         self.shared: dict[object, Ref] = {}  # the refs that last for the whole launch
         self.program_axes: tuple[AxisKey, ...] = ()  # as `program_id` counts them
@@ -47,14 +60,18 @@ class Decoder:
         self.ops: list[Op] = []  # of the body in progress
 
     def var(self, shape: Shape = (), dtype: DType | None = _INT32) -> Var:
-        self.variables.append(var := Var(len(self.variables), shape, dtype))
+        self.variables.append(var := Var(len(self.variables), shape, dtype, storage=dtype))
         return var
 
     def like(self, aval: Any) -> Var:
-        return self.var(tuple(getattr(aval, "shape", ())), jaxprs.plain_dtype(aval))
+        var = self.var(tuple(getattr(aval, "shape", ())), jaxprs.plain_dtype(aval))
+        var.storage = jaxprs.storage_dtype(aval)
+        return var
 
     def ref(self, name: str, role: Role, aval: Any) -> Ref:
         self.variables.append(ref := jaxprs.new_ref(len(self.variables), name, role, aval))
+        if unions.is_union(aval):
+            self._unions[ref] = aval
         return ref
 
     def number(self, value: Any) -> Var:
@@ -68,7 +85,7 @@ class Decoder:
 
     def _constant(self, value: Any, aval: Any) -> Var:
         var = self.like(aval)
-        if var.dtype is not None:
+        if var.dtype is not None and not isinstance(value, jax.core.Tracer):
             array = np.asarray(value).astype(var.dtype)
             var.constant = int(array) if var.is_integer and not var.shape else array
         return var
@@ -78,13 +95,17 @@ class Decoder:
         outer = self.call_site
         if outer is None and jaxprs.function_of(jaxpr)[1] is None and not jaxpr.effects:
             self.call_site = e.provenance
-        results, self.call_site = self.inline(jaxpr, e.operands), outer
+        results, self.call_site = self.inline(jaxpr, e.take()), outer
         return results
 
     def inline(self, jaxpr: Any, arguments: Sequence[Atom]) -> list[Atom]:
         """Adds a jaxpr's equations to the body in progress, and returns its results."""
         # Constants come first, and only some bodies are passed theirs.
+        if len(arguments) not in (len(jaxprs.binders(jaxpr)), len(jaxprs.opened(jaxpr).invars)):
+            raise ValueError("its body takes another number of operands")
         known = dict(zip(reversed(jaxprs.binders(jaxpr)), reversed(arguments), strict=False))
+        constants = zip(jaxprs.binders(jaxpr), getattr(jaxpr, "consts", ()), strict=False)
+        known |= {v: self._constant(c, v.aval) for v, c in constants if v not in known}
 
         def atom(each: Any) -> Atom:
             if isinstance(each, Literal):
@@ -95,10 +116,28 @@ class Decoder:
         used = {id(var) for eqn in jaxpr.eqns for var in eqn.invars} | {*map(id, jaxpr.outvars)}
         for eqn in jaxpr.eqns:
             is_used = any(id(var) in used for var in eqn.outvars)
-            equation = Equation(self, eqn, [atom(each) for each in eqn.invars], is_used)
-            results = self._rows.get(equation.name, self._otherwise)(equation)
-            known.update(zip(eqn.outvars, results or equation.results, strict=False))
+            results = self._decode(eqn, [atom(each) for each in eqn.invars], is_used)
+            known.update(zip(eqn.outvars, results, strict=False))
         return [atom(each) for each in jaxpr.outvars]
+
+    def _decode(self, eqn: Any, operands: list[Atom], is_used: bool) -> Sequence[Atom]:
+        """Returns an equation's results. One that its row does not fit is recorded as unknown."""
+        e = Equation(self, eqn, operands, is_used)
+        body, length, call_site = self.ops, len(self.ops), self.call_site
+        reason = f"pallint does not know the primitive `{e.name}`"
+        if row := self._rows.get(e.name):
+            try:
+                results = row.decode(e) or e.results
+                if not (misfit := e.misfit(row)):
+                    return results
+            except Exception as error:
+                misfit = f"form ({error_text(error)})"
+            reason = f"pallint does not know `{e.name}` with this {misfit}"
+        self.ops, self.call_site = body, call_site
+        del body[length:]
+        e = Equation(self, eqn, operands, is_used)
+        self.unknown.append(ops.Unknown(self._otherwise(e), reason))
+        return e.results
 
     def body(
         self, fill: Callable[[], Sequence[Atom] | None], parameters: Sequence[Var] = ()
@@ -117,12 +156,17 @@ class Decoder:
             ref = self.path(ref.ref, ref.transforms)
         path: Path = ref
         for transform in transforms or ():
-            if type(transform).__name__ not in _LAYOUTS:
+            last = path.transforms[-1] if path.transforms else ops.Member(path.ref, 0)
+            whole = last.ref if isinstance(last, ops.Member) else None
+            if type(transform).__name__ == "ExpandLeadingBatchDimensionsTransform" and whole:
+                path = path.then(*_unbatched(whole.shape, tuple(transform.batch_shape)))
+            elif type(transform).__name__ not in _LAYOUTS:
                 path = path.then(self._transform(transform, path))
-            elif self._shows_tiling_late:
-                last = path.transforms[-1] if path.transforms else ops.Member(path.ref, 0)
-                if isinstance(last, ops.Member):
-                    self.untile(last.ref, transform)
+            elif whole:
+                if self._shows_tiling_late:
+                    self.untile(whole, transform)
+                if hasattr(transform, "swizzle") or len(getattr(transform, "tiling", ())) > 1:
+                    whole.layout = whole
         return path
 
     def untile(self, ref: Ref, transform: Any) -> None:
@@ -140,7 +184,8 @@ class Decoder:
             case "ReshapeTransform" | "RefReshaper":
                 return ops.Reshape(tuple(transform.shape))
             case "BitcastTransform" | "RefBitcaster":
-                return ops.Bitcast(jaxprs.item_bits(np.dtype(transform.dtype)))
+                dtype = np.dtype(transform.dtype)
+                return ops.Bitcast(jaxprs.item_bits(dtype), dtype)
             case "TransposeTransform" | "TransposeRef" | "RefTransposer":
                 return ops.Transpose(tuple(transform.permutation))
             case "PeerMemRef":
@@ -150,16 +195,22 @@ class Decoder:
             case "MulticastRef":
                 return ops.Everyone(jaxprs.axis_names(transform.collective_axes))
             case "ExtractAliasedRef":
-                return ops.Member(self._member(path.ref, transform), transform.offset)
+                return self._member(path.ref, transform)
         return ops.Unmodelled(type(transform).__name__)
 
-    def _member(self, union: Ref, transform: Any) -> Ref:
-        group = getattr(transform, "alias_group_idx", None)
-        key = union, group, transform.offset, transform.shape, transform.dtype
+    def _member(self, union: Ref, transform: Any) -> ops.Member:
+        aval, start = unions.member(self._unions[union], transform)
+        key = union, getattr(transform, "alias_group_idx", None), start, aval.shape, aval.dtype
         if key not in self.shared:
-            member = self.shared[key] = self.ref(union.name, "scratch", transform)
+            member = self.shared[key] = self.ref(union.name, "scratch", aval)
             member.space, member.declared = union.space, union.declared
-        return self.shared[key]
+            if union.space == "tmem":
+                member.spacing = 32 // member.bits // getattr(aval.layout, "vector_length", 1) or 1
+            is_plain = union.space == "smem" or (union.space, aval.shape[:-1]) == ("tmem", (128,))
+            member.layout = (
+                None if is_plain and member.spacing == 1 and not union.layout else member
+            )
+        return ops.Member(self.shared[key], start)
 
     def _index(self, index: Any, size: Any) -> Var | ops.Span | ops.Listed:
         if type(index).__name__ == "Slice":
@@ -186,17 +237,22 @@ class Decoder:
         return ops.Peer(tuple((axes, self.number(at)) for axes, at in pairs))
 
 
+def _unbatched(stored: Shape, batch: Shape) -> tuple[Transform, ...]:
+    """TMEM holds a batch of matrices side by side."""
+    order = (*range(1, len(batch) + 1), 0, len(batch) + 1)
+    return ops.Reshape((stored[0], *batch, stored[1] // math.prod(batch))), ops.Transpose(order)
+
+
 def variables_in(atoms: Iterable[object]) -> tuple[Var, ...]:
     return tuple(atom for atom in atoms if isinstance(atom, Var))
 
 
 class Equation:
-    """One equation, as a row sees it."""
+    """One equation, as a row sees it. It keeps count of what the row has looked at."""
 
     def __init__(self, decoder: Decoder, eqn: Any, operands: list[Any], is_used: bool) -> None:
-        self.decoder, self.eqn, self.operands, self.is_used = decoder, eqn, operands, is_used
+        self.decoder, self.eqn, self.is_used = decoder, eqn, is_used
         self.name: str = eqn.primitive.name.removesuffix("_p")
-        self.params: dict[str, Any] = eqn.params
         self.provenance = decoder.call_site or partial(jaxprs.provenance, eqn.source_info)
         self.results: list[Atom] = [
             Path(decoder.ref("a ref", "scratch", var.aval))
@@ -204,6 +260,37 @@ class Equation:
             else decoder.like(var.aval)
             for var in eqn.outvars
         ]
+        self._untaken, self._unread = list(operands), set(eqn.params)
+
+    def take(self, count: int | None = None) -> list[Any]:
+        """Returns the next operands: this many, or all that are left."""
+        if count is not None and count > len(self._untaken):
+            raise ValueError("too few operands")
+        taken, self._untaken[:count] = self._untaken[:count], []
+        return taken
+
+    def last_if(self, flag: str) -> Any:
+        """Returns the last operand, if a parameter says that there is such a one."""
+        return self._untaken.pop() if self.param(flag, False) else None
+
+    def param(self, name: str, default: Any = _REQUIRED) -> Any:
+        """Returns a parameter. The default is for releases that lack it."""
+        self._unread.discard(name)
+        return self.eqn.params[name] if default is _REQUIRED else self.eqn.params.get(name, default)
+
+    def has(self, name: str) -> bool:
+        return name in self.eqn.params
+
+    def params(self) -> dict[str, Any]:
+        """Returns all parameters but the hints, without counting them as read."""
+        hints = _HINTS.split()
+        return {name: each for name, each in self.eqn.params.items() if name not in hints}
+
+    def misfit(self, row: Row) -> str | None:
+        """Returns what the row has left unaccounted for, if anything."""
+        if self._unread and (unread := self._unread - {*f"{row.ignores} {_HINTS}".split()}):
+            return f"parameter: `{min(unread)}`"
+        return "number of operands" if self._untaken else None
 
     def emit(self, action: Action, results: Sequence[Atom] | None = None) -> Op:
         """Adds an op. It computes the equation's results, unless it is given others."""
@@ -232,24 +319,22 @@ class Equation:
         taken = self.decoder.body(partial(self.effect, *actions))
         self.effect(ops.Branch(condition, (Body((), (), ()), taken)))
 
-    @property
-    def predicate(self) -> Var | None:
-        return self.operands[-1] if self.params.get("has_user_predicate") else None
+    def predicated(self, *actions: Action) -> None:
+        self.when(self.last_if("has_user_predicate"), *actions)
 
     def number(self, name: str) -> Var:
-        """A parameter that older releases pass as the first operand."""
-        return self.decoder.number(self.params[name] if name in self.params else self.operands[0])
+        """Returns a parameter that older releases pass as an operand."""
+        return self.decoder.number(self.param(name) if self.has(name) else self.take(1)[0])
 
     def unflattened(self, tree: str) -> list[Any]:
-        return list(self.params[tree].unflatten(self.operands))
+        return list(self.param(tree).unflatten(self.take()))
 
-    def transformed(self, refs: Sequence[Any], start: int, *trees: str) -> list[Any]:
-        """Applies to each ref the transforms of its tree, whose leaves follow `start` in turn."""
+    def transformed(self, refs: Sequence[Any], *trees: str) -> list[Any]:
+        """Returns each ref under the transforms of its tree, whose leaves are the next operands."""
         found = []
         for ref, name in zip(refs, trees, strict=True):
-            tree = self.params.get(name)
-            count = 0 if tree is None or ref is None else tree.num_leaves
-            leaves, start = self.operands[start : start + count], start + count
-            transforms = tree.unflatten(leaves) if tree and isinstance(ref, Path) else ()
+            tree = self.param(name, None) if ref is None else self.param(name)
+            is_transformed = tree is not None and isinstance(ref, Path)
+            transforms = tree.unflatten(self.take(tree.num_leaves)) if is_transformed else ()
             found.append(self.decoder.path(ref, transforms) if isinstance(ref, Path) else ref)
         return found

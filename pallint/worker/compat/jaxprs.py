@@ -8,8 +8,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax._src import core
 
 from ..protocol import Location
+from . import unions
 from .equations import inner_jaxprs
 from .frames import WORKER_FOLDER, is_jax_file, location_of
 from .ops import AxisKey, BarrierKind, DType, Provenance, Ref, Role
@@ -46,6 +48,17 @@ def plain_dtype(aval: Any) -> DType | None:
     return dtype if isinstance(dtype, np.dtype) else None
 
 
+def storage_dtype(aval: Any) -> DType | None:
+    """The NumPy type that holds an element: for a key, as many bytes as it has."""
+    dtype = getattr(aval, "dtype", None)
+    if dtype is None or isinstance(dtype, np.dtype):
+        return dtype
+    if not jnp.issubdtype(dtype, jax.dtypes.prng_key):
+        return np.dtype(np.int32)  # a semaphore or a barrier
+    words = core.physical_element_aval(dtype)
+    return np.dtype((np.void, words.size * words.dtype.itemsize))
+
+
 def item_bits(dtype: Any) -> int:
     """0 for semaphores and barriers."""
     if not isinstance(dtype, np.dtype):
@@ -61,10 +74,14 @@ def new_ref(slot: int, name: str, role: Role, aval: Any) -> Ref:
     space = getattr(aval, "memory_space", None)
     mesh, space = getattr(space, "mesh", None), getattr(space, "memory_space", space)
     space = "default" if space is None else str(getattr(space, "name", space)).lower()
+    if unions.is_union(aval):
+        bits = 32 if space == "tmem" else 8
+        return Ref(slot, name, role, unions.extent(aval), None, "union", bits, space)
     dtype = aval.dtype
     ref = Ref(
         slot, name, role, tuple(aval.shape), plain_dtype(aval), str(dtype), item_bits(dtype), space
     )
+    ref.storage = storage_dtype(aval) or ref.storage
     ref.owners = None if mesh is None else tuple(mesh.shape)
     if hasattr(dtype, "num_arrivals"):
         axes = tuple(map(axis_names, getattr(dtype, "collective_axes", ())))

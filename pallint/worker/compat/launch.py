@@ -1,15 +1,24 @@
 """One view of `pallas_call` and `mpmd_map` launches: a grid, operands and bodies."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ..protocol import Anchor, Argument, CallerSlices, ChipFacts, Location, Returned
-from .ops import Array, AxisKey, Body, Op, Ref, Role, Shape, Var
+from .ops import Array, AxisKey, Body, Op, Ref, Role, Shape, Unknown, Var
 
 # Along a "core", "cluster" or "thread" axis, the positions run at the same time.
 AxisKind = Literal["sequential", "parallel", "core", "cluster", "thread"]
+
+Place = frozenset[tuple[AxisKey, int]]  # of an actor and its step
+# The results that an op had in one run with data, each time that an actor came to it in a step.
+Observed = dict[tuple[Op, Place], deque[list[Array]]]
+
+
+def place_of(position: Mapping[AxisKey, int]) -> Place:
+    return frozenset(position.items())
 
 
 class Axis(NamedTuple):
@@ -44,6 +53,7 @@ class Operand:
     is_aliased: bool = False  # its contents outlive the launch, or come from before it
     twin: "Operand | None" = field(default=None, repr=False)  # of an aliased input and output
     is_read_back: bool = False  # a step that comes back to a block sees what was written to it
+    is_transposed: bool = False  # its spec has a block lie in memory with its axes in another order
     buffer_count: int = 2
     kept: tuple[range, ...] | None = None  # of an output: the part that the caller uses, if known
 
@@ -96,12 +106,14 @@ class Launch:
     values: Sequence[Sequence[Array | None]]  # of the arguments, for each device or for all
     withheld: Mapping[int, str]  # why an argument has no values
     caller_slices: CallerSlices
+    unknown: list[Unknown]
     is_mesh: bool = False
     on_sparse_core: bool = False
     has_side_effects: bool = False
     vmem_limit: int | None = None
     previous: "Launch | None" = None  # the one before it that uses the same barrier semaphore
     is_known_to_fit: bool = False  # the chip's compiler has accepted it
+    observed: Observed | None = None
 
     @cached_property
     def axes(self) -> tuple[Axis, ...]:

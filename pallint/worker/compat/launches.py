@@ -21,6 +21,8 @@ _KEYWORDS: dict[Role, tuple[str, ...]] = {
     "output": ("out_specs",),
     "scratch": ("scratch_shapes", "scratch_types"),
 }
+_PARAMETERS = """backend compiler_params cost_estimate debug external_meshes grid_mapping
+    grid_mappings input_output_aliases interpret jaxpr jaxprs mesh meshes metadata name out_avals"""
 
 
 def decode(captured: CapturedLaunch) -> Launch:
@@ -47,12 +49,16 @@ def decode(captured: CapturedLaunch) -> Launch:
         values=[captured.values] if not any(shards) else [each or () for each in shards],
         withheld=captured.withheld,
         caller_slices=captured.caller_slices,
+        unknown=decoder.unknown,
         is_mesh=bool(meshes),
         on_sparse_core=any("Subcore" in kind or "SC_" in kind for kind in kinds),
         has_side_effects=bool(getattr(settings, "has_side_effects", False)),
         previous=decode(captured.previous) if captured.previous else None,
         vmem_limit=getattr(settings, "vmem_limit_bytes", None),
     )
+    for name in sorted(params.keys() - {*_PARAMETERS.split()}):
+        reason = f"pallint does not know a launch with this parameter: `{name}`"
+        launch.unknown.append(ops.Unknown(None, reason))
     layouts = [_mesh_axes(mesh) for mesh in meshes] or [_grid_axes(captured)]
     _add_operands(launch, decoder, captured, bodies[0], wrapped)
     for jaxpr, axes in zip(bodies, layouts, strict=True):
@@ -151,6 +157,8 @@ def _add_mappings(launch: Launch, decoder: Decoder, mapping: Any) -> None:
         operand.map_start = jaxprs.function_of(block.index_map_jaxpr)[1]
         operand.is_copied = launch.backend != "triton" and not operand.ref.is_global
         operand.is_copied &= operand.ref.counts is None
+        transforms = getattr(block, "transforms", ())  # gone in 0.12
+        operand.is_transposed = any(hasattr(each, "permutation") for each in transforms)
         mode = block.pipeline_mode
         operand.is_read_back = "ANY" in str(getattr(mode, "revisit", None))
         operand.buffer_count = int(np.min(getattr(mode, "buffer_count", 2)))

@@ -3,9 +3,10 @@
 Calls are inlined, so each variable has one slot in one flat frame, and each access names its ref.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -20,6 +21,10 @@ AxisKey = Hashable  # the name of an axis of the grid or of a mesh, or else its 
 Role = Literal["prefetch", "input", "output", "scratch"]
 # What a GPU thread has started and can wait for by count, oldest first.
 Queue = Literal["copies out", "copies in", "wgmma", "tensor core", "tmem loads", "tmem stores"]
+# How a write joins its value with what is there. "compare" is a compare-and-swap.
+Combiner = Literal["add", "max", "min", "and", "or", "xor", "inc", "dec", "compare"]
+# What an operand of the tensor cores is. One of the last three alone is copied into TMEM.
+Factor = Literal["left", "right", "left scales", "right scales", "sparsity", "scales", "tile"]
 GLOBAL_SPACES = ("any", "hbm", "gmem", "host")
 
 
@@ -30,6 +35,7 @@ class Var:
     dtype: DType | None  # None for keys and other types that NumPy lacks
     constant: int | Array | None = None  # a scalar integer or boolean is an `int`
     maker: "Op | None" = None
+    storage: DType | None = None  # what holds an element: the dtype, or for a key its bytes
 
     @property
     def is_integer(self) -> bool:
@@ -59,6 +65,10 @@ class Ref:
     declared: tuple[Anchor, ...] = ()
     scope: "Op | None" = None  # that allocates it
     is_internal: bool = False  # one of JAX's helpers allocates it, as a pipeline does its blocks
+    storage: DType = field(default=np.dtype(np.uint8))  # as of a variable; a counter's is int32
+    # Of a union's member: the same for those that lay their elements out alike. None: row by row.
+    layout: Hashable = None
+    spacing: int = 1  # of a member in TMEM: how many elements would fit in the room that one takes
 
     @property
     def is_global(self) -> bool:
@@ -92,6 +102,7 @@ class Reshape(NamedTuple):
 
 class Bitcast(NamedTuple):
     bits: int
+    dtype: DType
 
 
 class Transpose(NamedTuple):
@@ -157,6 +168,12 @@ class Path:
         return [p.indices for p in parts if type(p) is Listed and isinstance(p.indices, Path)]
 
     @cached_property
+    def is_gather(self) -> bool:
+        """Whether an array of indices decides where it leads."""
+        parts = (part for each in self.transforms if type(each) is Index for part in each.parts)
+        return any(type(part) is Listed or (type(part) is Var and part.shape) for part in parts)
+
+    @cached_property
     def variables(self) -> list[Var]:
         """Those that decide where it leads."""
         found = [self.choice[0]] if self.choice else []
@@ -190,6 +207,8 @@ class Compute(NamedTuple):
     numbers: tuple[int, ...] = ()  # its axes, or whatever else it is parameterised by
     window: tuple[slice, ...] = ()
     contraction: tuple[tuple[Shape, Shape], tuple[Shape, Shape]] | None = None
+    parameters: Mapping[str, Any] = MappingProxyType({})  # all that bear on its results
+    bind: Callable[..., Sequence[Array]] | None = None  # has JAX compute it on the CPU
 
 
 class Position(NamedTuple):
@@ -202,16 +221,18 @@ class Load(NamedTuple):
     mask: Var | None = None
     other: Var | None = None
     queue: Queue | None = None
+    combiner: Combiner | None = None  # of what several devices hold
 
 
 class Store(NamedTuple):
     target: Path
     value: Var
     mask: Var | None = None
-    adds: bool = False
+    combiner: Combiner | None = None
     is_atomic: bool = False
     queue: Queue | None = None
     arrival: Path | None = None  # the barrier that tells when it has landed
+    expected: Var | None = None  # of a compare-and-swap
 
 
 class Dma(NamedTuple):
@@ -219,7 +240,7 @@ class Dma(NamedTuple):
     target: Path
     arrival: Path | None
     departure: Path | None
-    adds: bool
+    combiner: Combiner | None
 
 
 class CopyIn(NamedTuple):
@@ -237,7 +258,7 @@ class CopyIn(NamedTuple):
 class CopyOut(NamedTuple):
     source: Path
     target: Path
-    adds: bool
+    combiner: Combiner | None
 
 
 class Product(NamedTuple):
@@ -248,6 +269,7 @@ class Product(NamedTuple):
     accumulates: Var
     queue: Queue
     pair: tuple[AxisKey, ...] = ()  # the axes along which two blocks act as one
+    roles: tuple[Factor, ...] = ("left", "right")  # of the factors
 
 
 class CloseGroup(NamedTuple):
@@ -283,6 +305,17 @@ class Arrive(NamedTuple):
 
 class AwaitPhase(NamedTuple):
     barrier: Path
+
+
+class Poll(NamedTuple):
+    """Reads a semaphore, or passes a barrier's phase if it is complete, without waiting."""
+
+    counter: Path
+
+
+class Print(NamedTuple):
+    text: str  # with a `{}` for each value, or with none
+    values: tuple[Var, ...]
 
 
 class Rendezvous(NamedTuple):
@@ -360,6 +393,8 @@ Action = (
     | Wait
     | Arrive
     | AwaitPhase
+    | Poll
+    | Print
     | Rendezvous
     | SetRegisters
     | Steal
@@ -371,6 +406,18 @@ Action = (
     | Scope
     | Warps
 )
+
+
+class Unknown(NamedTuple):
+    """An equation that is not as its row expects, or that has none."""
+
+    op: "Op | None"  # None for the launch itself
+    reason: str
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether it only computes values, so that the rest of the launch can be trusted."""
+        return self.op is not None and isinstance(self.op.action, Compute)
 
 
 class Provenance(NamedTuple):
@@ -431,7 +478,7 @@ class Op:
     def changed(self) -> set[Ref]:
         """The refs that it, or an op inside it, may write, signal or wait on."""
         match self.action:
-            case Load() | Stolen():
+            case Load() | Stolen() | Poll():
                 paths = []
             case Dma() | CopyIn() | CopyOut():
                 paths = self.paths[1:]
@@ -458,11 +505,12 @@ class Op:
     def is_update(self) -> bool:
         """Whether it stores a value that is computed from the same ref."""
         if isinstance(self.action, Product):
-            return self.action.accumulates.constant != 0
+            return bool(self.action.accumulates.constant != 0)
         if not isinstance(self.action, Store):
             return False
         loads = (op.action for op in self.makers(lambda _: True) if isinstance(op.action, Load))
-        return self.action.adds or any(each.source.ref is self.action.target.ref for each in loads)
+        target = self.action.target.ref
+        return bool(self.action.combiner) or any(each.source.ref is target for each in loads)
 
     def makers(self, follows: Callable[[Var], bool]) -> "Iterator[Op]":
         """The ops that its inputs are computed by, the nearest first."""

@@ -17,13 +17,13 @@ from ..compat.launch import Program
 from ..compat.ops import Array, AxisKey, Body, DType, Op, Path, Ref, Var
 from ..machine.arithmetic import compute
 from ..machine.steps import Evaluation, Steps
+from ..machine.topology import WARPS
 
 # Bits for each global ref, and FLOPs for each pair of dtypes that are multiplied.
 Work = Counter[Ref | tuple[DType | None, DType | None]]
 Values = list[Array | None]
 
 _MOST_OPS = 300_000  # a few seconds
-_WARPS = 4
 _ONCE = np.ones((), bool)
 
 
@@ -99,7 +99,7 @@ class WorkCounter(Evaluation):
             case ops.Scope(_, body):
                 return self.run(body)
             case ops.Warps(axis, body):
-                for warp in range(_WARPS):
+                for warp in range(WARPS):
                     self._positions[axis] = np.asarray(warp, np.int32)
                     self.run(body)
             case ops.Compute(_, (left, right, *_), contraction=((axes, _), _)):
@@ -151,7 +151,7 @@ class WorkCounter(Evaluation):
                     shape = new
                 case ops.Transpose(order) if shape:
                     shape = [shape[axis] for axis in order]
-                case ops.Bitcast(narrower) if shape and (last := shape[-1]) is not None:
+                case ops.Bitcast(narrower, _) if shape and (last := shape[-1]) is not None:
                     shape, bits = [*shape[:-1], last * bits // narrower], narrower
                 case ops.Peer() | ops.Everyone():
                     pass

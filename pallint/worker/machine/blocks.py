@@ -168,4 +168,4 @@ def _first_with_same(numbers: Array) -> Array:
     """For each position, the first position that holds the same number."""
     first = np.full(int(numbers.max()) + 1, len(numbers))
     np.minimum.at(first, numbers, np.arange(len(numbers)))
-    return first[numbers]
+    return np.asarray(first[numbers])

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from ..compat.launch import place_of
 from ..compat.ops import Compute, Op, Var
 from . import values
 from .actors import Actor
 from .arithmetic import ON_INTEGERS, limits
 from .events import Assumed, Lost, Wrapped
 from .run import Run
+from .topology import SECOND_CORE
 from .values import ABSORBING, Given, Item, Value, as_value
 
 Instruction = Callable[[Actor, list[Any]], Any]
@@ -58,9 +60,28 @@ def prepare(run: Run, op: Op, action: Compute) -> Instruction:
     return on_two_scalars
 
 
+def informed(run: Run, op: Op, instruction: Instruction) -> Instruction:
+    """Returns the instruction, with the results of a data run in place of those that it lacks."""
+    observed = run.launch.observed or {}
+
+    def inform(actor: Actor, frame: list[Any]) -> None:
+        instruction(actor, frame)
+        key = op, place_of({a: at for a, at in actor.position.items() if a != SECOND_CORE})
+        if actor.doubt is not None:  # so it is no longer in step with that run
+            observed.pop(key, None)
+        for var, data in zip(
+            op.results, observed[key].popleft() if observed.get(key) else (), strict=False
+        ):
+            item = frame[var.slot]
+            if var.is_integer and type(item) is Value and item.data is None:
+                frame[var.slot] = as_item(run, item._replace(data=data), var, is_given=True)
+
+    return inform
+
+
 def _general(run: Run, op: Op, action: Compute) -> Instruction:
     name, flow = action.name, run.flow
-    salt = hash((name, action.numbers, repr(action.window), *(v.shape for v in op.results)))
+    salt = hash((name, repr(action.parameters), *((v.shape, v.dtype) for v in op.results)))
 
     def instruction(actor: Actor, frame: list[Any]) -> None:
         operands = [as_value(frame[var.slot], var) for var in action.operands]

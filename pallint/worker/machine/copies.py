@@ -109,7 +109,7 @@ def dma(run: Run, actor: Actor, op: Op, action: ops.Dma) -> None:
             ends = _clipped(source, target)
     if op.in_pipeline and source.buffer.ref.is_global and not _misses(source):
         _pad_slot(run, actor, source, target)
-    _transfer(run, actor, op, ends, (reading, writing), action.adds)
+    _transfer(run, actor, op, ends, (reading, writing), bool(action.combiner))
     if op.in_pipeline and source.buffer.ref.is_internal and target.buffer.ref.role == "output":
         accesses.fill(run, actor, ends[0], Origin("unwritten", source.buffer.ref))
     if run.launch.on_sparse_core and not action.target.detours:
@@ -140,7 +140,7 @@ def _join_stream(actor: Actor, peer: Hashable, task: Task) -> None:
 
 def copy_in(run: Run, actor: Actor, op: Op, action: ops.CopyIn) -> None:
     source, target = (paths.find(run, actor, op, each) for each in (action.source, action.target))
-    blocks, axes = paths.along(run, action.cluster_axes), action.cluster_axes
+    blocks, axes = run.along(action.cluster_axes), action.cluster_axes
     if action.split_axis is not None and (size := source.view.shape[action.split_axis]):
         parts = [Stretch(0, length, 1) for length in source.view.shape]
         share = size // len(blocks)
@@ -193,4 +193,6 @@ def copy_out(run: Run, actor: Actor, op: Op, action: ops.CopyOut) -> None:
     for target in paths.find_all(run, actor, op, action.target):
         if op.in_pipeline and _misses(target):
             _must_fit(run, actor, op, target, "writes")
-        _transfer(run, actor, op, _clipped(source, target), (reading, writing), action.adds)
+        _transfer(
+            run, actor, op, _clipped(source, target), (reading, writing), bool(action.combiner)
+        )

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from ..compat import ops
-from ..compat.ops import AxisKey, Op, Path, Queue
+from ..compat.ops import Op, Path, Queue
 from . import accesses, paths
 from .actors import Actor, Counter, Running, Signalled, Task, Waited
 from .events import Lost, Overrun
@@ -13,7 +13,7 @@ from .values import Value
 
 
 def counter_at(run: Run, actor: Actor, op: Op, spot: Spot) -> Counter:
-    """A lost one, once its count cannot be known."""
+    """Returns the semaphore or barrier there. It is lost once its count cannot be known."""
     buffer, view, ref = spot.buffer, spot.view, spot.buffer.ref
     counter = buffer.counters.get(view.box)
     if counter is not None and actor.doubt is None and view.is_box:
@@ -30,9 +30,7 @@ def counter_at(run: Run, actor: Actor, op: Op, spot: Spot) -> Counter:
         counter = buffer.counters[box] = Counter(ref, box, is_lost=not buffer.is_tracked)
         run.counters.append(counter)
         if isinstance(ref.counts, ops.BarrierKind):
-            counter.phase = (
-                run.arrival * ref.counts.arrivals * len(_arrivers(run, actor, ref.counts))
-            )
+            counter.phase = run.phase(actor.position, ref.counts)
             counter.visit = buffer.key if isinstance(buffer.key, int) else 0
     return buffer.counters[box]
 
@@ -127,26 +125,19 @@ def _no_lists(path: Path) -> Sequence[Value]:
     return [Value()] * len(path.lists)
 
 
-def _arrivers(run: Run, actor: Actor, kind: ops.BarrierKind) -> list[dict[AxisKey, int]]:
-    """The blocks that share a cluster barrier with this one: those in line along one axis."""
-    own = {axis: actor.position[axis] for axes in kind.cluster_axes for axis in axes}
-    lines = (own | each for axes in kind.cluster_axes for each in paths.along(run, axes))
-    return list({tuple(each.values()): each for each in (own, *lines)}.values())
-
-
 def arrive(run: Run, actor: Actor, op: Op, action: ops.Arrive) -> None:
+    if not run.leads(actor.position, action.pair):
+        return
     spot, task = paths.find(run, actor, op, action.barrier), None
     kind = spot.buffer.ref.counts
     assert isinstance(kind, ops.BarrierKind)
     if action.after is not None:
         stream = actor.root, action.after
         task = actor.root.latest[stream] = Task(op, actor.root.latest.get(stream), stream)
-        blocks = paths.along(run, action.pair)
+        blocks = run.along(action.pair)
     else:
-        blocks = _arrivers(run, actor, kind)
+        blocks = run.told(actor.position, kind)
         actor.arrivals.append(actor.time + 1)
-    if kind.is_leader_tracked and action.after is None:
-        blocks = [dict.fromkeys(blocks[0], 0)]
     for block in blocks:
         counter = counter_at(run, actor, op, paths.at_peer(run, spot, block) if block else spot)
         signal(run, actor, op, counter, run.arrival, task)
@@ -163,9 +154,7 @@ def rendezvous(run: Run, actor: Actor, op: Op, _: ops.Rendezvous) -> Running | N
         run.team.has_lost_order = True
     if run.team.has_lost_order:
         return None
-    *cores, subcores = (a for a in run.axes_of_kind("core") if a in actor.position)
-    key = tuple(actor.position[axis] for axis in (*run.launch.devices, *cores))
-    counter = provided(run, key, run.sizes[subcores])
+    counter = provided(run, *run.subcores(actor.position))
     signal(run, actor, op, counter, 1)
     return wait(actor, op, counter, counter.phase)
 

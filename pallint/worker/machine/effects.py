@@ -40,11 +40,14 @@ def _position(run: Run, actor: Actor, op: Op, action: ops.Position) -> None:
 
 
 def _load(run: Run, actor: Actor, op: Op, action: ops.Load) -> None:
-    spot = paths.find(run, actor, op, action.source)
+    spot, *peers = paths.find_all(run, actor, op, action.source)
     manner = Manner(action.queue and counting.enqueue(actor, op, action.queue))
     mask = _mask(run, actor, op, action.mask)
     other = _value(actor, action.other) if action.other else None
     value = accesses.load(run, actor, op, spot, manner, mask, other)
+    for each in (accesses.load(run, actor, op, peer) for peer in peers):
+        source, digest = run.flow.join(value.source, each.source), hash((value.digest, each.digest))
+        value = Value(None, either(value.taint, each.taint), source, digest)
     actor.frame[op.results[0].slot] = as_item(run, value, op.results[0])
 
 
@@ -55,7 +58,7 @@ def _store(run: Run, actor: Actor, op: Op, action: ops.Store) -> None:
     manner = Manner(task, (actor, action.queue) if action.queue else (), action.is_atomic)
     value, mask = _value(actor, action.value), _mask(run, actor, op, action.mask)
     for spot in paths.find_all(run, actor, op, action.target):
-        if not action.adds:
+        if not action.combiner:
             unknown = value._replace(data=None)
             accesses.store(
                 run, actor, op, spot, unknown if action.is_atomic else value, manner, mask
@@ -71,6 +74,8 @@ def _store(run: Run, actor: Actor, op: Op, action: ops.Store) -> None:
 
 def _product(run: Run, actor: Actor, op: Op, action: ops.Product) -> None:
     """The tensor core takes a thread's work in order."""
+    if not run.leads(actor.position, action.pair):
+        return
     stream = actor.root, action.queue
     if action.queue == "wgmma":
         task = counting.enqueue(actor, op, action.queue)
@@ -81,7 +86,7 @@ def _product(run: Run, actor: Actor, op: Op, action: ops.Product) -> None:
     manner, total = Manner(task, stream), paths.find(run, actor, op, action.total)
     accumulates = paths.steer(run, actor, op, actor.frame[action.accumulates.slot], "a condition")
     spots = [f if isinstance(f, Var) else paths.find(run, actor, op, f) for f in action.factors]
-    blocks = paths.along(run, action.pair)
+    blocks = run.along(action.pair)
     loaded = [
         [
             _value(actor, each)
@@ -161,6 +166,12 @@ def _opaque(run: Run, actor: Actor, op: Op, action: ops.Opaque) -> None:
             task.lose()
 
 
+def _poll(run: Run, actor: Actor, op: Op, action: ops.Poll) -> None:
+    """The answer depends on the schedule. To test a barrier may also be to wait on it."""
+    if isinstance(action.counter.ref.counts, ops.BarrierKind):
+        _opaque(run, actor, op, ops.Opaque((action.counter,), ()))
+
+
 EFFECTS: dict[type, Callable[[Run, Actor, Op, Any], Running | None]] = {
     ops.Arrive: counting.arrive,
     ops.AwaitPhase: counting.await_phase,
@@ -172,7 +183,9 @@ EFFECTS: dict[type, Callable[[Run, Actor, Op, Any], Running | None]] = {
     ops.Fence: _fence,
     ops.Load: _load,
     ops.Opaque: _opaque,
+    ops.Poll: _poll,
     ops.Position: _position,
+    ops.Print: lambda *_: None,
     ops.Product: _product,
     ops.Rendezvous: counting.rendezvous,
     ops.SetRegisters: _set_registers,

@@ -16,12 +16,12 @@ from .effects import EFFECTS
 from .events import Lost
 from .run import Run
 from .taint import both
+from .topology import WARPS
 from .values import UNKNOWN, Given, Item, Value, as_value
 
 _EFFECT_WORK = 40
 _ARRAY_WORK = 5
 _MOST_ROUNDS = 8
-_WARPS = 4
 
 
 class Interpreter:
@@ -35,6 +35,7 @@ class Interpreter:
             ops.Warps: self._warps,
             ops.While: self._while,
         }
+        self._observed = {op for op, _ in run.launch.observed or ()}
         self.first_frame: list[Any] = list(map(_first_item, run.launch.variables))
 
     def execute(self, actor: Actor, body: Body) -> Running:
@@ -48,6 +49,12 @@ class Interpreter:
                 yield from running
 
     def _prepare(self, op: Op) -> Instruction:
+        instruction = self._instruction(op)
+        return (
+            computing.informed(self.run, op, instruction) if op in self._observed else instruction
+        )
+
+    def _instruction(self, op: Op) -> Instruction:
         run, action = self.run, op.action
         if isinstance(action, ops.Compute):
             return computing.prepare(run, op, action)
@@ -164,11 +171,11 @@ class Interpreter:
         """The warps of a warpgroup start together, and it goes on when all have ended."""
         run = self.run
         if not actor.warps:
-            actor.warps = [Actor({}, [], actor) for _ in range(_WARPS)]
+            actor.warps = [Actor({}, [], actor) for _ in range(WARPS)]
             run.enlist(actor.warps)
         fork, join = (
             counting.provided(run, (actor, "fork"), 1),
-            counting.provided(run, actor, _WARPS),
+            counting.provided(run, actor, WARPS),
         )
 
         def work(warp: Actor) -> Running:
@@ -185,7 +192,7 @@ class Interpreter:
             warp.position, warp.frame = {**actor.position, action.axis: number}, actor.frame.copy()
             warp.moment, warp.doubt = actor.moment, actor.doubt
             run.team.ready.append(work(warp))
-        yield from counting.wait(actor, op, join, _WARPS)
+        yield from counting.wait(actor, op, join, WARPS)
 
 
 def _first_item(var: Var | Ref) -> Item | None:

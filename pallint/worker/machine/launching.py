@@ -11,7 +11,7 @@ import numpy as np
 from ..compat import ops
 from ..compat.launch import Launch, Program
 from ..compat.ops import Array, AxisKey
-from . import memory, paths
+from . import memory
 from .actors import Actor, Moment, Running
 from .blocks import Grid
 from .buffers import Buffer
@@ -20,11 +20,12 @@ from .events import Delivered, Ended, Lost, TaintLeft
 from .interpreter import Interpreter
 from .ordering import add_greetings, establish_order
 from .races import find_races
-from .run import MOST_WORK, SECOND_CORE, OutOfWork, Run, Team
+from .run import MOST_WORK, OutOfWork, Run, Team
 from .sameness import steps_to_run
 from .scheduler import run_team
 from .steps import MOST_STEPS, Steps, device_position
 from .taint import Origin
+from .topology import SECOND_CORE
 
 _STEP_WORK = 20
 
@@ -62,6 +63,7 @@ def _crews(run: Run) -> list[list[int]]:
         values = launch.values[device % len(launch.values)]
         tables = (None if v is None or v.dtype.kind not in "biu" else v.tobytes() for v in values)
         kind = *(at for axis, at in position.items() if axis in asked), *tables
+        kind = kind if launch.observed is None else (device,)
         if kind not in kinds:
             kinds[kind] = Grid(launch, device)
             distinct.append([device])
@@ -190,7 +192,7 @@ class _Launcher:
             for core in range(2):
                 yield {SECOND_CORE: core}, share[halves == core]
             return
-        for position in paths.along(self._run, together):
+        for position in self._run.along(together):
             own = share[:1] if self._launch.is_mesh else share
             for at, axis in enumerate(() if self._launch.is_mesh else program.axes):
                 own = (

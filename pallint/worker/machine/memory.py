@@ -7,13 +7,13 @@ from ..compat.ops import AxisKey, Ref
 from .blocks import Blocks
 from .buffers import Buffer
 from .cells import clip
-from .run import SECOND_CORE, Run
+from .run import Run
 from .taint import Origin, Region
 
 
 def buffer_of(run: Run, ref: Ref, position: dict[AxisKey, int], key: Hashable = 0) -> Buffer:
     """`key` tells the blocks of an operand apart, or the visits to a scope."""
-    owner = {axis: position[axis] for axis in _owners(run, ref) if axis in position}
+    owner = run.owner(ref, position)
     name = ref, key, *owner.values()
     if (buffer := run.buffers.get(name)) is None:
         operand = run.operands.get(ref)
@@ -40,24 +40,6 @@ def clear(run: Run, buffer: Buffer) -> None:
     if is_unwritten and buffer.is_tracked and (ref.scope or ref in run.operands):
         buffer.cells.fill(run.origins.mark(Origin("unwritten", ref)))
     buffer.numbers.forget()
-
-
-def _owners(run: Run, ref: Ref) -> tuple[AxisKey, ...]:
-    """The axes along which each position has a buffer of its own."""
-    if (owners := run.owners.get(ref)) is not None:
-        return owners
-    operand, cores = run.operands.get(ref), ref.owners or run.axes_of_kind("core")
-    is_in_place = (
-        operand is not None and operand.role in ("input", "output") and not operand.is_copied
-    )
-    if run.launch.backend != "tpu":
-        is_shared = is_in_place or (ref.is_global and not ref.scope) or ref.space == "barrier"
-        own = run.axes_of_kind("parallel", "cluster", *(["thread"] if ref.space == "regs" else []))
-    else:
-        is_shared = ref.is_global or (is_in_place and ref.space in ("default", "vmem_shared"))
-        own = cores[:1] if ref.space == "vmem_shared" else (*cores, SECOND_CORE)
-    run.owners[ref] = (*run.launch.devices, *(() if is_shared else own))
-    return run.owners[ref]
 
 
 def _open_block(run: Run, buffer: Buffer, operand: Operand) -> None:

@@ -1,6 +1,5 @@
 """Follows a path to its buffer, which may be a peer's, and to the elements in it."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -94,7 +93,7 @@ def _view(run: Run, actor: Actor, op: Op, path: Path, lists: list[Value]) -> Vie
                 view = _indexed(run, actor, op, view, parts, lists)
             case ops.Reshape(shape):
                 view = view.reshaped(shape)
-            case ops.Bitcast(bits):
+            case ops.Bitcast(bits, _):
                 view = view.bitcast(bits)
             case ops.Transpose(order):
                 view = view.transposed(order)
@@ -156,7 +155,7 @@ def _detour(run: Run, actor: Actor, op: Op, spot: Spot, transform: ops.Transform
         member = memory.buffer_of(run, transform.ref, union.owner, union.key)
         return [spot._replace(buffer=member, union=(union, transform.start))]
     if isinstance(transform, ops.Everyone):
-        return [at_peer(run, spot, each) for each in along(run, transform.axes)]
+        return [at_peer(run, spot, each) for each in run.along(transform.axes)]
     assert isinstance(transform, ops.Peer)
     position: dict[AxisKey, int] = {}
     for axes, var in transform.positions:
@@ -178,11 +177,6 @@ def _detour(run: Run, actor: Actor, op: Op, spot: Spot, transform: ops.Transform
             run.team.has_lost_order = True
             return [spot._replace(view=spot.view.anywhere(spot.view.shape))]
     return [at_peer(run, spot, {**actor.position, **position})]
-
-
-def along(run: Run, axes: Sequence[AxisKey]) -> list[dict[AxisKey, int]]:
-    points = itertools.product(*(range(run.sizes.get(axis, 1)) for axis in axes))
-    return [dict(zip(axes, point, strict=True)) for point in points]
 
 
 def at_peer(run: Run, spot: Spot, position: dict[AxisKey, int]) -> Spot:

@@ -1,24 +1,22 @@
 """One execution of a launch: its memory, and all that the machine has observed."""
 
-import math
 from collections import deque
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
-from ..compat import ops
-from ..compat.launch import Launch, Operand
-from ..compat.ops import AxisKey, Op, Path, Ref, Var
+from ..compat.launch import Launch
+from ..compat.ops import Op, Ref, Var
 from .actors import Actor, Counter, Running
 from .blocks import Grid
 from .buffers import Buffer
 from .dataflow import Dataflow
 from .events import Lost, Observation
 from .taint import Origins
+from .topology import Topology
 from .views import View
 
 MOST_WORK = 8_000_000  # a unit is about one operation on scalars
-SECOND_CORE = "megacore"  # the axis that a TPU with two cores splits a parallel grid along
 _Kind = TypeVar("_Kind", bound=Observation)
 
 
@@ -43,10 +41,9 @@ class Team:
         self.answers: dict[Hashable, tuple[int, ...] | None] = {}
 
 
-class Run:
+class Run(Topology):
     def __init__(self, launch: Launch) -> None:
-        self.launch = launch
-        self.operands: dict[Ref, Operand] = {each.ref: each for each in launch.operands}
+        super().__init__(launch)
         self.grids: dict[int, Grid] = {}  # for each device that is run
         self.events: list[Observation] = []
         self.origins, self.flow = Origins(), Dataflow()
@@ -55,7 +52,6 @@ class Run:
         self.buffers: dict[Hashable, Buffer] = {}
         self.counters: list[Counter] = []
         self.views: dict[Hashable, View] = {}
-        self.owners: dict[Ref, tuple[AxisKey, ...]] = {}
         self.work = MOST_WORK
         self.is_blind = False  # steps were left out, and may have written or signalled anything
         self.is_finished = False  # every actor has come to its end
@@ -124,33 +120,6 @@ class Run:
         return list(dict.fromkeys(self.grids.values()))
 
     @cached_property
-    def remote_paths(self) -> list[Path]:
-        paths = (path for op in self.launch.ops for path in op.paths)
-        return [p for p in paths if any(type(t) in (ops.Peer, ops.Everyone) for t in p.transforms)]
-
-    @cached_property
     def consumed(self) -> set[Var]:
         """The variables that some op takes."""
         return {var for op in self.launch.ops for var in op.inputs}
-
-    @cached_property
-    def sizes(self) -> dict[AxisKey, int]:
-        """Of the axes of devices, cores, clusters and threads."""
-        axes = (axis for program in self.launch.programs for axis in program.axes)
-        return self.launch.devices | {a.key: a.size for a in axes if a.size is not None}
-
-    def axes_of_kind(self, *kinds: str) -> tuple[AxisKey, ...]:
-        axes = (axis for program in self.launch.programs for axis in program.axes)
-        return tuple(dict.fromkeys(axis.key for axis in axes if axis.kind in kinds))
-
-    @cached_property
-    def arrival(self) -> int:
-        """One arrival on a barrier, as an amount that the blocks of a cluster can share evenly."""
-        return math.prod(self.sizes[axis] for axis in self.axes_of_kind("cluster"))
-
-    def number(self, position: dict[AxisKey, int], axes: Sequence[AxisKey]) -> int:
-        """The position along several axes that count as one."""
-        number = 0
-        for axis in axes:
-            number = number * self.sizes[axis] + position[axis]
-        return number

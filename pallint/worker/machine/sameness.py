@@ -15,7 +15,8 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 def steps_to_run(launch: Launch, grid: Grid) -> Array:
     """Step numbers in order. Each step that is left out repeats what a chosen one does."""
     steps = grid.steps
-    if steps.count <= _FEW_STEPS or launch.is_mesh or any(map(_counts, launch.ops)):
+    is_told_apart = launch.is_mesh or launch.observed is not None or any(map(_counts, launch.ops))
+    if steps.count <= _FEW_STEPS or is_told_apart:
         return np.arange(steps.count)
     kinds = np.zeros((1,) * len(steps.shape), np.uint64)
     for feature in [*_steering(launch, grid), *(f for each in grid.blocks for f in _edges(each))]:
@@ -78,7 +79,7 @@ def _steering(launch: Launch, grid: Grid) -> list[Array]:
     evaluation = Evaluation(grid.steps)
     evaluation.run(launch.programs[0].body)
     blocks = {each.operand.ref: each for each in grid.blocks}
-    pending = [var for op in launch.ops for var in _steered_by(op) if var.is_integer]
+    pending = [var for op in launch.ops for var in steered_by(op) if var.is_integer]
     features: list[Array | None] = []
     seen = set(pending)
     for var in pending:
@@ -97,9 +98,9 @@ def _steering(launch: Launch, grid: Grid) -> list[Array]:
     return [feature for feature in features if feature is not None]
 
 
-def _steered_by(op: Op) -> list[Var]:
+def steered_by(op: Op) -> list[Var]:
     match op.action:
-        case ops.Compute():
+        case ops.Compute() | ops.Print():
             return []
         case ops.Store(target, _, mask):
             return [*target.variables, *([mask] if mask else [])]

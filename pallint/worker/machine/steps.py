@@ -145,7 +145,7 @@ class Evaluation:
         if values is None or not values.size or steps.launch.changers(table):
             return None
         inside = tuple(np.where(strays, 0, index) for index in indices)
-        return np.where(strays, self._beyond, values[inside]).astype(values.dtype)
+        return np.asarray(np.where(strays, self._beyond, values[inside]), values.dtype)
 
 
 def _elementwise(name: str, operands: list[Array | None], result: Var) -> Array | None:

@@ -36,7 +36,7 @@ _ON_FLOATS = """
     bitcast_convert_type pack_elementwise unpack_elementwise
 """
 _OPAQUE_ELEMENTWISE = frozenset(_ON_FLOATS.split())
-_REDUCTIONS: dict[str, np.ufunc | None] = {
+REDUCTIONS: dict[str, np.ufunc | None] = {
     "argmax": None,
     "argmin": None,
     "reduce_and": np.bitwise_and,
@@ -86,17 +86,17 @@ def apply(
     if action.contraction is not None:
         ranks = [len(var.shape) for var in action.operands]
         return [(None, product(origins, op, values[0], values[1], action.contraction, ranks))]
-    if name in _REDUCTIONS or name in _SCANS:
+    if name in REDUCTIONS or name in _SCANS:
         return [_reduce(origins, op, action, values[0])]
-    if name in _ON_LANES:
+    if name in ON_LANES:
         known = [np.broadcast_to(v.data, op.results[0].shape) for v in values if v.data is not None]
         is_known = len(known) == len(values)
-        data = _ON_LANES[name](*known).astype(op.results[0].dtype) if is_known else None
+        data = ON_LANES[name](*known).astype(op.results[0].dtype) if is_known else None
         return None if any(value.taint is not None for value in values) else [(data, None)]
     return None
 
 
-_ON_LANES: dict[str, Callable[..., Array]] = {
+ON_LANES: dict[str, Callable[..., Array]] = {
     "all_reduce_population_count": lambda mask: np.full(mask.shape, mask.sum()),
     "compress_lanes": lambda value, mask: value[np.argsort(~mask, kind="stable")],
     "expand_lanes": lambda value, mask: value[np.cumsum(mask) - 1] * mask,
@@ -176,11 +176,11 @@ def _collapsed(origins: Origins, op: Op, marks: Array, axes: Sequence[int]) -> A
 
 def _reduce(origins: Origins, op: Op, action: Compute, value: Value) -> Outcome:
     (operand, *_), (result,) = action.operands, op.results
-    function = _REDUCTIONS.get(action.name) or _SCANS.get(action.name)
+    function = REDUCTIONS.get(action.name) or _SCANS.get(action.name)
     data = value.data if operand.is_integer and function and all(operand.shape) else None
     data = None if data is None else np.broadcast_to(data, operand.shape)
     marks = None if value.taint is None else ranked(value.taint, len(operand.shape))
-    if action.name in _REDUCTIONS:
+    if action.name in REDUCTIONS:
         marks = None if marks is None else _collapsed(origins, op, marks, action.numbers)
         if data is not None and function:
             data = np.asarray(function.reduce(data, action.numbers)).astype(result.dtype)

@@ -13,15 +13,24 @@ from types import ModuleType
 
 import numpy as np
 
+from ..compat.launch import Launch
 from ..compat.launches import decode
 from ..machine.launching import execute
 from ..protocol import CapturedLaunch, Problem, error_text
+from . import partial_check
 
 
 def prove(captured: CapturedLaunch, is_known_to_fit: bool = False) -> list[Problem]:
-    run = execute(replace(decode(captured), is_known_to_fit=is_known_to_fit))
+    return prove_decoded(replace(decode(captured), is_known_to_fit=is_known_to_fit))
+
+
+def prove_decoded(launch: Launch) -> list[Problem]:
+    """Returns the mistakes and notes. An unknown effect may undo any proof, so none is made."""
+    problems = partial_check.of_unknown_equations(launch)
+    if not all(each.is_pure for each in launch.unknown):
+        return problems
+    run = execute(launch)
     errors = [run.error] if run.error else []
-    problems: list[Problem] = []
     for rule, proof in _proofs().items():
         try:
             with np.errstate(all="ignore"):

@@ -1,8 +1,9 @@
 """Says what the machine could not follow: once for each cause, on the line where it began."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ..compat.launch import Operand
+from ..compat.launch import Launch, Operand
 from ..machine.events import Lost, Race
 from ..machine.run import Run
 from ..protocol import Problem
@@ -24,6 +25,17 @@ def prove(run: Run) -> Iterator[Problem]:
         unchecked = f"whether these two accesses to {ref_text(race.second.buffer.ref)} race"
         places = [*line(race.second.op, "one access"), *line(race.first.op, "the other")]
         yield problem(f"not checked, because the data decides it: {unchecked}", places, "data")
+
+
+def of_unknown_equations(launch: Launch) -> list[Problem]:
+    """Returns a note for each way in which the installed JAX has surprised pallint."""
+    notes: dict[str, Problem] = {}
+    for each in launch.unknown:
+        unchecked = "what this computes" if each.is_pure else "the whole launch"
+        places = line(each.op, "not known") if each.op else []
+        note = problem(f"not checked, because {each.reason}: {unchecked}", places, "release")
+        notes.setdefault(each.reason, replace(note, rule="partial-check"))
+    return list(notes.values())
 
 
 def _places(lost: Lost) -> Places:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from ..compat import ops
 from ..machine.events import Access
-from ..machine.run import SECOND_CORE, Run
+from ..machine.run import Run
 from ..machine.taint import Origin
+from ..machine.topology import SECOND_CORE
 from ..protocol import Parameter, Problem, Rebinding
 from .helpers import DISORDER, places
 from .helpers.places import declaration, history, problem

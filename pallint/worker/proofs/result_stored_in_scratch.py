@@ -16,7 +16,7 @@ def prove(run: Run) -> Iterator[Problem]:
     launch = run.launch
     for scratch in launch.with_role("scratch") if run.is_finished else ():
         users = launch.users(scratch.ref)
-        is_unread = all(isinstance(op.action, ops.Store) and not op.action.adds for op in users)
+        is_unread = all(isinstance(op.action, ops.Store) and not op.action.combiner for op in users)
         if scratch.ref.space != "vmem" or not users or not is_unread:
             continue
         writes = [each for each in run.all(Access) if each.kind != "read"]

@@ -8,7 +8,6 @@ from .. import jaxprs, ops
 from ..decoder import Atom, Equation, Row, variables_in
 from ..equations import inner_jaxprs
 from ..ops import Body, Path, Ref, Var
-from .pure import otherwise
 
 
 def _call(e: Equation) -> list[Atom]:
@@ -20,45 +19,47 @@ def _body(e: Equation, jaxpr: Any, arguments: Sequence[Atom], own: Sequence[Var]
 
 
 def _fresh(e: Equation, variables: Sequence[Var]) -> list[Var]:
-    return [e.decoder.var(var.shape, var.dtype) for var in variables]
+    fresh = [e.decoder.var(var.shape, var.dtype) for var in variables]
+    for new, old in zip(fresh, variables, strict=True):
+        new.storage = old.storage
+    return fresh
 
 
 def _cond(e: Equation) -> None:
-    which, *arguments = e.operands
-    e.emit(ops.Branch(which, tuple(_body(e, case, arguments) for case in e.params["branches"])))
+    which, *arguments = e.take()
+    e.emit(ops.Branch(which, tuple(_body(e, case, arguments) for case in e.param("branches"))))
 
 
 def _scan(e: Equation) -> None:
     """Pallas lowers only the scans that `fori_loop` makes, which have no `xs` and no `ys`."""
-    constants, carried = jaxprs.scan_split(e.params)
-    if len(e.operands) > constants + carried or len(e.results) > carried:
-        return otherwise(e)
-    initial, number = e.operands[constants:], e.decoder.number
-    carry = _fresh(e, initial)
-    body = _body(e, e.params["jaxpr"], [*e.operands[:constants], *carry], [e.decoder.var(), *carry])
-    bounds = number(0), number(e.params["length"]), number(1)
-    e.emit(ops.Repeat(bounds, body, tuple(initial), e.params["unroll"] in (0, e.params["length"])))
+    constants, initial = map(e.take, jaxprs.scan_split(e.params()))
+    if len(e.results) > len(initial):
+        raise ValueError("it stacks results")
+    carry, length, number = _fresh(e, initial), e.param("length"), e.decoder.number
+    body = _body(e, e.param("jaxpr"), [*constants, *carry], [e.decoder.var(), *carry])
+    bounds = number(0), number(length), number(1)
+    e.emit(ops.Repeat(bounds, body, tuple(initial), e.param("unroll") in (0, length)))
 
 
 def _parallel_loop(e: Equation) -> None:
     low, high, step, constants, initial = e.unflattened("tree")
     own = [e.decoder.var(), *_fresh(e, initial)]
-    body = _body(e, e.params["jaxpr"], [*constants, *own], own)
+    body = _body(e, e.param("jaxpr"), [*constants, *own], own)
     number = e.decoder.number
     e.emit(ops.Repeat((number(low), number(high), number(step)), body, tuple(initial)))
 
 
 def _while(e: Equation) -> None:
-    tests, fixed = e.params["cond_nconsts"], e.params["body_nconsts"]
-    initial = e.operands[tests + fixed :]
+    tested, fixed = e.take(e.param("cond_nconsts")), e.take(e.param("body_nconsts"))
+    initial = e.take()
     carry = _fresh(e, initial)
-    test = _body(e, e.params["cond_jaxpr"], [*e.operands[:tests], *carry])
-    body = _body(e, e.params["body_jaxpr"], [*e.operands[tests : tests + fixed], *carry], carry)
+    test = _body(e, e.param("cond_jaxpr"), [*tested, *carry])
+    body = _body(e, e.param("body_jaxpr"), [*fixed, *carry], carry)
     e.emit(ops.While(test, body, tuple(initial)))
 
 
 def _scope(e: Equation, refs: Sequence[Ref], body: Body) -> None:
-    op = e.emit(ops.Scope(tuple(refs), body, bool(e.params.get("collective_axes"))))
+    op = e.emit(ops.Scope(tuple(refs), body, bool(e.param("collective_axes", ()))))
     for ref in refs:
         ref.scope, ref.is_internal = op, op.is_internal
         if op.in_pipeline:
@@ -66,18 +67,19 @@ def _scope(e: Equation, refs: Sequence[Ref], body: Body) -> None:
 
 
 def _run_scoped(e: Equation) -> None:
-    jaxpr = e.params["jaxpr"]
-    avals = [var.aval for var in jaxprs.binders(jaxpr)[len(e.operands) :]]
+    jaxpr, operands = e.param("jaxpr"), e.take()
+    avals = [var.aval for var in jaxprs.binders(jaxpr)[len(operands) :]]
     names = jaxprs.argument_names(jaxpr, len(avals))
-    layouts = e.params.get("ref_transforms") or ()
+    layouts = e.param("ref_transforms", None) or ()
     if len(layouts) != len(avals):  # lowering has split a ref of a compound type into several
         layouts = [()] * len(avals)
     refs = []
     for name, aval, layout in zip(names, avals, layouts, strict=True):
         refs.append(ref := e.decoder.ref(name or "scratch", "scratch", aval))
+        ref.layout = ref if ref.type_name == "union" and any(layout) else None
         for transform in layout:
             e.decoder.untile(ref, transform)
-    _scope(e, refs, _body(e, jaxpr, [*e.operands, *map(Path, refs)]))
+    _scope(e, refs, _body(e, jaxpr, [*operands, *map(Path, refs)]))
 
 
 def _empty_ref(e: Equation) -> None:
@@ -87,12 +89,12 @@ def _empty_ref(e: Equation) -> None:
 
 def _run_state(e: Equation) -> list[Atom]:
     """Its arrays become refs for a while, as a `wgmma` accumulator does."""
-    jaxpr, decoder = e.params["jaxpr"], e.decoder
+    jaxpr, operands, decoder = e.param("jaxpr"), e.take(), e.decoder
     paths = [
         given if isinstance(given, Path) else Path(decoder.ref("the state", "scratch", var.aval))
-        for given, var in zip(e.operands, jaxprs.binders(jaxpr), strict=True)
+        for given, var in zip(operands, jaxprs.binders(jaxpr), strict=True)
     ]
-    held = [(path, given) for path, given in zip(paths, e.operands, strict=True) if path != given]
+    held = [(path, given) for path, given in zip(paths, operands, strict=True) if path != given]
 
     def fill() -> list[Var]:
         e.effect(*(ops.Store(path, given) for path, given in held))
@@ -104,7 +106,7 @@ def _run_state(e: Equation) -> list[Atom]:
             e.emit(ops.Load(path), [var])
         return final
 
-    pairs = zip(e.operands, e.results, strict=True)
+    pairs = zip(operands, e.results, strict=True)
     results = [given if isinstance(given, Path) else result for given, result in pairs]
     e.results = list(variables_in(results))
     _scope(e, [path.ref for path, _ in held], decoder.body(fill))
@@ -113,33 +115,46 @@ def _run_state(e: Equation) -> list[Atom]:
 
 def _warps(e: Equation) -> None:
     """Inside a kernel, a mesh is that of the warps."""
-    (mesh,) = e.params.get("meshes") or [e.params["mesh"]]
+    (mesh,) = e.param("meshes", None) or [e.param("mesh")]
     (jaxpr,) = inner_jaxprs(e.eqn)
-    e.effect(ops.Warps(mesh.axis_name, _body(e, jaxpr, e.operands)))
+    e.effect(ops.Warps(mesh.axis_name, _body(e, jaxpr, e.take())))
 
 
 def _position(e: Equation) -> None:
-    axes = e.decoder.program_axes
-    if e.params["axis"] < len(axes):
-        e.emit(ops.Position(axes[e.params["axis"]], is_size=e.name == "num_programs"))
+    axes, axis = e.decoder.program_axes, e.param("axis")
+    if axis < len(axes):
+        e.emit(ops.Position(axes[axis], is_size=e.name == "num_programs"))
 
 
 def _axis_index(e: Equation) -> None:
-    e.emit(ops.Position(e.params["axis_name"]))
+    e.emit(ops.Position(e.param("axis_name")))
 
+
+_OF_WARPS = """compiler_params cost_estimate debug debug_info external_meshes grid_mappings
+    input_output_aliases interpret jaxpr jaxprs metadata out_avals"""
+_OF_JIT = """compiler_options_kvs ctx_mesh donated_invars in_layouts in_shardings inline jaxpr
+    keep_unused out_layouts out_shardings"""
+_OF_SCAN = "_split_transpose ft_in ft_out linear num_carry num_consts reverse"
 
 ROWS: dict[str, Row] = {
-    **dict.fromkeys(("closed_call", "custom_jvp_call", "custom_vjp_call", "jit", "remat2"), _call),
-    "axis_index": _axis_index,
-    "cond": _cond,
-    "core_map": _warps,
-    "mpmd_map": _warps,
-    "num_programs": _position,
-    "parallel_loop": _parallel_loop,
-    "program_id": _position,
-    "empty_ref": _empty_ref,
-    "run_scoped": _run_scoped,
-    "run_state": _run_state,
-    "scan": _scan,
-    "while": _while,
+    "axis_index": Row(_axis_index),
+    "closed_call": Row(_call, "call_jaxpr"),
+    "cond": Row(_cond, "branches_platforms"),
+    "core_map": Row(_warps, _OF_WARPS),
+    "custom_jvp_call": Row(_call, "call_jaxpr jvp_jaxpr_fun num_consts symbolic_zeros"),
+    "custom_vjp_call": Row(
+        _call, "bwd call_jaxpr fwd_jaxpr_thunk num_consts out_trees symbolic_zeros"
+    ),
+    "empty_ref": Row(_empty_ref, "memory_space pin ty"),
+    "eval_jaxpr": Row(_call, "call_jaxpr jaxpr"),
+    "jit": Row(_call, _OF_JIT),
+    "mpmd_map": Row(_warps, _OF_WARPS),
+    "num_programs": Row(_position),
+    "parallel_loop": Row(_parallel_loop, "unroll"),
+    "program_id": Row(_position),
+    "remat2": Row(_call, "differentiated jaxpr policy prevent_cse"),
+    "run_scoped": Row(_run_scoped),
+    "run_state": Row(_run_state, "is_initialized which_linear"),
+    "scan": Row(_scan, _OF_SCAN),
+    "while": Row(_while),
 }

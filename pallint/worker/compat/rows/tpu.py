@@ -8,7 +8,9 @@ import jax
 from .. import ops
 from ..decoder import Atom, Equation, Row
 from ..ops import Path
-from .pure import otherwise
+from .pure import arithmetic, unmodelled
+
+_OF_LAX = "dimension_numbers indices_are_sorted mode unique_indices"
 
 
 def _ends(e: Equation) -> tuple[list[Any], Any]:
@@ -21,45 +23,40 @@ def _ends(e: Equation) -> tuple[list[Any], Any]:
 
 def _start(e: Equation) -> None:
     (source, target, arrival, departure), device = _ends(e)
+    kind = e.param("device_id_type")
     if device is not None:
-        peer = e.decoder.peer(device, e.params["device_id_type"])
+        peer = e.decoder.peer(device, kind)
         target, arrival = target.then(peer), arrival and arrival.then(peer)
-    e.effect(ops.Dma(source, target, arrival, departure, bool(e.params.get("add"))))
+    e.effect(ops.Dma(source, target, arrival, departure, "add" if e.param("add", False) else None))
 
 
 def _wait(e: Equation) -> None:
     """Only the size of the described copy counts, so any refs of that size will do."""
     (source, target, semaphore, _), _ = _ends(e)
-    is_listed = any(
-        type(part) is ops.Listed or (isinstance(part, ops.Var) and part.shape)
-        for each in target.transforms
-        if type(each) is ops.Index
-        for part in each.parts
-    )
     if semaphore is not None:
-        e.effect(ops.Wait(semaphore, source if is_listed else target, e.decoder.number(1)))
+        e.effect(ops.Wait(semaphore, source if target.is_gather else target, e.decoder.number(1)))
 
 
 def _pipeline(e: Equation) -> None:
     """Expands the primitive, as lowering does, into the copies and waits that it stands for."""
     module = importlib.import_module("jax._src.pallas.mosaic.pipeline")
     if not hasattr(module, "emit_pipeline_to_jaxpr"):
-        return otherwise(e)
-    sizes = e.decoder.axis_sizes
+        return unmodelled(e)
+    sizes, operands = e.decoder.axis_sizes, e.take()
     jaxpr = module.emit_pipeline_to_jaxpr(
         [var.aval for var in e.eqn.invars],
         grid_names=[None if isinstance(name, int) else name for name in sizes],
         grid_sizes=list(sizes.values()),
-        **e.params,
+        **{name: e.param(name) for name in e.eqn.params},
     )
     # The scope lends its line to the ops inside, which have none.
-    e.emit(ops.Scope((), e.decoder.body(lambda: e.decoder.inline(jaxpr, e.operands)), False))
+    e.emit(ops.Scope((), e.decoder.body(lambda: e.decoder.inline(jaxpr, operands)), False))
 
 
 def _pipeline_body(e: Equation) -> list[Atom]:
     step, constants, refs = e.unflattened("in_tree")
     scalars = map(e.decoder.number, jax.tree.leaves(step))
-    return e.decoder.inline(e.params["jaxpr"], [*constants, *scalars, *map(e.decoder.path, refs)])
+    return e.decoder.inline(e.param("jaxpr"), [*constants, *scalars, *map(e.decoder.path, refs)])
 
 
 def _indexed(e: Equation, ref: Any, transforms: Any, indices: Any) -> Path:
@@ -67,28 +64,33 @@ def _indexed(e: Equation, ref: Any, transforms: Any, indices: Any) -> Path:
 
 
 def _gather(e: Equation) -> None:
+    """A SparseCore's, from a ref. `lax` has a primitive of the same name, as it has `scatter`."""
+    if not e.has("tree"):
+        return arithmetic(e, 2, f"{_OF_LAX} fill_value slice_sizes")
     *where, mask = e.unflattened("tree")
     e.emit(ops.Load(_indexed(e, *where), mask, e.decoder.number(0)))
 
 
 def _scatter(e: Equation) -> None:
+    if not e.has("tree"):
+        return arithmetic(e, 3, f"{_OF_LAX} update_consts update_jaxpr")
     *where, value, mask = e.unflattened("tree")
-    e.effect(ops.Store(_indexed(e, *where), value, mask, e.params["add"]))
+    e.effect(ops.Store(_indexed(e, *where), value, mask, "add" if e.param("add") else None))
 
 
 def _fetch_and_add(e: Equation) -> None:
-    ref, value, *indices, subcore = e.operands
+    ref, value, *indices, subcore = e.take()
     peer = ops.Peer(((e.decoder.core_axes[-1:], subcore),))
-    e.emit(ops.Store(_indexed(e, ref, (), indices).then(peer), value, adds=True, is_atomic=True))
+    e.emit(ops.Store(_indexed(e, ref, (), indices).then(peer), value, None, "add", is_atomic=True))
 
 
 ROWS: dict[str, Row] = {
-    "barrier": lambda e: e.effect(ops.Rendezvous()),
-    "dma_start": _start,
-    "dma_wait": _wait,
-    "emit_pipeline": _pipeline,
-    "gather": lambda e: _gather(e) if "tree" in e.params else otherwise(e),
-    "pipeline_body": _pipeline_body,
-    "sc_fetch_and_add": _fetch_and_add,
-    "scatter": lambda e: _scatter(e) if "tree" in e.params else otherwise(e),
+    "barrier": Row(lambda e: e.effect(ops.Rendezvous())),
+    "dma_start": Row(_start, "priority"),
+    "dma_wait": Row(_wait, "device_id_type insert_dummy_device is_wait_send"),
+    "emit_pipeline": Row(_pipeline),
+    "gather": Row(_gather),
+    "pipeline_body": Row(_pipeline_body, "_explicit_indices num_inputs"),
+    "sc_fetch_and_add": Row(_fetch_and_add),
+    "scatter": Row(_scatter),
 }

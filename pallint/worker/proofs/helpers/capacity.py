@@ -76,7 +76,7 @@ def _is_kept(launch: Launch, ref: Ref, space: str) -> bool:
     if ref.role != "scratch" or space != "vmem":
         return True
     users = launch.users(ref)
-    is_read = any(not isinstance(op.action, ops.Store) or op.action.adds for op in users)
+    is_read = any(not isinstance(op.action, ops.Store) or op.action.combiner for op in users)
     return is_read and not all(_is_whole_access(op, ref) for op in users)
 
 
@@ -84,7 +84,7 @@ def _is_whole_access(op: Op, ref: Ref) -> bool:
     match op.action:
         case ops.Load():
             return op.results[0].shape == ref.shape and not _inside_its_scope(op, ref)
-        case ops.Store(value=value, adds=False):
+        case ops.Store(value=value, combiner=None):
             return value.shape == ref.shape and not _inside_its_scope(op, ref)
     return False
 

@@ -6,8 +6,9 @@ from ...compat.ops import AxisKey, Ref
 from ...machine.actors import Actor, Counter, Event, Moment
 from ...machine.buffers import Buffer
 from ...machine.cells import Box
-from ...machine.run import SECOND_CORE, Run
+from ...machine.run import Run
 from ...machine.taint import Region
+from ...machine.topology import SECOND_CORE
 
 
 def step_text(point: Sequence[int]) -> str:
