@@ -71,4 +71,6 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if is_unseen and (trail := user_stack()) and os.path.isdir(STATE.request.folder):
         text = "this starts a Python that pallint cannot enter, so its launches were not checked"
         attempt = STATE.attempt.id if STATE.attempt else None
-        STATE.emit(Failure("program", text, trail, attempt=attempt, rule="partial-check"))
+        STATE.emit(
+            Failure("program", text, trail, attempt=attempt, rule="partial-check", cause="child")
+        )

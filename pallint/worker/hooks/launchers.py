@@ -137,7 +137,7 @@ def _note_symbolic_shapes(call: Call, arrays: object) -> None:
     sizes = (size for each in jax.tree.leaves(arrays) for size in getattr(each, "shape", ()))
     if any(map(is_symbolic_dim, sizes)) and not call.expects_error:
         message = f"the launch was not checked for the symbolic shapes {', '.join(call.operands)}"
-        problem = Problem("partial-check", message.rstrip())
+        problem = Problem("partial-check", message.rstrip(), cause="symbolic")
         STATE.emit(FoundProblem(problem, call.context()))
 
 
