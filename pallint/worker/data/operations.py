@@ -12,7 +12,7 @@ import ml_dtypes
 import numpy as np
 
 from ..compat.ops import Array, Compute, DType, Op, Var
-from ..machine.arithmetic import ELEMENTWISE, ON_INTEGERS, limits
+from ..machine.arithmetic import ELEMENTWISE, limits, on_integers
 from ..machine.rearranging import MOVES, ranked
 from ..machine.values import REDUCTIONS
 from . import elements, lanes, products
@@ -39,9 +39,7 @@ def prepare(op: Op, action: Compute) -> Instruction:
     if any(var.shape or not var.is_integer for var in (*action.operands, *op.results)):
         return general
     (result, *others), slots = op.results, [var.slot for var in action.operands]
-    is_negation = action.name == "not" and result.dtype == np.bool_
-    function = ON_INTEGERS.get("not on booleans" if is_negation else action.name)
-    if function is None or others or result.dtype is None:
+    if others or not result.dtype or not (function := on_integers(action.name, result.dtype)):
         return general
     low, high, out = limits(result.dtype)[0], limits(result.dtype)[-1], result.slot
 

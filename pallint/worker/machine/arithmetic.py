@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,10 @@ def _select(which: Array, *cases: Array) -> Array:
     return result
 
 
-def _shift_right_logical(value: Array, bits: Array) -> Any:
-    unsigned = f"u{value.dtype.itemsize}"
-    return value.astype(unsigned) >> bits.astype(unsigned)
+def _shift_right(kind: str, value: Array, bits: Array) -> Any:
+    """The primitive, and not the type, says whether the sign comes in from the left."""
+    dtype = f"{kind}{value.dtype.itemsize}"
+    return (value.astype(dtype) >> bits.astype(dtype)).astype(value.dtype)
 
 
 def _quotient(left: int, right: int) -> int:
@@ -57,14 +59,14 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "rem": np.fmod,
     "select_n": _select,
     "shift_left": np.left_shift,
-    "shift_right_arithmetic": np.right_shift,
-    "shift_right_logical": _shift_right_logical,
+    "shift_right_arithmetic": partial(_shift_right, "i"),
+    "shift_right_logical": partial(_shift_right, "u"),
     "sign": np.sign,
     "sub": np.subtract,
     "xor": np.bitwise_xor,
 }
 # Most of a kernel's control is these, and NumPy would take twenty times as long over them.
-ON_INTEGERS: dict[str, Callable[..., int]] = {
+_ON_INTEGERS: dict[str, Callable[..., int]] = {
     "add": operator.add,
     "and": operator.and_,
     "convert_element_type": int,
@@ -79,7 +81,6 @@ ON_INTEGERS: dict[str, Callable[..., int]] = {
     "mul": operator.mul,
     "ne": operator.ne,
     "neg": operator.neg,
-    "not on booleans": operator.not_,
     "or": operator.or_,
     "rem": lambda left, right: left - right * _quotient(left, right),
     "select_n": lambda which, *cases: cases[min(max(which, 0), len(cases) - 1)],
@@ -89,6 +90,13 @@ ON_INTEGERS: dict[str, Callable[..., int]] = {
     "sub": operator.sub,
     "xor": operator.xor,
 }
+
+
+def on_integers(name: str, dtype: DType) -> Callable[..., int] | None:
+    """Returns a primitive on Python's integers. It is right if its result fits the type."""
+    if name == "not" and dtype.kind == "b":
+        return operator.not_
+    return None if name.startswith("shift_right") and dtype.kind == "u" else _ON_INTEGERS.get(name)
 
 
 def compute(name: str, operands: Sequence[Array], dtype: DType | None) -> Array | None:

@@ -9,7 +9,7 @@ from ..compat.launch import place_of
 from ..compat.ops import Compute, Op, Var
 from . import values
 from .actors import Actor
-from .arithmetic import ON_INTEGERS, limits
+from .arithmetic import limits, on_integers
 from .events import Assumed, Lost, Wrapped
 from .run import Run
 from .topology import SECOND_CORE
@@ -26,8 +26,7 @@ def prepare(run: Run, op: Op, action: Compute) -> Instruction:
     (result,), slots = op.results, [var.slot for var in action.operands]
     assert result.dtype is not None
     low, high, out = limits(result.dtype)[0], limits(result.dtype)[-1], result.slot
-    is_negation = action.name == "not" and result.dtype.kind == "b"
-    function = ON_INTEGERS.get("not on booleans" if is_negation else action.name)
+    function = on_integers(action.name, result.dtype)
     if function is None:
         return general
 
