@@ -20,7 +20,17 @@ LAYERS = [
 ]
 WORKER_LAYERS = [
     *("protocol", "entry_syntax", "conventions", "sizes", "vmem", "sweep"),
-    *("compat", "machine", "proofs", "data", "description", "build", "hooks", "startup", "__main__"),
+    *(
+        "compat",
+        "machine",
+        "proofs",
+        "data",
+        "description",
+        "build",
+        "hooks",
+        "startup",
+        "__main__",
+    ),
 ]
 PACKAGE = ROOT / "pallint"
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]

@@ -19,6 +19,7 @@ ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "",
     "JAX_SKIP_CUDA_CONSTRAINTS_CHECK": "1",
     "TPU_SKIP_MDS_QUERY": "1",
+    "OPENBLAS_NUM_THREADS": "1",  # on a block's product, its threads cost up to 15 times the time
 }
 # It makes a worker write down where it is, and end. A program may have its own use for SIGTERM.
 STACK_SIGNAL = getattr(signal, "SIGVTALRM", signal.SIGTERM)

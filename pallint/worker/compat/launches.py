@@ -66,18 +66,26 @@ def decode(captured: CapturedLaunch) -> Launch:
         decoder.program_axes = tuple(axis.key for at, axis in enumerate(axes) if at not in batched)
         decoder.core_axes = tuple(axis.key for axis in axes if axis.kind == "core")
         decoder.axis_sizes = {axis.key: axis.size for axis in axes}
-        arguments: list[Atom] = [
-            Path(operand.ref) if is_ref(var.aval) else decoder.like(var.aval)
-            for operand, var in zip(launch.operands, jaxprs.binders(jaxpr), strict=True)
-        ]
         launch.programs.append(
-            Program(decoder.body(partial(decoder.inline, jaxpr, arguments)), axes)
+            Program(decoder.body(partial(_kernel, launch, decoder, jaxpr)), axes)
         )
     if not meshes:
         _add_mappings(launch, decoder, params["grid_mapping"])
-    _declare_scoped(launch, launch.programs[0].body.ops[0] if wrapped else None)
+    _declare_scoped(launch, launch.programs[0].body.ops[-1] if wrapped else None)
     _crop_outputs(launch, 0 if meshes else len(params["grid_mapping"].vmapped_dims))
     return launch
+
+
+def _kernel(launch: Launch, decoder: Decoder, jaxpr: Any) -> None:
+    """Adds a kernel's ops. It loads first the operands that it takes as values, and not as refs."""
+    arguments: list[Atom] = []
+    for operand, var in zip(launch.operands, jaxprs.binders(jaxpr), strict=True):
+        arguments.append(Path(operand.ref) if is_ref(var.aval) else decoder.like(var.aval))
+        if isinstance(value := arguments[-1], ops.Var):
+            load = ops.Load(Path(operand.ref))
+            value.maker = ops.Op("get", load, (value,), partial(ops.Provenance, (), None))
+            decoder.ops.append(value.maker)
+    decoder.inline(jaxpr, arguments)
 
 
 def _wrapped(jaxpr: Any) -> Any:

@@ -32,7 +32,8 @@ def evaluate(jaxpr, arguments, launch):
         if eqn.primitive.name in LAUNCHES:
             results = launch(eqn, operands)
         elif any(each.primitive.name in LAUNCHES for body in inner for each in walk(body)):
-            results = evaluate(inner[0], operands, launch)
+            body = eqn.params.get("jaxpr") or eqn.params.get("call_jaxpr")
+            results = evaluate(inner[0], [*getattr(body, "consts", ()), *operands], launch)
         else:
             results = jax.core.eval_jaxpr(
                 jaxpr.replace(constvars=[], invars=inputs(eqn), outvars=eqn.outvars, eqns=[eqn]),
