@@ -10,6 +10,7 @@ import numpy as np
 from ..compat import ops
 from ..compat.launch import Launch
 from ..compat.ops import Array, Op
+from ..machine.rearranging import MOVES
 from ..proofs.helpers.places import at
 from ..protocol import Problem
 from . import elements
@@ -114,8 +115,8 @@ class _Mender:
         if not (is_new := self._test(result)).any():
             return
         arrays = [array_of(actor.frame, var) for var in operands]
-        fits = all(var.shape in ((), op.results[0].shape) for var in operands)
-        is_elementwise = fits and not action.numbers and not action.contraction
+        is_elementwise = not (action.numbers or action.contraction or action.name in MOVES)
+        is_elementwise &= all(len(var.shape) in (0, result.ndim) for var in operands)
         for each in arrays:
             is_new = is_new & ~(self._test(each) if is_elementwise else self._test(each).any())
         if is_new.any():

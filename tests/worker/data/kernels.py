@@ -1,4 +1,4 @@
-"""Kernels that JAX ships, and two plain ones. Each case is a function, its reference and operands."""
+"""Kernels that JAX ships and a few plain ones, each with its reference and operands."""
 
 import functools
 import importlib
@@ -139,13 +139,12 @@ def hopper_matmul(size=256):
 def hopper_pipeline(steps=5):
     plgpu = importlib.import_module("jax.experimental.pallas.mosaic_gpu")
 
-    def step(_, x_smem, o_smem):
-        o_smem[...] = x_smem[...] * 2
+    def kernel(x_gmem, o_gmem):
+        def step(indices, x_smem):
+            o_gmem[pl.ds(64 * indices[0], 64)] = x_smem[...] * 2
 
-    def kernel(*refs):
         specs = [pl.BlockSpec((64, 128), lambda i: (i, 0))]
-        options = {"in_specs": specs, "out_specs": specs, "max_concurrent_steps": 2}
-        plgpu.emit_pipeline(step, grid=(steps,), **options)(*refs)
+        plgpu.emit_pipeline(step, grid=(steps,), in_specs=specs, max_concurrent_steps=2)(x_gmem)
 
     (x,) = normal(np.float32, (64 * steps, 128))
     launch = plgpu.kernel(kernel, out_type=jax.ShapeDtypeStruct(x.shape, x.dtype))
