@@ -32,7 +32,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--pallint-simulate",
         action="store_true",
-        help="Also run each launch in JAX's interpreter, and give the tests its results.",
+        help="Compute every launch's results, and not just those within the budget.",
+    )
+    group.addoption(
+        "--pallint-no-simulate", action="store_true", help="Compute no launch's results."
     )
     group.addoption(
         "--pallint-show-cpu",
@@ -112,9 +115,11 @@ class _Session:
         self._project = Project(Choices(layer), str(config.invocation_params.dir))
         if (devices := options.pallint_devices) is not None and devices < 1:
             raise PallintError(f"--pallint-devices: expected 1 or more, found {devices}")
+        if options.pallint_simulate and options.pallint_no_simulate:
+            raise PallintError("give --pallint-simulate or --pallint-no-simulate, not both")
         depth = self._depth = Depth(
             compile=options.pallint_compile,
-            simulate=options.pallint_simulate,
+            simulate=False if options.pallint_no_simulate else options.pallint_simulate or None,
             devices=devices,
             show_cpu=options.pallint_show_cpu,
             allow_writes=options.pallint_allow_writes,
@@ -149,7 +154,7 @@ class _Session:
         from pallint.lint.baseline import baseline_file, without_baseline, write_baseline
         from pallint.lint.census import with_the_project
         from pallint.lint.deeper import settle
-        from pallint.lint.outcome import exit_code
+        from pallint.lint.outcome import exit_code, without_echoes
         from pallint.phrases import counted
         from pallint.report import render
         from pallint.report.summary import folded, reach_lines, shortfall, summary_lines
@@ -171,6 +176,7 @@ class _Session:
             written.append(f"Wrote {counted(count, 'finding')} to {short_path(baseline)}.")
         if baseline:
             findings = without_baseline(findings, baseline, documents)
+        findings = without_echoes(findings)
         shown, fold = folded(findings, self._project)
         gate = list(filter(None, [shortfall(outcome.counts, self._fail_under)]))
         closing = [*summary_lines(findings, outcome.counts), *outcome.coverage_lines]

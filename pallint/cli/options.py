@@ -153,7 +153,12 @@ project_options = _group(
 
 _DEPTH_OPTIONS = (
     click.Option(["--compile"], is_flag=True, help="Trace, then compile for the chip."),
-    click.Option(["--simulate"], is_flag=True, help="Trace, then run the kernels on the CPU."),
+    click.Option(
+        ["--simulate/--no-simulate"],
+        default=None,
+        help="Compute every launch's results, however large, or none. By default, `run` computes "
+        "those within a budget.",
+    ),
     click.Option(
         ["--timeout"],
         type=click.FloatRange(0, 1e6, min_open=True),

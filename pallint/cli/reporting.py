@@ -8,7 +8,7 @@ from pallint.cli.options import Output
 from pallint.cli.streams import say, wants_color, write, write_file
 from pallint.errors import PallintError
 from pallint.lint.baseline import baseline_file, without_baseline, write_baseline
-from pallint.lint.outcome import Outcome, exit_code
+from pallint.lint.outcome import Outcome, exit_code, without_echoes
 from pallint.lint.sifting import reading_order
 from pallint.phrases import counted
 from pallint.project.project import Project
@@ -33,6 +33,7 @@ def report(
         findings = without_baseline(findings, baseline, documents)
         if hidden := len(outcome.findings) - len(findings):
             remarks.append(f"The baseline hides {counted(hidden, 'finding')}.")
+    findings = without_echoes(findings)
     remarks += outcome.coverage_lines
     for warning in outcome.warnings:
         say(warning, "warning")

@@ -87,6 +87,7 @@ def run_name(command: str, project: Project, depth: Depth, arguments: Sequence[o
     layer = project.choices.layer
     words = [command, *(f"--{flag}" for flag in ("compile", "simulate") if getattr(depth, flag))]
     words += ["--show-cpu"] * depth.show_cpu
+    words += ["--no-simulate"] if depth.simulate is False else []
     words += [f"--chip {name}" for name in sorted(layer.chip)]
     words += [f"--target {layer.target}"] if layer.target else []
     details = [*arguments, *depth.entries, depth.devices, depth.variants, layer.jax_version]

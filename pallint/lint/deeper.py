@@ -24,7 +24,7 @@ class Depth(NamedTuple):
     trace: bool = False
     entries: tuple[str, ...] = ()
     compile: bool = False
-    simulate: bool = False
+    simulate: bool | None = None
     timeout: float | None = None
     devices: int | None = None
     variants: int | None = None
@@ -34,7 +34,7 @@ class Depth(NamedTuple):
 
     @property
     def runs_code(self) -> bool:
-        return self.trace or self.compile or self.simulate or bool(self.entries)
+        return self.trace or self.compile or bool(self.simulate or self.entries)
 
 
 def trace_options(project: Project, depth: Depth, filename: str | None = None) -> TraceOptions:

@@ -39,3 +39,19 @@ def exit_code(findings: Sequence[Finding]) -> int:
     if any(finding.name == "internal-error" for finding in findings):
         return 2
     return int(any(finding.severity != "note" for finding in findings))
+
+
+def without_echoes(findings: Sequence[Finding]) -> list[Finding]:
+    """A wrong result is not told beside the mistake that explains it, unless that is hidden."""
+
+    def launches(finding: Finding) -> set[object]:
+        return {finding.place, *(at for label, at in finding.related if "launch" in label)}
+
+    others = [f for f in findings if f.name != "wrong-result" and f.severity != "note"]
+    faulty = set().union(*map(launches, others))
+    return [
+        each
+        for each in findings
+        if (each.name, each.cause) != ("wrong-result", "explained")
+        or faulty.isdisjoint(launches(each))
+    ]

@@ -24,7 +24,7 @@ class TraceOptions(NamedTuple):
     timeout: float | None = None  # for a program, or for each module, entry and compilation
     devices: int = 4
     compile: bool = False
-    simulate: bool = False
+    simulate: bool | None = None  # None: a program's launches, within the budget
     inspect: bool = False
     variants: int = DEFAULT_VARIANTS  # the budget of each sweep
     show_cpu: bool = False

@@ -253,7 +253,7 @@ class Request:
     skipped_families: tuple[str, ...] = ()  # other workers check these
     devices: int = 4
     compile: bool = False
-    simulate: bool = False
+    simulate: bool | None = None  # None: within the budget, and not for `jobs`
     inspect: bool = False
     timeout: float | None = None
     user_files: tuple[str, ...] = ()  # the user's, even if they lie among installed packages
@@ -263,6 +263,11 @@ class Request:
     jobs: tuple[Job, ...] = ()
     takes_orders: bool = False  # the jobs only name the modules that the orders refer to
     shows_cpu: bool = False  # to code outside of launches that asks for the platform
+
+    @property
+    def computes_results(self) -> bool:
+        return not self.jobs if self.simulate is None else self.simulate
+
     allows_writes: bool = False
     started: float = 0  # files from before this time are kept
     project_folders: tuple[str, ...] = ()  # even if they lie in one of the next
@@ -316,7 +321,7 @@ class Failure:
     related: tuple[tuple[str, Location], ...] = ()
     attempt: int | None = None
     index_map: Location | None = None  # the first line of the one at fault
-    is_excused: bool = False  # a stand-in result may be the cause
+    is_told: bool = False  # by another record, as a wrong or a made-up result
     rule: str | None = None  # if the worker can tell; `text` is then its own wording
     cause: str | None = None  # of that rule
     correction: tuple[str, str] | None = None  # an argument of the call at fault, and its value
@@ -374,6 +379,7 @@ class NativeWork:
     key: str | None = None
     stage: Stage = "lower"
     context: Context | None = None
+    share: float | None = None  # of long work, that is done
 
 
 @dataclass(frozen=True)
@@ -397,16 +403,20 @@ class OrderServed:
 
 
 @dataclass(frozen=True)
-class StandInReturned:
+class StandIn:
+    """A result that is made up."""
+
     site: Location
-    is_launch: bool = True  # or else a matrix product that is too large for a CPU
+    reason: str  # continues "it is made up, since"
 
 
 @dataclass(frozen=True)
-class ComparisonExcused:
-    """It failed, and a stand-in result may be why."""
+class CutShort:
+    """A program, a cell or a test was ended before a made-up result could decide anything."""
 
+    message: str
     location: Location
+    site: Location  # of that result
 
 
 @dataclass(frozen=True)
@@ -463,8 +473,7 @@ Record = (
     | JobStarted
     | AttemptStarted
     | OrderServed
-    | StandInReturned
-    | ComparisonExcused
+    | CutShort
     | SuiteFunction
     | LaunchReached
     | FilesImported

@@ -26,6 +26,8 @@ def batch_of(fixture):
 
 def entry_of(fixture):
     """The proofs need the values of index tables, which only a run has."""
+    if "def compare(" in fixture.text:
+        return f"{fixture.path}:compare()"
     ending = ".lower()" if fixture.judge in ("lower", "compile") else "()"
     return f"{fixture.path}:jax.jit(main){ending}"
 

@@ -53,5 +53,4 @@ def test_it_starts_in_its_own_folder_and_follows_env_and_cd(shared_project, done
 
 def test_every_message_names_the_cell(done):
     assert 'run.ipynb:cell 5", line 2' in done.stderr
-    assert "(book/run.ipynb:cell 4:3)" in done.stderr
     assert "_pallint" not in done.stdout + done.stderr

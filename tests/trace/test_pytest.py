@@ -66,7 +66,7 @@ def test_the_plugin_fails_a_passing_suite_for_a_broken_kernel(project, workers):
     done = run_pytest(
         "--pallint-chip", "v6e", "--pallint-devices", "2", "--junitxml=out/r.xml", *workers
     )
-    assert "2 passed, 1 skipped, 2 xfailed" in done.stdout
+    assert "4 passed, 1 skipped" in done.stdout
     assert "test_kernels.py:17:" in done.stdout
     assert "in the test `test_kernels.py::test_interpreted`" in done.stdout
     assert "Found 1 error, 1 note." in done.stdout

@@ -25,7 +25,7 @@ HEADER = """
         out = jax.ShapeDtypeStruct((16, 128), x.dtype)
         return pl.pallas_call(copy, out, grid_spec=spec)(order, x)
 
-    def made_up(x=x):
+    def copied(x=x):
         return pl.pallas_call(copy, jax.ShapeDtypeStruct(x.shape, x.dtype))(x)
 
     def table(y):
@@ -40,64 +40,66 @@ WRONG = {
     "second_call": "gather(good); gather(bad)",
     "second_jitted_call": "f = jax.jit(gather); f(good); f(good); f(bad)",
     "compiled_ahead": "f = jax.jit(gather).lower(good).compile(); f(good); f(bad)",
-    "beside_a_stand_in": "gather(jnp.asarray(bad), made_up())",
-    "beside_one_under_jit": "jax.jit(lambda t: gather(t + 1, made_up()))(bad - 1)",
-    "after_logging": "y = made_up()\nloss = float(y.sum())\nprint(y[0, 0], loss)\ngather(bad, y)",
-    "after_numpy": "def main():\n y = np.asarray(made_up())\n gather(bad)\nmain()",
+    "from_a_launch": "gather(table(copied(x * 6)))",
+    "beside_a_result": "gather(jnp.asarray(bad), copied())",
+    "beside_one_under_jit": "jax.jit(lambda t: gather(t + 1, copied()))(bad - 1)",
+    "after_logging": "y = copied()\nloss = float(y.sum())\nprint(y[0, 0], loss)\ngather(bad, y)",
+    "after_numpy": "def main():\n y = np.asarray(copied())\n gather(bad)\nmain()",
     "read_in_a_loop": "for t in (good, bad):\n y = np.asarray(gather(t))",
     "returned_in_a_loop": "def f(t):\n return np.array(gather(t))\nfor t in good, bad: y = f(t)",
-    "in_a_scan": "lax.scan(lambda y, t: (made_up(y), gather(t, y)), x, np.stack([good, bad]))",
+    "in_a_scan": "lax.scan(lambda y, t: (copied(y), gather(t, y)), x, np.stack([good, bad]))",
     "in_a_branch": "jax.jit(lambda p, t: lax.cond(p, gather, lambda _: x[:16], t))(True, bad)",
     "batched": "jax.vmap(gather)(np.stack([good, bad]))",
     "backward": (
         "f = jax.custom_vjp(lambda t, v: v)\n"
         "f.defvjp(lambda t, v: (v, t), lambda t, g: (None, jnp.tile(gather(t, g), (2, 1))))\n"
-        "jax.jit(jax.grad(lambda v, t: f(t, made_up(lax.stop_gradient(v)) + v).sum()))(x, bad)"
+        "jax.jit(jax.grad(lambda v, t: f(t, copied(lax.stop_gradient(v)) + v).sum()))(x, bad)"
     ),
-    "in_a_ref": "r = jax.new_ref(jnp.asarray(bad)); jax.jit(lambda: gather(r[...], made_up()))()",
+    "in_a_ref": "r = jax.new_ref(jnp.asarray(bad)); jax.jit(lambda: gather(r[...], copied()))()",
     "in_a_thread": "import threading; threading.Timer(0.3, gather, [bad]).start()",
     "at_exit": "import atexit; atexit.register(gather, bad)",
 }
 MADE_UP = {
-    "eager": "gather(table(made_up()))",
-    "jitted": "jax.jit(lambda: gather(table(made_up())))()",
-    "closed_over": "t = table(made_up()); jax.jit(lambda: gather(t))()",
-    "moved": "gather(jax.device_put(table(made_up()), jax.devices()[1]), np.asarray(x))",
-    "carried": "lax.scan(lambda t, _: (table(made_up()), gather(t)), good, length=2)",
-    "looped": "lax.while_loop(lambda t: t[1] > 0, lambda t: table(gather(t)), good)",
-    "chosen": "gather(lax.cond(made_up()[0, 0] == 1, lambda: good, lambda: bad))",
-    "stored": "r = jax.new_ref(jnp.asarray(good)); r[...] = table(made_up()); gather(r[...])",
+    "eager": "gather(table(copied()))",
+    "jitted": "jax.jit(lambda: gather(table(copied())))()",
+    "closed_over": "t = table(copied()); jax.jit(lambda: gather(t))()",
+    "moved": "gather(jax.device_put(table(copied()), jax.devices()[1]))",
+    "carried": "lax.scan(lambda t, _: (table(copied()), gather(t)), good, length=2)",
+    "looped": "lax.while_loop(lambda t: t[1] > -2, lambda t: table(gather(t)) + t, good)",
+    "chosen": "gather(lax.cond(copied()[0, 0] == 1, lambda: good, lambda: bad))",
+    "stored": "r = jax.new_ref(jnp.asarray(good)); r[...] = table(copied()); gather(r[...])",
     "stored_by_a_kernel": (
         "def fill(r):\n"
         " pl.pallas_call(lambda t_ref: pltpu.sync_copy(t_ref, r), [])(good)\n"
         "gather(jax.jit(pl.run_state(fill))(bad))"
     ),
-    "through_numpy": "y = np.asarray(made_up())\nt = table(y)\ngather(t)",
-    "through_a_ufunc": "gather(table(np.abs(made_up())))",
-    "through_python": "t = []\nt.append(int(made_up()[0, 0]) - 1)\ngather(jnp.array(t * 2))",
-    "returned": "def get():\n return np.array(made_up())\ny = get()\ngather(table(y))",
-    "fed_back": (
-        "def step(t):\n y = np.array(made_up())\n gather(t)\n return table(y)\n"
-        "t = good\nfor _ in range(2):\n t = step(t)"
-    ),
-    "in_an_attribute": (
-        "class A:\n def keep(self):\n  self.kept = np.array(made_up())\n"
-        " def use(self):\n  gather(table(self.kept))\nA.keep(A)\nA.use(A)"
-    ),
-    "on_a_mesh": "jax.jit(on_mesh(lambda v: gather(table(made_up(v)))))(jnp.ones((32, 128)))",
+    "on_a_mesh": "jax.jit(on_mesh(lambda v: gather(table(copied(v)))))(jnp.ones((32, 128)))",
 }
 MANY = "f = jax.jit(gather)\nfor i in range(40): f(np.array([i % 8, i // 8]), jnp.ones((64, 128)))"
 REPEATED = "f = jax.jit(gather)\nfor _ in range(100): f(good)"
+UNAFFECTED = {"after_a_stand_in": "copied(); gather(bad)"}
+SUITE = """
+    import unittest
+
+    def load_tests(*_):
+        return unittest.TestSuite(unittest.FunctionTestCase(lambda n=n: __import__(n)) for n in {})
+
+    unittest.main()
+"""
+
+
+def found_in(project, programs, main, **options):
+    for name, text in programs.items():
+        project.write(f"{name}.py", HEADER + f"\n{text}\n".replace("\n", "\n    "))
+    result = run_program([project.write("main.py", main)], project.options(**options))
+    return [each for each in result.findings if not each.name.startswith("launch-")]
 
 
 @pytest.fixture(scope="module")
 def findings(shared_project):
-    programs = {**WRONG, **MADE_UP, "many": MANY, "repeated": REPEATED}
-    for name, text in programs.items():
-        shared_project.write(f"{name}.py", HEADER + f"\n{text}\n".replace("\n", "\n    "))
-    main = shared_project.write("main.py", "".join(f"import {name}\n" for name in programs))
-    result = run_program([main], shared_project.options())
-    found = [each for each in result.findings if each.name != "launch-not-reached"]
+    true, made_up = {**WRONG, "many": MANY, "repeated": REPEATED}, {**MADE_UP, **UNAFFECTED}
+    found = found_in(shared_project, true, "".join(f"import {name}\n" for name in true))
+    found += found_in(shared_project, made_up, SUITE.format(list(made_up)), simulate=False)
     return lambda name: [f for f in found if f.place.filename.endswith(f"/{name}.py")]
 
 
@@ -105,7 +107,7 @@ def errors(found):
     return [each.name for each in found if each.severity != "note"]
 
 
-@pytest.mark.parametrize("name", WRONG)
+@pytest.mark.parametrize("name", [*WRONG, *UNAFFECTED])
 def test_a_real_table_is_checked(findings, name):
     assert errors(findings(name)) == ["grid-coverage"]
 

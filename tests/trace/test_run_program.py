@@ -125,13 +125,13 @@ def test_the_program_sees_the_chosen_chip_and_its_own_arguments(seen):
     assert seen["arguments"][1:] == ["--flag"]
 
 
-def test_an_assertion_that_a_stand_in_broke_is_a_warning(result):
-    assert any("stand-in for the results" in line for line in result.warnings)
-    assert any(line.startswith("1 comparison was not checked") for line in result.warnings)
+def test_it_ends_where_it_first_reads_an_array_after_a_rejected_launch(shared_project, result):
+    ending = ("partial-check", "applying(jnp.negative)(x)[0, 0] == -1")
+    assert ending in shared_project.lines(result, notes=True)
 
 
 def test_it_says_what_it_reached(shared_project, result):
-    assert result.counts == LaunchCounts(full=5, partial=8, unreached=1)
+    assert result.counts == LaunchCounts(full=1, partial=12, unreached=1)
     assert ("launch-not-reached", "pl.pallas_call(copy, x)") in shared_project.lines(
         result, notes=True
     )

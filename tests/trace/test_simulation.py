@@ -197,7 +197,7 @@ def test_the_data_decides(shared_project, result, name):
 @pytest.mark.parametrize("name", TRUE)
 def test_the_program_gets_true_results(result, name):
     assert findings_in(result, f"/{name}.py") == []
-    assert not any("comparison" in line for line in result.warnings)
+    assert not any("ends here" in each.message for each in result.findings)
 
 
 @pytest.mark.parametrize("fixture", NAN_FIXTURES, ids=repr)
@@ -210,17 +210,26 @@ def test_a_proved_deadlock_is_one_finding(result):
     assert [each.name for each in findings_in(result, "/deadlock.py")] == ["dma-unpaired"]
 
 
-def test_a_wrong_result_fails_the_programs_own_comparison_after_a_slow_launch(project):
+def test_the_time_limit_ends_a_simulation_and_then_the_program(project):
     program = """
     def kernel(n, x_ref, y_ref):
         lax.fori_loop(0, n, lambda *_: y_ref.__setitem__(..., x_ref[:8]), None)
-    assert steered(kernel, 1e9)[0, 1] == 1
-    np.testing.assert_allclose(applying(jnp.negative)(x), x)
+    assert steered(kernel, 1e9)[0, 1] == 5
     """
     script = project.write("main.py", HEADER + program)
     result = run_program([script], project.options(simulate=True, timeout=15))
-    assert project.lines(result) == [
-        ("trace-failed", "np.testing.assert_allclose(applying(jnp.negative)(x), x)")
-    ]
+    assert project.lines(result) == []
     assert any("did not finish within 15 s" in each.message for each in result.findings)
-    assert any(line.startswith("1 comparison was not checked") for line in result.warnings)
+    assert any("the program ends here" in each.message for each in result.findings)
+
+
+def test_a_launch_over_the_budget_ends_its_program_with_a_note(project):
+    program = """
+    def kernel(x_ref, y_ref):
+        y_ref[...] = x_ref[...] @ x_ref[...]
+    v = jnp.eye(512)
+    assert pl.pallas_call(kernel, v, grid=(10**6,))(v)[0, 0] == 0
+    """
+    result = run_program([project.write("main.py", HEADER + program)], project.options())
+    assert {"budget", "stand-in"} <= {each.cause for each in result.findings}
+    assert project.lines(result) == []

@@ -91,7 +91,11 @@ class Records:
         """The errors that have ended a program through no fault of its own."""
         if self.trials or self.of(SuiteFunction):
             return []
-        return [e for e in self.failures if e.trail and not (e.context or self.is_mistake(e))]
+        return [
+            e
+            for e in self.failures
+            if e.trail and not (e.context or e.is_told or self.is_mistake(e))
+        ]
 
     def trial(self, attempt: int | None) -> Trial | None:
         return None if attempt is None else self.trials[attempt]
@@ -106,12 +110,13 @@ class Records:
 
     def is_mistake(self, failure: Failure) -> bool:
         known, trial = diagnose(failure), self.trial(failure.attempt)
+        if failure.is_told:
+            return False
         if failure.cause == WRITE_CAUSE or (known and known.rule.name in API_RULES):
             return True
         if failure.context is None:
             is_derived = trial is not None and trial.guess is not None
-            is_excused = known is None and failure.is_excused
-            return not (is_derived or is_excused or is_about_absent_hardware(failure))
+            return not (is_derived or is_about_absent_hardware(failure))
         if trial is None or trial.guess is None or trial.guess.is_exact:
             return True
         text = f"{', '.join(failure.context.operands)}\n{failure.text}"

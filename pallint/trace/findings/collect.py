@@ -13,7 +13,7 @@ from pallint.trace.findings.locate.anchors import Locator
 from pallint.trace.findings.locate.errors import ErrorPlaces, keyword_at_fault
 from pallint.trace.findings.locate.names import set_here
 from pallint.trace.plan.outlines import Outlines
-from pallint.worker.protocol import Context, Failure, FoundProblem, Location
+from pallint.worker.protocol import Context, CutShort, Failure, FoundProblem, Location
 
 _MOST_RELATED = 8
 _MOST_CALLERS = 2
@@ -74,6 +74,16 @@ class Collector:
             related=self._tidy(notes, place, context),
         )
         self._add(finding, context.chip)
+
+    def add_ending(self, ending: CutShort) -> None:
+        place = self._files.place(ending.location)
+        related = self._tidy(
+            [Related("zeros stand in here", self._files.place(ending.site))], place
+        )
+        note = rule("partial-check").finding(
+            place, ending.message, evidence="traced", cause="stand-in", related=related
+        )
+        self._add(note, None)
 
     def _add(self, finding: Finding, chip: str | None) -> _ByChip:
         # One line may be left unchecked for several reasons.

@@ -18,7 +18,7 @@ from pallint.trace.rows import Description
 from pallint.worker.protocol import (
     OLDEST_TRACED_JAX,
     CheckedLaunch,
-    ComparisonExcused,
+    CutShort,
     Failure,
     FilesImported,
     FoundProblem,
@@ -26,12 +26,9 @@ from pallint.worker.protocol import (
     Location,
     ProgramExited,
     ProgramStopped,
-    StandInReturned,
     SuiteFunction,
     WorkerStarted,
 )
-
-_MOST_PLACES = 3
 
 
 def result_of(
@@ -48,6 +45,8 @@ def result_of(
         collector.add_failure(failure, _fallback_place(failure, log, filenames))
     for found in log.of(FoundProblem):
         collector.add_problem(found)
+    for ending in log.of(CutShort):
+        collector.add_ending(ending)
     coverage = Coverage(log, outlines, options, filenames)
     findings = collector.findings(options.target.chips)
     if others := versions - {options.target.jax_version}:
@@ -83,7 +82,7 @@ def _has_ended_early(log: Records) -> bool:
     return (
         any(each.context is None and not log.is_guessed(each.attempt) for each in log.failures)
         or any(each.status for each in log.of(ProgramExited))
-        or bool(log.of(ProgramStopped))
+        or bool(log.of(ProgramStopped) or log.of(CutShort))
     )
 
 
@@ -121,21 +120,12 @@ def _warnings(log: Records) -> Iterator[str]:
             yield f"tracing supports jax up to {newest}; with {version}, some checks may not work"
     for lack in (each.what for each in log.of(HookMissing) if each.is_needed):
         yield f"a part of tracing does not work with this jax ({lack})"
-    if sites := {each.site for each in log.of(StandInReturned) if each.is_launch}:
-        launches = f"{len(sites)} launch{'es' * (len(sites) > 1)}"
-        yield f"zeros were a stand-in for the results of {launches} without interpret=True"
-    for site in (each.site for each in log.of(StandInReturned) if not each.is_launch):
-        yield f"zeros were a stand-in for a matrix product too large for a CPU, at {_line(site)}"
-    if places := [each.location for each in log.of(ComparisonExcused)]:
-        yield _unchecked_comparisons(places)
     for failure in log.failures:
         is_derived = (trial := log.trial(failure.attempt)) is not None and trial.guess is not None
-        if failure.context is None and not is_derived and not log.is_mistake(failure):
-            cause = "a stand-in result" if failure.is_excused else "the lack of an accelerator"
-            where = [f" at {_line(at)}" for at in failure.trail[:1]]
+        if not (failure.context or failure.is_told or is_derived or log.is_mistake(failure)):
+            where = "".join(f" at {_line(at)}" for at in failure.trail[:1])
             kind, _, message = whole(failure.text).partition(": ")
-            said = "" if failure.is_excused else f": {message}"
-            yield f"{kind}{''.join(where)} is put down to {cause}{said}"
+            yield f"{kind}{where} is put down to the lack of an accelerator: {message}"
     if log.of(ProgramStopped):
         yield "the program was stopped, so only its launches up to then were checked"
         return
@@ -145,10 +135,3 @@ def _warnings(log: Records) -> Iterator[str]:
 
 def _line(at: Location) -> str:
     return f"{os.path.relpath(at.filename)}:{at.row}"
-
-
-def _unchecked_comparisons(places: Sequence[Location]) -> str:
-    lines = list(dict.fromkeys(map(_line, places)))
-    shown = ", ".join(lines[:_MOST_PLACES]) + ", ..." * (len(lines) > _MOST_PLACES)
-    subject = "1 comparison was" if len(places) == 1 else f"{len(places)} comparisons were"
-    return f"{subject} not checked, for want of a true result ({shown})"

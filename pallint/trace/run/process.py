@@ -182,7 +182,8 @@ class TracingWorker:
         self._step, self._step_began = (step if step.key else None), now
         if step.context:
             site = step.context.site
-            self._say(f"{_STAGE_WORDS[step.stage]} {Path(site.filename).name}:{site.row}")
+            done = "" if step.share is None else f" ({step.share:.0%})"
+            self._say(f"{_STAGE_WORDS[step.stage]} {Path(site.filename).name}:{site.row}{done}")
 
     def _on_record(self, record: Record) -> None:
         jobs = self._request.jobs

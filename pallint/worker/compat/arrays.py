@@ -2,16 +2,37 @@
 
 import ctypes
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from types import FrameType
 from typing import Any
 
-from jax._src import array
+from jax._src import array, core
+
+from .frames import WORKER_FOLDER, is_jax_file, module_of
 
 _WRAPPED = ("_refs", "_buf", "_base_array")  # by a ref, and by a PRNG key
 _CONTENTS = ("_value", "addressable_shards", "addressable_data", "__dlpack__")
-# Nothing that the program computes with comes of these.
-_SHOWING = ("__repr__", "__str__", "__format__", "_array_mlir_constant_handler")
+# Among JAX's modules: those that take an array to a device or into a program, and to user code.
+_MOVING = ("jax._src.interpreters.mlir", "jax._src.interpreters.pxla", "jax._src.dispatch")
+_CALLING_BACK = ("jax._src.debugging", "jax._src.callback")
+_REPORTING = ("_pytest._io", "unittest.util")  # on an assertion that has failed already
 _GET_BUFFER = 1  # Py_bf_getbuffer, in CPython's stable ABI
+
+
+def physical(aval: Any) -> Any:
+    """The plain array that holds a value of this type, such as a key or a semaphore."""
+    aval = core.physical_aval(getattr(aval, "inner_aval", aval))
+    return core.ShapedArray(aval.shape, aval.dtype)
+
+
+def decides_nothing(stack: Iterable[FrameType]) -> bool:
+    """Whether the innermost frame reads an array only to move it, or to word a failure."""
+    for frame in stack:
+        filename, module = frame.f_code.co_filename, module_of(frame)
+        is_machinery = is_jax_file(filename) or filename.startswith(WORKER_FOLDER)
+        if module in _MOVING or module in _CALLING_BACK or not is_machinery:
+            return module in _MOVING or module.startswith(_REPORTING)
+    return False
 
 
 def storage_of(value: Any) -> Any:
@@ -25,13 +46,13 @@ def storage_of(value: Any) -> Any:
     return None
 
 
-def watch_reads(read: Callable[[Any], None], owner: type) -> None:
-    """`read` gets each array of the class `names.ARRAY` whose contents are about to leave JAX."""
+def watch_reads(read: Callable[[Any, FrameType], None], owner: type) -> None:
+    """`read` gets each `names.ARRAY` whose contents are asked for, and the frame that asks."""
 
     def watched(original: Any) -> property:
         def get(self: Any) -> Any:
-            if sys._getframe(1).f_code.co_name not in _SHOWING:
-                read(self)
+            __tracebackhide__ = True  # pytest reads this
+            read(self, sys._getframe(1))
             return original.__get__(self, type(self))
 
         return property(get)

@@ -1,15 +1,19 @@
 """Watches compiled computations run, and lets them call back."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jax._src import callback, core
+from jax._src import callback, core, dispatch
 from jax._src.interpreters import mlir
 from jax._src.named_sharding import UnspecifiedValue
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
 
+from .arrays import physical, storage_of
 from .jaxprs import opened
 
 Execute = Callable[..., Sequence[Any]]
@@ -18,45 +22,94 @@ Execute = Callable[..., Sequence[Any]]
 class _Watched:
     """JAX's dispatch in C++ goes round its own class of runner, but not round this one."""
 
-    def __init__(self, runner: Any, execute: Execute) -> None:
-        self._runner, self._execute = runner, execute
+    def __init__(self, runner: Any, watcher: Callable[[], Any]) -> None:
+        self._runner, self.pallint_watcher = runner, watcher
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._runner, name)
 
-    def __call__(self, *arguments: Any) -> Sequence[Any]:
-        return self._execute(*arguments)
+    def __call__(self, *arguments: Any) -> Any:
+        __tracebackhide__ = True  # pytest reads this
+        return self.pallint_watcher().run(self._runner, *arguments)
 
 
-def keeping_jaxprs(lower: Callable[..., Any]) -> Callable[..., Any]:
-    """Wraps `names.LOWER_COMPUTATION`, for `watching_runs`."""
+def watching(watcher: Callable[[Any], Any], lower: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps `names.LOWER_COMPUTATION`. A computation for the CPU gets a `watcher` of its jaxpr."""
 
     @functools.wraps(lower)
     def lowering(jaxpr: Any, *args: Any, **kwargs: Any) -> Any:
         computation = lower(jaxpr, *args, **kwargs)
-        computation.pallint_jaxpr = jaxpr
+        if "cpu" in (kwargs.get("lowering_platforms") or ["cpu"]):
+            computation.pallint_watcher = functools.cache(lambda: watcher(jaxpr))
         return computation
 
     return lowering
 
 
-def watching_runs(
-    wrap: Callable[[Any, Execute], Execute], compile_: Callable[..., Any]
-) -> Callable[..., Any]:
-    """Wraps `names.COMPILE_COMPUTATION`. `wrap` gets its jaxpr, and the function that runs it.
-
-    That function's last arguments are the jaxpr's inputs. What `wrap` returns takes its place.
-    """
+def running_watched(compile_: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps `names.COMPILE_COMPUTATION`. The watcher's `run` gets a function and its arguments."""
 
     @functools.wraps(compile_)
     def compiling(computation: Any, *args: Any, **kwargs: Any) -> Any:
         executable = compile_(computation, *args, **kwargs)
         runner = executable.unsafe_call
-        if not isinstance(runner, _Watched) and hasattr(computation, "pallint_jaxpr"):
-            executable._unsafe_call = _Watched(runner, wrap(computation.pallint_jaxpr, runner))
+        if not isinstance(runner, _Watched) and hasattr(computation, "pallint_watcher"):
+            executable._unsafe_call = _Watched(runner, computation.pallint_watcher)
         return executable
 
     return compiling
+
+
+def watcher_of(stage: Any) -> Any:
+    """That of a lowered or a compiled function, or None."""
+    is_lowered = isinstance(stage, jax.stages.Lowered)
+    holder = stage._lowering if is_lowered else getattr(stage._executable, "unsafe_call", None)
+    return getattr(holder, "pallint_watcher", lambda: None)()
+
+
+def bodies(equation: Any) -> list[Any]:
+    """The jaxprs of an equation, with their constants."""
+    values = (e for v in equation.params.values() for e in (v if type(v) is tuple else (v,)))
+    return [each for each in values if isinstance(opened(each), core.Jaxpr)]
+
+
+def with_constants(body: Any) -> tuple[Any, Sequence[Any]]:
+    return opened(body), getattr(body, "consts", ())
+
+
+def is_literal(atom: Any) -> bool:
+    return isinstance(atom, core.Literal)
+
+
+def contents(body: Any) -> tuple[list[Any], list[Any]]:
+    """The equations of a jaxpr and of those in it, apart from kernels, and the arrays they hold."""
+    held: list[Any] = []
+    equations, waiting, seen = [], [body], set()
+    while waiting:
+        jaxpr, constants = with_constants(waiting.pop())
+        held += constants
+        if id(jaxpr) not in seen:
+            seen.add(id(jaxpr))
+            equations += jaxpr.eqns
+            atoms = (*jaxpr.outvars, *(atom for each in jaxpr.eqns for atom in each.invars))
+            held += [atom.val for atom in atoms if is_literal(atom)]
+            waiting += [b for e in jaxpr.eqns if "interpret" not in e.params for b in bodies(e)]
+    return equations, [each for each in held if storage_of(each) is not None]
+
+
+def runs_an_export(equation: Any) -> bool:
+    return bool(equation.primitive.name == "call_exported")
+
+
+def await_callbacks() -> None:
+    """An error in one is raised again where the program uses its result."""
+    with contextlib.suppress(jax.errors.JaxRuntimeError):
+        jax.effects_barrier()  # type: ignore[no-untyped-call]
+
+
+def forget_failed_callbacks() -> None:
+    """JAX would raise their errors again, at the next barrier and on exit."""
+    dispatch.runtime_tokens.clear()  # type: ignore[no-untyped-call]
 
 
 def offering_first(
@@ -113,20 +166,34 @@ def lower_callback(
         multiple_results=False,
     )
     number = numbering(context.replace(avals_in=[], avals_out=[scalar]))
-    operands = [scalar, *map(_plain, avals)]
-    results = list(map(_plain, result_avals))
+    operands, results = [scalar, *map(physical, avals)], list(map(physical, result_avals))
+    carried = list(map(_in_words, results))
+
+    def answer(device: Any, *arrays: Any) -> tuple[Any, ...]:
+        given = zip(function(int(device), *arrays), carried, strict=True)
+        return tuple(np.ravel(each).view(aval.dtype).reshape(aval.shape) for each, aval in given)
+
     made, _, _ = callback.emit_python_callback(
-        context.replace(avals_in=operands, avals_out=results),
-        lambda device, *arrays: tuple(function(int(device), *arrays)),
+        context.replace(avals_in=operands, avals_out=carried),
+        answer,
         None,
         [*number, *nodes],
         operands,
-        results,
+        carried,
         has_side_effect=True,
-        sharding=callback._callback_op_sharding(context.module_context.axis_context, None, results),
+        sharding=callback._callback_op_sharding(context.module_context.axis_context, None, carried),
     )
-    return list(made)
+    return [
+        node if words is aval else stablehlo.bitcast_convert(_type(aval), node)
+        for node, words, aval in zip(made, carried, results, strict=True)
+    ]
 
 
-def _plain(aval: Any) -> Any:
-    return core.ShapedArray(aval.shape, aval.dtype)
+def _in_words(aval: Any) -> Any:
+    """JAX narrows a 64-bit answer if XLA's thread lacks the program's `enable_x64`."""
+    is_wide = aval.dtype.itemsize == 8 and aval.dtype.kind != "c"
+    return core.ShapedArray((*aval.shape, 2), np.dtype(np.uint32)) if is_wide else aval
+
+
+def _type(aval: Any) -> Any:
+    return ir.RankedTensorType.get(aval.shape, mlir.dtype_to_ir_type(aval.dtype))

@@ -8,10 +8,15 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from .dataflow import CALLS, bodies, is_literal, with_constants
+from .computations import bodies, is_literal, with_constants
 from .equations import is_ref
 from .jaxprs import opened, scan_split
 
+# These run their one jaxpr once, on their operands.
+_CALLS = frozenset(
+    {"jit", "pjit", "closed_call", "core_call", "remat2", "checkpoint", "compute_on"}
+    | {"custom_jvp_call", "custom_vjp_call", "custom_vmap_call"}
+)
 Lazy = Callable[[], Any]  # computes an array, and only if a launch needs it
 
 
@@ -56,7 +61,7 @@ class _Walk(NamedTuple):
             self.found.setdefault(self.path, (equation, {}))[1][self.device] = operands
         elif self.rules.is_source(equation):
             pass
-        elif name in CALLS:
+        elif name in _CALLS:
             return self.through(inner[0], operands)
         elif name == "shard_map":
             self._on_each_device(equation.params, operands)

@@ -129,6 +129,10 @@ def kernels(params: Params) -> list[Jaxpr]:
     return list(params.get("jaxprs") or [params["jaxpr"]])
 
 
+def prints(params: Params) -> bool:
+    return any("Debug" in type(e).__name__ for kernel in kernels(params) for e in kernel.effects)
+
+
 def with_kernel(params: Params, kernel: Jaxpr) -> dict[str, Any]:
     """One that the user did not write, so `debug` must not print it."""
     body = {"jaxprs": (kernel,)} if "jaxprs" in params else {"jaxpr": kernel}

@@ -1,16 +1,32 @@
 """The rules by which JAX lowers and differentiates a primitive."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from jax._src import (
     ad_util,
     core,
+    dispatch,
 )
 from jax._src.interpreters import ad, mlir
 
+from .arrays import physical
+
 Rule = Callable[..., Any]
+FLAG = core.ShapedArray((), np.dtype(bool))
+
+
+def new_marker(name: str) -> Any:
+    """A primitive that returns its operand, and whose parameters can be found in a jaxpr."""
+    marker: Any = core.Primitive(name)
+    marker.def_abstract_eval(lambda aval, **_: aval)
+    marker.def_impl(functools.partial(dispatch.apply_primitive, marker))
+    mlir.register_lowering(marker, lambda _context, node, **_: [node])
+    return marker
 
 
 def wrap_cpu_lowering(primitive: core.Primitive, wrap: Callable[[Rule], Rule]) -> None:
@@ -31,15 +47,26 @@ def lower_function(function: Callable[..., Sequence[Any]], context: Any, *nodes:
     return mlir.lower_fun(function, multiple_results=True)(context, *nodes)
 
 
-def lower_zeros(context: Any, instead: Mapping[int, Any] | None = None) -> list[Any]:
-    """Zeros for the results of an equation, whatever their type, but for those in `instead`."""
-    given = instead or {}
-    return [
-        given[index]
-        if index in given
-        else mlir.full_like_aval(context, 0, core.physical_aval(aval))
-        for index, aval in enumerate(context.avals_out)
+def lower_zeros(
+    context: Any, instead: Mapping[int, Any] | None = None, after: Any = None
+) -> list[Any]:
+    """Zeros for the results of an equation, whatever their type, but for those in `instead`.
+
+    XLA must wait for `after`, a `FLAG` that turns out false, before it can use any of them.
+    """
+    given, avals = instead or {}, list(map(physical, context.avals_out))
+    nodes = [
+        given[index] if index in given else mlir.full_like_aval(context, 0, aval)
+        for index, aval in enumerate(avals)
     ]
+    if after is None or not nodes:
+        return nodes
+
+    def choose(flag: Any, *values: Any) -> list[Any]:
+        return [jax.lax.select(flag, jnp.ones_like(each), each) for each in values]
+
+    context = context.replace(avals_in=[FLAG, *avals], avals_out=avals)
+    return list(lower_function(choose, context, after, *nodes))
 
 
 def is_partitioned_automatically(context: Any) -> bool:
@@ -53,9 +80,11 @@ def is_partitioned_automatically(context: Any) -> bool:
 
 def can_call_back(context: Any) -> bool:
     """Not from a `shard_map` that `vmap` has left without an axis of its own, for one."""
-    if context.module_context.lowering_parameters.for_export:
+    if is_exported(context):
         return False
     axes = context.module_context.axis_context
-    if hasattr(axes, "manual_axes"):
-        return bool(axes.manual_axes == set(axes.mesh.axis_names))
-    return not is_partitioned_automatically(context)
+    return not hasattr(axes, "manual_axes") or bool(axes.manual_axes == set(axes.mesh.axis_names))
+
+
+def is_exported(context: Any) -> bool:
+    return bool(context.module_context.lowering_parameters.for_export)

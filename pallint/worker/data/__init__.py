@@ -32,6 +32,7 @@ def simulate(
     proved: Sequence[Problem],
     budget: int | None,
     progress: Callable[[float], None] | None = None,
+    prints: bool = True,
 ) -> Simulation:
     """Returns the results, and what this data shows beyond `proved`, which the proofs found."""
     launch = decode(captured)
@@ -42,7 +43,7 @@ def simulate(
         if any(problem.hangs and problem.is_certain for problem in proved):
             raise NotComputed("it would never end", is_for_good=False)
         meter = Meter(launch, budget, progress)
-        results = execute(Execution(launch, meter.spend, prints=True), meter, recorder)
+        results = execute(Execution(launch, meter.spend, prints=prints), meter, recorder)
     except NotComputed as stop:
         # A wait that the data leaves hanging is the proofs' to tell, as is a stray write.
         found = recorder.prove(proved) if recorder and not stop.is_for_good else []

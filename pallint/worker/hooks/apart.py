@@ -35,10 +35,8 @@ class _Assistant(threading.Thread):
 _idle: list[_Assistant] = []
 
 
-def apart(
-    call: Call, backend: str, work: Callable[[], _Result], seconds: float | None = None
-) -> _Result:
-    """Run `work` in a thread of pallint's. After a TimeoutError, that thread is left to itself."""
+def apart(call: Call, backend: str, work: Callable[[], _Result]) -> _Result:
+    """Run `work` in a thread of pallint's. After a signal, that thread is left to itself."""
     outcome: Future[_Result] = Future()
 
     def task() -> None:
@@ -60,6 +58,6 @@ def apart(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         assistant.tasks.put(task)
-        outcome.exception(seconds)
+        outcome.exception()
     _idle.append(assistant)
     return outcome.result()

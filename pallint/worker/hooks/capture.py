@@ -1,4 +1,4 @@
-"""Takes each launch as the program is lowered for the CPU, and puts zeros in its place.
+"""Takes each launch as the program is lowered for the CPU, and puts a callback in its place.
 
 By then `vmap` and the other transformations have been applied, so the launch is the one that the
 chip would get.
@@ -12,10 +12,12 @@ import jax
 import numpy as np
 
 from ..compat import activity, computations, names, parameters, primitives
+from ..protocol import StandIn
 from . import failures, locating, operands, patching, runs, stand_ins
 from .checker import CHECKER
 from .frames import stack, user_stack
 from .launchers import new_call
+from .receivers import Receiver, Repeats
 from .state import STATE, Call
 from .tags import call_of, tagged, untagged
 from .visits import Prepared
@@ -25,7 +27,8 @@ _staged: dict[Call, tuple[Any, dict[str, Any], list[Any], Any]] = {}
 _abstract: list[Prepared] = []
 _KEPT_LAUNCHES = 16
 _NEVER_RUN = "the launch is traced but never run"
-_SPLIT = "the launch is exported, or runs on several devices outside `shard_map`"
+_SPLIT = "the launch is exported, or `shard_map` leaves some of its axes to XLA"
+_UNCHECKED = "the launch is not checked here"
 
 
 def install() -> None:
@@ -33,6 +36,7 @@ def install() -> None:
         patching.visit(primitive, _watch)
     patching.visit(names.CORE_MAP_PRIMITIVE, functools.partial(_tag_binds, is_launch=False))
     patching.wrap(names.RUN_JITTED, functools.partial(computations.offering_first, _without_xla))
+    primitives.wrap_cpu_lowering(stand_ins.MADE_UP, _counting)
 
 
 def _watch(primitive: Any) -> None:
@@ -82,17 +86,18 @@ def _capturing(primitive: Any, original: Callable[..., Any]) -> Callable[..., An
         is_split = primitives.is_partitioned_automatically(context)
         avals = list(context.avals_in)
         prepared = CHECKER.check(call, primitive, params, avals, _enclosing_mesh(), is_split)
-        if prepared and not primitives.can_call_back(context):
+        can_call_back = primitives.can_call_back(context)
+        if prepared and not can_call_back:
             CHECKER.offer(operands.without_values(prepared, _SPLIT))
         elif prepared and STATE.is_abstract:
             _abstract.append(prepared)
-        elif prepared and (results := _report_runs(context, nodes, prepared)):
+        elif prepared and (results := _calling_back(context, nodes, prepared)) is not None:
             return results
         if STATE.is_abstract:
             return _stand_in(context, nodes, params)
         if not params["interpret"]:
-            call.is_stand_in = True
-            stand_ins.announce(call)
+            call.stand_in = StandIn(call.site, _UNCHECKED if can_call_back else _SPLIT)
+            STATE.exported = call.stand_in if primitives.is_exported(context) else STATE.exported
             return _stand_in(context, nodes, params)
         try:
             return original(context, *nodes, **params)
@@ -103,29 +108,39 @@ def _capturing(primitive: Any, original: Callable[..., Any]) -> Callable[..., An
     return rule
 
 
-def _stand_in(context: Any, nodes: Sequence[Any], params: dict[str, Any]) -> list[Any]:
+def _stand_in(
+    context: Any, nodes: Sequence[Any], params: dict[str, Any], after: Any = None
+) -> list[Any]:
     """As `stand_ins.arrays_for`, in a compiled program."""
     kept = {result: nodes[operand] for operand, result in parameters.aliases(params)}
-    return primitives.lower_zeros(context, kept)
+    return primitives.lower_zeros(context, kept, after)
 
 
-def _report_runs(context: Any, nodes: Sequence[Any], prepared: Prepared) -> list[Any]:
-    """Have the program call back with the operands. Returns the simulator's results, if any."""
-    receiver = operands.receiver_for(prepared, context.avals_out)
-    has_barrier = parameters.collective_id(prepared.launch.params) is not None
-    if not (receiver.wanted or receiver.result_avals or has_barrier):
-        CHECKER.offer(operands.without_values(prepared, _NEVER_RUN))
-        return []
+def _calling_back(context: Any, nodes: Sequence[Any], prepared: Prepared) -> list[Any] | None:
+    """The launch's results, or None if the user's own interpreter is to compute them."""
+    receiver, launch = Receiver(prepared, context.avals_out), prepared.launch
     given = [nodes[index] for index in receiver.wanted]
     avals = [context.avals_in[index] for index in receiver.wanted]
-    return computations.lower_callback(
-        context, receiver, given, avals, receiver.result_avals, prepared.launch.mesh
-    )
+    result_avals = context.avals_out if receiver.gives_results else [primitives.FLAG]
+    made = computations.lower_callback(context, receiver, given, avals, result_avals, launch.mesh)
+    if launch.params["interpret"]:
+        return None
+    return made if receiver.gives_results else _stand_in(context, nodes, launch.params, *made)
+
+
+def _counting(original: Callable[..., Any]) -> Callable[..., Any]:
+    def rule(context: Any, node: Any, stand_in: StandIn | None) -> Any:
+        if stand_in and not STATE.is_abstract and primitives.can_call_back(context):
+            mesh = _enclosing_mesh()
+            computations.lower_callback(context, Repeats(stand_in), [], [], [primitives.FLAG], mesh)
+        return original(context, node, stand_in=stand_in)
+
+    return rule
 
 
 @functools.lru_cache(_KEPT_LAUNCHES)
 def _without_xla(body: Any) -> computations.Execute | None:
-    """Runs a computation that is just one launch: to compile zeros costs more than to check it."""
+    """Runs a computation that is just one launch: to compile it costs more than to check it."""
     if (found := computations.sole_equation(body)) is None:
         return None
     (equation, positions), call = found, call_of(found[0].params)
@@ -135,18 +150,20 @@ def _without_xla(body: Any) -> computations.Execute | None:
     params = untagged(equation.params)
     avals, result_avals = ([v.aval for v in each] for each in (equation.invars, equation.outvars))
     prepared = CHECKER.check(call, equation.primitive, params, avals, None, is_split=False)
-    receiver = prepared and operands.receiver_for(prepared, result_avals)
-    if not (receiver and receiver.result_avals):
-        call.is_stand_in = True
-        stand_ins.announce(call)
+    if prepared is None:
+        return None
+    receiver = Receiver(prepared, result_avals)
 
     def execute(*arguments: Any) -> Any:
         given = [arguments[position] for position in positions]
-        wanted = (np.asarray(given[i], avals[i].dtype) for i in receiver.wanted) if receiver else ()
-        results = receiver and receiver(0, *wanted)
-        return jax.device_put(list(results or stand_ins.arrays_for(params, result_avals, given)))
+        with STATE.standing_aside():
+            wanted = [np.asarray(given[index], avals[index].dtype) for index in receiver.wanted]
+        results = receiver(0, *wanted)
+        if not receiver.gives_results:
+            results = stand_ins.arrays_for(params, result_avals, given)
+        return jax.device_put(list(results))
 
-    return runs.Computation(body, execute)
+    return functools.partial(runs.Computation(body).run, execute)
 
 
 def check_abstractly(function: Callable[[], Any]) -> None:

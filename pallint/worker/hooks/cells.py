@@ -19,7 +19,7 @@ from types import CodeType
 from typing import Any
 
 from ..protocol import Cells
-from . import asserts
+from .endings import Ended
 
 _FUTURE_FLAGS = functools.reduce(
     operator.or_, (getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
@@ -45,7 +45,7 @@ class _Shell:
 
 
 def run_cells(
-    cells: Cells, source: bytes, namespace: dict[str, Any], report: Callable[[Exception], None]
+    cells: Cells, source: bytes, namespace: dict[str, Any], report: Callable[[BaseException], None]
 ) -> None:
     """An error ends its cell. Later code runs too, unless it needs what was left undefined."""
     _set_up(cells, namespace)
@@ -63,7 +63,7 @@ def run_cells(
             try:
                 if inspect.iscoroutine(awaitable := eval(code, namespace)):
                     loop.run(awaitable)
-            except Exception as error:
+            except (Exception, Ended) as error:
                 report(error)
                 failed_cell = cell
                 missing |= defined
@@ -83,7 +83,7 @@ def _set_up(cells: Cells, namespace: dict[str, Any]) -> None:
 def _statements(source: bytes, filename: str) -> Iterator[tuple[int, CodeType]]:
     """Each may await, or import from `__future__` for all that follow."""
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    for statement in asserts.guarded(ast.parse(source, filename)).body:
+    for statement in ast.parse(source, filename).body:
         code = compile(ast.Module([statement], []), filename, "exec", flags, dont_inherit=True)
         flags |= code.co_flags & _FUTURE_FLAGS
         yield statement.lineno, code

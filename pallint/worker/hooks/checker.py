@@ -4,15 +4,17 @@ import collections
 import functools
 import hashlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import jax.numpy as jnp
+import numpy as np
 from jax.stages import Lowered
 
 from ..build.topologies import Answer
-from ..compat import parameters
+from ..compat import arrays, parameters
 from ..compat.names import installed_release
 from ..conventions import has_triton
 from ..entry_syntax import type_of
@@ -29,15 +31,18 @@ from ..protocol import (
     WorkFinished,
     error_text,
 )
-from . import backends, meshes, operations, rejections
+from . import backends, history, meshes, operations, rejections
 from .apart import apart
+from .progress import Overdue, Progress
 from .state import STATE, Call, family_of
 from .visits import Known, Prepared, Visit, digest_of
 
+if TYPE_CHECKING:
+    from ..data import Simulation
+
 MOST_TABLES = 32  # sets of integer operands with which one launch is proved
-_SIMULATION_SECONDS = 60.0
-_GRACE_SECONDS = 15.0
-_KEPT_RESULTS = 8  # so that a timing loop is simulated once
+_NOTE = "partial-check"
+_HARMLESS = (_NOTE, "unpromised-order")
 
 
 class Checker:
@@ -48,7 +53,6 @@ class Checker:
         self.lately_run: set[object] = set()
         self._collectives: dict[int, Visit] = {}  # the last run with each `collective_id`
         self._offered: collections.deque[Visit] = collections.deque()
-        self._results: dict[tuple[str, bytes], list[Any] | None] = {}
 
     def check(
         self,
@@ -63,18 +67,21 @@ class Checker:
         shown = parameters.backend_of_equation(params) or call.backend or backends.requested()
         backend = shown or backends.default_for(backends.shown_family())
         backend = parameters.runnable_backend(backend, primitive, params)
-        if family_of(backend) in STATE.request.skipped_families:
-            return None
         chip = STATE.request.chips[family_of(backend)]
         values = [None] * len(avals)
         launch = CapturedLaunch(
             primitive, params, avals, backend, chip, call.site, values, mesh, call.caller_slices
         )
-        if call.expects_error:
-            built = None if params["interpret"] else rejections.try_lowering(launch, call)
-            if isinstance(built, Exception):
+        is_anothers = family_of(backend) in STATE.request.skipped_families
+        if is_anothers or call.expects_error:
+            is_needed = not params["interpret"] and not (is_anothers and STATE.request.jobs)
+            built = rejections.try_lowering(launch, call) if is_needed else None
+            if isinstance(built, Exception) and not is_anothers:
                 raise built
-            return None
+            context = call.context(backend)
+            context = replace(context, key=_fingerprint(launch, context, is_split))
+            known = Known("lower" if isinstance(built, Lowered) else "trace")
+            return Prepared(call, launch, context, known, is_quiet=True) if is_needed else None
         context = replace(call.context(backend), operands=tuple(map(type_of, avals)))
         if STATE.attempt:  # `jit` traces once for entries that differ only in values
             context = replace(context, attempt=STATE.attempt.id)
@@ -108,6 +115,9 @@ class Checker:
     def offer(self, visit: Visit) -> None:
         """Have a run proved if its tables are new. A running computation may call this."""
         prepared = visit.prepared
+        if prepared.is_quiet:
+            return
+        visit = replace(visit, operands=visit.tables)  # the others may be XLA's own memory
         self._unvisited.pop(prepared.context.key, None)
         self.lately_run.add((prepared.call.site, prepared.call.callers, prepared.context.operands))
         seen, digest = prepared.known.proved, digest_of(visit.tables)
@@ -134,20 +144,48 @@ class Checker:
             while self._offered:
                 visit = self._offered.popleft()
                 self._prove(visit)
-                if STATE.request.simulate and not visit.is_awaited:
-                    self._simulate(visit)
+                if STATE.request.simulate and visit.context.attempt is not None:
+                    self._simulate_unknown(visit)
 
-    def results_of(self, visit: Visit) -> list[Any] | None:
-        """Prove a run, then simulate it. None if a stand-in has to do."""
-        run = visit.context.key, digest_of(visit.operands)
+    def results_of(self, visit: Visit, is_abandoned: Callable[[], bool]) -> list[Any] | None:
+        """Prove a run, then compute it. None if a stand-in has to do."""
         with self._lock:
-            self.offer(replace(visit, is_awaited=True))
+            self.offer(visit := replace(visit, is_simulated=True))
             self.work_off()
-            if run not in self._results:
-                self._results[run] = self._simulate(visit)
-            if len(self._results) > _KEPT_RESULTS:
-                del self._results[next(iter(self._results))]
-            return self._results[run]
+            if (results := history.recall(visit)) is not None:
+                return results
+            notes = [each for each in _proved(visit) if each.rule == _NOTE]
+            try:
+                done = self._simulate(visit, is_abandoned)
+                notes = [] if done.settles else notes
+            finally:
+                _report(notes, visit)
+            # The user's own interpreter gives the results, so nothing is missing.
+            is_spare = visit.prepared.launch.params["interpret"] and not STATE.request.simulate
+            is_spare = is_spare and not done.settles
+            _report([p for p in done.problems if not (is_spare and p.rule == _NOTE)], visit)
+            if done.results is not None:
+                history.keep(visit, done.results)
+            return done.results
+
+    def skip(self, visit: Visit, reason: str) -> None:
+        """Say that a run is not computed."""
+        if STATE.request.simulate or not visit.prepared.launch.params["interpret"]:
+            message = f"the launch was not simulated: {reason}"
+            _report([Problem(_NOTE, message, evidence="simulated", cause="stand-in")], visit)
+
+    def blame(self, visit: Visit, result: int, wrong: Any) -> Problem | None:
+        """The finding for a result's `wrong` elements, unless pallint itself fails."""
+        from .. import data
+
+        launch = visit.launch_with(visit.operands)
+        with self._lock, self._guard(visit.context):
+            call = visit.prepared.call
+            return apart(call, launch.backend, lambda: data.blame(launch, result, wrong))
+        return None
+
+    def has_mistake(self, context: Context) -> bool:
+        return self._known.get(context.key, Known()).has_mistake
 
     def _build(self, prepared: Prepared, is_assumed: bool) -> None:
         with _step(prepared.context.key, "lower", prepared.context) as is_safe:
@@ -196,30 +234,46 @@ class Checker:
         with self._guard(visit.context, is_rejected=known.stage == "trace"):
             problems = apart(visit.prepared.call, launch.backend, prove)
             known.proved[digest_of(visit.tables)] = problems
-            _report(problems, visit.context, "prove")
+            _report([p for p in problems if p.rule != _NOTE or not visit.is_simulated], visit)
+            _finish(visit, "prove")
 
-    def _simulate(self, visit: Visit) -> list[Any] | None:
-        from ..build.simulate import Simulation, simulate
+    def _simulate_unknown(self, visit: Visit) -> None:
+        """An entry's floats are random. Invented indices would give invented mistakes."""
+        if visit.is_simulated or not visit.prepared.known.is_accepted:
+            return
+        random, shards = np.random.default_rng(0), [list(each) for each in visit.tables]
+        for index, aval in enumerate(map(arrays.physical, visit.prepared.launch.in_avals)):
+            for shard in (each for each in shards if each[index] is None):
+                if not jnp.issubdtype(aval.dtype, jnp.floating):
+                    self.skip(visit, f"operand {index} is not known, since {visit.withheld[index]}")
+                    return
+                shard[index] = random.standard_normal(aval.shape, np.float32).astype(aval.dtype)
+        done = self._simulate(replace(visit, operands=shards), lambda: False)
+        _report([p for p in done.problems if p.rule != "nan-from-finite-inputs"], visit)
+
+    def _simulate(self, visit: Visit, is_abandoned: Callable[[], bool]) -> "Simulation":
+        from .. import data
 
         launch, known = visit.launch_with(visit.operands), visit.prepared.known
-        if known.is_beyond_simulation or not known.is_accepted:
-            return None
-        seconds = STATE.request.timeout or _SIMULATION_SECONDS
-        proved = known.proved.get(digest_of(visit.tables), ())
-        work = functools.partial(simulate, launch, proved, seconds)
-        done = Simulation([], is_hopeless=True)
-        context = visit.context
+        done = data.Simulation([], None, is_hopeless=True, settles=False)
+        if known.is_beyond_simulation:
+            return done
+        budget, context = None if STATE.request.simulate else data.BUDGET, visit.context
         with self._guard(context), _step(context.key, "simulate", context) as is_safe:
+            progress = Progress(context, is_abandoned)
+            prints = not launch.params["interpret"] and visit.is_simulated
+            work = functools.partial(
+                data.simulate, launch, _proved(visit), budget, progress, prints
+            )
             try:
-                if is_safe:
-                    done = apart(
-                        visit.prepared.call, launch.backend, work, seconds + _GRACE_SECONDS
-                    )
-            except TimeoutError:
-                done.problems.append(Problem("partial-check", "the simulation did not finish"))
-            _report(done.problems, context, "simulate")
+                done = apart(visit.prepared.call, launch.backend, work) if is_safe else done
+            except Overdue:
+                self.skip(visit, f"it did not finish within {STATE.request.timeout:g} s")
+            finally:
+                progress.close()
+            _finish(visit, "simulate")
         known.is_beyond_simulation = done.is_hopeless
-        return done.results
+        return done
 
     @contextmanager
     def _guard(self, context: Context, is_rejected: bool = False) -> Iterator[None]:
@@ -235,10 +289,23 @@ class Checker:
             STATE.emit(FoundProblem(problem, context))
 
 
-def _report(problems: list[Problem], context: Context, work: Work) -> None:
-    for problem in problems:
-        STATE.emit(FoundProblem(problem, context))
-    STATE.emit(WorkFinished(context, work))
+def _proved(visit: Visit) -> list[Problem]:
+    return visit.prepared.known.proved.get(digest_of(visit.tables), [])
+
+
+def _report(problems: Iterable[Problem], visit: Visit) -> None:
+    known = visit.prepared.known
+    for problem in () if visit.prepared.is_quiet else problems:
+        known.has_mistake |= problem.rule not in _HARMLESS
+        if (text := repr(problem)) not in known.reported:
+            known.reported.add(text)
+            STATE.emit(FoundProblem(problem, visit.context))
+
+
+def _finish(visit: Visit, work: Work) -> None:
+    if work not in visit.prepared.known.reported:
+        visit.prepared.known.reported.add(work)
+        STATE.emit(WorkFinished(visit.context, work))
 
 
 def _try_on_gpu(prepared: Prepared) -> None:

@@ -1,90 +1,126 @@
-"""A comparison that fails only because of a stand-in is counted, and the program goes on."""
+"""Finds the comparison of arrays, if any, that has made a program or a test fail.
+
+It loads neither jax nor NumPy.
+"""
 
 import ast
 import functools
-import re
+import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Mapping
 from types import FrameType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..protocol import ComparisonExcused, error_text
-from . import escapes, expected_errors, frames, patching
+from ..compat.frames import location_of
+from ..protocol import Location
+from . import expected_errors, frames, patching
 from .state import STATE
 
-# JAX's and chex's comparisons end in these.
-_NUMPY_COMPARISONS = re.compile(r"assert_($|allclose|almost|approx|array_(?!compare)|equal)")
-_UNITTEST_COMPARISONS = re.compile(
-    r"assert(True|False|(Not)?(Almost)?Equal|(Greater|Less)(Equal)?|(Not)?In"
-    r"|(Sequence|List|Tuple|Set|Dict|Count)Equal|(Not)?Between|SequenceAlmostEqual)$"
+# The helpers of chex and of JAX's tests end in these.
+_ASSERTIONS = (
+    *("assert_allclose", "assert_array_equal", "assert_equal"),
+    *("assert_array_almost_equal", "assert_almost_equal"),
 )
-_ABOUT_TYPES = re.compile(
-    r"\((?:shapes|dtypes) .* mismatch\)|Tuples differ: \([\d, ]*\) != \([\d, ]*\)"
-)
-_JUDGED = "_pallint_is_real"
+_PREDICATES = ("allclose", "array_equal")
+_ABOUT_TYPES = ("shape", "dtype", "ndim", "size", "sharding")
+
+
+class Comparison(NamedTuple):
+    sides: tuple[Any, ...]
+    options: Mapping[str, Any] | None  # such as `rtol`; None if it is written by hand
+    callers: tuple[Location, ...]
 
 
 def install() -> None:
-    patching.after_import("numpy.testing", lambda module: _wrap(module, _NUMPY_COMPARISONS))
-    for name in ("unittest.case", "absl.testing.absltest"):
-        patching.after_import(name, _wrap_test_case)
+    patching.after_import("numpy.testing", functools.partial(_wrap, _ASSERTIONS, _assertion))
+    for name in ("numpy", "jax.numpy"):
+        patching.after_import(name, functools.partial(_wrap, _PREDICATES, _predicate))
 
 
-def _wrap_test_case(module: ModuleType) -> None:
-    _wrap(module.TestCase, _UNITTEST_COMPARISONS)
+def _wrap(names: tuple[str, ...], watch: Callable[..., Any], module: ModuleType) -> None:
+    for name in names:
+        compare = getattr(module, name)
+        setattr(module, name, functools.wraps(compare)(watch(compare)))
 
 
-def _wrap(owner: object, names: re.Pattern[str]) -> None:
-    for name in filter(names.match, list(vars(owner))):
-        setattr(owner, name, _forgiving(getattr(owner, name)))
-
-
-def _forgiving(comparison: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(comparison)
-    def compare(*args: Any, **kwargs: Any) -> Any:
+def _assertion(compare: Callable[..., None]) -> Callable[..., None]:
+    def watched(*args: Any, **kwargs: Any) -> None:
         __tracebackhide__ = True  # pytest reads this
         try:
-            return comparison(*args, **kwargs)
-        except AssertionError as error:
-            if _is_about_types(error, args) or not _forgive(sys._getframe()):
-                setattr(error, _JUDGED, True)
-                raise
+            compare(*args, **kwargs)
+        except AssertionError:
+            _remember(compare, args, kwargs)
+            raise
 
-    return compare
-
-
-def _is_about_types(error: BaseException, compared: Iterable[object]) -> bool:
-    is_type = (isinstance(each, type) or hasattr(each, "isbuiltin") for each in compared)
-    return any(is_type) or _ABOUT_TYPES.search(error_text(error)) is not None
+    return watched
 
 
-def forgives_assert() -> bool:
-    """Called by the handler around an `assert`, whose test may also have failed further down."""
-    error = sys.exception()
-    is_own = error is not None and len(frames.raised_through(error)) == 1
-    return is_own and _forgive(sys._getframe(1))
+def _predicate(compare: Callable[..., Any]) -> Callable[..., Any]:
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        verdict = compare(*args, **kwargs)
+        is_traced = hasattr(verdict, "_trace")
+        if not is_traced and frames.is_authored(sys._getframe(1).f_code.co_filename):
+            _remember(compare, args, kwargs)
+        return verdict
+
+    return watched
 
 
-def _forgive(frame: FrameType) -> bool:
-    statement = escapes.exposed_statement() if STATE.is_watching else None
-    if statement is None or not statement.uses:
+def _remember(compare: Callable[..., Any], args: Any, kwargs: Any) -> None:
+    if STATE.is_watching and not expected_errors.is_expected(callers := frames.user_stack()):
+        bound = _signature(compare).bind(*args, **kwargs)
+        bound.apply_defaults()
+        STATE.trust.comparison = Comparison(bound.args[:2], bound.arguments, callers)
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def report_wrong_result(error: BaseException) -> bool:
+    """Whether the error comes of a comparison on a launch's result, which is then reported."""
+    raised = frames.raised_through(error)
+    own = [pair for pair in raised if frames.is_user_file(pair[0].f_code.co_filename)]
+    if not own or f"{__package__}.capture" not in sys.modules:
         return False
-    callers = frames.user_stack(frame)
-    if expected_errors.is_expected(callers):
-        return False
-    STATE.unchecked_comparisons += 1
-    STATE.emit(ComparisonExcused(callers[0]))
-    return True
+    from . import mismatches
+
+    (frame, offset), last = own[0], STATE.trust.comparison
+    at = location_of(frame.f_code, offset)
+    deciding = _deciding(at, is_assertion=isinstance(error, AssertionError))
+    rows = {each.row for each in last.callers if each.filename == at.filename} if last else set()
+    if any(node.lineno <= row <= (node.end_lineno or 0) for node in deciding for row in rows):
+        return mismatches.report(*last)
+    by_hand = (sides for node in deciding for sides in _sides(node, frame))
+    return any(mismatches.report(sides, None, (at,)) for sides in by_hand)
 
 
-def is_from_stand_in(error: BaseException) -> bool:
-    """Whether the error that ends a program or a test is such a comparison, written by hand."""
-    statement = escapes.exposed_statement(frames.raised_through(error))
-    if statement is None or hasattr(error, _JUDGED) or _is_about_types(error, ()):
-        return False
-    if isinstance(error, AssertionError | ArithmeticError) and statement.uses:
-        return True
-    return statement.under is not None and _gives_up(statement.node)
+def _deciding(at: Location, is_assertion: bool) -> list[ast.expr]:
+    """The expressions for which the statement has failed, and those assigned to their names."""
+    match frames.enclosing_statements(at):
+        case [*_, ast.Assert(test)] if is_assertion:
+            pass
+        case [*_, ast.If(test), last] if _gives_up(last):
+            pass
+        case [*_, ast.Expr(test) | ast.Return(ast.expr() as test)] if is_assertion:
+            pass
+        case _:
+            return []
+    assigned = {
+        target.id: node.value
+        for node in sorted(frames.statements(at.filename), key=lambda each: each.lineno)
+        if isinstance(node, ast.Assign)
+        and node.lineno < at.row
+        and _function_at(at) is _function_at(Location(at.filename, node.lineno))
+        for target in node.targets
+        if isinstance(target, ast.Name)
+    }
+    return [test, *(assigned[name] for name in _names(test) if name in assigned)]
+
+
+def _function_at(at: Location) -> ast.stmt | None:
+    around = reversed(frames.enclosing_statements(at))
+    return next((node for node in around if isinstance(node, ast.FunctionDef)), None)
 
 
 def _gives_up(node: ast.stmt) -> bool:
@@ -92,3 +128,33 @@ def _gives_up(node: ast.stmt) -> bool:
         case ast.Expr(value=ast.Call(func=function)):
             return ast.unparse(function).endswith(("fail", "exit"))
     return isinstance(node, ast.Raise)
+
+
+def _names(node: ast.AST) -> Iterator[str]:
+    """Those that it uses for their values."""
+    if isinstance(node, ast.Name):
+        yield node.id
+    elif not (isinstance(node, ast.Attribute) and node.attr in _ABOUT_TYPES):
+        for child in ast.iter_child_nodes(node):
+            yield from _names(child)
+
+
+def _sides(expression: ast.expr, frame: FrameType) -> Iterator[tuple[Any, ...]]:
+    """The values of each `a - b` and `a == b` between two variables."""
+    values = {**frame.f_globals, **frame.f_locals}
+    for node in ast.walk(expression):
+        match node:
+            case ast.BinOp(a, ast.Sub(), b) | ast.Compare(a, [ast.Eq()], [b]):
+                names = _converted(a), _converted(b)
+                if all(name in values for name in names):
+                    yield tuple(values[name] for name in names)
+
+
+def _converted(node: ast.expr) -> str:
+    """The variable in `y`, `y.astype(...)` or `np.asarray(y)`, or nothing."""
+    match node:
+        case ast.Call(ast.Attribute(inner, "astype")):
+            return _converted(inner)
+        case ast.Call(ast.Attribute(_, "asarray" | "array"), [inner, *_]):
+            return _converted(inner)
+    return node.id if isinstance(node, ast.Name) else ""

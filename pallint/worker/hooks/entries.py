@@ -17,11 +17,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..compat.frames import module_of
 from ..entry_syntax import ARRAY, dtype_named, names_in, parse, with_arrays
-from ..protocol import Attempt, AttemptStarted, Fatal, Job, JobStarted, Location
-from . import capture, failures, stand_ins
+from ..protocol import Attempt, AttemptStarted, Fatal, Job, JobStarted, Location, StandIn
+from . import capture, endings, failures, frames, stand_ins
 from .fresh_start import FreshStart
-from .state import STATE, family_of
+from .state import STATE, Trust, family_of
 
 _NEEDS_VALUES = (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError,
                  jax.errors.TracerIntegerConversionError)  # fmt: skip
@@ -87,6 +88,7 @@ def _load(job: Job) -> ModuleType:
 
 
 def _guarded(action: Callable[[], Any], importing: Job | None = None) -> Any:
+    STATE.trust = Trust()
     try:
         return action()
     except KeyboardInterrupt:
@@ -98,9 +100,18 @@ def _guarded(action: Callable[[], Any], importing: Job | None = None) -> Any:
         elif importing and not failure.trail:
             STATE.emit(Fatal(f"cannot import {importing.module}: {failure.text}"))
         STATE.emit(failure)
-        return None
+        return _as_far_as_it_ran(importing, error) if importing and failure.is_told else None
     finally:
         capture.flush()
+
+
+def _as_far_as_it_ran(job: Job, error: BaseException) -> ModuleType | None:
+    """A script has defined its functions by the time that it looks at their results."""
+    for frame, _ in reversed(frames.raised_through(error)):
+        if frame.f_code.co_filename == job.filename or module_of(frame) == job.module:
+            vars(module := ModuleType(job.module)).update(frame.f_globals)
+            return module
+    return None
 
 
 def entry_names(module: ModuleType, text: str) -> dict[str, Any]:
@@ -126,10 +137,17 @@ def trace(module: ModuleType, attempt: Attempt) -> None:
         except _NEEDS_VALUES:
             if attempt.derived_for:
                 raise
-    jax.block_until_ready(call())  # type: ignore[no-untyped-call]
+    has_zeros = STATE.trust.is_lineage_lost = ARRAY in names_in(tree)
+    try:
+        jax.block_until_ready(call())  # type: ignore[no-untyped-call]
+    except (AssertionError, ArithmeticError) as error:
+        if not has_zeros or not (trail := failures.of_program(error).trail):
+            raise
+        stand_in = StandIn(trail[0], "zeros stand in for the entry's arrays")
+        endings.end(stand_in, "rejects a value", trail)
 
 
 def _array(dtype: str, shape: tuple[int, ...]) -> Any:
     if dtype == "key":
         return jax.random.split(jax.random.key(0), shape) if shape else jax.random.key(0)
-    return stand_ins.zeros(tuple(shape), dtype)
+    return stand_ins.zeros(tuple(shape), dtype, None)

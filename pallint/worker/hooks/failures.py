@@ -13,7 +13,7 @@ from types import FrameType
 
 from ..compat.frames import WORKER_FOLDER, is_pallas, location_of, module_of
 from ..protocol import Failure, Location, error_text
-from . import comparisons, frames
+from . import comparisons, endings, frames
 from .state import STATE
 
 _MLIR_LOCATION = re.compile(r'"([^"\n]+)":(\d+):(\d+)(?: to (\d*):(\d+))?')
@@ -90,8 +90,13 @@ def is_deliberate(error: BaseException) -> bool:
     return any(isinstance(node, kinds) and ast.unparse(node) != "raise" for node in around[-1:])
 
 
+def is_ending(error: BaseException) -> bool:
+    """A thread's or a subtest's runner may have wrapped it in another error."""
+    return any(isinstance(each, endings.Ended) for each in causes(error))
+
+
 def of_program(error: BaseException) -> Failure:
-    """An exception that no launch caught."""
+    """An exception that no launch caught. A wrong result behind it is reported on the way."""
     raised = frames.raised_through(error)
     trail = frames.user_locations((frame.f_code, at) for frame, at in raised)
     if isinstance(error, SyntaxError) and error.filename and frames.is_user_file(error.filename):
@@ -109,6 +114,6 @@ def of_program(error: BaseException) -> Failure:
         traceback=traceback_tail(error),
         attempt=STATE.attempt.id if STATE.attempt else None,
         rule=own_fault(error),
-        is_excused=comparisons.is_from_stand_in(error),
+        is_told=is_ending(error) or comparisons.report_wrong_result(error),
         is_deliberate=is_deliberate(error),
     )

@@ -112,12 +112,12 @@ def syntax_of(filename: str) -> ast.Module:
 
 
 @functools.cache
-def _statements(filename: str) -> list[ast.stmt]:
+def statements(filename: str) -> list[ast.stmt]:
     return [node for node in ast.walk(syntax_of(filename)) if isinstance(node, ast.stmt)]
 
 
 @functools.cache
 def enclosing_statements(location: Location) -> list[ast.stmt]:
     """The statements around a place, outermost first."""
-    found = _statements(location.filename)
+    found = statements(location.filename)
     return [node for node in found if node.lineno <= location.row <= (node.end_lineno or 0)]

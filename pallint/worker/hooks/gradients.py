@@ -9,8 +9,8 @@ from jax.extend.core import Primitive
 
 from ..compat import activity, names, primitives
 from ..compat.frames import location_of
-from ..protocol import Failure, Location, error_text
-from . import escapes, patching, stand_ins
+from ..protocol import Failure, Location, StandIn, error_text
+from . import patching, stand_ins
 from .frames import is_user_file, stack, user_stack
 from .state import STATE
 from .tags import call_of
@@ -48,8 +48,9 @@ def _guarded(primitive: Any, rule: Callable[..., Any] | None) -> Callable[..., A
         failure = Failure("trace", text, trail, call.context(), attempt=attempt)
         cause = "inside-custom-vjp" if _is_inside_a_custom_rule() else None
         STATE.emit(replace(failure, rule="missing-custom-vjp", cause=cause))
-        stand_ins.announce(call)
-        escapes.note_escape()  # the zeros of a gradient are symbolic, and can carry no mark
+        # The zeros of a gradient are symbolic, so another array has to tell of them.
+        STATE.has_stood_in = STATE.trust.is_lineage_lost = True
+        stand_ins.zeros((), bool, StandIn(call.site, "the launch has no derivative"))
         results = primitive.bind(*primals, **params)
         return results, [primitives.zero_tangent(result) for result in results]
 

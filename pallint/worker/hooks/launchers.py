@@ -14,7 +14,7 @@ from jax.export import is_symbolic_dim
 from ..compat import activity, names, options, parameters, tracebacks
 from ..compat.frames import is_jax_file
 from ..entry_syntax import type_of
-from ..protocol import CheckedLaunch, FoundProblem, Problem
+from ..protocol import CheckedLaunch, FoundProblem, Problem, StandIn
 from . import backends, expected_errors, failures, locating, origins, patching, reach, stand_ins
 from .caller_slices import caller_slices_of
 from .frames import adopt, definition_of, stack, user_stack
@@ -126,11 +126,15 @@ class _Launch:
         return otherwise()
 
     def _stand_in(self, call: Call) -> Any:
-        stand_ins.announce(call)
+        STATE.has_stood_in = True
+        stand_in = StandIn(call.site, stand_ins.REJECTED)
         outputs = tuple(self._outputs) if isinstance(self._outputs, list) else self._outputs
         if isinstance(outputs, tuple) and outputs and all(type(n) is int for n in outputs):
-            return stand_ins.zeros(outputs, float)  # a bare shape, which is itself the mistake
-        return jax.tree.map(_zeros, outputs)
+            return stand_ins.zeros(outputs, float, stand_in)  # a bare shape is itself the mistake
+        if not jax.tree.leaves(outputs):  # so it would have changed refs, and nothing says which
+            STATE.trust.is_lineage_lost = True
+            stand_ins.zeros((), bool, stand_in)
+        return jax.tree.map(functools.partial(_zeros, stand_in), outputs)
 
 
 def _note_symbolic_shapes(call: Call, arrays: object) -> None:
@@ -141,8 +145,8 @@ def _note_symbolic_shapes(call: Call, arrays: object) -> None:
         STATE.emit(FoundProblem(problem, call.context()))
 
 
-def _zeros(declared: Any) -> Any:
+def _zeros(stand_in: StandIn, declared: Any) -> Any:
     try:
-        return stand_ins.zeros(tuple(map(int, declared.shape)), declared.dtype)
+        return stand_ins.zeros(tuple(map(int, declared.shape)), declared.dtype, stand_in)
     except (AttributeError, TypeError, ValueError):
-        return stand_ins.zeros((), float)
+        return stand_ins.zeros((), float, stand_in)

@@ -8,7 +8,7 @@ from types import ModuleType
 
 from ..compat.names import installed_release
 from ..protocol import ENVIRONMENT, OLDEST_TRACED_JAX, Fatal, WorkerStarted, decode
-from . import asserts, children, comparisons, expected_errors, reach, writes
+from . import children, comparisons, endings, expected_errors, reach, unit_tests, writes
 from .patching import after_import
 from .state import STATE
 
@@ -17,8 +17,9 @@ _PARTS = (
     "devices",
     "launchers",
     "origins",
+    "lineage",
     "stand_ins",
-    "benchmarks",
+    "references",
     "runs",
     "capture",
     "gradients",
@@ -35,7 +36,8 @@ def install(request_path: str) -> None:
     STATE.is_recording = True
     atexit.register(finish)  # the first to be registered runs last
     comparisons.install()
-    asserts.install()
+    endings.install()
+    unit_tests.install()
     expected_errors.install()
     writes.install()
     children.install(request_path)

@@ -40,8 +40,8 @@ def _carry_out(order: Order, module: ModuleType) -> None:
         run_attempt(order.attempt, lambda: STATE.emit(_next_round(order, module)))
         return
     run_attempt(order.attempt, lambda: trace(module, order.attempt))
-    if STATE.stood_in:
-        STATE.stood_in.clear()
+    if STATE.has_stood_in:
+        STATE.has_stood_in = False
         # `jit` would remember the stand-in for a launch that failed, and the next variant pass.
         jax.clear_caches()  # type: ignore[no-untyped-call]
 

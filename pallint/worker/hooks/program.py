@@ -10,7 +10,7 @@ from types import FrameType, ModuleType
 from typing import NoReturn
 
 from ..protocol import Fatal, Request
-from . import asserts, cells, failures
+from . import cells, failures
 from .frames import is_user_file
 from .state import STATE
 
@@ -60,12 +60,12 @@ def _run(request: Request) -> None:
         cells.run_cells(request.notebook, source, vars(main), _report)
     else:
         main.__file__ = script
-        exec(asserts.compile_file(source, script), vars(main))
+        exec(compile(source, script, "exec", dont_inherit=True), vars(main))
 
 
 def _report(error: BaseException) -> None:
-    STATE.emit(failure := failures.of_program(error))
-    if failure.is_excused or isinstance(error, SystemExit):
+    STATE.emit(failures.of_program(error))
+    if failures.is_ending(error) or isinstance(error, SystemExit):
         return
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if is_user_file(frame.filename)]

@@ -1,4 +1,4 @@
-"""The pytest plugin of the worker: no test is blamed for a stand-in result, or passes by one."""
+"""The pytest plugin of the worker: no test fails for a made-up result, or passes by one."""
 
 import functools
 from collections.abc import Generator
@@ -7,18 +7,27 @@ from typing import Any
 import pytest
 
 from ..protocol import SuiteFunction
-from . import escapes, failures, lifetime, writes
+from . import failures, lifetime, writes
 from .frames import extent_of
-from .state import STATE
+from .state import STATE, Trust
 
-_REASON = "pallint put zeros in place of a kernel's result, so a comparison was not checked"
-_COMPARISONS_BEFORE = pytest.StashKey[int]()
 _EXPECTED_BEFORE = pytest.StashKey[int]()
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     writes.free_reports(vars(config.option).values())
+    if not STATE.request.argv:
+        STATE.show_progress = functools.partial(_show, config)
+
+
+def _show(config: pytest.Config, text: str) -> None:
+    """After what stands on the terminal's line. The cursor stays, so the next text replaces it."""
+    reporter, capture = map(config.pluginmanager.getplugin, ("terminalreporter", "capturemanager"))
+    if reporter and capture and reporter.isatty and reporter.hasmarkup:
+        with capture.global_and_fixture_disabled():
+            reporter._tw._file.write(f"\x1b7\x1b[K {text}\x1b8")
+            reporter.flush()
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
@@ -34,25 +43,24 @@ _emit_once = functools.cache(STATE.emit)
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_fixture_setup(fixturedef: Any) -> Generator[None, Any, Any]:
-    escapes.has_returned()
-    value = yield
-    if escapes.has_returned():
-        escapes.distrust_argument(fixturedef.argname)
-    return value
+def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, Any, Any]:
+    STATE.trust = Trust()
+    report = yield
+    if report.failed and (ending := STATE.trust.ending):
+        report.outcome, report.longrepr = "skipped", (str(collector.path), 1, ending)
+    return report
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, Any, Any]:
     lifetime.flush()
-    STATE.test = item.nodeid
-    item.stash[_COMPARISONS_BEFORE] = STATE.unchecked_comparisons
+    STATE.test, STATE.trust = item.nodeid, Trust()
     item.stash[_EXPECTED_BEFORE] = STATE.expected_errors
     try:
         return (yield)
     finally:
         lifetime.flush()
-        STATE.test = None
+        STATE.test, STATE.trust = None, Trust()
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -60,14 +68,12 @@ def pytest_runtest_makereport(item: pytest.Item, call: Any) -> Generator[None, A
     report = yield
     if call.when == "call" and not report.skipped:
         _tell_of(item, is_meant_to_work=STATE.expected_errors == item.stash[_EXPECTED_BEFORE])
-    is_unchecked = STATE.unchecked_comparisons > item.stash[_COMPARISONS_BEFORE]
-    is_excused = is_unchecked and call.when == "call" and call.excinfo is None
+    ending = STATE.trust.ending if call.when == "call" else None  # the test may have caught it
     if report.failed and call.excinfo is not None:
-        failure = failures.of_program(call.excinfo.value)
-        STATE.emit(failure)
-        is_excused = failure.is_excused
-    if is_excused:
-        report.outcome, report.wasxfail = "skipped", _REASON
+        STATE.emit(failures.of_program(error := call.excinfo.value))
+        ending = str(error) if failures.is_ending(error) else ending
+    if ending:
+        report.outcome, report.wasxfail = "skipped", f"pallint: {ending}"
     return report
 
 

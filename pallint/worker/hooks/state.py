@@ -1,8 +1,9 @@
 """What one worker process knows: its request, the launches in progress, where records go."""
 
+import collections
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from ..protocol import (
     Part,
     Record,
     Request,
+    StandIn,
     encode,
 )
 
@@ -43,7 +45,7 @@ class Call:
     attempt: Attempt | None = None
     caller_slices: CallerSlices = field(default_factory=CallerSlices)
     has_failed: bool = False
-    is_stand_in: bool = False  # it has been lowered to zeros
+    stand_in: StandIn | None = None  # it has been lowered to zeros, with no callback
     mismatch: Mismatch | None = None
 
     @property
@@ -78,7 +80,24 @@ class _ThreadState(threading.local):
     call: Call | None = None
     family: str | None = None  # of the launch that this thread traces or checks
     is_checking: bool = False  # the thread is pallint's own: the hooks stand aside
-    is_dispatching: bool = False  # JAX may read an array now, just to move it
+
+
+@dataclass
+class Trust:
+    """How far the values of the running program, test or entry can be believed."""
+
+    stand_in: StandIn | None = None  # the first result that was made up
+    is_lineage_lost: bool = False  # so any array may derive from a made-up one
+    repeats: collections.Counter[object] = field(default_factory=collections.Counter)
+    ending: str | None = None  # why it was ended
+    comparison: Any = None  # the last one that may have failed
+    # The last arrays that came of launches and were read.
+    fetched: collections.deque[Any] = field(default_factory=lambda: collections.deque(maxlen=4))
+
+    def lose(self, stand_in: StandIn | None) -> StandIn | None:
+        """Returns the first."""
+        self.stand_in = self.stand_in or stand_in
+        return self.stand_in
 
 
 class State:
@@ -92,8 +111,10 @@ class State:
         self.is_abstract = False  # nothing that is lowered now will run
         self.test: str | None = None
         self.expected_errors = 0  # launches made in order to see them fail
-        self.unchecked_comparisons = 0
-        self.stood_in: set[Location] = set()  # the launches whose results were made up
+        self.trust = Trust()
+        self.exported: StandIn | None = None  # a launch whose zeros have been serialised
+        self.has_stood_in = False  # for a launch that failed to trace, which `jit` remembers
+        self.show_progress: Callable[[str], None] | None = None  # if no parent process does
         self.differentiating: set[Location] = set()  # the lines that want a kernel's derivative
         self.settled: set[Location] = set()  # the launches that need no further guess
 
@@ -120,6 +141,14 @@ class State:
     def option(self, name: str) -> str:
         """An option as the user must spell it: pytest's plugin has a prefix."""
         return f"--{name}" if self.request.argv or self.request.jobs else f"--pallint-{name}"
+
+    @contextmanager
+    def standing_aside(self) -> Iterator[None]:
+        before, self.thread.is_checking = self.thread.is_checking, True
+        try:
+            yield
+        finally:
+            self.thread.is_checking = before
 
     @property
     def is_watching(self) -> bool:

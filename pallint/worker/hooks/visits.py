@@ -20,6 +20,8 @@ class Known:
     compiled_vmem: int | None = None
     # By the digest of each set of tables that it was offered with: what the proofs found.
     proved: dict[bytes, list[Problem]] = field(default_factory=dict)
+    reported: set[str] = field(default_factory=set)  # so that a loop tells each thing once
+    has_mistake: bool = False  # that may spoil its results
     is_beyond_simulation: bool = False
 
     @property
@@ -35,6 +37,7 @@ class Prepared:
     launch: CapturedLaunch
     context: Context
     known: Known
+    is_quiet: bool = False  # it is only computed: it is meant to fail, or another worker checks it
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Visit:
     tables: list[list[Any]]  # the small integer ones among them
     withheld: dict[int, str]
     context: Context
-    is_awaited: bool = False  # the program waits for the simulator's results
+    is_simulated: bool = False  # which may settle what the proofs leave open
     previous: CapturedLaunch | None = None  # that ran last with the same barrier semaphore
 
     def called_from(self, callers: tuple[Location, ...]) -> "Visit":
@@ -55,11 +58,15 @@ class Visit:
     def launch_with(self, shards: list[list[Any]]) -> CapturedLaunch:
         launch = self.prepared.launch
         shared = [
-            first if all(np.array_equal(first, other) for other in others) else None
+            first if all(_is_same_table(first, other) for other in others) else None
             for first, *others in zip(*shards, strict=True)
         ]
         by_device = dict(enumerate(shards)) if launch.mesh else {}
         return replace(launch, values=shared, shard_values=by_device, withheld=self.withheld)
+
+
+def _is_same_table(one: Any, other: Any) -> bool:
+    return one is not None and one.dtype.kind in "biu" and np.array_equal(one, other)
 
 
 def digest_of(shards: list[list[Any]]) -> bytes:

@@ -1,24 +1,28 @@
-"""Cuts short what a program does to time a chip, which would take a CPU hours."""
+"""Lets the CPU run the code around the kernels, which was written to run on a chip."""
 
 import functools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
 import jax
 
-from ..compat import primitives
-from ..protocol import StandInReturned
-from . import patching
+from ..compat import primitives, products
+from ..protocol import Location, StandIn
+from . import operations, patching
 from .frames import user_stack
 from .state import STATE
 
 _MOST_PRODUCTS = 8192**3 - 1  # a minute's work for a laptop
+_TOO_LARGE = "so large a matrix product needs `--simulate`"
 
 
 def install() -> None:
     patching.after_import("timeit", _time_once)
+    for primitive in products.PRIMITIVES:
+        primitives.wrap_cpu_lowering(primitive, _on_any_operands)
     primitives.wrap_cpu_lowering(jax.lax.dot_general_p, _skipping_large_products)
 
 
@@ -32,17 +36,25 @@ def _time_once(timeit: ModuleType) -> None:
     timeit.Timer.timeit = once
 
 
-def is_skipped(equation: Any) -> bool:
-    is_product = equation.primitive is jax.lax.dot_general_p
-    return is_product and _is_too_large(
-        equation.invars[0].aval.shape, equation.outvars[0].aval.shape, equation.params
-    )
+def _on_any_operands(original: Callable[..., Any]) -> Callable[..., Any]:
+    return functools.partial(products.lower_widened, original)
+
+
+def skipped(equation: Any) -> StandIn | None:
+    """Why the equation gives zeros, if it is a product that would take the CPU too long."""
+    if equation.primitive is not jax.lax.dot_general_p:
+        return None
+    left, result = equation.invars[0].aval.shape, equation.outvars[0].aval.shape
+    if not _is_too_large(left, result, equation.params):
+        return None
+    places = [*operations.trail(equation), *user_stack(), Location(sys.argv[0], 1)]
+    return StandIn(places[0], _TOO_LARGE)
 
 
 def _is_too_large(left: Sequence[Any], result: Sequence[Any], params: dict[str, Any]) -> bool:
     (summed, _), _ = params["dimension_numbers"]
-    products = math.prod(result) * math.prod(left[axis] for axis in summed)
-    return not STATE.request.simulate and isinstance(products, int) and products > _MOST_PRODUCTS
+    count = math.prod(result) * math.prod(left[axis] for axis in summed)
+    return not STATE.request.simulate and isinstance(count, int) and count > _MOST_PRODUCTS
 
 
 def _skipping_large_products(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -50,8 +62,6 @@ def _skipping_large_products(original: Callable[..., Any]) -> Callable[..., Any]
         shapes = context.avals_in[0].shape, context.avals_out[0].shape
         if STATE.is_abstract or not (STATE.is_watching and _is_too_large(*shapes, params)):
             return original(context, *nodes, **params)
-        for site in user_stack()[:1]:
-            STATE.emit(StandInReturned(site, is_launch=False))
         return primitives.lower_zeros(context)
 
     return rule
