@@ -1,1 +1,1 @@
-"""Lowers, compiles and simulates one launch, as a program of its own."""
+"""Lowers and compiles one launch, as a program of its own."""

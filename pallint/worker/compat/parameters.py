@@ -61,14 +61,6 @@ def settings(params: Params, backend: str) -> Any:
     return given.get(_OLD_NAMES[backend]) if isinstance(given, Mapping) else given
 
 
-def with_settings(params: Params, backend: str, new: object) -> dict[str, Any]:
-    is_mapping = isinstance(params["compiler_params"], Mapping)
-    return {
-        **params,
-        "compiler_params": FrozenDict({_OLD_NAMES[backend]: new}) if is_mapping else new,
-    }
-
-
 def _named(params: Params) -> str | None:
     return next((ours for ours, name in _OLD_NAMES.items() if params.get("backend") == name), None)
 
@@ -85,16 +77,6 @@ def _first_owner(values: Iterable[object]) -> str | None:
 
 def meshes(params: Params) -> list[Any]:
     return [mesh for mesh in params.get("meshes") or [params.get("mesh")] if mesh is not None]
-
-
-def is_on_sparse_core(params: Params) -> bool:
-    core = getattr(settings(params, "tpu"), "kernel_type", "")
-    return "SC_" in str(core) or any("Subcore" in type(each).__name__ for each in meshes(params))
-
-
-def batch_axes(params: Params) -> int:
-    """How many leading axes `vmap` has given to the results of a launch with a grid."""
-    return len(getattr(params.get("grid_mapping"), "vmapped_dims", ()))
 
 
 def _is_bare(primitive: Primitive, params: Params) -> bool:
