@@ -16,12 +16,11 @@ from .state import STATE
 _INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]")
 _UNDER_JAX = ("jaxlib", "ml_dtypes", "numpy", "opt_einsum")
 _adopted: set[str] = set()
-
-
-@functools.cache
-def _foreign_folders() -> tuple[str, ...]:
-    folders = [WORKER_FOLDER, sysconfig.get_path("stdlib"), sysconfig.get_path("scripts")]
-    return tuple(os.path.join(folder, "") for folder in folders)
+# Found now: sysconfig imports modules, which a hook that asks about a file must not set off.
+_FOREIGN_FOLDERS = tuple(
+    os.path.join(folder, "")
+    for folder in (WORKER_FOLDER, sysconfig.get_path("stdlib"), sysconfig.get_path("scripts"))
+)
 
 
 @functools.cache
@@ -29,7 +28,7 @@ def is_user_file(filename: str) -> bool:
     path = os.path.abspath(filename)
     if path in STATE.request.user_files or path in _adopted:
         return True
-    if _INSTALLED.search(path) or path.startswith(_foreign_folders()) or is_jax_file(path):
+    if _INSTALLED.search(path) or path.startswith(_FOREIGN_FOLDERS) or is_jax_file(path):
         return False
     return os.path.isfile(path)
 
