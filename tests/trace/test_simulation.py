@@ -10,7 +10,7 @@ HEADER = """
     import functools
     import numpy as np
     from jax import lax
-    from jax.experimental.pallas import mosaic_gpu as plgpu, tpu as pltpu, triton as plt
+    from jax.experimental.pallas import mosaic_gpu as plgpu, tpu as pltpu
     from jax.sharding import AxisType, PartitionSpec as P
 
     x = jnp.arange(2048.0).reshape(16, 128)
@@ -109,7 +109,7 @@ STEERED = {
     def root(v):
         discarded = jnp.where(v < 0, 0 / (v - v), 1)
         return discarded * jnp.sqrt(v - NUMBER)  # blamed
-    applying(root, compiler_params=plt.CompilerParams())(x)
+    applying(root)(x)
     """,
     ),
 }
