@@ -149,6 +149,7 @@ class CapturedLaunch:
     previous: "CapturedLaunch | None" = None  # the last one to run with the same `collective_id`
     # Why an operand has no value on some device, such as "it may derive from a stand-in result".
     withheld: dict[int, str] = field(default_factory=dict)
+    crashes_lowering: bool = False  # so none of its inline code may be run again
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ class Decoder:
 
     def __init__(self, rows: Mapping[str, Row], otherwise: Callable[["Equation"], Op]) -> None:
         self._rows, self._otherwise = rows, otherwise
+        self.may_run_inline_code = True
         self.unknown: list[ops.Unknown] = []
         self._unions: dict[Ref, Any] = {}  # their types
         self.variables: list[Var | Ref] = []  # by slot

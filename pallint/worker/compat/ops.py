@@ -283,7 +283,9 @@ class Drain(NamedTuple):
 
 
 class Fence(NamedTuple):
-    pass
+    """`commit_smem`, or what keeps the tensor core's work on its side of a barrier."""
+
+    kind: Literal["proxy", "before sync", "after sync"] = "proxy"
 
 
 class Signal(NamedTuple):
@@ -320,6 +322,14 @@ class Print(NamedTuple):
 
 class Rendezvous(NamedTuple):
     """The subcores of a SparseCore wait for one another."""
+
+
+class Meet(NamedTuple):
+    """An arrival at one of a GPU block's named barriers, which completes after so many lanes."""
+
+    name: Var | None  # None for the warpgroup's own
+    lanes: int  # 0 for all
+    waits: bool
 
 
 class SetRegisters(NamedTuple):
@@ -396,6 +406,7 @@ Action = (
     | Poll
     | Print
     | Rendezvous
+    | Meet
     | SetRegisters
     | Steal
     | Stolen

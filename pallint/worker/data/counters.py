@@ -80,6 +80,16 @@ def poll(run: Execution, actor: Actor, op: Op, action: ops.Poll) -> None:
     actor.frame[op.results[0].slot] = answer
 
 
+def meet(run: Execution, actor: Actor, op: Op, action: ops.Meet) -> Running:
+    name = None if action.name is None else actor.frame[action.name.slot]
+    key, lanes, expected = run.meeting(actor.position, op, name)
+    complete, before = run.named.get(key, (0, 0))
+    run.named[key] = (complete + 1, 0) if before + lanes >= expected else (complete, before + lanes)
+    run.signals += 1
+    while action.waits and run.named[key][0] == complete:
+        yield
+
+
 def rendezvous(run: Execution, actor: Actor, op: Op, _: ops.Rendezvous) -> Running:
     core, subcores = run.subcores(actor.position)
     before = run.meetings.get(core, 0)

@@ -187,6 +187,7 @@ EFFECTS: dict[type, Callable[[Execution, Actor, Op, Any], Running | None]] = {
     ops.CopyOut: _copy_out,
     ops.Dma: _dma,
     ops.Load: _load,
+    ops.Meet: counters.meet,
     ops.Opaque: _opaque,
     ops.Poll: counters.poll,
     ops.Position: _position,

@@ -73,6 +73,8 @@ class Execution(Topology):
         self.arrays: dict[tuple[Ref, int], Buffer] = {}  # of each operand, on each device
         self.windows: dict[Hashable, Window] = {}  # the memory that lasts for the whole launch
         self.meetings: dict[Hashable, int] = {}  # the arrivals at each SparseCore's barrier
+        # Of each named barrier: how often it has completed, and the lanes that have come since.
+        self.named: dict[Hashable, tuple[int, int]] = {}
         self.signals = 0  # counts whatever may let a waiting actor go on
         self.is_polling = False  # an actor is in a loop that may be waiting for another
         # If they are kept: the writes, numbered from 1 in each buffer's `writers`.

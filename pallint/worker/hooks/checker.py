@@ -190,6 +190,7 @@ class Checker:
     def _build(self, prepared: Prepared, is_assumed: bool) -> None:
         with _step(prepared.context.key, "lower", prepared.context) as is_safe:
             if not is_safe:
+                prepared.launch = replace(prepared.launch, crashes_lowering=True)
                 return
             built: Lowered | Answer | Failure | Problem = rejections.lowered(
                 prepared.launch, prepared.call

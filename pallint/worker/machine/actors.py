@@ -108,12 +108,20 @@ class Counter:
     box: Box = ()
     phase: int = 0  # what completes a barrier; 0 for a semaphore
     visit: int = 0  # to the scope that allocates it
+    # Each completion of a named barrier has a counter of its own.
+    name: int | None = None
+    previous: "Counter | None" = None
     total: int = 0
     consumed: int = 0
     is_lost: bool = False
     signals: "list[Signalled]" = field(default_factory=list)
     waits: "list[Waited]" = field(default_factory=list)
     sleepers: "list[Running]" = field(default_factory=list)
+
+    @property
+    def is_visible(self) -> bool:
+        """Whether the kernel's author knows it by a name."""
+        return self.ref is not None or self.name is not None
 
 
 @dataclass(eq=False, slots=True)

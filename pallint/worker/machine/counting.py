@@ -159,6 +159,35 @@ def rendezvous(run: Run, actor: Actor, op: Op, _: ops.Rendezvous) -> Running | N
     return wait(actor, op, counter, counter.phase)
 
 
+def meet(run: Run, actor: Actor, op: Op, action: ops.Meet) -> Running | None:
+    name = None
+    if action.name is not None:
+        name = paths.steer(run, actor, op, actor.frame[action.name.slot], "a barrier")
+    key, lanes, expected = run.meeting(actor.position, op, name)
+    if action.name is None and lanes == expected:
+        return None  # a warpgroup is one actor anyway
+    if actor.doubt is not None or (action.name and name is None):
+        run.lose(Lost(op, "what this barrier orders"), actor)
+        run.team.has_lost_order = True
+    if run.team.has_lost_order:
+        for each in (c for c in run.team.counters.values() if c.name is not None):
+            each.is_lost = True
+            run.team.ready.extend(each.sleepers)
+            each.sleepers.clear()
+        return None
+    counter = provided(run, key, expected)
+    if counter.total >= counter.phase:
+        previous = run.team.counters.pop(key)
+        counter = provided(run, key, expected)
+        counter.previous = previous
+    counter.name = (
+        run.number(actor.position, run.axes_of_kind("thread")) + 1 if name is None else name
+    )
+    actor.arrivals.append(actor.time + 1)
+    signal(run, actor, op, counter, lanes)
+    return wait(actor, op, counter, counter.phase) if action.waits else None
+
+
 def enqueue(actor: Actor, op: Op, queue: Queue, implies: Task | None = None) -> Task:
     """A task that its thread can wait for by count."""
     task = Task(op, implies, queue=queue)

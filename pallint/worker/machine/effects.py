@@ -114,8 +114,9 @@ def _product(run: Run, actor: Actor, op: Op, action: ops.Product) -> None:
         write(run, actor, op, own, result, Manner() if own.buffer.ref.space == "regs" else manner)
 
 
-def _fence(run: Run, actor: Actor, op: Op, _: object) -> None:
-    actor.fences.append(Event(*actor.stamp(op)))
+def _fence(run: Run, actor: Actor, op: Op, action: ops.Fence) -> None:
+    if action.kind == "proxy":
+        actor.fences.append(Event(*actor.stamp(op)))
 
 
 def _set_registers(run: Run, actor: Actor, op: Op, action: ops.SetRegisters) -> None:
@@ -148,6 +149,7 @@ def _opaque(run: Run, actor: Actor, op: Op, action: ops.Opaque) -> None:
     """It may do anything to the refs that it is given."""
     names = ", ".join(dict.fromkeys(f"`{ref.name}`" for path in action.paths for ref in path.refs))
     unchecked = f"what this does to {names}" if names else "what this does"
+    unchecked += ", and races between threads" * (action.may_order and len(run.team.actors) > 1)
     run.lose(Lost(op, unchecked, f"pallint has no model of `{op.name}`"))
     source = run.flow.node(*(_value(actor, var).source for var in action.operands))
     run.flow.used.add(source)
@@ -158,7 +160,7 @@ def _opaque(run: Run, actor: Actor, op: Op, action: ops.Opaque) -> None:
         actor.frame[var.slot] = Value(None, None, source, len(run.events))
     if action.may_order:
         run.has_hidden_order = True
-        _fence(run, actor, op, action)
+        _fence(run, actor, op, ops.Fence())
         for queue, groups in actor.queues.items():
             groups.append([])
             counting.complete(actor, op, queue, 0)
@@ -182,6 +184,7 @@ EFFECTS: dict[type, Callable[[Run, Actor, Op, Any], Running | None]] = {
     ops.Drain: counting.drain,
     ops.Fence: _fence,
     ops.Load: _load,
+    ops.Meet: counting.meet,
     ops.Opaque: _opaque,
     ops.Poll: _poll,
     ops.Position: _position,

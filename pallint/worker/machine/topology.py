@@ -2,14 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 
 from ..compat.launch import Launch, Operand
-from ..compat.ops import AxisKey, BarrierKind, Everyone, Path, Peer, Ref
+from ..compat.ops import AxisKey, BarrierKind, Everyone, Meet, Op, Path, Peer, Ref, Warps
 
 SECOND_CORE = "megacore"  # the axis that a TPU with two cores splits a parallel grid along
 WARPS = 4  # in a warpgroup
+LANES = 32  # in a warp
 Position = dict[AxisKey, int]
 
 
@@ -86,6 +87,16 @@ class Topology:
     def leads(self, position: Position, pair: Sequence[AxisKey]) -> bool:
         """Whether a block issues the tensor cores' work for its pair. The other's is dropped."""
         return self.number(position, pair) % 2 == 0
+
+    def meeting(self, position: Position, op: Op, name: int | None) -> tuple[Hashable, int, int]:
+        """Returns which named barrier a `Meet` is at, the lanes it brings, and those expected."""
+        assert isinstance(op.action, Meet)
+        threads = self.axes_of_kind("thread")
+        axes = *self.launch.devices, *self.axes_of_kind("parallel", "cluster")
+        place = tuple(position.get(axis) for axis in (*axes, *(threads if name is None else ())))
+        is_warp = any(isinstance(each.action, Warps) for each in op.enclosing)
+        everyone = LANES * WARPS * len(self.along(threads))
+        return (place, name), LANES * (1 if is_warp else WARPS), op.action.lanes or everyone
 
     def subcores(self, position: Position) -> tuple[tuple[int, ...], int]:
         """Returns what tells a SparseCore from the others, and how many subcores it has."""

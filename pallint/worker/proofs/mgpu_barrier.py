@@ -1,5 +1,6 @@
 """On a GPU: a wait that never ends, and a barrier that completes with nobody waiting."""
 
+import itertools
 from collections.abc import Iterator
 
 from ..compat import ops
@@ -22,14 +23,18 @@ def prove(run: Run) -> Iterator[Problem]:
         yield _hang(run, waits)
     elif laps and not run.has_hidden_order:
         yield _lapped(run, laps[0])
+    elif (early := next(_early_arrivals(run), None)) and not run.has_hidden_order:
+        yield early
     elif run.is_finished:
         yield from [_unawaited(run, each) for each in run.counters if _is_unawaited(run, each)][:1]
 
 
 def _hang(run: Run, waits: list[Waited]) -> Problem:
     wait, counter = waits[0], waits[0].counter
-    assert counter.ref is not None
-    if counter.phase:
+    if counter.ref is None:
+        arrived = counter.total
+        what = f"which {arrived} of the {counter.phase} lanes that it needs come to"
+    elif counter.phase:
         needed = counter.phase // run.arrival
         arrived = (counter.total - wait.threshold + counter.phase) // run.arrival
         what = f"which gets {max(arrived, 0)} of the {needed} arrivals that it needs"
@@ -41,7 +46,7 @@ def _hang(run: Run, waits: list[Waited]) -> Problem:
         f"{witnesses.others_waiting(run, waits)}"
     )
     places = witnesses.hang_places(run, waits)
-    places[2:2] = declaration(run, counter.ref) if arrived > 0 else []
+    places[2:2] = declaration(run, counter.ref) if counter.ref and arrived > 0 else []
     cause = "arrival-count" if arrived > 0 else "wait-without-arrival"
     cause = "circular-wait" if len({each.op for each in waits}) > 1 and arrived <= 0 else cause
     return problem(message, places, cause, hangs=True, timeline=witnesses.hang_timeline(run, waits))
@@ -65,6 +70,22 @@ def _lapped(run: Run, lap: Lapped) -> Problem:
     ]
     cause = "arrival-count" if wait.actor is lap.by.actor else "no-backpressure"
     return problem(message, places, cause, timeline=witnesses.hang_timeline(run, [wait]))
+
+
+def _early_arrivals(run: Run) -> Iterator[Problem]:
+    """A named barrier counts whoever comes first, so one use must be over before the next."""
+    for counter in run.counters:
+        before = counter.previous.signals if counter.previous else []
+        for late, early in itertools.product(before, counter.signals):
+            is_known = not run.teams[early.actor].has_lost_order
+            if is_known and not early.follows(late.actor, late.time):
+                message = (
+                    f"{who(run, early)} can arrive at {counter_text(counter)} for its next use "
+                    f"before {actor_text(run, late.actor)} has come to this one, and be counted "
+                    "in its place"
+                )
+                places = [*at(early.op, "this may come early"), *at(late.op, "this may come late")]
+                yield problem(message, places, "no-backpressure")
 
 
 def _is_unawaited(run: Run, counter: Counter) -> bool:

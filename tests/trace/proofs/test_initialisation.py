@@ -399,7 +399,9 @@ def test_what_an_unknown_table_decides_gets_a_note_that_names_it(way):
 
 def test_an_unknown_primitive_may_write_its_ref_and_gets_a_note():
     def kernel(y_ref, spare):
-        plgpu.inline_mgpu(arg_types=(plgpu.RefType(),))(lambda *_: None)(spare)
+        plgpu.inline_mgpu(arg_types=(plgpu.RefType(),))(lambda context, ref: context.fill(ref))(
+            spare
+        )
         y_ref[...] = spare[...]
 
     call = plgpu.kernel(kernel, out_type=f32(128), scratch_types=[plgpu.SMEM((128,), jnp.float32)])

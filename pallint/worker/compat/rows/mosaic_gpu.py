@@ -4,7 +4,7 @@ from typing import Literal
 
 from .. import jaxprs, ops
 from ..decoder import Atom, Equation, Row, variables_in
-from ..ops import Factor, Path, Queue, Var
+from ..ops import Factor, Path, Queue
 from .memory import combiner
 
 _ENDS = ("src_transforms_treedef", "dst_transforms_treedef")
@@ -185,18 +185,6 @@ def _stolen(e: Equation) -> None:
     e.emit(ops.Stolen(answer, tuple(e.param("grid_names"))))
 
 
-def _inline(e: Equation) -> None:
-    """Without a ref it computes its results. Without results either, it can only be ordering."""
-    operands: list[Var] = e.take()
-    paths = tuple(each for each in operands if isinstance(each, Path))
-    if e.results and not paths:
-        e.emit(ops.Compute(e.name, tuple(operands), parameters={"body": e.param("mgpu_fn")}))
-    elif e.provenance().helper is None:
-        e.emit(ops.Opaque(paths, variables_in(operands), may_order=True))
-
-
-_OF_INLINE = "flat_arg_types flat_ret_ty mgpu_fn pytree_args pytree_ref_transforms pytree_ret_ty"
-
 ROWS: dict[str, Row] = {
     "async_copy_scales_to_tmem": _copy_to_tmem("scales"),
     "async_copy_smem_to_tmem": _copy_to_tmem("tile"),
@@ -213,7 +201,6 @@ ROWS: dict[str, Row] = {
     "commit_tmem": _drain_all("tmem stores"),
     "copy_gmem_to_smem": Row(_copy_in, "impl"),
     "copy_smem_to_gmem": Row(_copy_out),
-    "inline_mgpu": Row(_inline, _OF_INLINE),
     "mma": Row(_mma),
     "multimem_load_reduce": Row(_multimem_load),
     "multimem_store": Row(_multimem_store),

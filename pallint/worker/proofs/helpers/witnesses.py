@@ -129,11 +129,11 @@ def _last_drain(first: Access, second: Access) -> Op | None:
 
 
 def _is_plain_signal(event: Event) -> bool:
-    return isinstance(event, Signalled) and event.task is None and event.counter.ref is not None
+    return isinstance(event, Signalled) and event.task is None and event.counter.is_visible
 
 
 def _is_shared(counter: Counter) -> bool:
-    return counter.ref is not None and bool(counter.signals) and counter.signals[0].task is None
+    return counter.is_visible and bool(counter.signals) and counter.signals[0].task is None
 
 
 def _entry(run: Run, event: Event, is_culprit: bool = False) -> TimelineEntry:
@@ -153,7 +153,7 @@ def _entry(run: Run, event: Event, is_culprit: bool = False) -> TimelineEntry:
 
 
 def _leading_to(run: Run, event: Event, since: int = 0) -> list[TimelineEntry]:
-    before = [e for e in event.actor.trace if since < e.time < event.time and e.counter.ref]
+    before = [e for e in event.actor.trace if since < e.time < event.time and e.counter.is_visible]
     return [*(_entry(run, each) for each in before[-_MOST_SHOWN:]), _entry(run, event, True)]
 
 
@@ -161,7 +161,9 @@ def race_timeline(run: Run, race: Race) -> list[TimelineEntry]:
     first, second = race.first, race.second
     if first.actor is second.actor:
         return [*_leading_to(run, first), *_leading_to(run, second, since=first.time)]
-    after = [e for e in first.actor.trace if e.time > first.time and e.counter.ref][:_MOST_SHOWN]
+    after = [e for e in first.actor.trace if e.time > first.time and e.counter.is_visible][
+        :_MOST_SHOWN
+    ]
     return [*_leading_to(run, first), *(_entry(run, e) for e in after), *_leading_to(run, second)]
 
 

@@ -81,6 +81,8 @@ def part_text(buffer: Buffer, box: Box) -> str:
 
 def counter_text(counter: Counter) -> str:
     ref = counter.ref
+    if counter.name is not None:
+        return f"named barrier {counter.name}"
     return "the other subcores" if ref is None else ref_text(ref, counter.box, ref.shape)
 
 
