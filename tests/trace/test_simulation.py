@@ -98,7 +98,7 @@ STEERED = {
         """
     def kernel(n_ref, x_ref, y_ref):
         row = lax.axis_index("thread") * (1 - n_ref[0].astype("int32"))
-        y_ref[row] = x_ref[0]  # blamed
+        y_ref[row] = x_ref[lax.axis_index("thread")]  # blamed
     call = plgpu.kernel(kernel, out_type=x[:2], num_threads=2, thread_name="thread")
     call(jnp.full(1, float(NUMBER)), x)
     """,
