@@ -94,9 +94,12 @@ PASSED = {
     "scan": "same(lax.scan(lambda v, _: (negate(v) * 2, None), x, length=3)[0], -8 * x)",
     "loop_on_a_result": "double = functools.partial(apply, lambda v: 2 * v)\n"
     "same(lax.while_loop(lambda v: v[0, 1] < 5, double, x), 8 * x)",
-    "eight_devices": "v = jnp.arange(8192.0).reshape(64, 128)\n"
-    "f = on_mesh(lambda u: negate(u @ jnp.eye(128)) + apply(jnp.abs, jnp.eye(8) @ u) * 3)\n"
-    "same(jax.jit(f)(v), 2 * v)",
+    "eight_devices": "v = jnp.ones((2048, 256))\n"
+    "one = lambda u, i: negate((u * i) @ jnp.ones((256, 256 * i)))[:, :256]\n"
+    "f = jax.jit(on_mesh(lambda u: sum(one(u, i) for i in range(1, 5)) + lax.psum(u @ u, 'd')))\n"
+    "for n in range(6): same(f(v * n), 2048 * n * n - 2560 * n)",
+    "packed": "v = (x % 8).astype('int4').repeat(8, 0)\nf = functools.partial(apply, lambda u: u)\n"
+    "same(jax.jit(f)(v).astype(int), v.astype(int))",
     "donated": "f = jax.jit(lambda v: negate(v, input_output_aliases={0: 0}), donate_argnums=0)\n"
     "same(f(f(f(x + 0))), -x)",
     "ref": "def f(ref):\n pl.pallas_call(lambda: pltpu.sync_copy(ref.at[:4], ref.at[4:]), [])()\n"

@@ -15,6 +15,7 @@ from jaxlib.mlir.dialects import stablehlo
 
 from .arrays import physical, storage_of
 from .jaxprs import opened
+from .primitives import FLAG, lower_zeros
 
 Execute = Callable[..., Sequence[Any]]
 
@@ -187,6 +188,27 @@ def lower_callback(
         node if words is aval else stablehlo.bitcast_convert(_type(aval), node)
         for node, words, aval in zip(made, carried, results, strict=True)
     ]
+
+
+def lower_in_turn(context: Any, mesh: Any, lower: Callable[[], list[Any]]) -> list[Any]:
+    """The results of `lower`, whose operations all devices reach in the same order.
+
+    XLA runs independent operations in any order, apart from those that hold a collective. So they
+    go into a branch, beside one with a collective that is never taken.
+    """
+
+    def flag(test: Callable[[Any], Any]) -> Any:
+        function = mlir.lower_fun(lambda: test(jax.lax.axis_index(mesh.axis_names)), False)
+        return function(context.replace(avals_in=[], avals_out=[FLAG]))[0]
+
+    types = [_type(physical(each)) for each in context.avals_out]
+    choice = stablehlo.IfOp(types, flag(lambda device: device != mesh.size))
+    with ir.InsertionPoint(choice.true_branch.blocks.append()):
+        stablehlo.return_(lower())
+    with ir.InsertionPoint(choice.false_branch.blocks.append()):
+        never = flag(lambda device: jax.lax.psum(device, mesh.axis_names) < 0)
+        stablehlo.return_(lower_zeros(context, after=never))
+    return list(choice.results)
 
 
 def _in_words(aval: Any) -> Any:

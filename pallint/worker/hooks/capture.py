@@ -122,7 +122,12 @@ def _calling_back(context: Any, nodes: Sequence[Any], prepared: Prepared) -> lis
     given = [nodes[index] for index in receiver.wanted]
     avals = [context.avals_in[index] for index in receiver.wanted]
     result_avals = context.avals_out if receiver.gives_results else [primitives.FLAG]
-    made = computations.lower_callback(context, receiver, given, avals, result_avals, launch.mesh)
+    call_back = functools.partial(
+        computations.lower_callback, context, receiver, given, avals, result_avals, launch.mesh
+    )
+    if receiver.gives_results and getattr(launch.mesh, "size", 1) > 1:
+        return computations.lower_in_turn(context, launch.mesh, call_back)
+    made = call_back()
     if launch.params["interpret"]:
         return None
     return made if receiver.gives_results else _stand_in(context, nodes, launch.params, *made)

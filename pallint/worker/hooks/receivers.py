@@ -70,7 +70,7 @@ class Receiver:
         size = self._devices * sum(math.prod(a.shape) * a.dtype.itemsize for a in avals)
         self._obstacle = _obstacle(prepared, size)
         self._is_interpreted = bool(launch.params["interpret"])
-        self.gives_results = not (self._obstacle or self._is_interpreted)
+        self.gives_results = bool(result_avals) and not (self._obstacle or self._is_interpreted)
         self.wanted = [
             index
             for index, aval in enumerate(launch.in_avals)
