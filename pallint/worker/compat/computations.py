@@ -98,6 +98,10 @@ def contents(body: Any) -> tuple[list[Any], list[Any]]:
     return equations, [each for each in held if storage_of(each) is not None]
 
 
+def spans_devices(equation: Any) -> bool:
+    return bool(equation.primitive.name == "shard_map" and equation.params["mesh"].size > 1)
+
+
 def runs_an_export(equation: Any) -> bool:
     return bool(equation.primitive.name == "call_exported")
 

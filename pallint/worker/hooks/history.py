@@ -1,6 +1,7 @@
 """Keeps the operands and results of the latest launches, for a repeat and for a wrong result."""
 
 import collections
+import gc
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -38,8 +39,11 @@ def recall(visit: Visit) -> list[Any] | None:
             del _kept[index]
             _kept.append(Computed(replace(visit, operands=earlier.visit.operands), earlier.results))
             return earlier.results
+    has_large = any(each.size > _MOST_BYTES for each in _kept)
     while sum(each.size for each in _kept) > _MOST_BYTES:
         _kept.popleft()
+    if has_large:  # cycles may hold its arrays, and the collector counts only objects
+        gc.collect()
     return None
 
 

@@ -1,11 +1,13 @@
 """Watches each computation of the program run: what it is given, and what it gives back."""
 
 import functools
+import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..compat import computations, equations, names
+from ..compat import computations, equations, names, options
 from ..protocol import Context, Location, StandIn
 from . import endings, lineage, patching, reach, references, stand_ins
 from .checker import CHECKER
@@ -50,6 +52,7 @@ class Computation:
         self.sites = [call.site for call in self._calls]
         made_up = (each.params["stand_in"] for each in found if each.primitive is stand_ins.MADE_UP)
         self._stand_in = next(filter(None, [*made_up, *map(references.skipped, found)]), None)
+        self._is_on_a_mesh = any(map(computations.spans_devices, found))
         self._runs_an_export = any(map(computations.runs_an_export, found))
 
     def run(self, execute: computations.Execute, *arguments: Any) -> Sequence[Any]:
@@ -64,7 +67,11 @@ class Computation:
             reach.record_launch(call)
         if self._calls or STATE.trust.stand_in:
             run = Run(self._calls, user_stack(), stand_in)
-            results = _with_callbacks(run, functools.partial(execute, *arguments))
+            work = functools.partial(_to_its_end, execute, arguments)
+            is_deaf = bool(self._calls) and self._is_on_a_mesh
+            results = _with_callbacks(
+                run, functools.partial(_aside, run, work) if is_deaf else work
+            )
             own = Lineage(tuple(reversed(run.launches.values())), run.stand_in)
             given = lineage.joined([own, given])
         else:
@@ -81,6 +88,33 @@ class Computation:
         return next(filter(None, [self._stand_in, exported, *silent]), None)
 
 
+def _to_its_end(execute: computations.Execute, arguments: Sequence[Any]) -> Sequence[Any]:
+    __tracebackhide__ = True
+    results = execute(*arguments)
+    computations.await_callbacks()
+    return results
+
+
+def _aside(run: Run, work: Callable[[], Sequence[Any]]) -> Sequence[Any]:
+    """A thread that runs a computation on several devices takes no signal until that has ended."""
+    outcome: Future[Sequence[Any]] = Future()
+    settings = options.local_options()
+
+    def task() -> None:
+        options.set_local_options(settings)
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=task, name="pallint devices", daemon=True).start()
+    try:
+        outcome.exception()
+    except BaseException as signalled:
+        run.interruption = signalled
+    return outcome.result()
+
+
 def _with_callbacks(run: Run, execute: Callable[[], Sequence[Any]]) -> Sequence[Any]:
     __tracebackhide__ = True
     _running.append(run)
@@ -89,7 +123,6 @@ def _with_callbacks(run: Run, execute: Callable[[], Sequence[Any]]) -> Sequence[
     try:
         try:
             results = execute()
-            computations.await_callbacks()
         except Exception:
             if run.interruption is None and STATE.trust.ending is ending:
                 raise
