@@ -210,7 +210,8 @@ def lower_in_turn(context: Any, mesh: Any, lower: Callable[[], list[Any]]) -> li
     with ir.InsertionPoint(choice.true_branch.blocks.append()):
         stablehlo.return_(lower())
     with ir.InsertionPoint(choice.false_branch.blocks.append()):
-        never = flag(lambda device: jax.lax.psum(device, mesh.axis_names) < 0)
+        psum: Any = jax.lax.psum
+        never = flag(lambda device: psum(device, mesh.axis_names) < 0)
         stablehlo.return_(lower_zeros(context, after=never))
     return list(choice.results)
 
