@@ -70,7 +70,9 @@ def _without_consequences(read: list[Finding], traced: list[Finding]) -> list[Fi
     """What a mistake leads to, in the same kernel, is told as a part of that mistake."""
     kept, files = [*read, *traced], Files()
     for found in traced:
-        causes = (each for each in kept if found.name in rule(each.name).leads_to)
+        # The proofs have folded their own, and know which of them are independent.
+        unproved = (each for at, each in enumerate(kept) if at < len(read) or each.raised)
+        causes = (each for each in unproved if found.name in rule(each.name).leads_to)
         cause = next((each for each in causes if _in_one_kernel(each, found, files)), None)
         if cause is not None and found in kept:
             kept[kept.index(cause)] = cause._replace(

@@ -93,6 +93,19 @@ def _pad_slot(run: Run, actor: Actor, source: Spot, target: Spot) -> None:
             accesses.fill(run, actor, target._replace(view=replace(target.view, box=slot)), origin)
 
 
+def _ragged_in_reshaped(run: Run, actor: Actor, source: Spot, target: Spot) -> tuple[Spot, Spot]:
+    """Returns both ends of a pipeline's copy without the padding of a reshaped array."""
+    if source.view.beyond:
+        region = Region(source.buffer.ref, *source.view.beyond)
+        accesses.fill(run, actor, target, Origin("padding", target.buffer.ref, region))
+    inside = source.view.inside or target.view.inside
+    parts = [Stretch(0, size, 1) for size in inside.shape] if inside else []
+    left, right = (
+        s._replace(view=s.view.inside or s.view.indexed(parts)) for s in (source, target)
+    )
+    return left, right
+
+
 def dma(run: Run, actor: Actor, op: Op, action: ops.Dma) -> None:
     reading = Task(op)
     writing = Task(op, reading)
@@ -109,6 +122,8 @@ def dma(run: Run, actor: Actor, op: Op, action: ops.Dma) -> None:
             ends = _clipped(source, target)
     if op.in_pipeline and source.buffer.ref.is_global and not _misses(source):
         _pad_slot(run, actor, source, target)
+    if op.in_pipeline and (source.view.inside or target.view.inside):
+        ends = _ragged_in_reshaped(run, actor, source, target)
     _transfer(run, actor, op, ends, (reading, writing), bool(action.combiner))
     if op.in_pipeline and source.buffer.ref.is_internal and target.buffer.ref.role == "output":
         accesses.fill(run, actor, ends[0], Origin("unwritten", source.buffer.ref))
@@ -178,7 +193,8 @@ def _fetch(
         origin = Origin("padding", source.buffer.ref, outside, actor.moment)
     marks = origin and run.origins.uniform(origin.passing("load", op), 0)
     accesses.store(run, actor, op, target, Value(None, marks), Manner(task))
-    _transfer(run, actor, op, _clipped(source, target), (task, task), False)
+    if not is_missed:
+        _transfer(run, actor, op, _clipped(source, target), (task, task), False)
 
 
 def _must_fit(run: Run, actor: Actor, op: Op, spot: Spot, verb: Verb) -> None:

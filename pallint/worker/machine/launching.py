@@ -30,9 +30,9 @@ from .topology import SECOND_CORE
 _STEP_WORK = 20
 
 
-def execute(launch: Launch, followed_by: Run | None = None) -> Run:
+def execute(launch: Launch, followed_by: Run | None = None, passes_hangs: bool = False) -> Run:
     """A bug in the machine ends the run early, and what it had observed by then stays."""
-    run = Run(launch)
+    run = Run(launch, passes_hangs)
     with np.errstate(all="ignore"):
         crews = _crews(run)
         try:

@@ -15,9 +15,9 @@ from .cells import Box, clip, contains, overlap
 from .events import Access, Lost, Race
 from .run import Run
 
-_MOST_PIECES = 4096
-_MOST_READERS = 16
-_MOST_PAIRS = 3_000_000
+_MOST_PIECES = 4096  # of a masked access; beyond that, a race with it is a note
+_MOST_PRUNED = 16  # accesses that a new one tries to replace; only the time depends on it
+_MOST_PAIRS = 3_000_000  # beyond that, a note
 
 
 @dataclass(eq=False, slots=True)
@@ -26,8 +26,11 @@ class _Part:
 
     box: Box
     neighbours: "list[_Part]" = field(default_factory=list)  # those that overlap it, itself too
-    writes: list[Access] = field(default_factory=list)
-    reads: list[Access] = field(default_factory=list)  # and atomics
+    earlier: dict[Hashable, list[Access]] = field(default_factory=dict)  # by `_group`
+
+    @property
+    def writes(self) -> Iterator[Access]:
+        return (a for group in self.earlier.values() for a in group if a.kind == "write")
 
 
 def find_races(run: Run) -> None:
@@ -96,24 +99,37 @@ def _link(parts: list[_Part]) -> bool:
 def _races(run: Run, accesses: list[Access]) -> Iterator[Race]:
     pieces = [_pieces(access) for access in accesses]
     parts = {box: _Part(box) for box in dict.fromkeys(itertools.chain.from_iterable(pieces))}
-    if not _link(list(parts.values())):
-        unchecked = f"races on `{accesses[0].buffer.ref.name}`"
-        run.events.append(Lost(None, unchecked, "too many of its accesses overlap", is_limit=True))
-        return
+    room = _MOST_PAIRS if _link(list(parts.values())) else -1
     for access, boxes in zip(accesses, pieces, strict=True):
         for box in boxes:
+            if room < 0:
+                unchecked = f"races on `{access.buffer.ref.name}`"
+                reason = "too many of its accesses overlap"
+                run.events.append(Lost(None, unchecked, reason, is_limit=True))
+                return
             part = parts[box]
             for other in part.neighbours:
-                earlier = other.writes + other.reads if other.reads else other.writes
-                for first in earlier:
-                    conflicts = first.kind != access.kind or access.kind == "write"
-                    race = _race(run, first, access, other.box, box) if conflicts else None
+                for first in _rivals(other, access):
+                    room -= 1
+                    race = _race(run, first, access, other.box, box)
                     if race and not _is_duplicate(race, other.writes):
                         yield race
             _remember(part, access)
 
 
-def _is_duplicate(race: Race, writes: list[Access]) -> bool:
+def _group(access: Access) -> Hashable:
+    """Returns what is equal for accesses that cannot race with one another."""
+    return (
+        (access.content, access.box, access.task is None) if access.kind == "write" else access.kind
+    )
+
+
+def _rivals(part: _Part, access: Access) -> list[Access]:
+    own = _group(access)
+    return [each for key, group in part.earlier.items() if key != own for each in group]
+
+
+def _is_duplicate(race: Race, writes: Iterator[Access]) -> bool:
     """The reader gets the same from a write that it does follow."""
     first, second = race.first, race.second
     alike = (
@@ -124,16 +140,18 @@ def _is_duplicate(race: Race, writes: list[Access]) -> bool:
 
 
 def _remember(part: _Part, access: Access) -> None:
-    if access.kind != "write":
-        # Whatever is ordered after this one is ordered after those before it.
-        kept = [a for a in part.reads if a.kind != access.kind or not _is_replaced(a, access)]
-        part.reads = [*kept[-_MOST_READERS:], access]
-        return
-    for other in part.neighbours:
-        if access.is_sure and contains(part.box, other.box):
-            other.writes = [each for each in other.writes if not _is_replaced(each, access)][-1:]
-            other.reads = [each for each in other.reads if not _is_before(each, access)]
-    part.writes = [*part.writes[-_MOST_READERS:], access]
+    """Adds an access, and forgets only those that race with nothing that it does not race with."""
+    if access.kind == "write":
+        for other in part.neighbours:
+            if other is part or (access.is_sure and contains(part.box, other.box)):
+                for key, group in list(other.earlier.items()):
+                    start = -_MOST_PRUNED if key == _group(access) else 0
+                    group[start:] = [a for a in group[start:] if not _is_replaced(a, access)]
+                    if not group:
+                        del other.earlier[key]
+    elif group := part.earlier.get(access.kind, []):
+        group[-_MOST_PRUNED:] = [a for a in group[-_MOST_PRUNED:] if not _is_replaced(a, access)]
+    part.earlier.setdefault(_group(access), []).append(access)
 
 
 def _is_replaced(old: Access, new: Access) -> bool:

@@ -42,8 +42,9 @@ class Team:
 
 
 class Run(Topology):
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launch, passes_hangs: bool = False) -> None:
         super().__init__(launch)
+        self.passes_hangs = passes_hangs  # to see what else is wrong
         self.grids: dict[int, Grid] = {}  # for each device that is run
         self.events: list[Observation] = []
         self.origins, self.flow = Origins(), Dataflow()

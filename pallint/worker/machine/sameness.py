@@ -8,7 +8,7 @@ from ..compat.ops import Array, Op, Var
 from .blocks import Blocks, Grid
 from .steps import Evaluation
 
-_FEW_STEPS = 32
+_FEW_STEPS = 32  # that are all run; only the time depends on it
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -32,13 +32,20 @@ def steps_to_run(launch: Launch, grid: Grid) -> Array:
     lengths = np.diff(starts, append=steps.count)
     place = np.arange(steps.count) - np.repeat(starts, lengths)
     runs = np.add.reduceat(_mixed(kinds + place.astype(np.uint64)), starts)
-    chosen = np.repeat(_first_and_next(runs), lengths)
+    witnesses = [step for blocks in grid.blocks for step in _witnesses(blocks)]
+    marked = _first_and_next(runs)
+    marked[np.searchsorted(starts, witnesses, "right") - 1] = True
+    chosen = np.repeat(marked, lengths)
     # Two alike are enough to show what a step does to the result of the one before it.
     chosen[2:] &= ~((kinds[2:] == kinds[1:-1]) & (kinds[2:] == kinds[:-2]) & (place[2:] > 1))
-    for blocks in grid.blocks:
-        pair = blocks.shared if blocks.operand.role == "output" else None
-        chosen[[*(blocks.outside or ())[:1], *(pair or ())[:2]]] = True
+    chosen[witnesses] = True
     return np.flatnonzero(chosen)
+
+
+def _witnesses(blocks: Blocks) -> list[int]:
+    """Returns the steps at which the index map shows a mistake."""
+    pair = blocks.shared if blocks.operand.role == "output" else None
+    return [*(blocks.outside or ())[:1], *(pair or ())[:2]]
 
 
 def _counts(op: Op) -> bool:

@@ -9,7 +9,7 @@ def run_team(run: Run) -> bool:
     """Returns whether all have come to their end."""
     ready, blocked = run.team.ready, dict[Running, Waited]()
     try:
-        while ready:
+        while ready or (run.passes_hangs and _release(run, blocked)):
             running = ready.popleft()
             blocked.pop(running, None)
             if (wait := next(running, None)) is not None:
@@ -20,3 +20,12 @@ def run_team(run: Run) -> bool:
     if blocked and not run.team.has_lost_order:
         run.events.append(Hang(list(blocked.values())))
     return not blocked
+
+
+def _release(run: Run, blocked: dict[Running, Waited]) -> bool:
+    """Lets the first of the waits that hang end. Returns whether there is one."""
+    for counter in [wait.counter for wait in blocked.values()][:1]:
+        counter.is_lost = True
+        run.team.ready.extend(counter.sleepers)
+        counter.sleepers.clear()
+    return bool(run.team.ready)

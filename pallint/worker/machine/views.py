@@ -49,6 +49,7 @@ class View:
     points: tuple[Array, ...] | None = None
     chosen: Array | None = None  # the elements that take part, if not all do
     beyond: tuple[Box, Shape] | None = None  # an index that has left a reshaped ref, and its shape
+    inside: "View | None" = None  # the start of such a view, if that has not left it
 
     @classmethod
     def whole(cls, shape: Shape, squeezed: Sequence[bool], bits: int) -> "View":
@@ -255,8 +256,14 @@ class View:
         known, bounds = tuple(s for s in spans if s is not None), tuple(n or 0 for n in self.shape)
         if len(known) < len(spans):
             return self.anywhere(view.shape)
-        if all(known) and clip(known, tuple(map(range, bounds))) != known:
-            return replace(self.anywhere(view.shape), beyond=(known, bounds))
+        if all(known) and (kept := clip(known, tuple(map(range, bounds)))) != known:
+            fewer = [
+                Stretch(span.start, len(span), span.step) if isinstance(part, Stretch) else part
+                for part, span in zip(parts, kept, strict=True)
+            ]
+            starts_inside = all(a[:1] == b[:1] for a, b in zip(kept, known, strict=True))
+            inside = self._sliced(fewer) if starts_inside else None
+            return replace(self.anywhere(view.shape), beyond=(known, bounds), inside=inside)
         slices = (*(slice(span.start, span.stop, span.step) for span in known), slice(None))
         dropped = tuple(at for at, part in enumerate(parts) if not isinstance(part, tuple))
         view.points = tuple(cut(each, slices).squeeze(dropped) for each in self.points)

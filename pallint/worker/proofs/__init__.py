@@ -1,7 +1,8 @@
 """Proves mistakes that raise no error, from what the machine has observed of a launch.
 
 Each file here is named after its rule and defines `prove(run)`. Its `FOLLOWS_FROM`, if it has one,
-names the rules whose mistakes may lead to its own: that is then told as a part of theirs.
+names the rules whose mistakes may lead to its own: if both concern one ref, it is then told as a
+part of theirs.
 """
 
 import importlib
@@ -15,9 +16,13 @@ import numpy as np
 
 from ..compat.launch import Launch
 from ..compat.launches import decode
+from ..compat.ops import Ref
+from ..machine.events import Hang
 from ..machine.launching import execute
+from ..machine.run import Run
 from ..protocol import CapturedLaunch, Problem, error_text
 from . import partial_check
+from .helpers import NEEDING_ORDER
 
 
 def prove(captured: CapturedLaunch, is_known_to_fit: bool = False) -> list[Problem]:
@@ -29,33 +34,56 @@ def prove_decoded(launch: Launch) -> list[Problem]:
     problems = partial_check.of_unknown_equations(launch)
     if not all(each.is_pure for each in launch.unknown):
         return problems
-    run = execute(launch)
-    errors = [run.error] if run.error else []
-    for rule, proof in _proofs().items():
-        try:
-            with np.errstate(all="ignore"):
-                problems.extend(replace(each, rule=rule) for each in proof.prove(run))
-        except Exception as error:  # which costs this proof, and no other
-            errors.append(error)
+    run, errors = execute(launch), list[Exception]()
+    problems += _found(run, _proofs(), errors)
+    if run.all(Hang):
+        rules = [rule for rule in _proofs() if rule not in NEEDING_ORDER]
+        problems += _found(execute(launch, passes_hangs=True), rules, errors)
     distinct = {(each.rule, each.places[:1] or each.message): each for each in reversed(problems)}
     failures = (f"pallint failed on this launch: {error_text(each)}" for each in errors[:1])
     return [
-        *_without_consequences(reversed(distinct.values())),
+        *_without_consequences(launch, reversed(distinct.values())),
         *(Problem("internal-error", message) for message in failures),
     ]
+
+
+def _found(run: Run, rules: Iterable[str], errors: list[Exception]) -> list[Problem]:
+    """Returns what these proofs find. One that fails adds to `errors`, and costs no other."""
+    problems: list[Problem] = []
+    errors += [run.error] if run.error else []
+    for rule in rules:
+        try:
+            with np.errstate(all="ignore"):
+                problems.extend(replace(each, rule=rule) for each in _proofs()[rule].prove(run))
+        except Exception as error:
+            errors.append(error)
+    return problems
 
 
 @cache
 def _proofs() -> dict[str, ModuleType]:
     names = (module.name for module in pkgutil.iter_modules(__path__) if not module.ispkg)
-    return {name.replace("_", "-"): importlib.import_module(f".{name}", __name__) for name in names}
+    last = sorted(names, key="partial_check".__eq__)  # another proof may give up too
+    return {name.replace("_", "-"): importlib.import_module(f".{name}", __name__) for name in last}
 
 
-def _without_consequences(problems: Iterable[Problem]) -> list[Problem]:
+def _refs(launch: Launch, problem: Problem) -> set[Ref]:
+    """Returns the refs that are accessed or declared at a problem's places."""
+    anchors = {anchor for _, anchor in problem.places}
+    paths = (path for op in launch.ops if op.location in anchors for path in op.paths)
+    declared = (each for each in launch.operands if anchors & {at for _, at in each.places})
+    return {*(ref for path in paths for ref in path.refs), *(each.ref for each in declared)}
+
+
+def _without_consequences(launch: Launch, problems: Iterable[Problem]) -> list[Problem]:
     kept = list(problems)
     for found in list(kept):
         rules = getattr(_proofs()[found.rule], "FOLLOWS_FROM", ())
-        causes = (at for at, each in enumerate(kept) if each.rule in rules and each.is_certain)
+        causes = (
+            at
+            for at, each in enumerate(kept)
+            if each.rule in rules and each.is_certain and _refs(launch, each) & _refs(launch, found)
+        )
         if found in kept and (at := next(causes, None)) is not None:
             cause = kept[at]
             result = [(f"as a result, {found.message}", place) for _, place in found.places[:1]]

@@ -3,6 +3,8 @@
 A load from an input that no output depends on is surely lost. If it went into a sum, that is wrong.
 """
 
+import itertools
+import operator
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,8 +13,8 @@ from ..compat.ops import Op, Ref
 from ..machine.actors import Moment
 from ..machine.buffers import Buffer
 from ..machine.cells import Box, contains
-from ..machine.events import Access, Delivered
-from ..machine.run import Run
+from ..machine.events import Access, Delivered, Lost
+from ..machine.run import OutOfWork, Run
 from ..protocol import Problem
 from .helpers import MISPLACING
 from .helpers.places import Places, at, context, declaration, problem
@@ -28,8 +30,7 @@ FOLLOWS_FROM = (
         "result-stored-in-scratch",
     ),
 )
-_MOST_PARTS = 24
-_MOST_TRIED = 8
+_MOST_WORK = 3_000_000  # in boxes and nodes that are looked at; beyond that, a note
 
 
 @dataclass(eq=False)
@@ -62,19 +63,25 @@ def prove(run: Run) -> Iterator[Problem]:
         return
     if any(is_steered(run, op) for op in stores):
         return
-    sums = _Sums(run)
-    blamed: set[Ref] = set()
-    for total, found in (*sums.lost(), *sums.carried()):
-        if total.ref not in blamed and not any(
-            is_steered(run, op) for op in launch.changers(total.ref)
-        ):
-            blamed.add(total.ref)
+    judged = {
+        ref
+        for ref in {each.buffer.ref for each in run.all(Access)}
+        if not any(is_steered(run, op) for op in launch.changers(ref))
+    }
+    try:
+        sums = _Sums(run, judged)
+        for total, found in itertools.chain(sums.lost(), sums.carried()):
+            judged.remove(total.ref)
             yield found
+    except OutOfWork:
+        unchecked = "whether its sums are reset and stored in time"
+        run.events.append(Lost(None, unchecked, "the kernel has too many sums", is_limit=True))
 
 
 class _Sums:
-    def __init__(self, run: Run) -> None:
-        self._run, self._flow = run, run.flow
+    def __init__(self, run: Run, judged: set[Ref]) -> None:
+        self._run, self._flow, self._judged, self._work = run, run.flow, judged, _MOST_WORK
+        self._tiles: dict[Buffer, set[tuple[int, ...]]] = {}  # the shapes of what it holds
         self._held: dict[Buffer, dict[Box, _Held]] = {}
         self._all: list[_Sum] = []
         self._open: dict[_Sum, None] = {}  # those in scratch that may yet be handed out
@@ -89,6 +96,21 @@ class _Sums:
         self._live = run.flow.ancestors(delivered)
         self._spoilt = run.flow.descendants(set(run.flow.inputs) - self._live)
 
+    def _spend(self, work: int) -> None:
+        self._work -= work
+        if self._work < 0:
+            raise OutOfWork
+
+    def _replaced(self, store: Access) -> list[Box]:
+        """Returns the boxes that a store covers. One as large as itself can only be its own."""
+        held, tiles = self._held[store.buffer], self._tiles.setdefault(store.buffer, set())
+        tile = tuple(map(len, store.box))
+        tiles.add(tile)
+        if not any(each != tile and all(map(operator.le, each, tile)) for each in tiles):
+            return [store.box] if store.box in held else []
+        self._spend(len(held))
+        return [box for box in held if contains(store.box, box)]
+
     def _write(self, store: Access) -> None:
         ref, held = store.buffer.ref, self._held.setdefault(store.buffer, {})
         is_result = not store.op.in_pipeline and (ref.role == "output" or ref.is_internal)
@@ -102,7 +124,7 @@ class _Sums:
                 self._all.append(total := _Sum(ref, previous.store, store))
         elif is_result and gains:
             self._all.append(total := _Sum(ref, None, store))
-        for box in [b for b in held if contains(store.box, b)] if len(held) <= _MOST_PARTS else []:
+        for box in self._replaced(store):
             ended = held.pop(box).total
             if ended is not None and ended is not total:
                 ended.ended_by = store
@@ -111,18 +133,22 @@ class _Sums:
         if total is not None:
             total.last = store
             total.additions += [store] if gains else []
-            if not is_result and len(self._open) < _MOST_PARTS:
+            if not is_result:
                 self._open[total] = None
         self._results += [store] if is_result else []
 
     def _deliver(self, event: Delivered) -> None:
-        for total in self._open:
-            node = total.last.source
-            if len(total.deliveries) < 3 and node in self._flow.ancestors([event.source], node):
+        if waiting := {
+            total.last.source: total for total in self._open if len(total.deliveries) < 3
+        }:
+            behind = self._flow.ancestors([event.source], min(waiting))
+            self._spend(len(waiting) + len(behind) // 8)
+            for total in (waiting[node] for node in behind & waiting.keys()):
                 total.deliveries.append((len(total.steps), event.destination))
 
     def _uses(self, total: _Sum) -> dict[Moment, Op]:
         """The stores of results, to other refs, that depend on a sum."""
+        self._spend((len(self._flow.parents) - total.last.source) // 8 + len(self._results) // 8)
         stores = filter(None, (total.reset, *total.additions))
         derived = self._flow.descendants(each.source for each in stores)
         others = (each for each in self._results if each.buffer.ref is not total.ref)
@@ -136,7 +162,7 @@ class _Sums:
             for t in self._all
             if t.last.source in self._spoilt and t.last.source not in self._live
         ]
-        for total in spoilt[:_MOST_TRIED]:
+        for total in (each for each in spoilt if each.ref in self._judged):
             name, uses, reset = ref_text(total.ref), self._uses(total), total.ended_by
             added = next((a for a in total.additions if a.source in self._spoilt), total.last)
             when, adding = moment_text(added.moment), at(added.op, f"stored in {name} here")
@@ -154,7 +180,7 @@ class _Sums:
 
     def carried(self) -> Iterator[tuple[_Sum, Problem]]:
         """A scan hands out its total on every step. A reduction does so once for a block."""
-        for total in [each for each in self._all if len(each.deliveries) > 1][:_MOST_TRIED]:
+        for total in (t for t in self._all if len(t.deliveries) > 1 and t.ref in self._judged):
             (first, here), (second, there) = total.deliveries[:2]
             if min(first, second - first) < 2 or here == there:
                 continue

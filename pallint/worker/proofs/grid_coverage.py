@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from itertools import islice
 
 from ..machine.blocks import Blocks, Grid
 from ..machine.events import Overrun, TaintLeft
@@ -26,8 +25,10 @@ from .helpers.wording import (
 
 
 def prove(run: Run) -> Iterator[Problem]:
-    found = [*_in_body(run), *(each for grid in run.distinct_grids for each in _in_grid(run, grid))]
-    yield from found or islice(dropped_remainders(run), 1)
+    yield from _in_body(run)
+    for grid in run.distinct_grids:
+        yield from _in_grid(run, grid)
+    yield from dropped_remainders(run)
 
 
 def _in_grid(run: Run, grid: Grid) -> Iterator[Problem]:
@@ -36,9 +37,15 @@ def _in_grid(run: Run, grid: Grid) -> Iterator[Problem]:
     for blocks in grid.blocks:
         if blocks.outside and (blocks.operand.is_copied or blocks.operand.ref in used):
             yield _out_of_range(run, blocks, *blocks.outside)
-    if not any(blocks.outside for blocks in grid.blocks):
-        holes = [each for blocks in grid.with_role("output") for each in _holes(run, blocks)]
-        yield from holes or islice(unread_blocks(run, grid), 1)
+        elif blocks.operand.role == "output" and not blocks.outside:
+            yield from _holes(run, blocks)
+    if not any(blocks.outside for blocks in grid.blocks):  # whose blocks were meant for the rest
+        yield from unread_blocks(run, grid)
+    if not grid.steps.total and not run.launch.is_sized_by_data:
+        for output in run.launch.with_role("output"):
+            if not output.is_aliased and all(output.wanted):
+                message = f"grid {grid.steps.grid} has no steps, so nothing writes `{output.name}`"
+                yield problem(message, places.grid(run) + output.places)
 
 
 def _out_of_range(run: Run, blocks: Blocks, step: int, axis: int) -> Problem:
@@ -118,14 +125,13 @@ def _in_body(run: Run) -> Iterator[Problem]:
                 *declaration(run, spread.origin.ref),
             ]
             yield problem(spread.message(f"reads {_padding_text(region)}"), blamed)
-    for left in run.all(TaintLeft):
+    for left in {each.buffer.ref: each for each in reversed(run.all(TaintLeft))}.values():
         ref = left.buffer.ref
         pipelines = [op for op in run.launch.changers(ref) if op.in_pipeline]
         is_hole = pipelines and left.origin.ref is ref and not left.origin.first("load")
         if is_hole and not is_padding(run, left) and not is_workspace(run, ref):
             message = f"no step of the pipeline writes {part_text(left.buffer, left.box)}"
             yield problem(message, pipeline_arguments(pipelines[0], "grid", "out_specs"))
-            return
 
 
 def _padding_text(region: Region) -> str:

@@ -27,7 +27,6 @@ def prove(run: Run) -> Iterator[Problem]:
             yield problem(
                 message, [*at(op, "here"), *types, *line(use, "used here"), *definitions(op)]
             )
-            return
 
 
 def _use(run: Run, cast: Op) -> Op | None:

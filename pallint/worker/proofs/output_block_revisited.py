@@ -99,5 +99,5 @@ def _in_pipelines(run: Run) -> Iterator[Problem]:
                 "comes back to that block without reading it back"
             )
             yield problem(message, pipeline_arguments(access.op, "out_specs", "grid"))
-            return
+            read.add(ref)  # once is enough
         boxes[access.box] = None

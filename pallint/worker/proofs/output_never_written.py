@@ -17,7 +17,6 @@ from .helpers.taints import is_padding, is_workspace
 from .helpers.wording import moment_text, part_text
 
 FOLLOWS_FROM = MISPLACING
-_MOST_TABLES_TRIED = 3
 
 
 def prove(run: Run) -> Iterator[Problem]:
@@ -81,7 +80,7 @@ def _empty(run: Run, output: Operand, left: TaintLeft) -> Iterator[Problem]:
     lengths = [
         t for t, v in tables if v is not None and t.ref.is_integer and 0 in v and v.max() != 1
     ]
-    for table in lengths[:_MOST_TABLES_TRIED]:
+    for table in lengths:
         values = [
             [v if v is None or at != table.source else v + (v == 0) for at, v in enumerate(given)]
             for given in launch.values

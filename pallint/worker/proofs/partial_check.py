@@ -10,7 +10,7 @@ from ..protocol import Problem
 from .helpers.places import Places, line, problem
 from .helpers.wording import ref_text
 
-_MOST_NOTES = 4
+_MOST_NOTES = 4  # one is enough to count the launch as checked in part
 
 
 def prove(run: Run) -> Iterator[Problem]:

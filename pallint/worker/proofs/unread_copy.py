@@ -31,11 +31,13 @@ def prove(run: Run) -> Iterator[Problem]:
             and not access.op.is_internal
         ):
             fills.setdefault((ref, access.box), access)
+    blamed: set[Ref] = set()
     for (ref, box), fill in fills.items():
         users = run.launch.users(ref)
         # The members of a union may read what another was filled with.
         if (
             ref.role != "scratch"
+            or ref in blamed
             or ref in run.untracked
             or not users
             or any(p.detours for op in users for p in op.paths)
@@ -51,4 +53,4 @@ def prove(run: Run) -> Iterator[Problem]:
             instead = [p for e in others.values() for p in line(e.op, "this reads another part")]
             places = [*at(fill.op, "filled here"), *instead, *context(fill.op)]
             yield problem(message, places, is_certain=False)
-            return
+            blamed.add(ref)

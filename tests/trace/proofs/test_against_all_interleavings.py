@@ -1,7 +1,11 @@
 """Seeded random protocols: the machine's one run against a search of all their interleavings."""
 
+import functools
+import importlib
 import itertools
+import pkgutil
 import random
+import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -13,7 +17,9 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 
-from tests.trace.proofs.launches import problems_of
+from pallint.worker import machine, proofs
+from pallint.worker.proofs import prove
+from tests.trace.proofs.launches import capture, problems_of
 from tests.trace.proofs.pairs import ANY, DMA, f32, ones
 
 SEEDS = range(120)
@@ -168,18 +174,69 @@ def on_threads(actors):
     )
 
 
+def verdict_of(problems):
+    is_wrong = any(each.rule in ORDERING_RULES for each in problems)
+    return "hangs" if any(each.hangs for each in problems) else "wrong" if is_wrong else "right"
+
+
+@functools.cache
+def launches(target):
+    """Each seed's launch, with the verdict of the search."""
+    on_gpu = target != "tpu"
+    launch = on_threads if on_gpu else on_devices
+    return [
+        (*capture(functools.partial(launch, actors), target=target), search(actors, on_gpu))
+        for actors in (protocol(seed, on_gpu) for seed in SEEDS)
+    ]
+
+
 @pytest.mark.parametrize("target", ["tpu", "mosaic-gpu"])
 def test_the_verdict_is_that_of_all_interleavings(target):
-    on_gpu, verdicts = target != "tpu", Counter()
-    for seed in SEEDS:
-        actors = protocol(seed, on_gpu)
-        launch = on_threads if on_gpu else on_devices
-        problems = problems_of(lambda launch=launch, actors=actors: launch(actors), target=target)
+    for seed, (launch, verdict) in enumerate(launches(target)):
+        problems = prove(launch)
         assert not {"internal-error", "partial-check"} & {each.rule for each in problems}, seed
-        is_wrong = any(each.rule in ORDERING_RULES for each in problems)
-        verdict = (
-            "hangs" if any(each.hangs for each in problems) else "wrong" if is_wrong else "right"
-        )
-        assert verdict == search(actors, on_gpu), (seed, actors, problems)
-        verdicts[verdict] += 1
+        assert verdict_of(problems) == verdict, (seed, problems)
+    verdicts = Counter(verdict for _, verdict in launches(target))
     assert min(verdicts[each] for each in ("hangs", "wrong", "right")) >= 5, verdicts
+
+
+CAPS = [
+    (module, name)
+    for package in (machine, proofs)
+    for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
+    for module in [importlib.import_module(found.name)]
+    for name in vars(module)
+    if re.fullmatch(r"_?(MOST|FEW|LARGEST)_\w+", name)
+]
+
+
+@pytest.mark.parametrize("target", ["tpu", "mosaic-gpu"])
+def test_a_cap_of_one_gives_the_same_verdict_or_a_note(target, monkeypatch):
+    assert len(CAPS) > 10
+    for (module, name), (seed, (launch, verdict)) in itertools.product(
+        CAPS, list(enumerate(launches(target)))[::3]
+    ):
+        with monkeypatch.context() as patch:
+            patch.setattr(module, name, 1)
+            problems = prove(launch)
+        rules, found = {each.rule for each in problems}, verdict_of(problems)
+        is_excused = "partial-check" in rules and found == "right"
+        assert "internal-error" not in rules, (name, seed, problems)
+        assert found == verdict or is_excused, (name, seed, problems)
+
+
+def test_a_write_races_with_the_first_of_many_copies_out_of_a_buffer():
+    def program(awaited):
+        def kernel(y_hbm, tile, sems):
+            tile[...] = jnp.zeros_like(tile)
+            copies = [pltpu.async_copy(tile, y_hbm.at[n], sems.at[n]) for n in range(40)]
+            for each in copies[-awaited:]:
+                each.wait()
+            tile[...] = jnp.ones_like(tile)
+            for each in copies[:-awaited]:
+                each.wait()
+
+        scratch = [pltpu.VMEM((8, 128), jnp.float32), DMA((40,))]
+        return pl.pallas_call(kernel, f32(40, 8, 128), out_specs=ANY, scratch_shapes=scratch)
+
+    assert [verdict_of(problems_of(program(n))) for n in (39, 40)] == ["wrong", "right"]

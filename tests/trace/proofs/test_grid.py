@@ -423,3 +423,100 @@ def test_a_grid_sized_by_data_still_has_to_cover_its_other_axes(bug):
     return pl.pallas_call(copy, f32(16, 300), grid=grid, in_specs=[spec], out_specs=spec)(
         ones(16, 300)
     )
+
+
+@finds("grid-coverage", "has no steps")
+def test_a_grid_rounds_down_to_nothing(bug):
+    return pl.pallas_call(
+        copy,
+        f32(4, 128),
+        grid=(4 // 8 if bug else 1,),  # blamed
+        in_specs=[rows()],
+        out_specs=rows(),
+    )(ones(4, 128))
+
+
+@finds("grid-coverage", "never reads its rows 24:32")
+def test_a_pipeline_that_sums_is_a_step_short(bug):
+    def kernel(x_hbm, y_hbm):
+        pltpu.emit_pipeline(
+            add_up,
+            grid=(3 if bug else 4,),  # blamed
+            in_specs=[rows()],
+            out_specs=[fixed(8, 128)],
+        )(x_hbm, y_hbm)
+
+    return on_tpu(kernel, f32(8, 128), ones(32, 128))
+
+
+@clean()
+def test_a_pipeline_may_crop():
+    def kernel(x_hbm, y_hbm):
+        pltpu.emit_pipeline(copy, grid=(2,), in_specs=[rows()], out_specs=[rows()])(x_hbm, y_hbm)
+
+    return on_tpu(kernel, f32(16, 128), ones(36, 128))
+
+
+@finds("grid-coverage", "reads rows 8:32 of `k_ref`")
+def test_an_output_of_the_same_length_excuses_no_unread_keys(bug):
+    def kernel(q_ref, k_ref, y_ref):
+        y_ref[...] = q_ref[...] @ k_ref[...].T @ k_ref[...]
+
+    keys = pl.BlockSpec((8 if bug else 32, 128), lambda: (0, 0))  # blamed
+    call = pl.pallas_call(kernel, f32(8, 128), in_specs=[fixed(8, 128), keys])
+    return call(ones(8, 128), ones(32, 128))
+
+
+@finds("result-stored-in-input", "the padding of `x_ref`")
+def test_padding_is_cleared_in_a_pipelined_input(bug):
+    def kernel(x_ref, y_ref):
+        row = 8 * pl.program_id(0) + lax.broadcasted_iota(jnp.int32, (8, 128), 0)
+        x = jnp.where(row < 12, x_ref[...], 0)
+        if bug:
+            x_ref[...] = x  # blamed
+        add_up(x_ref if bug else x, y_ref)
+
+    call = pl.pallas_call(
+        kernel, f32(8, 128), grid=(2,), in_specs=[rows()], out_specs=fixed(8, 128)
+    )
+    return call(ones(12, 128))
+
+
+@finds("ref-index-out-of-range", "reads rows 2:3", target="mosaic-gpu")
+def test_the_tma_fetches_a_row_past_the_end(bug):
+    def kernel(x_gmem, y_gmem, row, full):
+        @pl.loop(0, 3)
+        def _(i):
+            plgpu.copy_gmem_to_smem(x_gmem.at[i], row, full)  # blamed
+            plgpu.barrier_wait(full)
+            y_gmem[i] = row[...]
+            plgpu.commit_smem()
+
+    scratch = [plgpu.SMEM((128,), jnp.float32), plgpu.Barrier()]
+    return plgpu.kernel(kernel, out_type=f32(3, 128), scratch_types=scratch)(ones(3 - bug, 128))
+
+
+@clean()
+def test_a_pipeline_over_a_reshaped_array_may_have_a_partial_block():
+    def kernel(x_hbm, y_hbm):
+        spec = pl.BlockSpec((2, 8, 256), lambda j, i: (i, 0, j))
+        pipeline = pltpu.emit_pipeline(copy, grid=(1, 2), in_specs=[spec], out_specs=[spec])
+        pipeline(x_hbm.reshape(4, 8, 255), y_hbm.reshape(4, 8, 255))
+
+    return on_tpu(kernel, f32(32, 255), ones(32, 255))
+
+
+@clean(chip="v5p")
+def test_the_steps_that_show_a_shared_block_are_run_with_their_whole_sum():
+    def kernel(x_ref, y_ref, total_ref):
+        add_up(x_ref, total_ref, axis=2)
+        pl.when(pl.program_id(2) == 1)(lambda: copy(total_ref, y_ref))
+
+    return pl.pallas_call(
+        kernel,
+        [f32(2, 128, 128), f32(8, 128)],
+        grid=(2, 16, 2),
+        in_specs=[pl.BlockSpec((None, 8, 128), lambda b, i, k: (b, i, k))],
+        out_specs=[pl.BlockSpec((None, 8, 128), lambda b, i, k: (b, i, 0)), fixed(8, 128)],
+        compiler_params=pltpu.CompilerParams(dimension_semantics=["parallel"] * 2 + ["arbitrary"]),
+    )(ones(2, 128, 256))

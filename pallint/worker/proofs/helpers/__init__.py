@@ -4,3 +4,8 @@
 STRAYING = ("invalid-device-id", "ref-index-out-of-range")
 DISORDER = (*STRAYING, "data-race", "dma-unpaired", "mgpu-barrier", "mgpu-missing-wait")
 MISPLACING = (*DISORDER, "grid-coverage", "output-block-revisited")
+# Behind a wait that hangs, these cannot be told from what the missing signal or copy leads to.
+NEEDING_ORDER = (
+    *("data-race", "dma-unpaired", "mgpu-barrier", "mgpu-missing-wait", "missing-commit-smem"),
+    *("partial-check", "read-before-init", "unpromised-order", "unread-copy"),
+)

@@ -26,8 +26,10 @@ def unread_blocks(run: Run, grid: Grid) -> Iterator[Problem]:
             if not (gap := blocks.gap(axis)) or gap.stop != size or gap.start == 1:
                 continue
             along = _moves_along(blocks, axis)
-            if _is_crop(along, gap.start, outputs) or _follows_an_index(run, blocks):
+            if _is_crop(run, along, outputs) or _follows_an_index(run, blocks):
                 continue
+            if any(_is_cut_alike(blocks, each) and each.gap(axis) == gap for each in outputs):
+                continue  # and the gap in that output is the same mistake
             span = span_text(gap.start, gap.stop, axis, operand.shape)
             unread = f"no step of grid {grid.steps.grid} reads {span} of `{operand.name}`"
             is_remainder = bool(along) and len(gap) < block.size  # of a grid of `n // block` steps
@@ -43,8 +45,11 @@ def unread_blocks(run: Run, grid: Grid) -> Iterator[Problem]:
 
 def _lags(blocks: Blocks, outputs: list[Blocks]) -> bool:
     """It is cut just as an output is, and moves, but not as far."""
-    cut = blocks.operand.shape, blocks.operand.block
-    return blocks.distinct > 1 and any((o.operand.shape, o.operand.block) == cut for o in outputs)
+    return blocks.distinct > 1 and any(_is_cut_alike(blocks, each) for each in outputs)
+
+
+def _is_cut_alike(one: Blocks, other: Blocks) -> bool:
+    return (one.operand.shape, one.operand.block) == (other.operand.shape, other.operand.block)
 
 
 def _is_reduced(run: Run, ref: Ref) -> bool:
@@ -71,49 +76,69 @@ def _moves_along(blocks: Blocks, axis: int) -> list[int]:
     return [at for at, length in enumerate(() if index is None else index.shape) if length > 1]
 
 
-def _is_crop(along: list[int], length: int, outputs: list[Blocks]) -> bool:
-    """Each piece of an output has its piece of the input, or a whole output is as long."""
+def _is_crop(run: Run, along: list[int], outputs: list[Blocks]) -> bool:
+    """Whether each piece of the input has its own piece of an output, by its spec or an index."""
     for output in outputs:
-        sizes = zip(output.operand.block_shape, output.operand.shape, strict=True)
-        if (length, length) in sizes or not output.is_known or any(map(output.moves_along, along)):
+        stores = run.launch.changers(output.operand.ref)
+        is_indexed = bool(along) and any(path.variables for op in stores for path in op.paths)
+        if is_indexed or not output.is_known or any(map(output.moves_along, along)):
             return True
     return False
 
 
 def dropped_remainders(run: Run) -> Iterator[Problem]:
-    """A loop of `n // chunk` iterations that reduces an input, and never reads what is left."""
+    """A loop or a pipeline reduces an input in chunks, and stops before its end."""
     if not run.is_finished or run.launch.caller_slices.handles_tail or run.all(Overrun):
         return
-    # A loop that stores to a place of its own for each chunk crops the input, as pooling does.
-    stores = (op for each in run.launch.with_role("output") for op in run.launch.changers(each.ref))
-    cropping = {op.loop for op in stores if any(path.variables for path in op.paths)}
     reads: dict[Ref, list[Access]] = defaultdict(list)
     for access in run.all(Access):
         reads[access.buffer.ref].append(access)
     for operand in run.launch.with_role("input"):
         users, own = run.launch.users(operand.ref), reads[operand.ref]
-        loop = users[0].loop if len(users) == 1 and not operand.is_aliased else None
-        if loop is None or loop in cropping or loop in run.steered or operand.ref in run.untracked:
+        is_pipelined = bool(users) and all(op.in_pipeline for op in users)
+        loop = users[0].loop if len(users) == 1 else None
+        if not (loop or is_pipelined) or operand.is_aliased or operand.ref in run.untracked:
             continue
-        if not all(
+        if any(op.loop in run.steered for op in users) or not all(
             a.is_sure and not a.is_steered and a.buffer.valid == a.buffer.whole for a in own
         ):
             continue
         for axis, size in enumerate(operand.block_shape):
             spans = {access.box[axis] for access in own}
             chunk = max(map(len, spans), default=1)
-            covered = size - size % chunk
+            covered = chunk * len(spans)
+            is_remainder = size - covered < chunk
             if (
-                covered < size
-                and len(spans) > 1
+                chunk < covered < size
+                and (
+                    is_remainder
+                    or (is_pipelined and not run.launch.caller_slices.repeats_an_operand)
+                )
                 and spans == {range(s, s + chunk) for s in range(0, covered, chunk)}
+                and _is_summed(run, own, axis)
             ):
                 message = (
-                    f"the loop reads `{operand.name}` in {len(spans)} chunks of {chunk}, and never "
-                    f"reads its {span_text(covered, size, axis, operand.block_shape)}"
+                    f"the {'pipeline' if is_pipelined else 'loop'} reads `{operand.name}` in "
+                    f"{len(spans)} chunks of {chunk}, and never reads its "
+                    f"{span_text(covered, size, axis, operand.block_shape)}"
                 )
-                bounds = [("the loop's bound", Positional(each, 1)) for each in loop.frames[:1]]
-                blamed = pipeline_arguments(users[0], "grid") if users[0].in_pipeline else bounds
-                yield problem(
-                    message, [*blamed, *places.line(loop, "the loop"), *at(users[0], "read here")]
-                )
+                blamed = pipeline_arguments(users[0], "grid")
+                if loop and not is_pipelined:
+                    bounds = [("the loop's bound", Positional(each, 1)) for each in loop.frames[:1]]
+                    blamed = [*bounds, *places.line(loop, "the loop"), *at(users[0], "read here")]
+                yield problem(message, blamed, is_certain=is_remainder)
+
+
+def _is_summed(run: Run, reads: list[Access], axis: int) -> bool:
+    """Whether the first chunk reaches no place of an output that the last does not reach too.
+
+    Otherwise each has a place of its own, and the kernel crops its input, as pooling does.
+    """
+    stores = [a for a in run.all(Access) if a.kind != "read" and a.buffer.ref.role == "output"]
+
+    def reached(start: int) -> set[object]:
+        derived = run.flow.descendants(a.source for a in reads if a.box[axis].start == start)
+        return {(each.buffer, each.box) for each in stores if each.source in derived}
+
+    first, last = reached(0), reached(max(each.box[axis].start for each in reads))
+    return bool(first) and first <= last
