@@ -97,7 +97,7 @@ FUNCTIONS: dict[str, Callable[..., Array | Sequence[Array]]] = {
     "masked_sort": _sort,
     "pack": _pack,
     "pack_elementwise": _pack_elementwise,
-    "scan_count": _duplicates,
+    "unique": _duplicates,  # `scan_count`
     "unpack": _unpack,
     "unpack_elementwise": _unpack_elementwise,
 }

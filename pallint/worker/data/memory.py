@@ -95,7 +95,7 @@ def find_all(run: Execution, actor: Actor, path: Path) -> list[View]:
 def _position(run: Execution, frame: Sequence[int], peer: ops.Peer) -> Position:
     position: Position = {}
     for axes, var in peer.positions:
-        at, sizes = frame[var.slot], [run.sizes.get(axis, 0) for axis in axes]
+        at, sizes = frame[var.slot], [run.sizes.get(axis, 1) for axis in axes]
         if not 0 <= at < math.prod(sizes):
             raise NotComputed(f"there is no peer {at}", is_for_good=False)
         position |= zip(axes, map(int, np.unravel_index(at, sizes)), strict=True) if axes else ()

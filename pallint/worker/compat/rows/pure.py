@@ -12,8 +12,8 @@ _UNARY = """abs acos acosh asin asinh atan atanh cbrt ceil clz cos cosh erf erf_
     expm1 floor is_finite log log1p log2 logistic neg not one_minus_square population_count
     prng_split random_unwrap rsqrt sign sin sinh sqrt square tan tanh"""
 _BINARY = """_copysign add add_any and atan2 div eq ge gt le lt masked_cummax masked_cummin
-    masked_cumsum max min mulhi ne nextafter or pow random_fold_in rem scan_count shift_left
-    shift_right_arithmetic shift_right_logical sub xor"""
+    masked_cumsum max min mulhi ne nextafter or pow random_fold_in rem shift_left
+    shift_right_arithmetic shift_right_logical sub unique xor"""
 _REDUCTIONS = "reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum reduce_xor"
 _SCANS = "cumlogsumexp cummax cummin cumprod cumsum"
 _CONVOLUTION = """batch_group_count dimension_numbers feature_group_count lhs_dilation padding
