@@ -85,6 +85,12 @@ FAILED = {
     "other_error": "rejected(x).reshape(7)",
 }
 PASSED = {
+    "alike_in_print": "def rows(stride):\n"
+    " def kernel(x_ref, y_ref): y_ref[...] = x_ref[pl.ds(0, 8, stride)]\n"
+    " return pl.pallas_call(kernel, jax.ShapeDtypeStruct(x.shape, x.dtype))(x)\n"
+    "same([rows(0), rows(1)], [x[:1] + 0 * x, x])",
+    "summed_in_the_same_passes": "v = jax.random.normal(jax.random.key(0), (512, 512))\n"
+    "same(apply(lambda u: u @ u, v), v @ v)",
     "eager": "same(negate(x), -x)",
     "jit": "same(jax.jit(lambda v: negate(negate(v) + 1))(x), x - 1)",
     "vmap": "same(jax.vmap(negate)(jnp.stack([x, 2 * x])), [-x, -2 * x])",

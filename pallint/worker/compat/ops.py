@@ -25,6 +25,8 @@ Queue = Literal["copies out", "copies in", "wgmma", "tensor core", "tmem loads",
 Combiner = Literal["add", "max", "min", "and", "or", "xor", "inc", "dec", "compare"]
 # What an operand of the tensor cores is. One of the last three alone is copied into TMEM.
 Factor = Literal["left", "right", "left scales", "right scales", "sparsity", "scales", "tile"]
+# A TPU sums a product over this many terms at a time, in a kernel and outside, and adds up the sums.
+PASS_DEPTH = 128
 GLOBAL_SPACES = ("any", "hbm", "gmem", "host")
 
 

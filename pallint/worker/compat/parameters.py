@@ -1,6 +1,7 @@
 """The parameters of a launch's equation and the arguments of a launcher, on every release."""
 
 import importlib
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -147,13 +148,14 @@ def identity(params: Params) -> list[object]:
     """All that bears on a launch's verdict, as objects that print alike in every process."""
     mapping = params.get("grid_mapping")
     blocks = mapping.block_mappings if mapping else ()
-    prints_copies = installed_release() >= (0, 10)  # older ones fail on a malformed copy
+    # JAX's own notation for an access leaves out a stride of 0, and that for a copy its `add`.
+    texts = (each.pretty_print(custom_pp_eqn_rules=False) for each in kernels(params))
     return [
         mapping and mapping.grid,
         [(each.block_shape, each.pipeline_mode, str(each.index_map_jaxpr)) for each in blocks],
         [dict(mesh.shape) for mesh in meshes(params)],
         *(params[name] for name in ("out_avals", "compiler_params", "input_output_aliases")),
-        *(each.pretty_print(custom_pp_eqn_rules=prints_copies) for each in kernels(params)),
+        *(re.sub(r" at 0x\w+", "", each) for each in texts),
     ]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..compat import ops
-from ..compat.ops import Array, Compute, DType, Factor, Op, Var
+from ..compat.ops import PASS_DEPTH, Array, Compute, DType, Factor, Op, Var
 from . import elements, memory
 from .execution import Actor, Execution, NotComputed
 from .views import whole
@@ -25,7 +25,11 @@ def multiply(left: Array, right: Array) -> Array:
         return np.asarray(left.astype(np.float64) @ right.astype(np.float64), np.int64)
     else:
         wide = np.dtype(np.int64)
-    return np.asarray(np.asarray(left, wide) @ np.asarray(right, wide))
+    left, right = np.asarray(left, wide), np.asarray(right, wide)
+    total: Array = left[..., :PASS_DEPTH] @ right[..., :PASS_DEPTH, :]
+    for start in range(PASS_DEPTH, left.shape[-1], PASS_DEPTH):
+        total += left[..., start : start + PASS_DEPTH] @ right[..., start : start + PASS_DEPTH, :]
+    return total
 
 
 def contraction(action: Compute, dtype: DType) -> Callable[[Array, Array], Array]:

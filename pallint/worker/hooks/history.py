@@ -2,6 +2,7 @@
 
 import collections
 import gc
+import operator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -35,7 +36,7 @@ def recall(visit: Visit) -> list[Any] | None:
     """The results of an earlier run with the same operands. If there is none, room is made."""
     prints = parameters.prints(visit.prepared.launch.params)
     for index, earlier in enumerate(() if prints else _kept):
-        if earlier.visit.context.key == visit.context.key and _same_operands(earlier.visit, visit):
+        if _same_launch(earlier.visit, visit) and _same_operands(earlier.visit, visit):
             del _kept[index]
             _kept.append(Computed(replace(visit, operands=earlier.visit.operands), earlier.results))
             return earlier.results
@@ -50,6 +51,12 @@ def recall(visit: Visit) -> list[Any] | None:
 def keep(visit: Visit, results: list[Any]) -> None:
     copies = [[np.array(each) for each in shard] for shard in visit.operands]
     _kept.append(Computed(replace(visit, operands=copies), results))
+
+
+def _same_launch(one: Visit, other: Visit) -> bool:
+    """Kernels that print alike may still differ in their constant arrays."""
+    kernels = (parameters.kernels(each.prepared.launch.params) for each in (one, other))
+    return one.context.key == other.context.key and all(map(operator.is_, *kernels))
 
 
 def _same_operands(one: Visit, other: Visit) -> bool:

@@ -21,6 +21,7 @@ _TOO_LARGE = "so large a matrix product needs `--simulate`"
 
 def install() -> None:
     patching.after_import("timeit", _time_once)
+    primitives.wrap_cpu_lowering(jax.lax.dot_general_p, _in_the_chips_order)
     for primitive in products.PRIMITIVES:
         primitives.wrap_cpu_lowering(primitive, _on_any_operands)
     primitives.wrap_cpu_lowering(jax.lax.dot_general_p, _skipping_large_products)
@@ -38,6 +39,10 @@ def _time_once(timeit: ModuleType) -> None:
 
 def _on_any_operands(original: Callable[..., Any]) -> Callable[..., Any]:
     return functools.partial(products.lower_widened, original)
+
+
+def _in_the_chips_order(original: Callable[..., Any]) -> Callable[..., Any]:
+    return functools.partial(products.lower_in_passes, original)
 
 
 def skipped(equation: Any) -> StandIn | None:

@@ -34,7 +34,9 @@ class Steps:
         self.launch, self.device = launch, device
         bounds = (launch.argument(at, device) for at in range(len(launch.axes)))
         sizes = (next(bounds) if axis.size is None else axis.size for axis in launch.axes)
-        self.grid = tuple(None if size is None else max(int(np.asarray(size).item()), 0) for size in sizes)
+        self.grid = tuple(
+            None if size is None else max(int(np.asarray(size).item()), 0) for size in sizes
+        )
         self.parallel = tuple(axis.kind != "sequential" for axis in launch.axes)
         self.total = math.prod(1 if size is None else size for size in self.grid)
         self.is_complete = None not in self.grid and self.total <= MOST_STEPS

@@ -120,10 +120,15 @@ def _warps(e: Equation) -> None:
     e.effect(ops.Warps(mesh.axis_name, _body(e, jaxpr, e.take())))
 
 
-def _position(e: Equation) -> None:
+def _position(e: Equation) -> list[Var] | None:
     axes, axis = e.decoder.program_axes, e.param("axis")
+    if axis < len(e.decoder.pipeline_step):
+        if e.name == "num_programs":
+            raise ValueError("the size of a pipeline's grid")
+        return [e.decoder.pipeline_step[axis]]
     if axis < len(axes):
         e.emit(ops.Position(axes[axis], is_size=e.name == "num_programs"))
+    return None
 
 
 def _axis_index(e: Equation) -> None:

@@ -165,7 +165,7 @@ def _ignore(e: Equation) -> None:
     _whatever_it_takes(e)
 
 
-def unmodelled(e: Equation) -> None:
+def _unmodelled(e: Equation) -> None:
     operands = _whatever_it_takes(e)
     paths = tuple(each for each in (*operands, *e.results) if isinstance(each, ops.Path))
     e.emit(ops.Opaque(paths, variables_in(operands)))
@@ -187,6 +187,6 @@ ROWS: dict[str, Row] = {
     },
     **{name: Row(_identity, names) for name, names in _IDENTITIES.items()},
     **dict.fromkeys(_IGNORED.split(), Row(_ignore)),
-    **dict.fromkeys(_UNMODELLED.split(), Row(unmodelled)),
+    **dict.fromkeys(_UNMODELLED.split(), Row(_unmodelled)),
     "debug_print": Row(_print),
 }

@@ -1,6 +1,8 @@
 """Copies and pipelines on a TPU, and what is particular to its SparseCores."""
 
 import importlib
+from functools import partial
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import jax
@@ -8,7 +10,7 @@ import jax
 from .. import ops
 from ..decoder import Atom, Equation, Row
 from ..ops import Path
-from .pure import arithmetic, unmodelled
+from .pure import arithmetic
 
 _OF_LAX = "dimension_numbers indices_are_sorted mode unique_indices"
 
@@ -40,23 +42,40 @@ def _wait(e: Equation) -> None:
 def _pipeline(e: Equation) -> None:
     """Expands the primitive, as lowering does, into the copies and waits that it stands for."""
     module = importlib.import_module("jax._src.pallas.mosaic.pipeline")
-    if not hasattr(module, "emit_pipeline_to_jaxpr"):
-        return unmodelled(e)
+    expand = getattr(module, "emit_pipeline_to_jaxpr", partial(_expanded_by_rule, module))
     sizes, operands = e.decoder.axis_sizes, e.take()
-    jaxpr = module.emit_pipeline_to_jaxpr(
+    jaxpr = expand(
         [var.aval for var in e.eqn.invars],
-        grid_names=[None if isinstance(name, int) else name for name in sizes],
-        grid_sizes=list(sizes.values()),
+        grid_names=tuple(None if isinstance(name, int) else name for name in sizes),
+        grid_sizes=tuple(sizes.values()),
         **{name: e.param(name) for name in e.eqn.params},
     )
     # The scope lends its line to the ops inside, which have none.
     e.emit(ops.Scope((), e.decoder.body(lambda: e.decoder.inline(jaxpr, operands)), False))
 
 
+def _expanded_by_rule(
+    module: Any, avals: Any, grid_names: Any, grid_sizes: Any, **params: Any
+) -> Any:
+    """Before 0.11.2 only the lowering rule makes the jaxpr, so a copy of it is made to return that."""
+    stubs = {"jaxpr_subcomp": lambda _, jaxpr, *__: jaxpr, "ir_constant": lambda size: size}
+    rule = FunctionType(module._emit_pipeline_lowering_rule.__code__, vars(module) | stubs)
+    grid = SimpleNamespace(grid_names=grid_names, grid_sizes=grid_sizes, user_grid_indices=())
+    grid.replace = SimpleNamespace
+    context = SimpleNamespace(lowering_context=grid, avals_in=avals, block_shapes=avals)
+    return rule(context, *avals, **params)
+
+
 def _pipeline_body(e: Equation) -> list[Atom]:
-    step, constants, refs = e.unflattened("in_tree")
-    scalars = map(e.decoder.number, jax.tree.leaves(step))
-    return e.decoder.inline(e.param("jaxpr"), [*constants, *scalars, *map(e.decoder.path, refs)])
+    """A body that is not passed its step asks for it by `program_id`."""
+    (step, constants, refs), decoder = e.unflattened("in_tree"), e.decoder
+    scalars, paths = list(map(decoder.number, jax.tree.leaves(step))), map(decoder.path, refs)
+    if e.param("_explicit_indices", True) or isinstance(step, tuple):
+        return decoder.inline(e.param("jaxpr"), [*constants, *scalars, *paths])
+    outer, decoder.pipeline_step = decoder.pipeline_step, list(map(decoder.number, step.index))
+    results = decoder.inline(e.param("jaxpr"), [*constants, *paths])
+    decoder.pipeline_step = outer
+    return results
 
 
 def _indexed(e: Equation, ref: Any, transforms: Any, indices: Any) -> Path:
@@ -90,7 +109,7 @@ ROWS: dict[str, Row] = {
     "dma_wait": Row(_wait, "device_id_type insert_dummy_device is_wait_send"),
     "emit_pipeline": Row(_pipeline),
     "gather": Row(_gather),
-    "pipeline_body": Row(_pipeline_body, "_explicit_indices num_inputs"),
+    "pipeline_body": Row(_pipeline_body, "num_inputs"),
     "sc_fetch_and_add": Row(_fetch_and_add),
     "scatter": Row(_scatter),
 }
