@@ -32,7 +32,8 @@ def test_run_maps_a_notebooks_findings_to_its_cells(tmp_path):
     text = notebook(*cells, "%time display(launch(jnp.ones((16, 128))))")
     folder = Folder(tmp_path, {"k.ipynb": text})
     done = folder.spawn("run", "--no-cache", "--output-format", "json", "k.ipynb")
-    [finding] = json.loads(done.stdout)
+    finding, ending = json.loads(done.stdout)
+    assert ending["cell"] == 4 and "the result of k.ipynb:cell 3:8" in ending["message"]
     assert (finding["code"], finding["cell"], finding["location"]["row"]) == ("PAL101", 3, 6)
     assert {each["filename"] for each in (finding, *finding["related"])} == {
         str(tmp_path / "k.ipynb")

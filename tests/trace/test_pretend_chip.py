@@ -32,9 +32,9 @@ TPU = """
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         compiled = copy.lower(x).compile({"xla_tpu_enable_log_recorder": "true"})
     assert "Mosaic module" in printed.getvalue()
-    assert "tpu_custom_call" in compiled.as_text()
     jax.jit(pl.pallas_call(kernel, x, input_output_aliases={0: 0}), donate_argnums=0)(x)
     assert x.is_deleted()
+    assert "tpu_custom_call" in compiled.as_text()
 """
 GPU = """
     from jax._src import test_util as jtu

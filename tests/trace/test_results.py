@@ -89,8 +89,9 @@ PASSED = {
     " def kernel(x_ref, y_ref): y_ref[...] = x_ref[pl.ds(0, 8, stride)]\n"
     " return pl.pallas_call(kernel, jax.ShapeDtypeStruct(x.shape, x.dtype))(x)\n"
     "same([rows(0), rows(1)], [x[:1] + 0 * x, x])",
-    "summed_in_the_same_passes": "v = jax.random.normal(jax.random.key(0), (512, 512))\n"
-    "same(apply(lambda u: u @ u, v), v @ v)",
+    "summed_in_the_same_passes": "v = jnp.ones((256, 256))\n"
+    "w = v.at[:128].set(2**17).at[128:].set(2**-6)\n"
+    "same(apply(lambda u: jnp.ones_like(u) @ u, w), 2**24 + 2)\nsame(v @ w, 2**24 + 2)",
     "eager": "same(negate(x), -x)",
     "jit": "same(jax.jit(lambda v: negate(negate(v) + 1))(x), x - 1)",
     "vmap": "same(jax.vmap(negate)(jnp.stack([x, 2 * x])), [-x, -2 * x])",
@@ -120,6 +121,13 @@ PASSED = {
     "dot_algorithms": "v = jnp.full((2, 8, 8), 1 + 2**-10)\npresets = lax.DotAlgorithmPreset\n"
     "same(jnp.matmul(v, v * 0 + 1, precision=presets.TF32_TF32_F32_X3), 8 * v)\n"
     "same(jnp.matmul(v, v, precision=presets.BF16_BF16_BF16), 8)",
+    "cudnn": "q = jnp.ones((1, 8, 2, 8))\n"
+    "same(jax.nn.dot_product_attention(q, q, q, implementation='cudnn'), q)",
+    "ragged_all_to_all": "def send(u):\n me, peers = lax.axis_index('d'), jnp.arange(8)\n"
+    " sizes = peers, (peers <= me) * 1, peers * 0 + me, (peers >= me) * 1\n"
+    " return lax.ragged_all_to_all(u, u * 0 - 1, *sizes, axis_name='d')\n"
+    "sent = np.arange(64).reshape(8, 8).T\n"
+    "same(jax.jit(on_mesh(send))(jnp.arange(64)), np.where(np.tri(8).T, sent, -1).ravel())",
     "narrow_dots": "for t, wide in ('int4', 'int32'), ('float8_e4m3fn', 'f'), ('bfloat16', 'f'):\n"
     " v = jnp.full((2, 8, 300), 3).astype(t)\n"
     " same(jnp.einsum('bik,bjk->bij', v, v, preferred_element_type=wide), 2700)",

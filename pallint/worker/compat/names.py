@@ -97,6 +97,12 @@ RUN_JITTED = Private("jax._src.pjit", "_pjit_call_impl_python")
 TRANSFER = Private("jax._src.dispatch", "_batched_device_put_impl")
 ARRAY = Private("jax._src.array", "ArrayImpl")
 
+ATTENTION = Private("jax._src.nn.functions", "dot_product_attention")
+RAGGED_ALL_TO_ALL = Private("jax._src.lax.parallel", "ragged_all_to_all_p")
+PINS = tuple(
+    Private("jax._src.state.primitives", p, since=(0, 10, 2)) for p in ("pin_p", "unpin_p")
+)
+
 START_BACKENDS = Private(_BRIDGE, "backends")
 BACKEND_BY_NAME = Private(_BRIDGE, "_get_backend_uncached")
 PLATFORM_BY_ALIAS = Private(_BRIDGE, "canonicalize_platform")

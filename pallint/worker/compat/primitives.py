@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax._src import (
     ad_util,
+    config,
     core,
     dispatch,
 )
@@ -45,6 +46,14 @@ def zero_tangent(value: Any) -> Any:
 
 def lower_function(function: Callable[..., Sequence[Any]], context: Any, *nodes: Any) -> Any:
     return mlir.lower_fun(function, multiple_results=True)(context, *nodes)
+
+
+def lower_on_values(function: Callable[..., Any], context: Any, *nodes: Any) -> Any:
+    """For an equation with one result. The function sees plain arrays, whatever their types."""
+    avals = {"avals_in": context.avals_in, "avals_out": context.avals_out}
+    plain = {name: list(map(physical, each)) for name, each in avals.items()}
+    with config._check_vma(False):
+        return mlir.lower_fun(function, multiple_results=False)(context.replace(**plain), *nodes)
 
 
 def lower_zeros(

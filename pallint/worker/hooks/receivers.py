@@ -22,7 +22,7 @@ _MOST_BYTES = 2**31  # of operands and results, within the budget
 _MEETING_SECONDS = 30.0  # after which a device that has not made the launch is given up
 _FROM_STAND_IN = "it may derive from a stand-in result"
 _NOT_EVERYWHERE = "some devices do not make this launch"
-_NOT_COMPUTED = "pallint has not computed it"
+_NOT_COMPUTED = "the launch could not be computed"
 _TOO_LARGE = f"its operands and results take over {_MOST_BYTES >> 30} GiB, which needs `--simulate`"
 
 

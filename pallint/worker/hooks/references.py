@@ -8,8 +8,9 @@ from types import ModuleType
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
-from ..compat import primitives, products
+from ..compat import names, primitives, products
 from ..protocol import Location, StandIn
 from . import operations, patching
 from .frames import user_stack
@@ -25,6 +26,10 @@ def install() -> None:
     for primitive in products.PRIMITIVES:
         primitives.wrap_cpu_lowering(primitive, _on_any_operands)
     primitives.wrap_cpu_lowering(jax.lax.dot_general_p, _skipping_large_products)
+    patching.wrap(names.ATTENTION, _without_cudnn)
+    patching.visit(names.RAGGED_ALL_TO_ALL, functools.partial(_lower_as, _ragged_all_to_all))
+    for pin in names.PINS:
+        patching.visit(pin, functools.partial(_lower_as, lambda array, **_: array))
 
 
 def _time_once(timeit: ModuleType) -> None:
@@ -43,6 +48,37 @@ def _on_any_operands(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _in_the_chips_order(original: Callable[..., Any]) -> Callable[..., Any]:
     return functools.partial(products.lower_in_passes, original)
+
+
+def _without_cudnn(attend: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(attend)
+    def attention(*args: Any, implementation: str | None = None, **kwargs: Any) -> Any:
+        chosen = "xla" if implementation == "cudnn" else implementation
+        return attend(*args, implementation=chosen, **kwargs)
+
+    return attention
+
+
+def _lower_as(function: Callable[..., Any], primitive: Any) -> None:
+    def rule(context: Any, *nodes: Any, **params: Any) -> Any:
+        return primitives.lower_on_values(functools.partial(function, **params), context, *nodes)
+
+    primitives.wrap_cpu_lowering(primitive, lambda _: rule)
+
+
+def _ragged_all_to_all(operand: Any, output: Any, *tables: Any, **axis: Any) -> Any:
+    """Each device gathers all operands, and takes the rows that are sent to it."""
+    lax: Any = jax.lax
+    starts, sizes, targets = (
+        lax.all_to_all(each, split_axis=0, concat_axis=0, tiled=True, **axis) for each in tables[:3]
+    )
+    senders = lax.all_gather(operand, **axis)
+    offsets = jnp.arange(len(output))[:, None] - targets
+    covers = (offsets >= 0) & (offsets < sizes)
+    piece = covers.argmax(1)
+    rows = starts[piece] + jnp.arange(len(output)) - targets[piece]
+    received = senders[piece // (len(starts) // len(senders)), rows]
+    return jnp.where(jnp.expand_dims(covers.any(1), range(1, output.ndim)), received, output)
 
 
 def skipped(equation: Any) -> StandIn | None:
