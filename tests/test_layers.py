@@ -24,6 +24,7 @@ WORKER_LAYERS = [
         "compat",
         "machine",
         "proofs",
+        "callers",
         "data",
         "description",
         "build",

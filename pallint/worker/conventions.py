@@ -20,8 +20,3 @@ def bare_calls_are_tritons(release: tuple[int, ...]) -> bool:
 def defaults_to_mosaic_gpu(release: tuple[int, ...]) -> bool:
     """Whether such a call goes there on a GPU, unless the program configures JAX otherwise."""
     return release >= _MOSAIC_GPU_BY_DEFAULT and not bare_calls_are_tritons(release)
-
-
-def is_named_unused(parameter: str) -> bool:
-    """Whether a kernel's author says, by an output's name, that nobody reads it."""
-    return parameter.startswith(("_", "unused"))

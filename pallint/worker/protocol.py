@@ -114,20 +114,15 @@ class Problem:
     cause: str | None = None  # which of the causes on the rule's page
     hangs: bool = False  # the launch never ends
     timeline: tuple[TimelineEntry, ...] = ()
+    # It does no harm unless the caller uses the holes that it leaves in these results.
+    results: tuple[int, ...] = ()
+    is_padding: bool = False  # nor unless it also mixes them with valid elements
+    # Nor if the caller slices this end off an array: the array's shape, an axis, and the length.
+    tail: tuple[int, ...] = ()
 
     @property
     def location(self) -> Location | None:
         return next((at for _, at in self.places if isinstance(at, Location)), None)
-
-
-@dataclass(frozen=True)
-class CallerSlices:
-    """What the function around a launch shows of its arrays."""
-
-    # For each output of which only parts are used: the subscripts that select them.
-    kept: dict[int, tuple[tuple[Any, ...], ...]] = field(default_factory=dict)
-    handles_tail: bool = False  # it deals with the end of an operand itself
-    repeats_an_operand: bool = False  # so each of its specs may read just a part
 
 
 @dataclass
@@ -142,7 +137,7 @@ class CapturedLaunch:
     location: Location
     values: list[Any] = field(default_factory=list)  # per operand: a NumPy array, or None
     mesh: Any = None  # of the enclosing shard_map
-    caller_slices: CallerSlices = field(default_factory=CallerSlices)
+    repeats_an_operand: bool = False  # so each of its specs may read just a part
     # Under `shard_map`: `values` for each device, by its row-major number in the mesh.
     # `values` then holds those that all devices share.
     shard_values: dict[int, list[Any]] = field(default_factory=dict)

@@ -15,7 +15,6 @@ from pallint.model.graph import Access, Buffer, Call, Launch
 from pallint.model.model import Model
 from pallint.model.values import Term, int_of
 from pallint.source.site import Site
-from pallint.worker.conventions import is_named_unused
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -51,7 +50,9 @@ def _is_handed_on(launch: Launch, buffer: Buffer) -> bool:
     name = buffer.name
     meant = re.compile(rf"\b{name}(?:\.at\b|\[[^\n]*\]\s*[-+*]?=[^=]|\s*[,)])")
     body = launch.kernel.site.at(launch.kernel.node.body).text
-    return is_named_unused(name) or bool(meant.search(re.sub(rf"_like\({name}\b", "", body)))
+    return name.startswith(("_", "unused")) or bool(
+        meant.search(re.sub(rf"_like\({name}\b", "", body))
+    )
 
 
 def _never(launch: Launch, buffer: Buffer, parameter: Site) -> Report:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -18,6 +18,7 @@ from .jaxprs import opened
 from .primitives import FLAG, lower_zeros
 
 Execute = Callable[..., Sequence[Any]]
+_PICKING = ("slice", "dynamic_slice", "gather", "squeeze", "broadcast_in_dim")
 
 
 class _Watched:
@@ -42,6 +43,7 @@ def watching(watcher: Callable[[Any], Any], lower: Callable[..., Any]) -> Callab
         computation = lower(jaxpr, *args, **kwargs)
         if "cpu" in (kwargs.get("lowering_platforms") or ["cpu"]):
             computation.pallint_watcher = functools.cache(lambda: watcher(jaxpr))
+            computation.pallint_watcher()  # which tells its launches where they stand
         return computation
 
     return lowering
@@ -100,6 +102,31 @@ def contents(body: Any) -> tuple[list[Any], list[Any]]:
 
 def spans_devices(equation: Any) -> bool:
     return bool(equation.primitive.name == "shard_map" and equation.params["mesh"].size > 1)
+
+
+class Outline(NamedTuple):
+    """What bears on holes in a computation."""
+
+    body: Any
+    inputs: int
+    empties: list[Any]  # the equations that make an array without contents
+    tails: set[tuple[int, ...]]  # that it slices off: an array's shape, an axis, and the length
+    only_picks: bool  # it does nothing but index
+
+
+def outline(body: Any, equations: Sequence[Any]) -> Outline:
+    tails = set()
+    for each in (each for each in equations if each.primitive.name in ("slice", "dynamic_slice")):
+        shape, kept = each.invars[0].aval.shape, each.outvars[0].aval.shape
+        ends = each.params.get("limit_indices", shape)
+        tails |= {(*shape, at, n) for at, n in enumerate(kept) if n != shape[at] == ends[at]}
+    only_picks = all(each.primitive.name in _PICKING for each in equations)
+    empties = list(filter(is_empty, equations))
+    return Outline(body, len(opened(body).invars), empties, tails, only_picks)
+
+
+def is_empty(equation: Any) -> bool:
+    return bool(equation.primitive.name == "empty")
 
 
 def runs_an_export(equation: Any) -> bool:

@@ -13,7 +13,7 @@ from .equations import is_ref
 from .jaxprs import opened, scan_split
 
 # These run their one jaxpr once, on their operands.
-_CALLS = frozenset(
+CALLS = frozenset(
     {"jit", "pjit", "closed_call", "core_call", "remat2", "checkpoint", "compute_on"}
     | {"custom_jvp_call", "custom_vjp_call", "custom_vmap_call"}
 )
@@ -42,12 +42,12 @@ class _Walk(NamedTuple):
     def through(self, body: Any, inputs: Sequence[Lazy | None]) -> list[Lazy | None]:
         jaxpr, constants = with_constants(body)
         known = dict(zip(jaxpr.invars, inputs, strict=True))
-        known.update(zip(jaxpr.constvars, map(_given, constants), strict=False))
+        known.update(zip(jaxpr.constvars, map(given, constants), strict=False))
 
         def read(atom: Any) -> Lazy | None:
             if is_ref(atom.aval):
                 return None
-            return _given(atom.val) if is_literal(atom) else known.get(atom)
+            return given(atom.val) if is_literal(atom) else known.get(atom)
 
         for index, equation in enumerate(jaxpr.eqns):
             walk = self._replace(path=(*self.path, index))
@@ -61,17 +61,17 @@ class _Walk(NamedTuple):
             self.found.setdefault(self.path, (equation, {}))[1][self.device] = operands
         elif self.rules.is_source(equation):
             pass
-        elif name in _CALLS:
+        elif name in CALLS:
             return self.through(inner[0], operands)
         elif name == "shard_map":
             self._on_each_device(equation.params, operands)
         elif name == "axis_index" and equation.params["axis_name"] in self.position:
-            return [_given(np.int32(self.position[equation.params["axis_name"]]))]
+            return [given(np.int32(self.position[equation.params["axis_name"]]))]
         elif name in ("pvary", "pbroadcast"):
             return operands
         elif None not in operands and self._is_cheap(equation):
-            results = functools.cache(functools.partial(_evaluate, equation, operands))
-            return [functools.partial(_item, results, i) for i in range(len(equation.outvars))]
+            results = functools.cache(functools.partial(evaluate, equation, operands))
+            return [functools.partial(item, results, i) for i in range(len(equation.outvars))]
         elif name == "scan" and equation.params["length"]:
             constant = scan_split(equation.params)[0]
             self.through(inner[0], [*operands[:constant], *[None] * len(operands[constant:])])
@@ -97,15 +97,15 @@ class _Walk(NamedTuple):
             self._replace(device=device, position=position).through(params["jaxpr"], shards)
 
 
-def _given(value: Any) -> Lazy:
+def given(value: Any) -> Lazy:
     return lambda: value
 
 
-def _item(results: Lazy, index: int) -> Any:
+def item(results: Lazy, index: int) -> Any:
     return results()[index]
 
 
-def _evaluate(equation: Any, operands: Sequence[Any]) -> Any:
+def evaluate(equation: Any, operands: Sequence[Any]) -> Any:
     results = equation.primitive.bind(*(operand() for operand in operands), **equation.params)
     return results if equation.primitive.multiple_results else [results]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from ..protocol import Anchor, Argument, CallerSlices, ChipFacts, Location, Returned
+from ..protocol import Anchor, Argument, ChipFacts, Location, Returned
 from .ops import Array, AxisKey, Body, Op, Ref, Role, Shape, Unknown, Var
 
 # Along a "core", "cluster" or "thread" axis, the positions run at the same time.
@@ -15,6 +15,10 @@ AxisKind = Literal["sequential", "parallel", "core", "cluster", "thread"]
 Place = frozenset[tuple[AxisKey, int]]  # of an actor and its step
 # The results that an op had in one run with data, each time that an actor came to it in a step.
 Observed = dict[tuple[Op, Place], deque[list[Array]]]
+
+# The marks of holes. Padding lies past a length that the data gives, and may be handed on.
+PADDING, SPOILT = 1, 2
+Given = Mapping[int, Sequence[Array | None]]  # the marks of some arguments, on each device
 
 
 def place_of(position: Mapping[AxisKey, int]) -> Place:
@@ -55,7 +59,6 @@ class Operand:
     is_read_back: bool = False  # a step that comes back to a block sees what was written to it
     is_transposed: bool = False  # its spec has a block lie in memory with its axes in another order
     buffer_count: int = 2
-    kept: tuple[range, ...] | None = None  # of an output: the part that the caller uses, if known
 
     @property
     def name(self) -> str:
@@ -64,10 +67,6 @@ class Operand:
     @property
     def role(self) -> Role:
         return self.ref.role
-
-    @property
-    def wanted(self) -> tuple[range, ...]:
-        return tuple(map(range, self.shape)) if self.kept is None else self.kept
 
     @cached_property
     def block_shape(self) -> Shape:
@@ -105,7 +104,7 @@ class Launch:
     devices: dict[AxisKey, int]  # the axes of the enclosing `shard_map`
     values: Sequence[Sequence[Array | None]]  # of the arguments, for each device or for all
     withheld: Mapping[int, str]  # why an argument has no values
-    caller_slices: CallerSlices
+    repeats_an_operand: bool
     unknown: list[Unknown]
     is_mesh: bool = False
     on_sparse_core: bool = False
@@ -114,6 +113,7 @@ class Launch:
     previous: "Launch | None" = None  # the one before it that uses the same barrier semaphore
     is_known_to_fit: bool = False  # the chip's compiler has accepted it
     observed: Observed | None = None
+    given: Given | None = None  # if holes are followed through it, and so through each step
 
     @cached_property
     def axes(self) -> tuple[Axis, ...]:
@@ -150,6 +150,13 @@ class Launch:
     def argument(self, position: int | None, device: int) -> Array | None:
         given = self.values[device if len(self.values) > 1 else 0]
         return given[position] if position is not None and position < len(given) else None
+
+    def holes_in(self, operand: Operand, device: int) -> Array | None:
+        """Returns the marks that it starts with, unless stores through its twin may clear them."""
+        shards = (self.given or {}).get(operand.source) if operand.source is not None else None
+        twin = operand.twin
+        is_shared = twin and not (twin.is_copied or operand.is_copied) and self.changers(twin.ref)
+        return shards[device] if shards and not is_shared else None
 
     def setting(self, label: str, *keywords: str) -> list[tuple[str, Anchor]]:
         return [(label, Argument(self.site, keywords))]

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..conventions import is_named_unused
 from ..protocol import Argument, CapturedLaunch
 from . import jaxprs, ops, parameters, rows
 from .decoder import Atom, Decoder
 from .equations import is_ref
 from .launch import Axis, AxisKind, BlockAxis, Launch, Operand, Program
-from .ops import Path, Role, Shape
+from .ops import Path, Role
 
 _KEYWORDS: dict[Role, tuple[str, ...]] = {
     "prefetch": ("num_scalar_prefetch",),
@@ -49,7 +48,7 @@ def decode(captured: CapturedLaunch) -> Launch:
         devices=devices,
         values=[captured.values] if not any(shards) else [each or () for each in shards],
         withheld=captured.withheld,
-        caller_slices=captured.caller_slices,
+        repeats_an_operand=captured.repeats_an_operand,
         unknown=decoder.unknown,
         is_mesh=bool(meshes),
         on_sparse_core=any("Subcore" in kind or "SC_" in kind for kind in kinds),
@@ -73,7 +72,6 @@ def decode(captured: CapturedLaunch) -> Launch:
     if not meshes:
         _add_mappings(launch, decoder, params["grid_mapping"])
     _declare_scoped(launch, launch.programs[0].body.ops[-1] if wrapped else None)
-    _crop_outputs(launch, 0 if meshes else len(params["grid_mapping"].vmapped_dims))
     return launch
 
 
@@ -192,30 +190,3 @@ def _declare_scoped(launch: Launch, wrapper: ops.Op | None) -> None:
                 ref.declared = tuple(Argument(op.location, (k,)) for k in ("in_specs", "out_specs"))
             elif op.location:
                 ref.declared = (op.location,)
-
-
-def _crop_outputs(launch: Launch, batched: int) -> None:
-    outputs = launch.with_role("output")
-    for position, subscripts in launch.caller_slices.kept.items():
-        if position < len(outputs):
-            outputs[position].kept = _hull(subscripts, outputs[position].shape, batched)
-    for output in outputs:
-        if is_named_unused(output.name):
-            output.kept = (range(0),) * len(output.shape)
-
-
-def _hull(subscripts: Sequence[tuple[Any, ...]], shape: Shape, batched: int) -> tuple[range, ...]:
-    """The smallest box around what the subscripts select."""
-    ends: list[list[int]] = [[] for _ in shape]
-    for subscript in subscripts:
-        parts: list[Any] = [
-            *[slice(None)] * batched,
-            *subscript,
-            *([] if ... in subscript else [...]),
-        ]
-        at = parts.index(...)
-        parts[at : at + 1] = [slice(None)] * (len(shape) - len(parts) + 1)
-        for axis, (part, size) in enumerate(zip(parts, shape, strict=False)):
-            chosen = range(size)[part if isinstance(part, slice) else slice(part, part + 1 or None)]
-            ends[axis] += [*chosen[:1], *chosen[-1:]]
-    return tuple(range(min(each, default=0), max(each, default=-1) + 1) for each in ends)

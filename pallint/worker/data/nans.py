@@ -39,7 +39,7 @@ def is_not_finite(array: Array) -> Array:
 
 def from_finite_inputs(launch: Launch, results: list[Array], budget: int | None) -> list[Problem]:
     """Returns the finding for a NaN that comes neither from an input nor from unwritten memory."""
-    kept = _kept(launch, results)
+    kept = _kept(results)
     if not any(np.any(np.isnan(each) & ~elements.is_poison(each)) for each in _with_nans(kept)):
         return []
     given = (each for shard in launch.values for each in shard if each is not None)
@@ -47,7 +47,7 @@ def from_finite_inputs(launch: Launch, results: list[Array], budget: int | None)
         return []
 
     def count(results: list[Array]) -> int:
-        return sum(int(np.isnan(each).sum()) for each in _kept(launch, results))
+        return sum(int(np.isnan(each).sum()) for each in _kept(results))
 
     if (found := origin(launch, np.isnan, count, budget)) is None:
         return []
@@ -65,13 +65,9 @@ def _with_nans(arrays: Sequence[Array]) -> list[Array]:
     return [each for each in arrays if each.size and np.isnan(each.max())]
 
 
-def _kept(launch: Launch, results: Sequence[Array]) -> list[Array]:
-    """Returns the parts of the floating-point results that the caller uses."""
-    return [
-        result[:, *(slice(span.start, span.stop) for span in operand.wanted)]
-        for operand, result in zip(launch.with_role("output"), results, strict=False)
-        if elements.is_float(result.dtype)
-    ]
+def _kept(results: Sequence[Array]) -> list[Array]:
+    """Returns the floating-point results."""
+    return [result for result in results if elements.is_float(result.dtype)]
 
 
 def origin(

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..compat import activity, computations, names, parameters, primitives
 from ..protocol import StandIn
-from . import failures, locating, operands, patching, runs, stand_ins
+from . import failures, holes, locating, operands, patching, runs, stand_ins
 from .checker import CHECKER
 from .frames import stack, user_stack
 from .launchers import new_call
@@ -196,3 +196,4 @@ def flush() -> None:
         CHECKER.offer(operands.without_values(prepared, _NEVER_RUN))
     CHECKER.lately_run.clear()
     CHECKER.work_off()
+    holes.settle(CHECKER.take_visits())

@@ -4,7 +4,7 @@ import collections
 import functools
 import hashlib
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from jax.stages import Lowered
 
 from ..build.topologies import Answer
 from ..compat import arrays, parameters
+from ..compat.launch import SPOILT
 from ..compat.names import installed_release
 from ..conventions import has_triton
 from ..entry_syntax import type_of
@@ -53,6 +54,9 @@ class Checker:
         self.lately_run: set[object] = set()
         self._collectives: dict[int, Visit] = {}  # the last run with each `collective_id`
         self._offered: collections.deque[Visit] = collections.deque()
+        self._visits: dict[Call, dict[object, Visit]] = {}  # whose holes are yet to be followed
+        self._tails: dict[Problem, Visit] = {}
+        self.nans: dict[Problem, list[list[Any]]] = {}  # marks, for each result and device
 
     def check(
         self,
@@ -70,7 +74,15 @@ class Checker:
         chip = STATE.request.chips[family_of(backend)]
         values = [None] * len(avals)
         launch = CapturedLaunch(
-            primitive, params, avals, backend, chip, call.site, values, mesh, call.caller_slices
+            primitive,
+            params,
+            avals,
+            backend,
+            chip,
+            call.site,
+            values,
+            mesh,
+            call.repeats_an_operand,
         )
         is_anothers = family_of(backend) in STATE.request.skipped_families
         if is_anothers or call.expects_error:
@@ -121,6 +133,7 @@ class Checker:
         self._unvisited.pop(prepared.context.key, None)
         self.lately_run.add((prepared.call.site, prepared.call.callers, prepared.context.operands))
         seen, digest = prepared.known.proved, digest_of(visit.tables)
+        self._visits.setdefault(prepared.call, {})[prepared.context.key, digest] = visit
         if (barrier := parameters.collective_id(prepared.launch.params)) is not None:
             last, self._collectives[barrier] = self._collectives.get(barrier), visit
             if last is not None:
@@ -137,6 +150,50 @@ class Checker:
             f"and was checked with the first {MOST_TABLES} only"
         )
         STATE.emit(FoundProblem(Problem("partial-check", message), visit.context))
+
+    def take_visits(self, calls: Iterable[Call] | None = None) -> list[Visit]:
+        """Returns the distinct runs that have been offered since they were last taken."""
+        taken = [
+            self._visits.pop(call, {}) for call in (list(self._visits) if calls is None else calls)
+        ]
+        return [visit for visits in taken for visit in visits.values()]
+
+    def held(self, visit: Visit) -> list[Problem]:
+        """Returns the findings that hang on what the caller does with the run's results."""
+        return visit.prepared.known.held.get(digest_of(visit.tables), [])
+
+    def release(self, problem: Problem, visit: Visit) -> None:
+        """Reports a finding whose holes are used."""
+        self._report([replace(problem, results=(), is_padding=False)], visit)
+
+    def report_dropped_tails(self, handled: Container[object]) -> None:
+        while self._tails:
+            problem, visit = self._tails.popitem()
+            if problem.tail not in handled:
+                self._report([replace(problem, tail=())], visit)
+
+    def _report(self, problems: Iterable[Problem], visit: Visit) -> None:
+        known = visit.prepared.known
+        for problem in () if visit.prepared.is_quiet else problems:
+            if problem.results:
+                held = known.held.setdefault(digest_of(visit.tables), [])
+                held += [] if problem in held else [problem]
+                continue
+            known.has_mistake |= problem.rule not in _HARMLESS
+            if problem.tail:
+                self._tails[problem] = visit
+            elif (text := repr(problem)) not in known.reported:
+                known.reported.add(text)
+                STATE.emit(FoundProblem(problem, visit.context))
+
+    def _with_marks(self, problem: Problem, results: list[Any] | None) -> Problem:
+        """Returns a finding on NaNs as one that the caller's code may excuse."""
+        if problem.rule != "nan-from-finite-inputs" or results is None:
+            return problem
+        marks = [list((each != each) * np.int8(SPOILT)) for each in results]
+        problem = replace(problem, results=tuple(range(len(results))))
+        self.nans[problem] = marks
+        return problem
 
     def work_off(self) -> None:
         """Prove what has been offered."""
@@ -159,11 +216,12 @@ class Checker:
                 done = self._simulate(visit, is_abandoned)
                 notes = [] if done.settles else notes
             finally:
-                _report(notes, visit)
+                self._report(notes, visit)
             # The user's own interpreter gives the results, so nothing is missing.
             is_spare = visit.prepared.launch.params["interpret"] and not STATE.request.simulate
             is_spare = is_spare and not done.settles
-            _report([p for p in done.problems if not (is_spare and p.rule == _NOTE)], visit)
+            problems = (self._with_marks(each, done.results) for each in done.problems)
+            self._report([p for p in problems if not (is_spare and p.rule == _NOTE)], visit)
             if done.results is not None:
                 history.keep(visit, done.results)
             return done.results
@@ -172,7 +230,7 @@ class Checker:
         """Say that a run is not computed."""
         if STATE.request.simulate or not visit.prepared.launch.params["interpret"]:
             message = f"the launch was not simulated: {reason}"
-            _report([Problem(_NOTE, message, evidence="simulated", cause="stand-in")], visit)
+            self._report([Problem(_NOTE, message, evidence="simulated", cause="stand-in")], visit)
 
     def blame(self, visit: Visit, result: int, wrong: Any) -> Problem | None:
         """The finding for a result's `wrong` elements, unless pallint itself fails."""
@@ -230,12 +288,12 @@ class Checker:
                 description = describe(launch, known.compiled_vmem)
                 STATE.emit(CheckedLaunch(visit.context, known.stage, description))
             # A compiler that has accepted the launch knows best what fits.
-            return proofs.prove(launch, is_known_to_fit=known.stage == "compile")
+            return proofs.prove(launch, known.stage == "compile", with_padding=True)
 
         with self._guard(visit.context, is_rejected=known.stage == "trace"):
             problems = apart(visit.prepared.call, launch.backend, prove)
             known.proved[digest_of(visit.tables)] = problems
-            _report([p for p in problems if p.rule != _NOTE or not visit.is_simulated], visit)
+            self._report([p for p in problems if p.rule != _NOTE or not visit.is_simulated], visit)
             _finish(visit, "prove")
 
     def _simulate_unknown(self, visit: Visit) -> None:
@@ -250,7 +308,7 @@ class Checker:
                     return
                 shard[index] = random.standard_normal(aval.shape, np.float32).astype(aval.dtype)
         done = self._simulate(replace(visit, operands=shards), lambda: False)
-        _report([p for p in done.problems if p.rule != "nan-from-finite-inputs"], visit)
+        self._report([p for p in done.problems if p.rule != "nan-from-finite-inputs"], visit)
 
     def _simulate(self, visit: Visit, is_abandoned: Callable[[], bool]) -> "Simulation":
         from .. import data
@@ -294,15 +352,6 @@ def _proved(visit: Visit) -> list[Problem]:
     return visit.prepared.known.proved.get(digest_of(visit.tables), [])
 
 
-def _report(problems: Iterable[Problem], visit: Visit) -> None:
-    known = visit.prepared.known
-    for problem in () if visit.prepared.is_quiet else problems:
-        known.has_mistake |= problem.rule not in _HARMLESS
-        if (text := repr(problem)) not in known.reported:
-            known.reported.add(text)
-            STATE.emit(FoundProblem(problem, visit.context))
-
-
 def _finish(visit: Visit, work: Work) -> None:
     if work not in visit.prepared.known.reported:
         visit.prepared.known.reported.add(work)
@@ -344,7 +393,7 @@ def _fingerprint(launch: CapturedLaunch, context: Context, is_split: bool) -> st
         context.site,
         context.attempt,
         is_split,
-        launch.caller_slices,
+        launch.repeats_an_operand,
         launch.mesh and dict(launch.mesh.shape),
         launch.in_avals,
         *parameters.identity(launch.params),

@@ -16,7 +16,6 @@ from ..compat.frames import is_jax_file
 from ..entry_syntax import type_of
 from ..protocol import CheckedLaunch, FoundProblem, Problem, StandIn
 from . import backends, expected_errors, failures, locating, origins, patching, reach, stand_ins
-from .caller_slices import caller_slices_of
 from .frames import adopt, definition_of, stack, user_stack
 from .state import STATE, Call
 
@@ -103,8 +102,7 @@ class _Launch:
         else:
             operands = jax.tree.leaves(args)
             call.operands = tuple(map(type_of, operands))
-            has_one_result = hasattr(self._outputs, "shape")
-            call.caller_slices = caller_slices_of(sys._getframe(1), operands, has_one_result)
+            call.repeats_an_operand = len(set(map(id, operands))) < len(operands)
         _note_symbolic_shapes(call, (args, self._outputs))
         if self._function is None:
             return self._stand_in(call)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..compat import computations, equations, names, options
 from ..protocol import Context, Location, StandIn
-from . import endings, lineage, patching, reach, references, stand_ins
+from . import endings, holes, lineage, patching, reach, references, stand_ins
 from .checker import CHECKER
 from .frames import user_stack
 from .lineage import Lineage
@@ -35,6 +35,7 @@ _running: list[Run] = []
 def install() -> None:
     patching.wrap(names.LOWER_COMPUTATION, functools.partial(computations.watching, Computation))
     patching.wrap(names.COMPILE_COMPUTATION, computations.running_watched)
+    stand_ins.READERS.append(holes.read)
 
 
 def runs_of(call: Call | None) -> list[Run]:
@@ -49,6 +50,9 @@ class Computation:
     def __init__(self, body: Any) -> None:
         found, self._constants = computations.contents(body)
         self._calls = [call for each in found if (call := call_of(each.params))]
+        self._outline = computations.outline(body, found)
+        for call in self._calls:
+            call.outline = self._outline
         self.sites = [call.site for call in self._calls]
         made_up = (each.params["stand_in"] for each in found if each.primitive is stand_ins.MADE_UP)
         self._stand_in = next(filter(None, [*made_up, *map(references.skipped, found)]), None)
@@ -76,6 +80,7 @@ class Computation:
             given = lineage.joined([own, given])
         else:
             results = execute(*arguments)
+        holes.after(self._outline, CHECKER.take_visits(self._calls), arguments, results)
         if any(given):
             refs = (each for each in inputs if equations.is_ref(getattr(each, "aval", None)))
             lineage.record(given, [*results, *refs])

@@ -21,6 +21,7 @@ _DESCRIPTIONS = ("as_text", "compiler_ir", "cost_analysis", "memory_analysis")
 
 # It stays in a jaxpr that `jit` has cached, and so tells each later run.
 MADE_UP = primitives.new_marker("pallint_made_up")
+READERS: list[Callable[[Any], None]] = []  # each is told of an array that the program reads
 
 
 def install() -> None:
@@ -54,6 +55,8 @@ def _on_read(array: Any, reader: FrameType) -> None:
     own = lineage.of(array)
     if stand_in := own.stand_in or STATE.trust.stand_in:
         endings.end(stand_in, "reads an array")
+    for reader_of_arrays in READERS:
+        reader_of_arrays(array)
     if own.launches and not any(each is array for each in STATE.trust.fetched):
         STATE.trust.fetched.append(array)
 

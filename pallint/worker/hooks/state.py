@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from ..protocol import (
     Attempt,
-    CallerSlices,
     CheckedLaunch,
     Context,
     Location,
@@ -43,7 +42,8 @@ class Call:
     settings: dict[Any, Any] = field(default_factory=dict)  # JAX's thread-local options
     expects_error: bool = False  # it stands in a block such as `with pytest.raises(...)`
     attempt: Attempt | None = None
-    caller_slices: CallerSlices = field(default_factory=CallerSlices)
+    repeats_an_operand: bool = False
+    outline: Any = None  # of the last computation that it was lowered in
     has_failed: bool = False
     stand_in: StandIn | None = None  # it has been lowered to zeros, with no callback
     mismatch: Mismatch | None = None

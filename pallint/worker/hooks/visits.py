@@ -20,6 +20,9 @@ class Known:
     compiled_vmem: int | None = None
     # By the digest of each set of tables that it was offered with: what the proofs found.
     proved: dict[bytes, list[Problem]] = field(default_factory=dict)
+    held: dict[bytes, list[Problem]] = field(
+        default_factory=dict
+    )  # for the caller's code to decide
     reported: set[str] = field(default_factory=set)  # so that a loop tells each thing once
     has_mistake: bool = False  # that may spoil its results
     is_beyond_simulation: bool = False
@@ -38,6 +41,11 @@ class Prepared:
     context: Context
     known: Known
     is_quiet: bool = False  # it is only computed: it is meant to fail, or another worker checks it
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Those of its operands and results."""
+        return [each.shape for each in (*self.launch.in_avals, *self.launch.params["out_avals"])]
 
 
 @dataclass(frozen=True)

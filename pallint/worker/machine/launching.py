@@ -15,7 +15,6 @@ from . import memory
 from .actors import Actor, Moment, Running
 from .blocks import Grid
 from .buffers import Buffer
-from .cells import clip
 from .events import Delivered, Ended, Lost, TaintLeft
 from .interpreter import Interpreter
 from .ordering import add_greetings, establish_order
@@ -63,7 +62,7 @@ def _crews(run: Run) -> list[list[int]]:
         values = launch.values[device % len(launch.values)]
         tables = (None if v is None or v.dtype.kind not in "biu" else v.tobytes() for v in values)
         kind = *(at for axis, at in position.items() if axis in asked), *tables
-        kind = kind if launch.observed is None else (device,)
+        kind = kind if launch.observed is None and not launch.given else (device,)
         if kind not in kinds:
             kinds[kind] = Grid(launch, device)
             distinct.append([device])
@@ -260,12 +259,11 @@ class _Launcher:
             run.events.append(
                 Delivered(buffer.parts.current(run.flow), (buffer.ref, buffer.offset))
             )
+        if buffer.ref.role == "output" and run.launch.given is not None:
+            device = run.number(buffer.owner, tuple(run.launch.devices))
+            run.released.append((buffer, buffer.cells.read(buffer.valid), device))
         if buffer.ref.role == "output" and is_final and not buffer.cells.is_clean:
-            wanted = zip(run.operands[buffer.ref].wanted, buffer.offset, strict=True)
-            matters = clip(
-                buffer.valid, tuple(range(s.start - at, s.stop - at) for s, at in wanted)
-            )
-            for mark, box in buffer.cells.marked(matters):
+            for mark, box in buffer.cells.marked(buffer.valid):
                 run.events.append(
                     TaintLeft(run.origins[mark], buffer, box, actor.moment if actor else None)
                 )

@@ -2,12 +2,14 @@
 
 from collections.abc import Hashable
 
-from ..compat.launch import Operand
-from ..compat.ops import AxisKey, Ref
+import numpy as np
+
+from ..compat.launch import PADDING, SPOILT, Operand
+from ..compat.ops import Array, AxisKey, Ref
 from .blocks import Blocks
 from .buffers import Buffer
-from .cells import clip
-from .run import Run
+from .cells import clip, compact, cut
+from .run import OutOfWork, Run
 from .taint import Origin, Region
 
 
@@ -68,13 +70,14 @@ def _open_block(run: Run, buffer: Buffer, operand: Operand) -> None:
         buffer.cells.fill(run.origins.mark(Origin("unwritten", buffer.ref)))
     elif blocks.is_known:
         _hold_values(run, buffer, operand, device)
+        _hold_holes(run, buffer, launch.holes_in(operand, device))
         if operand.role == "input" and launch.backend != "mosaic-gpu":  # whose TMA fills in zeros
             _pad(run, buffer)
 
 
 def _starts_unwritten(run: Run, blocks: Blocks) -> bool:
     operand = blocks.operand
-    if operand.ref.dtype is None or run.is_blind or run.launch.is_sized_by_data:
+    if operand.ref.dtype is None or run.is_blind:
         return False
     if not operand.is_copied:
         return not operand.is_aliased and operand.is_tiled and not run.has_hidden_order
@@ -94,6 +97,17 @@ def _hold_values(run: Run, buffer: Buffer, operand: Operand, device: int) -> Non
         window = tuple(slice(span.start, span.stop) for span in buffer.in_array(buffer.valid))
         buffer.numbers.write(buffer.valid, values[window])
         buffer.numbers.are_given = True
+
+
+def _hold_holes(run: Run, buffer: Buffer, levels: Array | None) -> None:
+    if levels is None or levels.shape != buffer.array_shape or not all(buffer.valid):
+        return
+    origin = Origin("given", buffer.ref)
+    marks = [0, *(run.origins.mark(origin._replace(level=level)) for level in (PADDING, SPOILT))]
+    slices = tuple(slice(span.start, span.stop) for span in buffer.in_array(buffer.valid))
+    window = compact(cut(levels, slices))
+    if not buffer.cells.write(buffer.valid, np.array(marks, np.int32)[window], None, True):
+        raise OutOfWork
 
 
 def _pad(run: Run, buffer: Buffer) -> None:

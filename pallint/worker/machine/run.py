@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from ..compat.launch import Launch
-from ..compat.ops import Op, Ref, Var
+from ..compat.ops import Array, Op, Ref, Var
 from .actors import Actor, Counter, Running
 from .blocks import Grid
 from .buffers import Buffer
@@ -63,6 +63,8 @@ class Run(Topology):
         self.steered: set[Op] = (
             set()
         )  # conditions, loops and stores that an operand's values decided
+        # If holes are followed: each block of an output, its marks, and its device.
+        self.released: list[tuple[Buffer, Array | None, int]] = []
         self.untracked: set[Ref] = set()
         self._by_type: dict[type, list[Any]] = {}
         self._sorted = 0

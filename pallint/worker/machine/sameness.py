@@ -16,7 +16,7 @@ def steps_to_run(launch: Launch, grid: Grid) -> Array:
     """Step numbers in order. Each step that is left out repeats what a chosen one does."""
     steps = grid.steps
     is_told_apart = launch.is_mesh or launch.observed is not None or any(map(_counts, launch.ops))
-    if steps.count <= _FEW_STEPS or is_told_apart:
+    if steps.count <= _FEW_STEPS or is_told_apart or launch.given is not None:
         return np.arange(steps.count)
     kinds = np.zeros((1,) * len(steps.shape), np.uint64)
     for feature in [*_steering(launch, grid), *(f for each in grid.blocks for f in _edges(each))]:

@@ -10,7 +10,7 @@ from .actors import Moment
 from .cells import Box
 
 # "inherited": scratch from a step that another core may have run. "masked": what a mask skipped.
-Kind = Literal["unwritten", "inherited", "padding", "masked", "range"]
+Kind = Literal["unwritten", "inherited", "padding", "masked", "range", "given"]
 Stage = Literal["load", "mask", "multiply", "reduce", "store"]
 
 
@@ -30,6 +30,7 @@ class Origin(NamedTuple):
     trail: tuple[tuple[Stage, Op], ...] = ()
     is_finite: bool = False  # integers cannot be NaN, so zero does cancel them
     grid_axis: int = 0  # along which it was inherited
+    level: int = 0  # of a hole that an operand was "given" with: its mark in the caller's code
 
     def passing(self, stage: Stage, op: Op) -> "Origin":
         is_known = (stage, op) in self.trail

@@ -35,7 +35,7 @@ _ON_FLOATS = """
     reduce_precision round rsqrt sin sinh sqrt square stochastic_round tan tanh
     bitcast_convert_type pack_elementwise unpack_elementwise
 """
-_OPAQUE_ELEMENTWISE = frozenset(_ON_FLOATS.split())
+OPAQUE_ELEMENTWISE = frozenset(_ON_FLOATS.split())
 REDUCTIONS: dict[str, np.ufunc | None] = {
     "argmax": None,
     "argmin": None,
@@ -46,7 +46,7 @@ REDUCTIONS: dict[str, np.ufunc | None] = {
     "reduce_prod": np.multiply,
     "reduce_sum": np.add,
 }
-_SCANS: dict[str, np.ufunc | None] = {
+SCANS: dict[str, np.ufunc | None] = {
     "cumlogsumexp": None,
     "cummax": np.maximum,
     "cummin": np.minimum,
@@ -70,7 +70,7 @@ def apply(
 ) -> list[Outcome] | None:
     """None for an op without a model."""
     name = action.name
-    if name in ELEMENTWISE or name in _OPAQUE_ELEMENTWISE:
+    if name in ELEMENTWISE or name in OPAQUE_ELEMENTWISE:
         is_same_shape = all(var.shape in ((), op.results[0].shape) for var in action.operands)
         return (
             [_elementwise(origins, op, name, values)]
@@ -86,7 +86,7 @@ def apply(
     if action.contraction is not None:
         ranks = [len(var.shape) for var in action.operands]
         return [(None, product(origins, op, values[0], values[1], action.contraction, ranks))]
-    if name in REDUCTIONS or name in _SCANS:
+    if name in REDUCTIONS or name in SCANS:
         return [_reduce(origins, op, action, values[0])]
     if name in ON_LANES:
         known = [np.broadcast_to(v.data, op.results[0].shape) for v in values if v.data is not None]
@@ -176,7 +176,7 @@ def _collapsed(origins: Origins, op: Op, marks: Array, axes: Sequence[int]) -> A
 
 def _reduce(origins: Origins, op: Op, action: Compute, value: Value) -> Outcome:
     (operand, *_), (result,) = action.operands, op.results
-    function = REDUCTIONS.get(action.name) or _SCANS.get(action.name)
+    function = REDUCTIONS.get(action.name) or SCANS.get(action.name)
     data = value.data if operand.is_integer and function and all(operand.shape) else None
     data = None if data is None else np.broadcast_to(data, operand.shape)
     marks = None if value.taint is None else ranked(value.taint, len(operand.shape))

@@ -25,11 +25,13 @@ from . import partial_check
 from .helpers import NEEDING_ORDER
 
 
-def prove(captured: CapturedLaunch, is_known_to_fit: bool = False) -> list[Problem]:
-    return prove_decoded(replace(decode(captured), is_known_to_fit=is_known_to_fit))
+def prove(
+    captured: CapturedLaunch, is_known_to_fit: bool = False, with_padding: bool = False
+) -> list[Problem]:
+    return prove_decoded(replace(decode(captured), is_known_to_fit=is_known_to_fit), with_padding)
 
 
-def prove_decoded(launch: Launch) -> list[Problem]:
+def prove_decoded(launch: Launch, with_padding: bool = False) -> list[Problem]:
     """Returns the mistakes and notes. An unknown effect may undo any proof, so none is made."""
     problems = partial_check.of_unknown_equations(launch)
     if not all(each.is_pure for each in launch.unknown):
@@ -39,10 +41,14 @@ def prove_decoded(launch: Launch) -> list[Problem]:
     if run.all(Hang):
         rules = [rule for rule in _proofs() if rule not in NEEDING_ORDER]
         problems += _found(execute(launch, passes_hangs=True), rules, errors)
-    distinct = {(each.rule, each.places[:1] or each.message): each for each in reversed(problems)}
+    distinct: dict[object, Problem] = {}
+    for each in (each for each in problems if not each.is_padding):
+        key = each.rule, each.places[:1] or each.message
+        distinct[key] = _joined(distinct.get(key, each), each)
     failures = (f"pallint failed on this launch: {error_text(each)}" for each in errors[:1])
     return [
-        *_without_consequences(launch, reversed(distinct.values())),
+        *_without_consequences(launch, distinct.values()),
+        *dict.fromkeys(each for each in problems if each.is_padding and with_padding),
         *(Problem("internal-error", message) for message in failures),
     ]
 
@@ -67,6 +73,13 @@ def _proofs() -> dict[str, ModuleType]:
     return {name.replace("_", "-"): importlib.import_module(f".{name}", __name__) for name in last}
 
 
+def _joined(kept: Problem, other: Problem) -> Problem:
+    """Returns `kept`, which the caller's code can excuse only if it excuses both."""
+    results = sorted({*kept.results, *other.results}) if kept.results and other.results else ()
+    is_alike = bool(kept.tail) == bool(other.tail) and bool(kept.results) == bool(other.results)
+    return replace(kept, results=tuple(results), tail=kept.tail if is_alike else ())
+
+
 def _refs(launch: Launch, problem: Problem) -> set[Ref]:
     """Returns the refs that are accessed or declared at a problem's places."""
     anchors = {anchor for _, anchor in problem.places}
@@ -88,6 +101,8 @@ def _without_consequences(launch: Launch, problems: Iterable[Problem]) -> list[P
             cause = kept[at]
             result = [(f"as a result, {found.message}", place) for _, place in found.places[:1]]
             places = (*cause.places[:2], *result, *found.places[1:2], *cause.places[2:])
-            kept[at] = replace(cause, places=places, hangs=cause.hangs or found.hangs)
+            kept[at] = replace(
+                _joined(cause, found), places=places, hangs=cause.hangs or found.hangs
+            )
             kept.remove(found)
     return kept

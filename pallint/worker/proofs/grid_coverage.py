@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..machine.blocks import Blocks, Grid
 from ..machine.events import Overrun, TaintLeft
@@ -9,7 +10,16 @@ from ..machine.run import Run
 from ..machine.taint import Region
 from ..protocol import Problem
 from .helpers import places
-from .helpers.places import at, declaration, definitions, line, pipeline_arguments, problem
+from .helpers.gaps import gaps, is_cut_to_fit
+from .helpers.places import (
+    at,
+    declaration,
+    definitions,
+    line,
+    of_result,
+    pipeline_arguments,
+    problem,
+)
 from .helpers.taints import is_padding, is_workspace, spreads
 from .helpers.unread import dropped_remainders, unread_blocks
 from .helpers.wording import (
@@ -41,11 +51,11 @@ def _in_grid(run: Run, grid: Grid) -> Iterator[Problem]:
             yield from _holes(run, blocks)
     if not any(blocks.outside for blocks in grid.blocks):  # whose blocks were meant for the rest
         yield from unread_blocks(run, grid)
-    if not grid.steps.total and not run.launch.is_sized_by_data:
-        for output in run.launch.with_role("output"):
-            if not output.is_aliased and all(output.wanted):
-                message = f"grid {grid.steps.grid} has no steps, so nothing writes `{output.name}`"
-                yield problem(message, places.grid(run) + output.places)
+    for output in run.launch.with_role("output") if not grid.steps.total else ():
+        if not output.is_aliased and all(output.shape):
+            message = f"grid {grid.steps.grid} has no steps, so nothing writes `{output.name}`"
+            found = problem(message, places.grid(run) + output.places)
+            yield of_result(run, output.ref, found, run.launch.is_sized_by_data)
 
 
 def _out_of_range(run: Run, blocks: Blocks, step: int, axis: int) -> Problem:
@@ -62,46 +72,38 @@ def _out_of_range(run: Run, blocks: Blocks, step: int, axis: int) -> Problem:
 
 def _holes(run: Run, blocks: Blocks) -> Iterator[Problem]:
     operand, grid = blocks.operand, blocks.steps.grid
-    if operand.is_aliased or not all(operand.wanted):
+    spec, sizes = operand.places, places.grid(run)
+    if operand.is_aliased and not run.launch.changers(operand.ref):
         return
-    has_excused_gap = False
-    for axis, (size, wanted) in enumerate(zip(operand.shape, operand.wanted, strict=True)):
-        if not blocks.is_all_seen(axis) or not (gap := blocks.gap(axis)):
-            continue
-        is_remainder = size - gap.start < operand.block[axis].size
-        # A table that leaves out the end of an array says how much of it is in use.
-        is_unused = bool(blocks.tables) and blocks.are_all_seen and gap.stop == size
-        if (
-            gap.start >= wanted.stop
-            or is_unused
-            or (is_remainder and run.launch.caller_slices.handles_tail)
-        ):
-            has_excused_gap = True
-            continue
+    for axis, gap in (found := list(gaps(blocks)))[:1]:
+        size = operand.shape[axis]
         message = (
             f"no step of grid {grid} writes {span_text(gap.start, gap.stop, axis, operand.shape)} "
             f"of `{operand.name}`, an array of {size} {unit(axis, len(operand.shape))}"
         )
-        spec, sizes = operand.places, places.grid(run)
         is_tail = (gap.stop == size and blocks.distinct > 1) or blocks.steps.count == 1
-        yield problem(message, sizes + spec if is_tail else spec + sizes)
-        return
-    if (
-        blocks.is_known
-        and blocks.are_all_seen
-        and operand.is_tiled
-        and not has_excused_gap
-        and (hole := blocks.first_hole())
-    ):
+        hole = problem(message, sizes + spec if is_tail else spec + sizes)
+        if operand.is_aliased:  # it keeps the input's values, which the caller may yet update
+            hole = replace(hole, is_certain=False, tail=(*operand.shape, axis, len(gap)))
+        yield of_result(run, operand.ref, hole)
+    is_complete = blocks.is_known and blocks.steps.is_complete and all(operand.shape)
+    is_judged = is_complete and operand.is_tiled and operand.index_map and not operand.is_aliased
+    if is_judged and (is_cut_to_fit(blocks) or not found) and (first := blocks.first_hole()):
         box = [
             range(index * axis.size, min((index + 1) * axis.size, size))
-            for index, axis, size in zip(hole, operand.block, operand.shape, strict=True)
+            for index, axis, size in zip(first, operand.block, operand.shape, strict=True)
         ]
         message = (
             f"no step of grid {grid} writes {ref_text(operand.ref, box, operand.shape)}: "
             f"the index map reaches {blocks.distinct} of {math.prod(blocks.counts)} blocks"
         )
-        yield problem(message, operand.places + places.grid(run))
+        if is_cut_to_fit(blocks):
+            aliases = run.launch.setting("no input fills it", "input_output_aliases")
+            yield of_result(
+                run, operand.ref, problem(message, spec + sizes + aliases, "padding"), True
+            )
+        else:
+            yield of_result(run, operand.ref, problem(message, spec + sizes))
 
 
 def _in_body(run: Run) -> Iterator[Problem]:
@@ -124,14 +126,15 @@ def _in_body(run: Run) -> Iterator[Problem]:
                 *spread.path,
                 *declaration(run, spread.origin.ref),
             ]
-            yield problem(spread.message(f"reads {_padding_text(region)}"), blamed)
+            yield spread.told(problem(spread.message(f"reads {_padding_text(region)}"), blamed))
     for left in {each.buffer.ref: each for each in reversed(run.all(TaintLeft))}.values():
         ref = left.buffer.ref
         pipelines = [op for op in run.launch.changers(ref) if op.in_pipeline]
         is_hole = pipelines and left.origin.ref is ref and not left.origin.first("load")
         if is_hole and not is_padding(run, left) and not is_workspace(run, ref):
             message = f"no step of the pipeline writes {part_text(left.buffer, left.box)}"
-            yield problem(message, pipeline_arguments(pipelines[0], "grid", "out_specs"))
+            blamed = pipeline_arguments(pipelines[0], "grid", "out_specs")
+            yield of_result(run, ref, problem(message, blamed))
 
 
 def _padding_text(region: Region) -> str:

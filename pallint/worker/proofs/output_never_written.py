@@ -12,7 +12,7 @@ from ..machine.launching import execute
 from ..machine.run import Run
 from ..protocol import Parameter, Problem, Rebinding
 from .helpers import MISPLACING, places
-from .helpers.places import Places, declaration, history, line, problem
+from .helpers.places import Places, declaration, history, line, of_result, problem
 from .helpers.taints import is_padding, is_workspace
 from .helpers.wording import moment_text, part_text
 
@@ -23,16 +23,27 @@ def prove(run: Run) -> Iterator[Problem]:
     launch = run.launch
     for output in launch.with_role("output"):
         ref = output.ref
-        is_judged = ref.dtype is not None and all(output.wanted) and not launch.is_sized_by_data
-        if is_judged and not output.is_aliased and not launch.changers(ref) and run.grids[0].blocks:
-            yield problem(f"nothing is stored to `{ref.name}`", _meant_as_stores(run, ref))
+        is_judged = ref.dtype is not None and not output.is_aliased and run.grids[0].blocks
+        if is_judged and not launch.changers(ref):
+            found = problem(f"nothing is stored to `{ref.name}`", _meant_as_stores(run, ref))
+            yield of_result(run, ref, found)
             continue
         own = [left for left in run.all(TaintLeft) if left.buffer.ref is ref]
+        padding = [each for each in own if is_padding(run, each)]
         unwritten = [e for e in own if not e.origin.first("load") and not is_padding(run, e)]
         # What is added to an unwritten output is another mistake, and has the same remedy.
         is_built_on = any(each.origin.ref is ref and each.origin.first("load") for each in own)
-        if own and not (unwritten and is_built_on) and not is_workspace(run, ref):
-            yield from [_unwritten(run, unwritten[0])] if unwritten else _empty(run, output, own[0])
+        if (
+            (unwritten or padding)
+            and not (unwritten and is_built_on)
+            and not is_workspace(run, ref)
+        ):
+            found_all = (
+                [_unwritten(run, unwritten[0])] if unwritten else _empty(run, output, own[0])
+            )
+            yield from (of_result(run, ref, each) for each in found_all)
+        if padding:
+            yield of_result(run, ref, replace(_unwritten(run, padding[0]), cause="padding"), True)
 
 
 def _meant_as_stores(run: Run, ref: Ref) -> Places:

@@ -19,9 +19,9 @@ FOLLOWS_FROM = (*DISORDER, "output-block-revisited")
 def prove(run: Run) -> Iterator[Problem]:
     for spread in spreads(run, "masked"):
         what = f"loads {ref_text(spread.origin.ref)} with no `other` for what its mask skips"
-        yield problem(spread.message(what), [*spread.first("load"), *spread.path])
+        yield spread.told(problem(spread.message(what), [*spread.first("load"), *spread.path]))
     for spread in spreads(run, "unwritten", "inherited"):
-        yield _unwritten(run, spread)
+        yield spread.told(_unwritten(run, spread))
 
 
 def _unwritten(run: Run, spread: Spread) -> Problem:

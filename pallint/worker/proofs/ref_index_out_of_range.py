@@ -32,4 +32,4 @@ def prove(run: Run) -> Iterator[Problem]:
         region, load = spread.origin.region, spread.origin.first("load")
         if region is not None and load is not None:
             blamed = [*spread.first("load"), *context(load), *spread.path]
-            yield problem(spread.message(f"reads {beyond_text(region)}"), blamed)
+            yield spread.told(problem(spread.message(f"reads {beyond_text(region)}"), blamed))

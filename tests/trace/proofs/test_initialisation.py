@@ -428,11 +428,3 @@ def test_a_body_that_outlasts_the_work_says_so_and_still_tries_the_last_step(mon
     call = pl.pallas_call(kernel, f32(50_000, 128), grid=(50_000,), compiler_params=TRITON)
     problems = problems_of(call, f32(50_000, 128), target="triton")
     assert [problem.rule for problem in problems] == ["ref-index-out-of-range", "partial-check"]
-
-
-@clean()
-def test_an_output_that_is_named_as_unused_may_stay_unwritten():
-    def kernel(x_ref, y_ref, _):
-        y_ref[...] = x_ref[...]
-
-    return pl.pallas_call(kernel, [f32(8, 128)] * 2)(ones(8, 128))

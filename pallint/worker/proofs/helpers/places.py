@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ...compat import ops
 from ...compat.ops import Op, Ref
@@ -34,6 +35,12 @@ def problem(
         labels.setdefault(anchor, label)
     kept = tuple((label, anchor) for anchor, label in labels.items())[:_MOST_PLACES]
     return Problem("", message, kept, "traced", is_certain, cause, hangs, tuple(timeline))
+
+
+def of_result(run: Run, ref: Ref, found: Problem, is_padding: bool = False) -> Problem:
+    """Returns the problem as one that harms only the holes in this output."""
+    position = [each.ref for each in run.launch.with_role("output")].index(ref)
+    return replace(found, results=(position,), is_padding=is_padding)
 
 
 def at(op: Op, label: str) -> Places:

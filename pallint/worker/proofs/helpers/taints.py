@@ -1,6 +1,7 @@
 """Taint that has reached an output, an index or a condition, and whether that is a mistake."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...compat import ops
@@ -8,6 +9,7 @@ from ...compat.ops import Op, Ref
 from ...machine.events import Access, TaintLeft, TaintUsed
 from ...machine.run import Run
 from ...machine.taint import Kind, Origin, Stage
+from ...protocol import Problem
 from .places import Places, at, definitions, line
 from .wording import moment_text, part_text
 
@@ -23,6 +25,10 @@ _LABELS = {
 class Spread(NamedTuple):
     origin: Origin
     outcome: str  # completes "..., and"
+    results: tuple[int, ...] = ()  # that it reaches, unless it is an index or a condition too
+
+    def told(self, found: Problem) -> Problem:
+        return replace(found, results=self.results)
 
     def message(self, what: str) -> str:
         return f"{moment_text(self.origin.moment)} {what}, and {self.outcome}"
@@ -39,24 +45,28 @@ class Spread(NamedTuple):
 
 def spreads(run: Run, *kinds: Kind) -> Iterator[Spread]:
     """One for each ref whose loaded taint does harm."""
-    used = [Spread(e.origin, f"uses it as {e.purpose}") for e in run.all(TaintUsed)]
-    left = (
-        Spread(each.origin, f"that reaches {part_text(each.buffer, each.box)}")
-        for each in run.all(TaintLeft)
-        if each.origin.kind in kinds and each.origin.first("load") and not is_padding(run, each)
-    )
-    seen = set()
-    for spread in (*used, *left):
-        if spread.origin.kind in kinds and spread.origin.ref not in seen:
-            seen.add(spread.origin.ref)
-            yield spread
+    found: dict[Ref, Spread] = {}
+    for used in (each for each in run.all(TaintUsed) if each.origin.kind in kinds):
+        found.setdefault(used.origin.ref, Spread(used.origin, f"uses it as {used.purpose}"))
+    outputs = [each.ref for each in run.launch.with_role("output")]
+    for left in run.all(TaintLeft):
+        origin, position = left.origin, outputs.index(left.buffer.ref)
+        known = found.get(origin.ref)
+        if known and (position in known.results or not known.results):
+            continue
+        if origin.kind in kinds and origin.first("load") and not is_padding(run, left):
+            known = known or Spread(origin, f"that reaches {part_text(left.buffer, left.box)}")
+            found[origin.ref] = known._replace(results=(*known.results, position))
+    return iter(found.values())
 
 
 def is_padding(run: Run, left: TaintLeft) -> bool:
     """What lies past a length may be left alone, as long as it is not mixed with the rest."""
     origin = left.origin
-    is_unmixed = origin.kind == "unwritten" and origin.first("reduce") is None
-    return is_unmixed and is_left_to_data(run, origin.ref)
+    if origin.kind != "unwritten" or origin.first("reduce"):
+        return False
+    is_passed_over = not origin.first("load") or origin.first("mask") is not None
+    return is_left_to_data(run, origin.ref) or (is_passed_over and run.launch.is_sized_by_data)
 
 
 def is_left_to_data(run: Run, ref: Ref) -> bool:

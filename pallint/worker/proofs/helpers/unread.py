@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...compat import ops
 from ...compat.ops import Ref
@@ -16,8 +17,8 @@ from .wording import span_text
 
 def unread_blocks(run: Run, grid: Grid) -> Iterator[Problem]:
     """The end of an axis is left out. A part in the middle, or one entry, is plainly chosen."""
-    slices, outputs = run.launch.caller_slices, grid.with_role("output")
-    for blocks in grid.with_role("input") if not slices.handles_tail else ():
+    outputs = grid.with_role("output")
+    for blocks in grid.with_role("input"):
         operand = blocks.operand
         is_judged = blocks.are_all_seen and operand.is_tiled and not blocks.tables
         if not is_judged or operand.is_aliased or not run.launch.users(operand.ref):
@@ -33,14 +34,16 @@ def unread_blocks(run: Run, grid: Grid) -> Iterator[Problem]:
             span = span_text(gap.start, gap.stop, axis, operand.shape)
             unread = f"no step of grid {grid.steps.grid} reads {span} of `{operand.name}`"
             is_remainder = bool(along) and len(gap) < block.size  # of a grid of `n // block` steps
-            if along and (is_remainder or not slices.repeats_an_operand):
+            if along and (is_remainder or not run.launch.repeats_an_operand):
                 message = f"{unread}, so the reduction over grid axis {along[0]} leaves them out"
-                yield problem(message, places.grid(run) + operand.places, is_certain=is_remainder)
-            elif not slices.repeats_an_operand and (
+                found = problem(message, places.grid(run) + operand.places, is_certain=is_remainder)
+                yield replace(found, tail=(*operand.shape, axis, len(gap)))
+            elif not run.launch.repeats_an_operand and (
                 _lags(blocks, outputs) or _is_reduced(run, operand.ref)
             ):
                 message = f"{unread}: its index map stays at 0 on axis {axis}"
-                yield problem(message, operand.places[::-1], "unread-input", is_certain=False)
+                found = problem(message, operand.places[::-1], "unread-input", is_certain=False)
+                yield replace(found, tail=(*operand.shape, axis, len(gap)))
 
 
 def _lags(blocks: Blocks, outputs: list[Blocks]) -> bool:
@@ -88,7 +91,7 @@ def _is_crop(run: Run, along: list[int], outputs: list[Blocks]) -> bool:
 
 def dropped_remainders(run: Run) -> Iterator[Problem]:
     """A loop or a pipeline reduces an input in chunks, and stops before its end."""
-    if not run.is_finished or run.launch.caller_slices.handles_tail or run.all(Overrun):
+    if not run.is_finished or run.all(Overrun):
         return
     reads: dict[Ref, list[Access]] = defaultdict(list)
     for access in run.all(Access):
@@ -110,10 +113,7 @@ def dropped_remainders(run: Run) -> Iterator[Problem]:
             is_remainder = size - covered < chunk
             if (
                 chunk < covered < size
-                and (
-                    is_remainder
-                    or (is_pipelined and not run.launch.caller_slices.repeats_an_operand)
-                )
+                and (is_remainder or (is_pipelined and not run.launch.repeats_an_operand))
                 and spans == {range(s, s + chunk) for s in range(0, covered, chunk)}
                 and _is_summed(run, own, axis)
             ):
@@ -126,7 +126,8 @@ def dropped_remainders(run: Run) -> Iterator[Problem]:
                 if loop and not is_pipelined:
                     bounds = [("the loop's bound", Positional(each, 1)) for each in loop.frames[:1]]
                     blamed = [*bounds, *places.line(loop, "the loop"), *at(users[0], "read here")]
-                yield problem(message, blamed, is_certain=is_remainder)
+                found = problem(message, blamed, is_certain=is_remainder)
+                yield replace(found, tail=(*operand.shape, axis, size - covered))
 
 
 def _is_summed(run: Run, reads: list[Access], axis: int) -> bool:
