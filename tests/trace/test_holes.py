@@ -63,6 +63,9 @@ def in_a_loop(x, n, end):
     lengths = jnp.stack([n + 8, n])
     return lax.scan(lambda _, k: ((), ragged(x, k)), (), lengths)[1][:, :end].sum()
 
+same = jax.custom_vjp(lambda x, n: sized(x, n))
+same.defvjp(lambda x, n: (sized(x, n), None), lambda _, g: (g, None))
+
 def on_two(function, x):
     mesh = jax.sharding.Mesh(np.array(jax.devices()[:2]), ("x",))
     spec = jax.P(None, "x")
@@ -126,6 +129,10 @@ PROGRAMS += [
     ("x = np.ones((8, 128), 'f'); y, _ = pl.pallas_call(two, [x, x])(x); y + 1", None),
     ("jax.jit(lambda x: short(x)[:16]).lower(jnp.ones((20, 128)))", None),
     ("jax.jit(lambda x: short(x)[:17]).lower(jnp.ones((20, 128)))", GAP),
+    ("jax.jit(lambda x: [short(x)[:16]][:0])(jnp.ones((20, 128)))", None),
+    ("jax.jit(lambda x: [short(x)[:17]][:0])(jnp.ones((20, 128)))", GAP),
+    ("jax.eval_shape(short, jnp.ones((20, 128)))", GAP),
+    ("jax.grad(lambda x: jax.jit(same)(x, jnp.int32(32)).sum())(jnp.ones((32, 128)))", None),
 ]  # fmt: skip
 
 

@@ -35,6 +35,7 @@ class Guide(Protocol):
 class Walk(NamedTuple):
     guide: Guide
     trail: list[Any]  # the equations that it is in
+    dropped: list[Lazy]  # the marks of equations whose results are all ignored
     positions: Sequence[dict[Any, int]] = ({},)  # of each device, on the axes of its mesh
 
     def through(self, body: Any, inputs: Sequence[Shards]) -> list[Shards]:
@@ -46,10 +47,14 @@ class Walk(NamedTuple):
         def read(atom: Any) -> Shards:
             return self._constant(atom.val) if is_literal(atom) else known.get(atom, self._unknown)
 
+        atoms = (*jaxpr.outvars, *(atom for each in jaxpr.eqns for atom in each.invars))
+        used = {atom for atom in atoms if not is_literal(atom)}
         for equation in jaxpr.eqns:
             self.trail.append(equation)
             results = self._apply(equation, list(map(read, equation.invars)))
             known.update(zip(equation.outvars, results, strict=False))
+            if used.isdisjoint(equation.outvars):
+                self.dropped.extend(k.marks for shards in results for k in shards if k.marks)
             self.trail.pop()
         return list(map(read, jaxpr.outvars))
 

@@ -191,9 +191,12 @@ def flush() -> None:
         call, staged = _staged.popitem()
         # `grad` traces the plain form of a `custom_vjp` for its shapes, and runs the other.
         if not call.has_failed and not CHECKER.has_run(call, staged[2]):
+            call.is_dropped = True
             CHECKER.check(call, *staged, is_split=False)
     for prepared in CHECKER.unvisited():
-        CHECKER.offer(operands.without_values(prepared, _NEVER_RUN))
-    CHECKER.lately_run.clear()
+        like = CHECKER.run_like(prepared) if prepared.call.is_dropped else None
+        shards = dict(enumerate(like.tables)) if like else {}
+        CHECKER.offer(operands.visit_with(prepared, shards, _NEVER_RUN))
     CHECKER.work_off()
     holes.settle(CHECKER.take_visits())
+    CHECKER.lately_run.clear()

@@ -25,6 +25,7 @@ from ..protocol import (
     Context,
     Failure,
     FoundProblem,
+    Location,
     NativeWork,
     Problem,
     Stage,
@@ -51,7 +52,7 @@ class Checker:
         self._lock = threading.RLock()
         self._known: dict[str, Known] = {}
         self._unvisited: dict[str, Prepared] = {}
-        self.lately_run: set[object] = set()
+        self.lately_run: dict[tuple[Location, object, tuple[str, ...]], Visit] = {}
         self._collectives: dict[int, Visit] = {}  # the last run with each `collective_id`
         self._offered: collections.deque[Visit] = collections.deque()
         self._visits: dict[Call, dict[object, Visit]] = {}  # whose holes are yet to be followed
@@ -121,6 +122,21 @@ class Checker:
         """Whether the same lines have led to a run with such operands."""
         return (call.site, call.callers, tuple(map(type_of, avals))) in self.lately_run
 
+    def has_run_at(self, site: Location | None) -> bool:
+        return any(site == each for each, _, _ in self.lately_run)
+
+    def run_like(self, prepared: Prepared) -> Visit | None:
+        """Returns a run of the same kernel from the same line, with operands of the same types."""
+        own = prepared.context
+        alike = (
+            visit
+            for visit in self.lately_run.values()
+            if (visit.context.site, visit.context.kernel) == (own.site, own.kernel)
+            and (visit.context.operands, visit.prepared.launch.mesh)
+            == (own.operands, prepared.launch.mesh)
+        )
+        return next(alike, None)
+
     def unvisited(self) -> list[Prepared]:
         return list(self._unvisited.values())
 
@@ -131,7 +147,9 @@ class Checker:
             return
         visit = replace(visit, operands=visit.tables)  # the others may be XLA's own memory
         self._unvisited.pop(prepared.context.key, None)
-        self.lately_run.add((prepared.call.site, prepared.call.callers, prepared.context.operands))
+        if not prepared.call.is_dropped:
+            key = prepared.call.site, prepared.call.callers, prepared.context.operands
+            self.lately_run[key] = visit
         seen, digest = prepared.known.proved, digest_of(visit.tables)
         self._visits.setdefault(prepared.call, {})[prepared.context.key, digest] = visit
         if (barrier := parameters.collective_id(prepared.launch.params)) is not None:

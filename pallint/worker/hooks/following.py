@@ -58,6 +58,10 @@ class Hole:
         self._is_met = False
 
     @property
+    def site(self) -> Location | None:
+        return self._source.context.site if self._source else None
+
+    @property
     def may_be_reported(self) -> bool:
         return not self.is_settled and (not self._problem.is_padding or self._mixed_at is not None)
 
@@ -70,14 +74,16 @@ class Hole:
         callers: tuple[Location, ...],
     ) -> list[Lazy | None]:
         """Returns the marks of a computation's results."""
-        self._visits, self._callers, walk = visits, callers, Walk(self, [])
+        self._visits, self._callers, walk = visits, callers, Walk(self, [], [])
         inputs = [[Known(*each)] for each in zip(values, marks, strict=True)]
         with self._giving_up(walk.trail):
             call = self._visit.prepared.call if self._visit else Call(Location("", 1), ())
             results = apart(call, "tpu", lambda: walk.through(body, inputs))
             if self._source and not self._is_met:
                 raise Unfollowed("JAX makes the launch only as it lowers the program")
-            return [shards[0].marks for shards in results]
+            # A launch that nothing depends on is made for its own sake.
+            is_dropped = self._source is not None and self._source.prepared.call.is_dropped
+            return [shards[0].marks for shards in results] + walk.dropped * is_dropped
         return []
 
     def leave(self, marks: Lazy | None) -> None:

@@ -100,8 +100,9 @@ def _follow_unrun(call: Call, visits: list[Visit]) -> None:
     outline = call.outline
     _tails.update(outline.tails if outline else ())
     for hole in holes_of(outline, visits, ()):
-        if outline is None:
-            hole.leave(None)
+        if outline is None:  # nothing shows its caller, unless the same line has run too
+            if not CHECKER.has_run_at(hole.site):
+                hole.leave(None)
             continue
         unknown = [None] * outline.inputs
         for marks in filter(None, hole.follow(outline.body, visits, unknown, unknown, ())):

@@ -64,10 +64,10 @@ def ragged():
 
 
 def megablox():
-    sizes = integers(100, 0, 156)
-    trace_with_gradient(
-        lambda *both: ops("tpu.megablox").gmm(*both, sizes), ones(384, 200), ones(3, 200, 200)
-    )
+    def product(*both):  # the rows after the last group are unwritten
+        return ops("tpu.megablox").gmm(*both, integers(100, 0, 156))[:256]
+
+    trace_with_gradient(product, ones(384, 200), ones(3, 200, 200))
 
 
 def all_gather():

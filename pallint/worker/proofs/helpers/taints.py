@@ -8,6 +8,7 @@ from ...compat import ops
 from ...compat.ops import Op, Ref
 from ...machine.events import Access, TaintLeft, TaintUsed
 from ...machine.run import Run
+from ...machine.sameness import steered_by
 from ...machine.taint import Kind, Origin, Stage
 from ...protocol import Problem
 from .places import Places, at, definitions, line
@@ -70,9 +71,23 @@ def is_padding(run: Run, left: TaintLeft) -> bool:
 
 
 def is_left_to_data(run: Run, ref: Ref) -> bool:
-    """Whether an operand's values decide how much of a ref is filled."""
+    """Whether a length or a table decides how much of a ref is filled.
+
+    If floats decide, the caller can tell what is valid only from a result that counts it.
+    """
     fills = (op for op in run.launch.changers(ref) if not op.is_update)
-    return any(is_steered(run, op) for op in fills)
+    deciding = {each for op in fills for each in (op, *op.enclosing) if each in run.steered}
+    counts = (e for e in run.launch.with_role("output") if e.ref.is_integer and e.ref is not ref)
+    return bool(deciding) and (any(counts) or not all(map(_is_decided_by_floats, deciding)))
+
+
+def _is_decided_by_floats(op: Op) -> bool:
+    own = (var.maker for var in steered_by(op) if var.is_integer and var.maker)
+    makers = (each for maker in own for each in (maker, *maker.makers(lambda v: v.is_integer)))
+    return any(
+        isinstance(each.action, ops.Compute) and not all(var.is_integer for var in each.inputs)
+        for each in makers
+    )
 
 
 def is_steered(run: Run, op: Op) -> bool:
