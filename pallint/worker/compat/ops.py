@@ -18,6 +18,7 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
 AxisKey = Hashable  # the name of an axis of the grid or of a mesh, or else its position
+Contraction = tuple[tuple[Shape, Shape], tuple[Shape, Shape]]  # the summed axes, and the batch's
 Role = Literal["prefetch", "input", "output", "scratch"]
 # What a GPU thread has started and can wait for by count, oldest first.
 Queue = Literal["copies out", "copies in", "wgmma", "tensor core", "tmem loads", "tmem stores"]
@@ -25,8 +26,6 @@ Queue = Literal["copies out", "copies in", "wgmma", "tensor core", "tmem loads",
 Combiner = Literal["add", "max", "min", "and", "or", "xor", "inc", "dec", "compare"]
 # What an operand of the tensor cores is. One of the last three alone is copied into TMEM.
 Factor = Literal["left", "right", "left scales", "right scales", "sparsity", "scales", "tile"]
-# A TPU sums a product over this many terms at a time, in a kernel and outside, and adds up the sums.
-PASS_DEPTH = 128
 GLOBAL_SPACES = ("any", "hbm", "gmem", "host")
 
 
@@ -208,7 +207,7 @@ class Compute(NamedTuple):
     operands: tuple[Var, ...]
     numbers: tuple[int, ...] = ()  # its axes, or whatever else it is parameterised by
     window: tuple[slice, ...] = ()
-    contraction: tuple[tuple[Shape, Shape], tuple[Shape, Shape]] | None = None
+    contraction: Contraction | None = None
     parameters: Mapping[str, Any] = MappingProxyType({})  # all that bear on its results
     bind: Callable[..., Sequence[Array]] | None = None  # has JAX compute it on the CPU
 

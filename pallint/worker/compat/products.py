@@ -1,16 +1,14 @@
-"""Lowers a matrix product for the CPU with the types, the algorithm and the order of a chip."""
+"""Lowers a matrix product for the CPU with the types and the algorithm of a chip."""
 
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax._src.interpreters import mlir
 from jax._src.lax import lax
 from jaxlib.mlir.dialects import stablehlo
 
-from .ops import PASS_DEPTH
 from .primitives import is_partitioned_automatically
 
 PRIMITIVES = (lax.dot_general_p, lax.ragged_dot_general_p)
@@ -38,28 +36,16 @@ def lower_widened(original: Callable[..., Any], context: Any, *nodes: Any, **par
     return [_convert(context, product, result.update(dtype=wide), result.dtype)]
 
 
-def lower_in_passes(original: Callable[..., Any], context: Any, *nodes: Any, **params: Any) -> Any:
-    """Sums as the data run does, so that a kernel and its reference round alike, as on the chip."""
-    (axes, _), left = params["dimension_numbers"], context.avals_in[0]
-    depth = left.shape[axes[0][0]] if len(axes[0]) == 1 else 0
+def is_plain(context: Any) -> bool:
+    """Whether one device multiplies float32 arrays of known shapes, in a program that is run."""
     avals = [*context.avals_in, *context.avals_out]
-    is_plain = all(each.dtype == np.float32 and not any(each.sharding.spec) for each in avals)
-    is_deep = isinstance(depth, int) and depth > PASS_DEPTH and depth % PASS_DEPTH == 0
-    if not (is_plain and is_deep) or is_partitioned_automatically(context):
-        return original(context, *nodes, **params)
-
-    def in_passes(*factors: Any) -> Any:
-        def one_pass(number: Any) -> Any:
-            parts = (
-                jax.lax.dynamic_slice_in_dim(each, number * PASS_DEPTH, PASS_DEPTH, axis)
-                for each, (axis,) in zip(factors, axes, strict=True)
-            )
-            return lax.dot_general_p.bind(*parts, **params)
-
-        count = depth // PASS_DEPTH
-        return jax.lax.fori_loop(1, count, lambda at, total: total + one_pass(at), one_pass(0))
-
-    return mlir.lower_fun(in_passes, multiple_results=False)(context, *nodes)
+    is_sized = all(isinstance(size, int) for each in avals for size in each.shape)
+    return (
+        is_sized
+        and all(each.dtype == np.float32 and not any(each.sharding.spec) for each in avals)
+        and not is_partitioned_automatically(context)
+        and not context.module_context.lowering_parameters.for_export
+    )
 
 
 def _stored_types(precision: Any, given: list[Any]) -> list[Any]:

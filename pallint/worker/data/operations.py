@@ -86,7 +86,8 @@ def function_of(op: Op, action: Compute) -> Function:
         axis = action.numbers[0] if action.numbers else -1
         return _spelt_out(operands, lambda value: elements.bitcast(value, dtypes[-1], axis))
     if action.contraction is not None:
-        return _spelt_out(operands, products.contraction(action, dtypes[-1]))
+        shapes = [var.shape for var in operands]
+        return _spelt_out(operands, products.contraction(action.contraction, shapes, dtypes[-1]))
     if name == "roll" and action.numbers:
         return lambda value, shift: np.roll(value, int(shift), action.numbers[0])
     if name in MOVES and name != "roll" and not is_empty:

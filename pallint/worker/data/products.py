@@ -1,18 +1,19 @@
 """Matrix products: `dot_general`, and the tensor cores with their scales and sparsity."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ..compat import ops
-from ..compat.ops import PASS_DEPTH, Array, Compute, DType, Factor, Op, Var
+from ..compat.ops import Array, Contraction, DType, Factor, Op, Shape, Var
 from . import elements, memory
 from .execution import Actor, Execution, NotComputed
 from .views import whole
 
 _LANES = 128  # of TMEM, which is the height of a tile of scales or of sparsity
 _GROUP = 4  # a sparse row keeps two of each so many elements
+_PASS = 128  # a TPU sums a product over this many terms at a time, and adds up the sums
 FLOP_WORK = 0.025
 
 
@@ -26,23 +27,23 @@ def multiply(left: Array, right: Array) -> Array:
     else:
         wide = np.dtype(np.int64)
     left, right = np.asarray(left, wide), np.asarray(right, wide)
-    total: Array = left[..., :PASS_DEPTH] @ right[..., :PASS_DEPTH, :]
-    for start in range(PASS_DEPTH, left.shape[-1], PASS_DEPTH):
-        total += left[..., start : start + PASS_DEPTH] @ right[..., start : start + PASS_DEPTH, :]
+    total: Array = left[..., :_PASS] @ right[..., :_PASS, :]
+    for start in range(_PASS, left.shape[-1], _PASS):
+        total += left[..., start : start + _PASS] @ right[..., start : start + _PASS, :]
     return total
 
 
-def contraction(action: Compute, dtype: DType) -> Callable[[Array, Array], Array]:
-    """Returns the function that computes a `dot_general`."""
-    assert action.contraction is not None
-    contracted, batch = action.contraction
-    shapes = [var.shape for var in action.operands]
+def contraction(
+    axes: Contraction, shapes: Sequence[Shape], dtype: DType
+) -> Callable[[Array, Array], Array]:
+    """Returns the function that computes a `dot_general` of factors with these shapes."""
+    contracted, batch = axes
     free = [
         [axis for axis in range(len(shape)) if axis not in (*contracted[side], *batch[side])]
         for side, shape in enumerate(shapes)
     ]
     orders = (*batch[0], *free[0], *contracted[0]), (*batch[1], *contracted[1], *free[1])
-    leading, depth = ([shapes[0][axis] for axis in axes] for axes in (batch[0], contracted[0]))
+    leading, depth = ([shapes[0][axis] for axis in own] for own in (batch[0], contracted[0]))
     rows, columns = ([shapes[side][axis] for axis in free[side]] for side in range(2))
 
     def product(left: Array, right: Array) -> Array:

@@ -10,19 +10,20 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ..compat import names, primitives, products
+from ..compat import computations, names, primitives, products
 from ..protocol import Location, StandIn
 from . import operations, patching
 from .frames import user_stack
 from .state import STATE
 
 _MOST_PRODUCTS = 8192**3 - 1  # a minute's work for a laptop
+_ROUNDED_ALIKE = range(2**13, 2**30 + 1)  # the others are left to XLA, which is quicker at them
 _TOO_LARGE = "so large a matrix product needs `--simulate`"
 
 
 def install() -> None:
     patching.after_import("timeit", _time_once)
-    primitives.wrap_cpu_lowering(jax.lax.dot_general_p, _in_the_chips_order)
+    primitives.wrap_cpu_lowering(jax.lax.dot_general_p, _as_in_kernels)
     for primitive in products.PRIMITIVES:
         primitives.wrap_cpu_lowering(primitive, _on_any_operands)
     primitives.wrap_cpu_lowering(jax.lax.dot_general_p, _skipping_large_products)
@@ -46,8 +47,24 @@ def _on_any_operands(original: Callable[..., Any]) -> Callable[..., Any]:
     return functools.partial(products.lower_widened, original)
 
 
-def _in_the_chips_order(original: Callable[..., Any]) -> Callable[..., Any]:
-    return functools.partial(products.lower_in_passes, original)
+def _as_in_kernels(original: Callable[..., Any]) -> Callable[..., Any]:
+    """Sums as the data run does. Tests expect a reference to round as on the chip's one unit."""
+
+    def rule(context: Any, *nodes: Any, **params: Any) -> Any:
+        from ..data.products import contraction
+
+        factors, (result,) = context.avals_in, context.avals_out
+        is_wanted = STATE.is_watching and STATE.request.computes_results and not STATE.is_abstract
+        is_wanted = is_wanted and products.is_plain(context) and primitives.can_call_back(context)
+        if not is_wanted or _count(factors[0].shape, result.shape, params) not in _ROUNDED_ALIKE:
+            return original(context, *nodes, **params)
+        shapes = [each.shape for each in factors]
+        multiply = contraction(params["dimension_numbers"], shapes, result.dtype)
+        return computations.lower_callback(
+            context, lambda _, *arrays: [multiply(*arrays)], nodes, factors, [result], None
+        )
+
+    return rule
 
 
 def _without_cudnn(attend: Callable[..., Any]) -> Callable[..., Any]:
@@ -92,9 +109,14 @@ def skipped(equation: Any) -> StandIn | None:
     return StandIn(places[0], _TOO_LARGE)
 
 
-def _is_too_large(left: Sequence[Any], result: Sequence[Any], params: dict[str, Any]) -> bool:
+def _count(left: Sequence[Any], result: Sequence[Any], params: dict[str, Any]) -> Any:
+    """Returns how many multiplications a product takes."""
     (summed, _), _ = params["dimension_numbers"]
-    count = math.prod(result) * math.prod(left[axis] for axis in summed)
+    return math.prod(result) * math.prod(left[axis] for axis in summed)
+
+
+def _is_too_large(left: Sequence[Any], result: Sequence[Any], params: dict[str, Any]) -> bool:
+    count = _count(left, result, params)
     return not STATE.request.simulate and isinstance(count, int) and count > _MOST_PRODUCTS
 
 

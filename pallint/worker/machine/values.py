@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compat.ops import Array, Compute, Op, Shape, Var
+from ..compat.ops import Array, Compute, Contraction, Op, Var
 from .arithmetic import ELEMENTWISE, compute
 from .dataflow import SCALARS
 from .rearranging import MOVES, ranked
@@ -199,7 +199,7 @@ def product(
     op: Op,
     left: Value,
     right: Value,
-    contraction: tuple[tuple[Shape, Shape], tuple[Shape, Shape]],
+    contraction: Contraction,
     ranks: Sequence[int],
 ) -> Array | None:
     """The taint of a product, whose axes are the batch, the left's own and the right's own."""

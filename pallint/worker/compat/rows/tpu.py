@@ -57,7 +57,7 @@ def _pipeline(e: Equation) -> None:
 def _expanded_by_rule(
     module: Any, avals: Any, grid_names: Any, grid_sizes: Any, **params: Any
 ) -> Any:
-    """Before 0.11.2 only the lowering rule makes the jaxpr, so a copy of it is made to return that."""
+    """Before 0.11.2 only the lowering rule makes the jaxpr, so a copy of the rule returns that."""
     stubs = {"jaxpr_subcomp": lambda _, jaxpr, *__: jaxpr, "ir_constant": lambda size: size}
     rule = FunctionType(module._emit_pipeline_lowering_rule.__code__, vars(module) | stubs)
     grid = SimpleNamespace(grid_names=grid_names, grid_sizes=grid_sizes, user_grid_indices=())
