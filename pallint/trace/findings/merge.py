@@ -33,7 +33,8 @@ def _likeness(static: Finding, deeper: Finding) -> tuple[int, ...]:
     JAX stops at its first error, and words it as it likes. So an error that reading has found
     there is its cause, under whichever rule JAX's words fall.
     """
-    is_same_rule = static.name == deeper.name
+    is_milder_twin = deeper.severity == "warning" and static.name in deeper.formerly
+    is_same_rule = static.name == deeper.name or is_milder_twin
     can_raise = static.severity == "error" and rule(static.name).fails != "silently"
     if not (is_same_rule or (can_raise and deeper.raised is not None)):
         return ()

@@ -85,7 +85,8 @@ def new_ref(slot: int, name: str, role: Role, aval: Any) -> Ref:
     ref.owners = None if mesh is None else tuple(mesh.shape)
     if hasattr(dtype, "num_arrivals"):
         axes = tuple(map(axis_names, getattr(dtype, "collective_axes", ())))
-        ref.counts = BarrierKind(dtype.num_arrivals, axes, getattr(dtype, "leader_tracked", False))
+        flags = (getattr(dtype, name, False) for name in ("leader_tracked", "orders_tensor_core"))
+        ref.counts = BarrierKind(dtype.num_arrivals, axes, *map(bool, flags))
     elif not ref.bits:
         ref.counts = "bytes" if "dma" in ref.type_name else "signals"
     return ref

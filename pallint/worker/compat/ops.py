@@ -26,6 +26,7 @@ Queue = Literal["copies out", "copies in", "wgmma", "tensor core", "tmem loads",
 Combiner = Literal["add", "max", "min", "and", "or", "xor", "inc", "dec", "compare"]
 # What an operand of the tensor cores is. One of the last three alone is copied into TMEM.
 Factor = Literal["left", "right", "left scales", "right scales", "sparsity", "scales", "tile"]
+FenceKind = Literal["proxy", "before sync", "after sync"]
 GLOBAL_SPACES = ("any", "hbm", "gmem", "host")
 
 
@@ -47,6 +48,7 @@ class BarrierKind(NamedTuple):
     arrivals: int
     cluster_axes: tuple[tuple[AxisKey, ...], ...] = ()
     is_leader_tracked: bool = False
+    orders_tensor_core: bool = False
 
 
 @dataclass(eq=False)
@@ -281,12 +283,13 @@ class Drain(NamedTuple):
     queue: Queue
     left: Var  # how many groups may go on
     reads_only: bool = False
+    is_promised: bool = True  # False if the generated code has no such wait
 
 
 class Fence(NamedTuple):
     """`commit_smem`, or what keeps the tensor core's work on its side of a barrier."""
 
-    kind: Literal["proxy", "before sync", "after sync"] = "proxy"
+    kind: FenceKind = "proxy"
 
 
 class Signal(NamedTuple):
@@ -304,6 +307,7 @@ class Arrive(NamedTuple):
     barrier: Path
     after: Queue | None = None  # it arrives once this queue has drained
     pair: tuple[AxisKey, ...] = ()  # the axes along which two blocks act as one
+    is_for_left: bool = False  # it arrives once the left factors have been read from SMEM
 
 
 class AwaitPhase(NamedTuple):
@@ -342,6 +346,7 @@ class Steal(NamedTuple):
 
     answer: Path
     barrier: Path
+    axes: tuple[AxisKey, ...] | None  # along which only the first asks, for all. None: every one
 
 
 class Stolen(NamedTuple):
@@ -369,6 +374,7 @@ class Repeat(NamedTuple):
     body: Body
     initial: tuple[Var, ...]
     is_unrolled: bool = False
+    is_parallel: bool = False  # the compiler may reorder its iterations
 
 
 class While(NamedTuple):

@@ -2,10 +2,22 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from ..compat.ops import AxisKey, Op, Queue, Ref
+from ..compat.ops import AxisKey, FenceKind, Op, Queue, Ref
 from .cells import Box
+
+# The orders that kernels lean on and nothing promises. Each is a cause of `unpromised-order`.
+Assumption = Literal[
+    "wgmma",
+    "partial-signal",
+    "remote-copies",
+    "sparse-core",
+    "unfenced-release",
+    "tensor-core",
+    "tmem-load",
+    "relaxed-barrier",
+]
 
 
 class Moment(NamedTuple):
@@ -16,6 +28,8 @@ class Moment(NamedTuple):
     point: tuple[int, ...]  # in the grid
     loop: Op | None = None
     round: int = 0  # of that loop
+    # For each parallel loop around it: the iteration at which that began, and its round.
+    parallel: tuple[tuple[int, int], ...] = ()
 
 
 class Doubt(NamedTuple):
@@ -36,9 +50,8 @@ class Actor:
     doubt: Doubt | None = None  # the code that it is in may or may not run
     time: int = 0  # counts its events
     last_wait: "Waited | None" = None
-    arrivals: list[int] = field(default_factory=list)  # the times at which it arrived on a barrier
     trace: "list[Signalled | Waited]" = field(default_factory=list)
-    fences: "list[Event]" = field(default_factory=list)
+    fences: "dict[FenceKind, list[Event]]" = field(default_factory=dict)
     warps: "list[Actor]" = field(default_factory=list)
     phases: "dict[Counter, int]" = field(default_factory=dict)  # how often it has waited
     queues: "dict[Queue, list[list[Task]]]" = field(default_factory=dict)  # the last group is open
@@ -57,6 +70,9 @@ class Actor:
         """The fields of its next event."""
         self.time += 1
         return self, self.time, self.last_wait, op, self.moment
+
+    def fence(self, op: Op, kind: FenceKind) -> None:
+        self.fences.setdefault(kind, []).append(Event(*self.stamp(op)))
 
 
 @dataclass(eq=False, slots=True)
@@ -85,11 +101,17 @@ class Task:
     signal: "Signalled | None" = None
     is_lost: bool = False
     seen: dict[Actor, int] = field(default_factory=dict)  # by whom, and at what time
+    promised: dict[Actor, int] = field(default_factory=dict)  # the same, with nothing assumed
+    assumption: Assumption | None = None  # on which the two differ
+    whole: "Task | None" = None  # that it is a part of
 
-    def end(self, actor: Actor, time: int) -> None:
+    def end(self, actor: Actor, time: int, assumption: Assumption | None = None) -> None:
         task: Task | None = self
-        while task is not None and actor not in task.seen:
-            task.seen[actor], task = time, task.implies
+        while task is not None and actor not in (task.seen if assumption else task.promised):
+            task.seen.setdefault(actor, time)
+            if assumption is None:
+                task.promised[actor] = time
+            task.assumption, task = task.assumption or assumption, task.implies
 
     def lose(self) -> None:
         task: Task | None = self
@@ -97,7 +119,15 @@ class Task:
             task.is_lost, task = True, task.implies
 
     def precedes(self, event: Event) -> bool:
-        return self.is_lost or any(event.follows(*seen) for seen in self.seen.items())
+        is_over = self.is_lost or any(event.follows(*seen) for seen in self.seen.items())
+        return is_over or (self.whole is not None and self.whole.precedes(event))
+
+    def assumed_for(self, event: Event) -> Assumption | None:
+        """Returns what must be assumed for it to precede an event that it does precede."""
+        if self.assumption is None or self.is_lost:
+            return None
+        is_promised = any(event.follows(*seen) for seen in self.promised.items())
+        return None if is_promised else self.assumption
 
 
 @dataclass(eq=False, slots=True)

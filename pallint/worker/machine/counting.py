@@ -5,11 +5,13 @@ from collections.abc import Hashable, Sequence
 from ..compat import ops
 from ..compat.ops import Op, Path, Queue
 from . import accesses, paths
-from .actors import Actor, Counter, Running, Signalled, Task, Waited
+from .actors import Actor, Assumption, Counter, Event, Running, Signalled, Task, Waited
 from .events import Lost, Overrun
 from .paths import Spot
 from .run import Halted, Run
 from .values import Value
+
+LEFT_FACTORS = "left factors"  # the stream of the tensor core's reads of them
 
 
 def counter_at(run: Run, actor: Actor, op: Op, spot: Spot) -> Counter:
@@ -132,12 +134,13 @@ def arrive(run: Run, actor: Actor, op: Op, action: ops.Arrive) -> None:
     kind = spot.buffer.ref.counts
     assert isinstance(kind, ops.BarrierKind)
     if action.after is not None:
-        stream = actor.root, action.after
+        stream = actor.root, LEFT_FACTORS if action.is_for_left else action.after
         task = actor.root.latest[stream] = Task(op, actor.root.latest.get(stream), stream)
         blocks = run.along(action.pair)
     else:
         blocks = run.told(actor.position, kind)
-        actor.arrivals.append(actor.time + 1)
+        if kind.orders_tensor_core:
+            actor.fence(op, "before sync")
     for block in blocks:
         counter = counter_at(run, actor, op, paths.at_peer(run, spot, block) if block else spot)
         signal(run, actor, op, counter, run.arrival, task)
@@ -145,7 +148,13 @@ def arrive(run: Run, actor: Actor, op: Op, action: ops.Arrive) -> None:
 
 def await_phase(run: Run, actor: Actor, op: Op, action: ops.AwaitPhase) -> Running:
     counter = counter_at(run, actor, op, paths.find(run, actor, op, action.barrier))
-    return wait(actor, op, counter, counter.phase)
+    yield from wait(actor, op, counter, counter.phase)
+    kind = counter.ref and counter.ref.counts
+    if isinstance(kind, ops.BarrierKind) and kind.orders_tensor_core:
+        assert actor.last_wait is not None  # the fence is a part of the wait
+        actor.fences.setdefault("after sync", []).append(
+            Event(actor, actor.time, actor.last_wait, op, actor.moment)
+        )
 
 
 def rendezvous(run: Run, actor: Actor, op: Op, _: ops.Rendezvous) -> Running | None:
@@ -183,7 +192,6 @@ def meet(run: Run, actor: Actor, op: Op, action: ops.Meet) -> Running | None:
     counter.name = (
         run.number(actor.position, run.axes_of_kind("thread")) + 1 if name is None else name
     )
-    actor.arrivals.append(actor.time + 1)
     signal(run, actor, op, counter, lanes)
     return wait(actor, op, counter, counter.phase) if action.waits else None
 
@@ -204,20 +212,29 @@ def close_group(run: Run, actor: Actor, op: Op, action: ops.CloseGroup) -> None:
 def drain(run: Run, actor: Actor, op: Op, action: ops.Drain) -> None:
     left = paths.steer(run, actor, op, actor.frame[action.left.slot], "a count")
     # In a loop of unknown length, any number of groups may have followed these.
-    complete(actor, op, action.queue, left or 0 if actor.doubt is None else 0, action.reads_only)
+    left = left or 0 if actor.doubt is None else 0
+    assumption: Assumption | None = None if action.is_promised else "wgmma"
+    complete(actor, op, action.queue, left, action.reads_only, assumption)
 
 
-def complete(actor: Actor, op: Op, queue: Queue, left: int, reads_only: bool = False) -> None:
+def complete(
+    actor: Actor,
+    op: Op,
+    queue: Queue,
+    left: int,
+    reads_only: bool = False,
+    assumption: Assumption | None = None,
+) -> None:
     time = actor.stamp(op)[1]
     actor.drains.append((queue, time, op))
     for each in (actor, *actor.warps):
         groups = each.queues.get(queue, [[]])
         count = max(len(groups) - 1 - left, 0)
-        for group in reversed(groups[:count]):
+        for group in map(groups.__getitem__, reversed(range(count))):
             ends = [task.implies or task if reads_only else task for task in group]
-            if ends and actor in ends[0].seen:
+            if ends and actor in (ends[0].seen if assumption else ends[0].promised):
                 break  # and so are all before it
             for task in ends:
-                task.end(actor, time)
-        if not reads_only:
+                task.end(actor, time, assumption)
+        if not reads_only and not assumption:
             del groups[:count]

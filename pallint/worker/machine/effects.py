@@ -1,15 +1,16 @@
 """What each action other than control does. `EFFECTS` is the table of them all."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 from ..compat import ops
 from ..compat.ops import Op, Var
 from . import accesses, copies, counting, paths, values
 from .accesses import Manner
-from .actors import Actor, Event, Running, Task
+from .actors import Actor, Running, Task
 from .computing import as_item
 from .events import Lost, RegistersSet
+from .promises import SUM
 from .run import Run
 from .taint import either
 from .values import Given, Value, as_value
@@ -55,7 +56,7 @@ def _store(run: Run, actor: Actor, op: Op, action: ops.Store) -> None:
     task = (
         Task(op) if action.arrival else action.queue and counting.enqueue(actor, op, action.queue)
     )
-    manner = Manner(task, (actor, action.queue) if action.queue else (), action.is_atomic)
+    manner = Manner(task, ((actor, action.queue),) if action.queue else (), action.is_atomic)
     value, mask = _value(actor, action.value), _mask(run, actor, op, action.mask)
     for spot in paths.find_all(run, actor, op, action.target):
         if not action.combiner:
@@ -73,7 +74,7 @@ def _store(run: Run, actor: Actor, op: Op, action: ops.Store) -> None:
 
 
 def _product(run: Run, actor: Actor, op: Op, action: ops.Product) -> None:
-    """The tensor core takes a thread's work in order."""
+    """The tensor core is taken to do a thread's work in order."""
     if not run.leads(actor.position, action.pair):
         return
     stream = actor.root, action.queue
@@ -83,7 +84,19 @@ def _product(run: Run, actor: Actor, op: Op, action: ops.Product) -> None:
         task = actor.root.latest[stream] = Task(
             op, actor.root.latest.get(stream), queue=action.queue
         )
-    manner, total = Manner(task, stream), paths.find(run, actor, op, action.total)
+    total, manners = (
+        paths.find(run, actor, op, action.total),
+        [Manner(task, (stream,))] * len(action.factors),
+    )
+    left, lefts = action.factors[0], (actor.root, counting.LEFT_FACTORS)
+    if (
+        action.queue == "tensor core"
+        and isinstance(left, ops.Path)
+        and left.ref.space == "smem"
+        and run.commits_left_factors
+    ):
+        early = Task(op, actor.root.latest.get(lefts), queue=action.queue, whole=task)
+        actor.root.latest[lefts], manners[0] = early, Manner(early, (stream,))
     accumulates = paths.steer(run, actor, op, actor.frame[action.accumulates.slot], "a condition")
     spots = [f if isinstance(f, Var) else paths.find(run, actor, op, f) for f in action.factors]
     blocks = run.along(action.pair)
@@ -94,7 +107,7 @@ def _product(run: Run, actor: Actor, op: Op, action: ops.Product) -> None:
             else accesses.load(
                 run, actor, op, paths.at_peer(run, each, block) if block else each, manner
             )
-            for each in spots
+            for each, manner in zip(spots, manners, strict=True)
         ]
         for block in blocks
     ]
@@ -110,13 +123,11 @@ def _product(run: Run, actor: Actor, op: Op, action: ops.Product) -> None:
         if accumulates is None:
             run.flow.used.add(own.buffer.parts.everything.source)
         write = accesses.update if accumulates else accesses.store
-        # An accumulator in registers is JAX's to wait for.
-        write(run, actor, op, own, result, Manner() if own.buffer.ref.space == "regs" else manner)
+        write(run, actor, op, own, result, Manner(task, (stream, (actor.root, SUM))))
 
 
 def _fence(run: Run, actor: Actor, op: Op, action: ops.Fence) -> None:
-    if action.kind == "proxy":
-        actor.fences.append(Event(*actor.stamp(op)))
+    actor.fence(op, action.kind)
 
 
 def _set_registers(run: Run, actor: Actor, op: Op, action: ops.SetRegisters) -> None:
@@ -133,12 +144,25 @@ def _steal(run: Run, actor: Actor, op: Op, action: ops.Steal) -> None:
         has_more = team.unstarted and len(team.stolen) < _MOST_STOLEN
         team.stolen.append(team.unstarted.popleft() if team.unstarted and has_more else None)
         team.answers[paths.find(run, actor, op, action.answer).view.box] = team.stolen[-1]
-    counter = counting.counter_at(run, actor, op, paths.find(run, actor, op, action.barrier))
-    counting.signal(run, actor, op, counter, run.arrival)
+    answer, barrier = (paths.find(run, actor, op, each) for each in (action.answer, action.barrier))
+    axes = run.axes_of_kind("cluster", "thread") if action.axes is None else action.axes
+    blocks = run.along([axis for axis in run.axes_of_kind("cluster") if axis in axes])
+    if run.number(actor.position, axes):
+        # The first thread of each block also expects the answer's bytes.
+        is_first = not run.number(actor.position, [a for a in axes if a not in blocks[0]])
+        counter = counting.counter_at(run, actor, op, barrier)
+        return counting.signal(run, actor, op, counter, run.arrival - is_first)
+    for at, block in enumerate(blocks):
+        task, unique = Task(op), Value(digest=len(run.events))
+        accesses.store(run, actor, op, paths.at_peer(run, answer, block), unique, Manner(task))
+        counter = counting.counter_at(run, actor, op, paths.at_peer(run, barrier, block))
+        counting.signal(run, actor, op, counter, 1 if at else run.arrival, task)
 
 
 def _stolen(run: Run, actor: Actor, op: Op, action: ops.Stolen) -> None:
-    point = run.team.answers.get(paths.find(run, actor, op, action.answer).view.box)
+    spot = paths.find(run, actor, op, action.answer)
+    run.flow.used.add(accesses.load(run, actor, op, spot).source)
+    point = run.team.answers.get(spot.view.box)
     position = dict(zip((axis.key for axis in run.launch.axes), point or (), strict=False))
     answers = [*(position.get(axis, 0) for axis in action.axes), int(point is not None)]
     for var, answer in zip(op.results, answers, strict=True):
@@ -160,7 +184,8 @@ def _opaque(run: Run, actor: Actor, op: Op, action: ops.Opaque) -> None:
         actor.frame[var.slot] = Value(None, None, source, len(run.events))
     if action.may_order:
         run.has_hidden_order = True
-        _fence(run, actor, op, ops.Fence())
+        for kind in get_args(ops.FenceKind):
+            actor.fence(op, kind)
         for queue, groups in actor.queues.items():
             groups.append([])
             counting.complete(actor, op, queue, 0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ..compat.ops import Array, AxisKey, Op, Ref
-from .actors import Actor, Event, Moment, Task, Waited
+from .actors import Actor, Assumption, Event, Moment, Task, Waited
 from .buffers import Buffer
 from .cells import Box
 from .taint import Origin, Region
@@ -115,8 +115,12 @@ class Race(NamedTuple):
     # "programs" share nothing but global memory, and "actors" could wait for one another.
     # A copy is "in flight" before its own actor's wait, and "ambiguous" after a wait that
     # another signal may have ended. "unfenced" is ordered but for `commit_smem`.
-    kind: Literal["programs", "actors", "in flight", "ambiguous", "unfenced"]
+    # "iterations" are those of a parallel loop. "unpromised" is ordered by the assumption alone.
+    kind: Literal[
+        "programs", "actors", "in flight", "ambiguous", "unfenced", "iterations", "unpromised"
+    ]
     is_sure: bool
+    assumption: Assumption | None = None
 
 
 class Lost(NamedTuple):

@@ -111,6 +111,9 @@ class Interpreter:
         for count, number in enumerate(range(low, high, step)):
             frame[index.slot] = kind(number)
             _enter_round(actor, op, count)
+            if action.is_parallel:
+                parallel = (*before.parallel, (before.iteration, count))
+                actor.moment = actor.moment._replace(parallel=parallel)
             yield from self.execute(actor, body)
             _assign(frame, carried, body.results)
         _leave_loop(actor, before)
@@ -165,7 +168,7 @@ class Interpreter:
             if is_tpu and ref.counts is None and ref.space != "vmem_shared":
                 memory.clear(run, actor.frame[ref.slot])
             elif ref.space == "regs":
-                counting.complete(actor, op, "wgmma", 0)
+                counting.complete(actor, op, "wgmma", 0, assumption="wgmma")
 
     def _warps(self, actor: Actor, op: Op, action: ops.Warps) -> Running:
         """The warps of a warpgroup start together, and it goes on when all have ended."""
@@ -217,8 +220,8 @@ def _assign(
 
 
 def _enter_round(actor: Actor, loop: Op, count: int) -> None:
-    step, iteration, point, _, _ = actor.moment
-    actor.moment = Moment(step + loop.in_pipeline, iteration + 1, point, loop, count)
+    step, iteration, point, _, _, parallel = actor.moment
+    actor.moment = Moment(step + loop.in_pipeline, iteration + 1, point, loop, count, parallel)
 
 
 def _leave_loop(actor: Actor, before: Moment) -> None:

@@ -4,7 +4,7 @@ An event must come before a wait exactly if the wait cannot end without it. So e
 held back, and let go one event at a time, while all others run as far as they can: a wait that ends
 only then gets that event in its clock. The same run shows the most that each of the held actor's
 own waits can have been signalled. A task is surely over after a wait only if the rest of that would
-not have been enough.
+not have been enough. Where that takes an assumption about copies, the task says which.
 
 That is exact as long as each semaphore has one actor that decrements it, since signals then never
 stand in one another's way.
@@ -13,7 +13,8 @@ stand in one another's way.
 from collections import defaultdict
 from collections.abc import Hashable
 
-from .actors import Actor, Counter, Signalled, Waited
+from ..compat.ops import Dma
+from .actors import Actor, Assumption, Counter, Signalled, Task, Waited
 from .events import Lapped, Lost
 from .run import Run
 
@@ -95,6 +96,7 @@ class _HeldBack:
         self._latest: dict[Counter, Signalled] = {}
         self._pending: dict[Counter, list[Signalled]] = defaultdict(list)  # of tasks not yet seen
         self._weights: dict[Counter, dict[Hashable, int]] = defaultdict(dict)  # of their streams
+        self._assumed: dict[Counter, list[Task]] = defaultdict(list)  # seen, but not for sure
         self._sleepers: dict[Counter, list[Actor]] = defaultdict(list)
         self._next = dict.fromkeys(actors, 0)
         self._ready = [actor for actor in actors if actor is not held]
@@ -139,16 +141,17 @@ class _HeldBack:
     def _credit(self, wait: Waited) -> None:
         counter = wait.counter
         slack = self._totals[counter] - wait.threshold
-        if counter.ref and counter.phase and slack >= counter.phase and not wait.is_idle:
+        if counter.ref and counter.phase and slack >= counter.phase:
             self._run.events.append(Lapped(wait, self._latest[counter]))
+        for task in self._assumed.pop(counter, ()) if slack <= 0 else ():
+            task.end(wait.actor, wait.time)
         if slack >= max(self._weights[counter].values(), default=0):
             return  # it could do without any one of them
         # To hold a task back is to hold back those behind it in its stream too.
         if len(self._weights[counter]) == 1 and (only := next(iter(self._weights[counter]))):
             while self._weights[counter][only] > max(slack, 0):
                 first = self._pending[counter].pop(0)
-                assert first.task is not None
-                first.task.end(wait.actor, wait.time)
+                self._end(first, wait, slack)
                 self._weights[counter][only] -= first.amount
             return
         behind: dict[Hashable, int] = {}
@@ -158,8 +161,19 @@ class _HeldBack:
             stream = signal.task.stream
             weight = behind[stream] = signal.amount + (behind.get(stream, 0) if stream else 0)
             if weight > slack:
-                signal.task.end(wait.actor, wait.time)
+                self._end(signal, wait, slack)
             else:
                 kept.append(signal)
                 weights[stream] = max(weights.get(stream, 0), weight)
         self._pending[counter], self._weights[counter] = kept[::-1], weights
+
+    def _end(self, signal: Signalled, wait: Waited, slack: int) -> None:
+        """A copy on a TPU may signal its bytes as they land, and may overtake another."""
+        assert signal.task is not None
+        assumption: Assumption | None = None
+        if isinstance(signal.op.action, Dma) and signal.amount <= slack:
+            assumption = "remote-copies" if signal.op.action.target.detours else "sparse-core"
+        elif slack > 0 and wait.counter.ref and wait.counter.ref.counts == "bytes":
+            assumption = "partial-signal"
+        signal.task.end(wait.actor, wait.time, assumption)
+        self._assumed[wait.counter] += [signal.task] if assumption else []

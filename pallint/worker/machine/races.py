@@ -1,6 +1,5 @@
 """Finds the pairs of accesses that overlap and that nothing orders."""
 
-import bisect
 import itertools
 import math
 import statistics
@@ -11,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..compat import ops
+from . import promises
 from .cells import Box, clip, contains, overlap
 from .events import Access, Lost, Race
 from .run import Run
@@ -41,12 +41,20 @@ def find_races(run: Run) -> None:
             by_storage[access.buffer.storage].append(access)
     blamed: set[Hashable] = set()
     doubtful: list[Race] = []
+    unpromised: dict[Hashable, Race] = {}
     for accesses in by_storage.values():
         first = accesses[0]
-        is_sequential = all(each.task is None and each.actor is first.actor for each in accesses)
+        is_sequential = all(
+            each.task is None and each.actor is first.actor and not each.moment.parallel
+            for each in accesses
+        )
         if is_sequential or first.buffer.ref in blamed or all(a.kind == "read" for a in accesses):
             continue
         for race in _races(run, accesses):
+            if race.assumption is not None:
+                if race.is_sure:
+                    unpromised.setdefault((race.assumption, race.first.op.location), race)
+                continue
             if not race.is_sure:
                 doubtful = doubtful or [race]
                 continue
@@ -55,7 +63,7 @@ def find_races(run: Run) -> None:
                 run.events.append(race)
             blamed |= involved
             break
-    run.events += doubtful
+    run.events += [*doubtful, *(r for r in unpromised.values() if r.first.buffer.ref not in blamed)]
 
 
 def _pieces(access: Access) -> list[Box]:
@@ -161,8 +169,17 @@ def _is_replaced(old: Access, new: Access) -> bool:
 
 def _is_before(first: Access, second: Access) -> bool:
     if first.task is None:
-        return second.follows(first.actor, first.time)
+        return second.follows(first.actor, first.time) and not _are_parallel(first, second)
     return first.task is second.task or first.task.precedes(second) or _share_lane(first, second)
+
+
+def _are_parallel(first: Access, second: Access) -> bool:
+    """Whether they are in two iterations of a parallel loop. Two that add in place commute."""
+    if not second.moment.parallel or first.actor is not second.actor:
+        return False
+    rounds = zip(first.moment.parallel, second.moment.parallel, strict=False)
+    adds = all(isinstance(a.op.action, ops.Store) and a.op.action.combiner for a in (first, second))
+    return not adds and any(left[0] == right[0] and left != right for left, right in rounds)
 
 
 def _share_lane(first: Access, second: Access) -> bool:
@@ -171,15 +188,12 @@ def _share_lane(first: Access, second: Access) -> bool:
 
 def _race(run: Run, first: Access, second: Access, left: Box, right: Box) -> Race | None:
     if _is_before(first, second):
-        if first.task is not None or second.task is None or _is_fenced(first, second):
-            return None
-        return Race(first, second, clip(left, right), "unfenced", first.is_sure and second.is_sure)
-    # To write what is there already, or what another writes too, does no harm.
-    is_same = first.content == second.content and first.box == second.box
-    is_harmless = is_same and second.kind == "write" and first.kind != "atomic"
-    if is_harmless or _share_lane(first, second) or _stores_what_is_loaded(first, second):
+        return _near_miss(first, second, left, right) if first.task or second.task else None
+    if _is_harmless(first, second) or _share_lane(first, second):
         return None
     is_sure = first.is_sure and second.is_sure
+    if first.task is not None and _stores_what_is_loaded(first, second):
+        return Race(first, second, clip(left, right), "unpromised", is_sure, "tmem-load")
     is_one_actor = first.actor.root is second.actor.root and not _is_left_to_others(first)
     if not is_one_actor and (run.has_hidden_order or run.teams[first.actor].has_lost_order):
         return None
@@ -187,12 +201,35 @@ def _race(run: Run, first: Access, second: Access, left: Box, right: Box) -> Rac
         # Tiles that overlap at an edge compute the same there, and padding may share a slot.
         is_sure &= left == right and not (first.is_steered and second.is_steered and first.task)
     box = clip(left, right)
+    if first.task is None and _are_parallel(first, second):
+        return Race(first, second, box, "iterations", is_sure)
     if first.task is not None and _is_awaited(first, second):
         return Race(first, second, box, "ambiguous", is_sure)
     if first.actor is second.actor and first.buffer.owner.items() <= first.actor.position.items():
         return Race(first, second, box, "in flight", is_sure)
     is_apart = run.teams[first.actor] is not run.teams[second.actor]
     return Race(first, second, box, "programs" if is_apart else "actors", is_sure)
+
+
+def _near_miss(first: Access, second: Access, left: Box, right: Box) -> Race | None:
+    """Returns what is amiss with two accesses that signals and waits put in order."""
+    is_sure = first.is_sure and second.is_sure
+    if promises.lacks_fence(first, second):
+        is_released = first.actor is not second.actor or promises.release_of(first, second)
+        if first.kind != "read" or not is_released:
+            return Race(first, second, clip(left, right), "unfenced", is_sure)
+        return Race(first, second, clip(left, right), "unpromised", is_sure, "unfenced-release")
+    if (assumption := promises.assumption_between(first, second)) and not _is_harmless(
+        first, second
+    ):
+        return Race(first, second, clip(left, right), "unpromised", is_sure, assumption)
+    return None
+
+
+def _is_harmless(first: Access, second: Access) -> bool:
+    """To write what is there already, or what another writes too, does no harm."""
+    is_same = first.content == second.content and first.box == second.box
+    return is_same and second.kind == "write" and first.kind != "atomic"
 
 
 def _stores_what_is_loaded(first: Access, second: Access) -> bool:
@@ -216,28 +253,3 @@ def _is_awaited(first: Access, second: Access) -> bool:
     return any(
         w.threshold >= signal.total and second.follows(w.actor, w.time) for w in waits if signal
     )
-
-
-def _is_fenced(first: Access, second: Access) -> bool:
-    """The TMA and the tensor cores reach SMEM by another way than loads and stores do."""
-    action = second.op.action
-    is_apart = isinstance(action, ops.CopyOut | ops.Product) or (
-        isinstance(action, ops.CopyIn) and action.barrier is not None
-    )
-    if not is_apart or first.buffer.ref.space not in ("smem", "default") or first.buffer.in_place:
-        return True
-    if first.kind == "read":
-        # JAX's own pipelines and examples let a barrier release a slot that was only read.
-        arrivals = first.actor.arrivals
-        at = bisect.bisect(arrivals, first.time)
-        is_released = at < len(arrivals) and second.follows(first.actor, arrivals[at])
-        if is_released or first.actor is not second.actor or second.op.in_pipeline:
-            return True
-    for actor, known in {
-        **(second.after.clock if second.after else {}),
-        second.actor: second.time,
-    }.items():
-        at = bisect.bisect_right(actor.fences, known, key=lambda fence: fence.time)
-        if at and actor.fences[at - 1].follows(first.actor, first.time):
-            return True
-    return False

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from ..compat.launch import Launch
-from ..compat.ops import Array, Op, Ref, Var
+from ..compat.ops import Array, Arrive, Op, Ref, Var
 from .actors import Actor, Counter, Running
 from .blocks import Grid
 from .buffers import Buffer
@@ -117,6 +117,11 @@ class Run(Topology):
         if len(self.team.actors) < 2 or self.launch.backend != "tpu":
             return len(self.team.actors) > 1
         return any(ref in path.refs for path in self.remote_paths)
+
+    @cached_property
+    def commits_left_factors(self) -> bool:
+        """Whether some barrier tells only that the tensor core has read its left factors."""
+        return any(type(op.action) is Arrive and op.action.is_for_left for op in self.launch.ops)
 
     @cached_property
     def distinct_grids(self) -> list[Grid]:

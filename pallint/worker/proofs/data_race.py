@@ -14,13 +14,13 @@ from ..protocol import Problem
 from .helpers import STRAYING, witnesses
 from .helpers.places import at, problem
 from .helpers.witnesses import completion, racing_part, task_text, verb
-from .helpers.wording import actor_text, counter_text, part_text, step_text, who
+from .helpers.wording import actor_text, counter_text, moment_text, part_text, step_text, who
 
 FOLLOWS_FROM = (*STRAYING, "dma-unpaired", "mgpu-barrier")
 
 
 def prove(run: Run) -> Iterator[Problem]:
-    for race in witnesses.races(run, "actors", "programs", "ambiguous"):
+    for race in witnesses.races(run, "actors", "programs", "ambiguous", "iterations"):
         if not witnesses.is_shared_result(run, race):
             message, cause = _told(run, race)
             places, timeline = witnesses.race_places(run, race), witnesses.race_timeline(run, race)
@@ -37,6 +37,11 @@ def prove(run: Run) -> Iterator[Problem]:
 def _told(run: Run, race: Race) -> tuple[str, str | None]:
     first, second = race.first, race.second
     does = f"{who(run, second)} {verb(second)} {racing_part(run, race)}"
+    if race.kind == "iterations":
+        return (
+            f"{does}, and {moment_text(first.moment)} {verb(first)} it, though the iterations of a "
+            "`parallel_loop` may run in any order"
+        ), "parallel-loop"
     if race.kind == "ambiguous" and first.task and first.task.signal:
         counter = counter_text(first.task.signal.counter)
         return (

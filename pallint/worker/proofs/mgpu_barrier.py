@@ -18,10 +18,10 @@ FOLLOWS_FROM = STRAYING
 def prove(run: Run) -> Iterator[Problem]:
     if run.launch.backend == "tpu":
         return
-    laps = [lap for lap in run.all(Lapped) if not run.teams[lap.wait.actor].has_lost_order]
+    laps = [lap for lap in witnesses.laps(run) if not lap.wait.is_idle]
     if waits := witnesses.hanging_waits(run):
         yield _hang(run, waits)
-    elif laps and not run.has_hidden_order:
+    elif laps:
         yield _lapped(run, laps[0])
     elif (early := next(_early_arrivals(run), None)) and not run.has_hidden_order:
         yield early

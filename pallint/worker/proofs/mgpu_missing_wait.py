@@ -1,6 +1,7 @@
 """On a GPU: memory used while its own thread's operation is running, or left so at the end."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from ..compat import ops
 from ..machine.events import Access, Race
@@ -16,11 +17,9 @@ FOLLOWS_FROM = (*STRAYING, "mgpu-barrier")
 def prove(run: Run) -> Iterator[Problem]:
     if run.launch.backend == "tpu":
         return
-    races = witnesses.races(run, "in flight")
-    yield from (_used_early(run, race) for race in races)
-    if run.is_finished and not races and not witnesses.races(run, "actors"):
-        left = (each for each in run.all(Access) if _is_left_running(each))
-        yield from [_left_running(run, access) for access in [next(left, None)] if access]
+    yield from (_used_early(run, race) for race in witnesses.races(run, "in flight"))
+    left = (each for each in witnesses.left_running(run) if not witnesses.recycling_wait(each))
+    yield from (_left_running(run, access) for access in islice(left, 1))
 
 
 def _used_early(run: Run, race: Race) -> Problem:
@@ -44,31 +43,6 @@ def _used_early(run: Run, race: Race) -> Problem:
         "read-in-flight" if is_copy_in else "queue-not-drained",
         timeline=witnesses.race_timeline(run, race),
     )
-
-
-def _is_left_running(access: Access) -> bool:
-    """SMEM goes to the next program, so no copy may still use it."""
-    task, action = access.task, access.op.action
-    if (
-        task is None
-        or task.seen
-        or task.is_lost
-        or access.buffer.ref.is_global
-        or not access.is_sure
-    ):
-        return False
-    if isinstance(action, ops.CopyOut):
-        # JAX's own Blackwell matmul ends on a wait that only recycles its slots.
-        waits = (
-            op.action
-            for q, time, op in access.actor.drains
-            if q == task.queue and time > access.time
-        )
-        return (
-            not any(isinstance(each, ops.Drain) and each.reads_only for each in waits)
-            and not access.op.in_pipeline
-        )
-    return isinstance(action, ops.CopyIn) and not access.op.in_pipeline
 
 
 def _left_running(run: Run, access: Access) -> Problem:

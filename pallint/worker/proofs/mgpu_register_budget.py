@@ -24,10 +24,11 @@ def prove(run: Run) -> Iterator[Problem]:
     # A warpgroup that sets nothing keeps the even share that it started with.
     share = min(_REGISTERS // len(members) // _GRAIN * _GRAIN, _REGISTERS // 2)
     counts = [settings[each].count if each in settings else share for each in members]
-    if sum(counts) > _REGISTERS:
+    if sum(counts) > (pool := share * len(members)):
         message = (
             f"the warpgroups hold {' + '.join(map(str, counts))} = {sum(counts)} registers for "
-            f"each lane, and a block has {_REGISTERS}, so the last to ask waits for ever"
+            f"each lane, and the block starts with {len(members)} x {share} = {pool}, so "
+            "the last to ask waits for ever"
         )
         largest = sorted(settings.values(), key=lambda each: -each.count)
         places = [p for each in largest for p in at(each.op, f"this sets {each.count}")]

@@ -19,7 +19,7 @@ def prove(run: Run) -> Iterator[Problem]:
             f"{'reads' if second.kind == 'read' else 'overwrites'} it "
             "with no `commit_smem()` between them"
         )
-        fences = [fence for fence in first.actor.fences if fence.time < first.time]
+        fences = [fence for fence in first.actor.fences.get("proxy", ()) if fence.time < first.time]
         places = [
             *witnesses.access_places(
                 second, "read here" if second.kind == "read" else "written here"

@@ -46,7 +46,8 @@ def _parallel_loop(e: Equation) -> None:
     own = [e.decoder.var(), *_fresh(e, initial)]
     body = _body(e, e.param("jaxpr"), [*constants, *own], own)
     number = e.decoder.number
-    e.emit(ops.Repeat((number(low), number(high), number(step)), body, tuple(initial)))
+    bounds = number(low), number(high), number(step)
+    e.emit(ops.Repeat(bounds, body, tuple(initial), is_parallel=True))
 
 
 def _while(e: Equation) -> None:

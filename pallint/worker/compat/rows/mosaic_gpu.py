@@ -83,11 +83,11 @@ def _drain_all(queue: Queue) -> Row:
 
 
 def _wgmma(e: Equation) -> None:
-    """Each one waits for those before it."""
+    """JAX's reference says that each one waits for those before it, but it emits no wait."""
     total, *factors = e.transformed(e.take(3), *_FACTORS)
     one = e.decoder.number(1)
     product = ops.Product(total, tuple(factors), one, "wgmma")
-    e.effect(product, ops.CloseGroup("wgmma"), ops.Drain("wgmma", one))
+    e.effect(product, ops.CloseGroup("wgmma"), ops.Drain("wgmma", one, is_promised=False))
 
 
 def _mma(e: Equation) -> None:
@@ -125,7 +125,8 @@ def _tcgen05_mma(e: Equation) -> None:
 
 
 def _commit_arrive(e: Equation) -> None:
-    e.predicated(ops.Arrive(_barrier(e), "tensor core", _pair(e)))
+    is_for_left = e.param("commit_a_read_only", False)
+    e.predicated(ops.Arrive(_barrier(e), "tensor core", _pair(e), is_for_left))
 
 
 def _copy_to_tmem(role: Factor) -> Row:
@@ -177,7 +178,8 @@ def _signal_several(e: Equation) -> None:
 
 def _steal(e: Equation) -> None:
     trees = "result_transforms_tree", "barrier_transforms_tree"
-    e.effect(ops.Steal(*e.transformed(e.take(2), *trees)))
+    answer, barrier = e.transformed(e.take(2), *trees)
+    e.effect(ops.Steal(answer, barrier, e.param("collective_axes", None)))
 
 
 def _stolen(e: Equation) -> None:
@@ -208,9 +210,9 @@ ROWS: dict[str, Row] = {
     "semaphore_signal_multicast": Row(_signal_everyone),
     "semaphore_signal_parallel": Row(_signal_several),
     "set_max_registers": Row(lambda e: e.effect(ops.SetRegisters(e.number("n"))), "action"),
-    "tcgen05_commit_arrive": Row(_commit_arrive, "commit_a_read_only"),
+    "tcgen05_commit_arrive": Row(_commit_arrive),
     "tcgen05_mma": Row(_tcgen05_mma),
-    "try_cluster_cancel": Row(_steal, "collective_axes"),
+    "try_cluster_cancel": Row(_steal),
     "wait_gmem_to_smem": _drain("copies in"),
     "wait_load_tmem": _drain_all("tmem loads"),
     "wait_smem_to_gmem": _drain("copies out"),

@@ -1,11 +1,12 @@
 """Races and deadlocks in words: both accesses and what would order them, or who waits for what."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from ...compat import ops
 from ...compat.ops import Op
 from ...machine.actors import Actor, Counter, Event, Signalled, Waited
-from ...machine.events import Access, Hang, Race
+from ...machine.events import Access, Hang, Lapped, Race
 from ...machine.run import Run
 from ...protocol import Named, TimelineEntry
 from .places import Places, at, context, definitions, history, line, pipeline_arguments
@@ -76,7 +77,7 @@ def race_places(run: Run, race: Race) -> Places:
     return [
         *later[:1],
         *earlier[:1],
-        *(place for op, label in ordering for place in line(op, label)),
+        *(place for op, label in ordering for place in at(op, label)),
         *(("the ref is chosen here", Named(at)) for op in own for at in op.frames[:1]),
         *(place for op, _ in ordering for place in definitions(op)[:1]),
         *later[1:],
@@ -108,6 +109,11 @@ def _between(race: Race) -> Iterator[tuple[Op, str]]:
             )
     if task is not None and task.queue and (drain := _last_drain(first, second)):
         yield drain, "this leaves it running"
+    if task is not None and task.whole is None and task.queue == "tensor core":
+        commits = (e.op for e in first.actor.trace if e.time > first.time and _is_for_left(e.op))
+        yield from (
+            (op, "this tells only that the left factor has been read") for op in islice(commits, 1)
+        )
     if race.kind in ("actors", "programs"):
         later = (e for e in first.actor.trace if e.time > first.time and _is_plain_signal(e))
         if (signal := next(later, None)) is not None:
@@ -126,6 +132,10 @@ def _last_drain(first: Access, second: Access) -> Op | None:
     return next(
         (op for _, time, op in drains if time < second.time and op.name != first.op.name), None
     )
+
+
+def _is_for_left(op: Op) -> bool:
+    return isinstance(op.action, ops.Arrive) and op.action.is_for_left
 
 
 def _is_plain_signal(event: Event) -> bool:
@@ -165,6 +175,35 @@ def race_timeline(run: Run, race: Race) -> list[TimelineEntry]:
         :_MOST_SHOWN
     ]
     return [*_leading_to(run, first), *(_entry(run, e) for e in after), *_leading_to(run, second)]
+
+
+def laps(run: Run) -> list[Lapped]:
+    """Returns the waits that can miss a completion of their barrier."""
+    found = [] if run.has_hidden_order else run.all(Lapped)
+    return [each for each in found if not run.teams[each.wait.actor].has_lost_order]
+
+
+def left_running(run: Run) -> Iterator[Access]:
+    """Returns the accesses of copies to SMEM that outlast their block, where nothing else races."""
+    if not run.is_finished or races(run, "in flight", "actors"):
+        return
+    for access in run.all(Access):
+        task = access.task
+        if task is None or task.seen or task.is_lost or not access.is_sure:
+            continue
+        if (
+            isinstance(access.op.action, ops.CopyIn | ops.CopyOut)
+            and not access.buffer.ref.is_global
+        ):
+            yield access
+
+
+def recycling_wait(access: Access) -> Op | None:
+    """Returns the last wait after a copy out of SMEM that only frees the slots of earlier ones."""
+    if not isinstance(access.op.action, ops.CopyOut):
+        return None
+    later = (op for _, time, op in reversed(access.actor.drains) if time > access.time)
+    return next((op for op in later if getattr(op.action, "reads_only", False)), None)
 
 
 def hanging_waits(run: Run) -> list[Waited]:
