@@ -14,7 +14,7 @@ from pallint.lint.outcome import check_inputs
 from pallint.lint.workers import Worker
 from pallint.project.discovery import Input, discover
 from pallint.project.project import Choices, Project
-from pallint.project.settings import OUTPUT_FORMATS, check_setting, parse_layer
+from pallint.project.settings import OUTPUT_FORMATS, check_setting, parse_entries, parse_layer
 from pallint.public import Finding, published
 from pallint.source.document import Documents, encode_text
 from pallint.target import Backend
@@ -80,8 +80,10 @@ def check_paths(
 
 
 def run_entries(
-    entries: str | Iterable[str],
+    entries: str | dict[str, str] | Iterable[str | dict[str, str]],
     *,
+    equals: str | None = None,
+    simulate: bool | None = None,
     compile: bool = False,
     variants: int | None = None,
     timeout: float | None = None,
@@ -93,17 +95,23 @@ def run_entries(
 ) -> RunResult:
     """Runs code: imports the entries' modules, and calls their functions.
 
-    Each launch is traced, lowered and proved for the chips, without one. An entry may be a sweep.
+    Each launch is traced, lowered and proved for the chips, without one. An entry may be a sweep,
+    and a dict with `call` and `equals`. `equals` is the reference of those that name none.
     Raises PallintError for a bad entry, a bad option or bad settings, and if jax is missing.
     """
     from pallint.trace.session import trace_files
 
-    listed = (entries,) if isinstance(entries, str) else tuple(entries)
+    listed = parse_entries([entries] if isinstance(entries, str | dict) else list(entries))
+    if equals is not None:
+        if not isinstance(equals, str):
+            raise PallintError("`equals` must be text, such as 'pkg.module:reference'")
+        listed = tuple((each, equals) if isinstance(each, str) else each for each in listed)
     for name, value in {"variants": variants, "timeout": timeout, "devices": devices}.items():
         if value is not None:
             check_setting(name, value)
     depth = Depth(
         compile=compile,
+        simulate=simulate,
         timeout=timeout,
         devices=devices,
         variants=variants,

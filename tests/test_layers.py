@@ -26,6 +26,7 @@ WORKER_LAYERS = [
         "proofs",
         "callers",
         "data",
+        "references",
         "description",
         "build",
         "hooks",

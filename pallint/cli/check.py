@@ -7,6 +7,7 @@ import click
 
 from pallint.cli.options import (
     Output,
+    WithEntries,
     output_options,
     path_arguments,
     project_options,
@@ -14,15 +15,17 @@ from pallint.cli.options import (
 )
 from pallint.cli.reporting import accept_and_report, report
 from pallint.cli.request import Request
-from pallint.cli.streams import refuse_to_overwrite, write
+from pallint.cli.streams import refuse_to_overwrite, write, write_file
 from pallint.errors import PallintError
 from pallint.lint.baseline import run_name
 from pallint.lint.deeper import Depth
+from pallint.lint.outcome import Outcome
+from pallint.phrases import counted
 from pallint.project.project import Project
 from pallint.report.terminal import printable
 
 
-@click.command()
+@click.command(cls=WithEntries)
 @path_arguments
 @click.option("--fix", is_flag=True, help="Apply the safe fixes, then report what remains.")
 @click.option("--unsafe", "--unsafe-fixes", is_flag=True, help="Apply the unsafe fixes too.")
@@ -30,6 +33,12 @@ from pallint.report.terminal import printable
 @click.option("--watch", "-w", is_flag=True, help="Check again whenever a file changes.")
 @click.option("--add-ignore", is_flag=True, help="Add a suppression comment for each finding.")
 @click.option("--write-baseline", is_flag=True, help="Accept the findings into the baseline.")
+@click.option(
+    "--write-tests",
+    type=click.Path(),
+    metavar="FILE",
+    help="Write each difference from a reference to this new file, as a pytest test.",
+)
 @click.option("--show-settings", is_flag=True, help="Print the settings for the first path.")
 @click.option("--show-files", is_flag=True, help="List the files that would be checked.")
 @trace_options
@@ -43,6 +52,7 @@ def check(
     output: Output,
     unsafe: bool,
     watch: bool,
+    write_tests: str | None,
     **modes: bool,
 ) -> None:
     """Check files, folders and notebooks.
@@ -54,12 +64,17 @@ def check(
     if len(chosen) > 1:
         raise PallintError(f"{' and '.join(sorted(chosen))} cannot be used together")
     mode = chosen[0] if chosen else None
+    if write_tests and (mode or watch or not depth.runs_code):
+        raise PallintError(f"--write-tests needs --trace or --entry, without {mode or '--watch'}")
+    if write_tests and os.path.lexists(write_tests):
+        raise PallintError(f"{write_tests} exists; name a new file for --write-tests")
     depth = depth._replace(is_gated=bool(output.fail_under))
 
     def once(project: Project) -> int:
         if mode == "--show-settings":
             return _show_settings(project, stdin_filename or (*paths, ".")[0])
-        return _act(mode, Request(project, depth, paths, stdin_filename), output, unsafe)
+        request = Request(project, depth, paths, stdin_filename)
+        return _act(mode, request, output, unsafe, write_tests)
 
     if watch:
         from pallint.cli.watch import watch_paths
@@ -71,10 +86,13 @@ def check(
         sys.exit(once(project))
 
 
-def _act(mode: str | None, request: Request, output: Output, unsafe: bool) -> int:
+def _act(
+    mode: str | None, request: Request, output: Output, unsafe: bool, tests: str | None
+) -> int:
     refuse_to_overwrite(output.output_file, request.filenames)
     if mode is None:
-        return report(request.project, output, request.check(), request.documents())
+        outcome = _with_tests(request.check(), tests)
+        return report(request.project, output, outcome, request.documents())
     if mode == "--show-files":
         write(sys.stdout, "".join(f"{printable(each.filename)}\n" for each in request.inputs))
         return 0
@@ -90,6 +108,19 @@ def _act(mode: str | None, request: Request, output: Output, unsafe: bool) -> in
     return (editing.apply_fixes if mode == "--fix" else editing.print_patch)(
         request, output, unsafe
     )
+
+
+def _with_tests(outcome: Outcome, filename: str | None) -> Outcome:
+    if not outcome.witness_tests:
+        remarks = [f"there is no witness, so {filename} was not written"] if filename else []
+    elif filename is None:
+        remarks = ["`--write-tests FILE` turns each witness into a pytest test for the chip"]
+    else:
+        from pallint.trace.sweep.witness_tests import module_of_tests
+
+        write_file(filename, module_of_tests(outcome.witness_tests).encode())
+        remarks = [f"wrote {counted(len(outcome.witness_tests), 'test')} to {filename}"]
+    return outcome._replace(remarks=[*outcome.remarks, *remarks])
 
 
 def _show_settings(project: Project, path: str) -> int:

@@ -12,7 +12,7 @@ from pallint.lint.deeper import Depth
 from pallint.project.project import Project
 
 
-@click.command()
+@click.command(cls=options.WithEntries)
 @options.path_arguments
 @click.option("--apply", is_flag=True, help="Write the fixes, then report what remains.")
 @click.option("--unsafe", "--unsafe-fixes", is_flag=True, help="Include the fixes to review.")

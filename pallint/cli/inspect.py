@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from pallint.cli.options import VARIANTS_HELP, WRITES_HELP, project_options
+from pallint.cli.options import ENTRY, VARIANTS_HELP, WRITES_HELP, WithEntries, project_options
 from pallint.cli.streams import (
     progress_line,
     refuse_to_overwrite,
@@ -22,21 +22,14 @@ from pallint.inspect.terminal import render_terminal
 from pallint.lint.deeper import Depth, trace_options
 from pallint.project.project import Project
 from pallint.report.terminal import location, one_line
-from pallint.trace.options import TraceResult
+from pallint.trace.options import TraceResult, WrittenEntry
 
 _STANDARD_OUTPUT = "-"
 _FILE_WIDTH = 160
 
 
-@click.command()
+@click.command(cls=WithEntries, params=[ENTRY])
 @click.argument("program", nargs=-1, type=click.Path(), metavar="[SCRIPT [-- ARGS]]")
-@click.option(
-    "--entry",
-    "entries",
-    multiple=True,
-    metavar="ENTRY",
-    help="Trace this call, such as 'pkg.mod:fn(f32[256,128])'; may be repeated.",
-)
 @click.option(
     "--html",
     is_flag=False,
@@ -55,7 +48,7 @@ _FILE_WIDTH = 160
 @project_options
 def inspect(
     program: tuple[str, ...],
-    entries: tuple[str, ...],
+    entries: tuple[WrittenEntry, ...],
     html: str | None,
     output_format: str,
     output_file: str | None,

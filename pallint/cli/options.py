@@ -20,6 +20,18 @@ from pallint.trace.options import DEFAULT_VARIANTS
 Command = Callable[..., Any]
 VARIANTS_HELP = f"How many variants of each sweep to check. Default: {DEFAULT_VARIANTS}."
 WRITES_HELP = "Let your code change and delete files that were there before the run."
+ENTRY = click.Option(
+    ["--entry", "entries"],
+    multiple=True,
+    metavar="ENTRY",
+    help="Trace this call, such as 'pkg.mod:fn(f32[256,128])'; may be repeated.",
+)
+_EQUALS = click.Option(
+    ["--equals"],
+    multiple=True,
+    metavar="EXPRESSION",
+    help="Hold the --entry before it to this reference, such as 'reference, atol=1e-3'.",
+)
 
 
 class Output(NamedTuple):
@@ -32,6 +44,29 @@ class Output(NamedTuple):
     baseline: str | None = None
     no_baseline: bool = False
     fail_under: float | None = None
+
+
+class WithEntries(click.Command):
+    """Adds `--equals`, and gives each to the `--entry` before it."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params.insert(self.params.index(ENTRY) + 1, _EQUALS)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, order = self.make_parser(ctx).parse_args(list(args))
+        rest = super().parse_args(ctx, args)
+        given = {name: iter(ctx.params.pop(name) or ()) for name in ("entries", "equals")}
+        entries: list[Any] = []
+        for name in (each.name for each in order if not ctx.resilient_parsing):
+            if name == "entries":
+                entries.append(next(given[name]))
+            elif name == "equals":
+                if not entries or not isinstance(entries[-1], str):
+                    raise click.UsageError("each --equals needs an --entry of its own before it")
+                entries[-1] = entries[-1], next(given[name])
+        ctx.params["entries"] = tuple(entries)
+        return rest
 
 
 def complete_rule(_context: click.Context, _option: click.Parameter, start: str) -> list[str]:
@@ -183,12 +218,7 @@ trace_options = _group(
     "depth",
     Depth,
     click.Option(["--trace"], is_flag=True, help="Import your code and trace its launches."),
-    click.Option(
-        ["--entry", "entries"],
-        multiple=True,
-        metavar="ENTRY",
-        help="Trace this call, such as 'pkg.mod:fn(f32[256,128])'; may be repeated.",
-    ),
+    ENTRY,
     click.Option(["--variants"], type=click.IntRange(min=1), metavar="N", help=VARIANTS_HELP),
     *_DEPTH_OPTIONS,
 )

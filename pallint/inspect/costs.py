@@ -76,6 +76,7 @@ def tables(rows: Sequence[Row]) -> dict[str, list[Row]]:
     for row in rows:
         if row.variables:
             title = f"{row.entry.partition('(')[0]} over {', '.join(row.variables)}"
+            title += ", with a reference" * bool(row.comparison)
             found.setdefault(title, []).append(row)
     return found
 
@@ -92,7 +93,10 @@ def row_cells(row: Row) -> list[tuple[str, Cell]]:
         else ""
     )
     status = Cell(row.status + rule, STATUSES.index(row.status))
-    fixed = {"chip": Cell(row.chip, row.chip), "verdict": status, "memory": _memory_cell(row)}
+    fixed = {"chip": Cell(row.chip, row.chip), "verdict": status}
+    if comparison := row.comparison:
+        fixed["reference"] = Cell(comparison.status, comparison.status)
+    fixed["memory"] = _memory_cell(row)
     return [*variables, *fixed.items(), *_totals_cells(row.totals).items()]
 
 
@@ -106,11 +110,13 @@ def _memory_cell(row: Row) -> Cell:
 
 def row_label(row: Row) -> str:
     values = ", ".join(f"{name}={text}" for name, text in row.variables.items())
-    return f"{values} on {row.chip}"
+    return f"{values or row.entry} on {row.chip}"
 
 
 def row_notes(row: Row) -> list[str]:
     reasons = [row.reason] if row.reason else []
+    if row.comparison and row.status != "refused":
+        reasons += [f"{row.comparison.status}: {each}" for each in row.comparison.remarks]
     return [*reasons, *(note for launch in row.launches for note in estimate_notes(launch))]
 
 

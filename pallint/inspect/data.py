@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from pallint.trace.rows import Description, Row, totals_of
+from pallint.trace.rows import Comparison, Description, Row, totals_of
 
 
 def render_json(launches: Sequence[Description], rows: Sequence[Row]) -> str:
@@ -32,4 +32,9 @@ def _variant(row: Row) -> Description:
         "reason": row.reason,
         "memory": row.memory and row.memory._asdict(),
         "totals": row.totals and row.totals._asdict(),
+        "comparison": row.comparison and _comparison(row.comparison),
     }
+
+
+def _comparison(comparison: Comparison) -> Description:
+    return {**comparison._asdict(), "wrong": comparison.wrong and comparison.wrong._asdict()}

@@ -129,6 +129,7 @@ function launchSection(launch) {
 }
 
 document.querySelector("main").append(
+  ...data.witnesses.map(witnessSection),
   ...data.timelines.map(timelineSection),
   ...data.sweeps.map(sweepSection),
   ...data.launches.map(launchSection),

@@ -12,7 +12,7 @@ from pallint.inspect import costs, summary
 from pallint.report.terminal import printable
 from pallint.trace.rows import Description, Row
 
-_SCRIPTS = ("elements.js", "sweep.js", "timeline.js", "page.js")
+_SCRIPTS = ("elements.js", "wrong.js", "sweep.js", "timeline.js", "page.js")
 
 
 def render_page(
@@ -30,6 +30,7 @@ def render_page(
             "columns": summary.COLUMNS,
             "launches": list(map(_launch, launches)),
             "sweeps": [_sweep(title, each) for title, each in costs.tables(rows).items()],
+            "witnesses": list(map(_wrong, _smallest_witnesses(rows))),
             "timelines": _timelines(launches, rows),
             "remarks": [*map(printable, remarks), *legends, costs.caveat(described)],
         }
@@ -102,9 +103,31 @@ def _sweep(title: str, rows: Sequence[Row]) -> Description:
                 "status": row.status,
                 "notes": list(map(printable, costs.row_notes(row))),
                 "point": _roofline_point(row),
+                "wrong": _wrong(row),
             }
             for row in rows
         ],
+    }
+
+
+def _smallest_witnesses(rows: Sequence[Row]) -> list[Row]:
+    """Returns, for each entry, the first variant that differs from its reference."""
+    groups = [*costs.tables(rows).values(), *([row] for row in rows if not row.variables)]
+    wrong = (
+        [row for row in group if row.comparison and row.comparison.is_smallest] for group in groups
+    )
+    return [row for group in wrong for row in group[:1]]
+
+
+def _wrong(row: Row) -> Description | None:
+    if not (row.comparison and (wrong := row.comparison.wrong)):
+        return None
+    return {
+        **wrong._asdict(),
+        "array": printable(wrong.array),
+        "call": printable(f"{row.entry} on {row.chip}"),
+        "equals": printable(row.comparison.equals),
+        "reason": printable(row.reason or ""),
     }
 
 

@@ -96,7 +96,7 @@ function sweepSection(sweep) {
   function choose(chosen) {
     for (const [row, node] of [...lines, ...dots]) node.classList.toggle("chosen", row === chosen);
     const notes = chosen.notes.map((note) => element("p", { className: statusClass(chosen) }, note));
-    detail.replaceChildren(element("code", {}, chosen.entry), ...notes);
+    detail.replaceChildren(element("code", {}, chosen.entry), ...notes, ...(chosen.wrong ? [wrongMap(chosen.wrong)] : []));
   }
   lines.forEach((node, row) => node.addEventListener("focus", () => choose(row)));
   dots.forEach((node, row) => node.addEventListener("click", () => lines.get(row).focus()));

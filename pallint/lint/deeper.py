@@ -10,11 +10,13 @@ from pallint.lint.sifting import sift, static_findings
 from pallint.project.discovery import Input, discover
 from pallint.project.project import Project
 from pallint.trace.options import (
+    DEFAULT_DEVICES,
     DEFAULT_VARIANTS,
     LaunchCounts,
     Progress,
     TraceOptions,
     TraceResult,
+    WrittenEntry,
 )
 
 
@@ -22,7 +24,7 @@ class Depth(NamedTuple):
     """How far past reading to go. Only the caller can ask for it, never the settings."""
 
     trace: bool = False
-    entries: tuple[str, ...] = ()
+    entries: tuple[WrittenEntry, ...] = ()
     compile: bool = False
     simulate: bool | None = None
     timeout: float | None = None
@@ -47,7 +49,7 @@ def trace_options(project: Project, depth: Depth, filename: str | None = None) -
         root=project.root_of(folder),
         python=project.choices.python,
         timeout=depth.timeout or settings.timeout,
-        devices=depth.devices or settings.devices or 4,
+        devices=depth.devices or settings.devices or DEFAULT_DEVICES,
         variants=depth.variants or settings.variants or DEFAULT_VARIANTS,
         compile=depth.compile,
         simulate=depth.simulate,
@@ -138,4 +140,5 @@ def _merged(project: Project, reading: Reading, traced: Sequence[TraceResult]) -
         list(dict.fromkeys(line for each in traced for line in each.warnings)),
         traced_in_full=frozenset(name for each in traced for name in each.in_full),
         reached=reached,
+        witness_tests=[test for each in traced for test in each.witness_tests],
     )

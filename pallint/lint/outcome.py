@@ -20,6 +20,7 @@ class Outcome(NamedTuple):
     stopped_by: int | None = None  # the signal with which the user ended the program
     traced_in_full: frozenset[str] | None = None  # files; None if they were only read
     reached: Sequence[Finding] = ()  # the `launch-reached` notes, which are no part of `findings`
+    witness_tests: Sequence[str] = ()
 
     @property
     def coverage_lines(self) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 
 from pallint.catalog.rules import rule
 from pallint.findings import Edit, Finding, Fix, Place, Span
-from pallint.lint.suppressions import VERBS, Selector, Suppression
+from pallint.lint.suppressions import ENTRY_VERBS, VERBS, Selector, Suppression
 from pallint.project.selection import Selection, closest, closest_rule, did_you_mean, rules_matching
 
 
@@ -16,7 +16,7 @@ def invalid_findings(filename: str, suppression: Suppression) -> Iterator[Findin
 
     verb = suppression.verb
     if verb.text not in VERBS:
-        guess = closest(verb.text.lower(), (*VERBS, "trace"))
+        guess = closest(verb.text.lower(), (*VERBS, *ENTRY_VERBS))
         # `# pallint: this is why` is prose, unless it is close to a verb or lists rules.
         if guess or suppression.selectors or verb.text in ("noqa", "disable", "off", "skip"):
             yield report(verb.span, f"`{verb.text}` is not a pallint directive", guess or "ignore")

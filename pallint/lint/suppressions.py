@@ -15,6 +15,7 @@ DIRECTIVE = re.compile(
     r"\#[ \t]*pallint[ \t]*:[ \t]*(?P<verb>[\w-]*)(?:[ \t]*\[(?P<names>[^\]\#]*)\])?[^\#]*"
 )
 VERBS = ("ignore", "ignore-file")
+ENTRY_VERBS = ("trace", "equals")
 _SELECTOR = re.compile(r"[^,\s]+")
 
 
@@ -63,7 +64,7 @@ def _in_comment(comment: "Comment", cell: Cell, line: str) -> Iterator[Suppressi
         return Span(Position(row, start + 1), Position(row, end + 1))
 
     for match in DIRECTIVE.finditer(line, comment.start.column - 1):
-        if match["verb"] == "trace":
+        if match["verb"] in ENTRY_VERBS:
             continue
         names = _SELECTOR.finditer(line, *match.span("names")) if match["names"] else ()
         before = line[: match.start()].rstrip()

@@ -34,7 +34,7 @@ class Settings(NamedTuple):
     respect_gitignore: bool = True
     output_format: str = "full"
     baseline: str | None = None
-    entries: tuple[str, ...] = ()
+    entries: tuple[str | tuple[str, str], ...] = ()  # a pair is a call and its reference
     timeout: float | None = None
     devices: int | None = None
     variants: int | None = None
@@ -76,6 +76,18 @@ def _selectors(value: Any) -> tuple[str, ...]:
 
 def _chips(value: Any) -> tuple[str, ...]:
     return tuple(chip(name).name for name in _texts([value] if type(value) is str else value))
+
+
+def parse_entries(value: Any) -> tuple[str | tuple[str, str], ...]:
+    def entry(item: Any) -> str | tuple[str, str]:
+        if isinstance(_of_type((str, dict), "a string or a table")(item), str):
+            return str(item)
+        table = _parse_table(item, {"call": _text, "equals": _text})
+        if "call" not in table:
+            raise PallintError("each table needs `call`")
+        return (table["call"], table["equals"]) if "equals" in table else table["call"]
+
+    return tuple(map(entry, _of_type((list, tuple), "a list of strings or tables")(value)))
 
 
 Parsers = Mapping[str, Callable[[Any], Any]]
@@ -134,7 +146,7 @@ def settings_keys(folder: str) -> Parsers:
         "respect-gitignore": _flag,
         "output-format": lambda value: _one_of(value, OUTPUT_FORMATS),
         "baseline": lambda value: os.path.join(folder, _text(value)),
-        "entries": _texts,
+        "entries": parse_entries,
         "timeout": lambda value: _positive(_of_type((int, float), "a number")(value)),
         "devices": lambda value: _positive(_of_type(int, "a whole number")(value)),
         "variants": lambda value: _positive(_of_type(int, "a whole number")(value)),

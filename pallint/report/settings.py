@@ -37,7 +37,10 @@ def render_settings(project: Project, path: str) -> str:
         "respect-gitignore": project.respects_gitignore(folder),
         "baseline": baseline_file(project, None),
         "cache-dir": project.cache_folder,
-        "entries": settings.entries,
+        "entries": [
+            each if isinstance(each, str) else {"call": each[0], "equals": each[1]}
+            for each in settings.entries
+        ],
         "timeout": settings.timeout,
         "devices": settings.devices,
         "variants": settings.variants,

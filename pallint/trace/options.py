@@ -14,7 +14,8 @@ if TYPE_CHECKING:  # they would add a fifth to the time of a cached run
     from pallint.worker.protocol import Location
 
 Progress = Callable[[str], None] | None
-DEFAULT_VARIANTS = 200
+WrittenEntry = str | tuple[str, str]  # a call, or a call and its reference
+DEFAULT_DEVICES, DEFAULT_VARIANTS = 4, 200
 
 
 class TraceOptions(NamedTuple):
@@ -22,7 +23,7 @@ class TraceOptions(NamedTuple):
     root: str
     python: str | None = None  # None: the project's virtual environment, else this interpreter
     timeout: float | None = None  # for a program, or for each module, entry and compilation
-    devices: int = 4
+    devices: int = DEFAULT_DEVICES
     compile: bool = False
     simulate: bool | None = None  # None: a program's launches, within the budget
     inspect: bool = False
@@ -67,4 +68,5 @@ class TraceResult(NamedTuple):
     test_files: frozenset[str] = frozenset()  # those that pytest has collected
     imported: frozenset[str] = frozenset()  # the user's files that a program has imported
     is_only_read: bool = False  # the installed jax is too old to trace
+    witness_tests: tuple[str, ...] = ()  # the source of a pytest test for each witness
     in_full: frozenset[str] = frozenset()  # the files all of whose launches were checked in full

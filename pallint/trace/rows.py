@@ -32,6 +32,26 @@ class Totals(NamedTuple):
     is_complete: bool  # otherwise some work depends on unknown data, and is left out
 
 
+class WrongElements(NamedTuple):
+    """Where in an array they lie. Its last axis runs across, and all the others down."""
+
+    array: str  # such as "result[1]" or "the gradient of q"
+    shape: Sequence[int]
+    cell: Sequence[int]  # the rows and columns that each count stands for
+    counts: Sequence[Sequence[int]]
+
+
+class Comparison(NamedTuple):
+    """Of a call with its reference."""
+
+    equals: str
+    status: Literal["equal", "differs", "not compared"]
+    remarks: Sequence[str] = ()  # what was not compared, and why
+    wrong: WrongElements | None = None
+    test: str | None = None  # the source of a pytest module that shows the difference
+    is_smallest: bool = False  # of the entry's variants that differ
+
+
 class Row(NamedTuple):
     """One call, or one variant of a sweep, on one chip."""
 
@@ -44,6 +64,7 @@ class Row(NamedTuple):
     memory: Memory | None  # None, like the totals, if no launch could be traced
     totals: Totals | None
     launches: Sequence[Description]
+    comparison: Comparison | None = None  # None if the entry has no reference
 
     @property
     def fits(self) -> bool:

@@ -10,7 +10,7 @@ from pallint.project.environment import find_python
 from pallint.trace.files import Files
 from pallint.trace.findings.blame import Records
 from pallint.trace.findings.result import result_of
-from pallint.trace.options import Progress, TraceOptions, TraceResult
+from pallint.trace.options import Progress, TraceOptions, TraceResult, WrittenEntry
 from pallint.trace.plan.outlines import Outlines
 from pallint.trace.plan.trials import TracePlan
 from pallint.trace.run.process import run_workers
@@ -53,7 +53,10 @@ def read_records(folder: str, options: TraceOptions) -> TraceResult:
 
 
 def trace_files(
-    files: Sequence[str], entries: Sequence[str], options: TraceOptions, progress: Progress = None
+    files: Sequence[str],
+    entries: Sequence[WrittenEntry],
+    options: TraceOptions,
+    progress: Progress = None,
 ) -> TraceResult:
     """Trace the entries, then derive calls for the launches in `files` that those miss."""
     python = find_python(options.python, options.root)

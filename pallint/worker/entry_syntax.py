@@ -12,6 +12,19 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 ARRAY = "__pallint_array__"
+TERMS = ("rtol", "atol", "part", "data", "grad")  # the keywords that may follow a reference
+DATA = {
+    "normal": "ordinary data",
+    "zeros": "rows of zeros",
+    "ties": "many equal values",
+    "large": "large values",
+    "tiny": "tiny values",
+    "negative": "negative values",
+    "positive": "positive values",
+}
+ORDINARY_DATA = ("normal", "zeros", "ties")
+_LONGEST_NAME = 40
+_IMPORTED = re.compile(r"(?!lambda\b)(?:[\w.]+|[^\s,()'\"]+\.py):[\w.]+(?=\s*(?:,|$))")
 _KINDS = {"f": "float", "bf": "bfloat", "i": "int", "s": "int", "u": "uint", "c": "complex"}
 _PREFIXES = {"bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c"}
 _DTYPE = re.compile(
@@ -65,6 +78,32 @@ def parse(text: str) -> ast.expr:
     python = _SCALAR.sub(lambda match: f"{match[1]}[()]" if match[1] else match[0], text.strip())
     call, clauses = split_clauses(python)
     return ast.parse(f"({call} {clauses}\n)" if clauses else call, mode="eval").body
+
+
+def parse_equals(text: str) -> ast.Call:
+    """The reference and its terms as arguments, with `module:name` as a string."""
+    quoted = text.strip()
+    if match := _IMPORTED.match(quoted):
+        quoted = repr(match[0]) + quoted[match.end() :]
+    tree = parse(f"equals({quoted}\n)")
+    if not isinstance(tree, ast.Call) or len(tree.args) != 1 or not isinstance(tree.func, ast.Name):
+        raise SyntaxError("it must name one function")
+    if unknown := [each.arg or "**" for each in tree.keywords if each.arg not in TERMS]:
+        raise SyntaxError(f"`{unknown[0]}` is not one of {', '.join(TERMS)}")
+    return tree
+
+
+def reference_text(equals: ast.Call) -> str:
+    written = equals.args[0]
+    return str(written.value) if isinstance(written, ast.Constant) else ast.unparse(written)
+
+
+def short_name(reference: str) -> str:
+    return f"`{reference}`" if len(reference) <= _LONGEST_NAME else "the reference"
+
+
+def equals_text(equals: ast.Call) -> str:
+    return ", ".join([reference_text(equals), *map(ast.unparse, equals.keywords)])
 
 
 def split_clauses(text: str) -> tuple[str, str]:

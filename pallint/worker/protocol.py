@@ -155,6 +155,7 @@ class Attempt:
     call: str
     derived_for: tuple[Location, ...] = ()  # if the user did not write it: the launches it is for
     is_guessed: bool = False  # some of its arguments are made up
+    equals: str | None = None  # its reference, and the terms after that
 
     def is_needed(self, settled: Collection[Location]) -> bool:
         """A derived call is not, once each of its launches has been reached."""
@@ -183,6 +184,7 @@ class Variant:
     point: Point
     call: str  # a plain one, with the values in place of the variables
     values: tuple[tuple[str, str], ...]  # each variable, and its value as Python
+    equals: str | None = None  # with the values too
 
 
 @dataclass(frozen=True)
@@ -214,6 +216,34 @@ class Round:
     variants: tuple[Variant, ...] = ()
     size: int | None = None  # of the whole sweep, unless it is too large to count
     problem: str | None = None  # with its clauses; continues "the entry ..."
+
+
+@dataclass(frozen=True)
+class Witness:
+    """An array of a call's result, or of its gradient, that differs from the reference's."""
+
+    label: str
+    leaf: int
+    data: str  # the kind
+    gradients: tuple[int, ...]  # the arguments' arrays that were differentiated, if any
+    has_narrow_factors: bool  # in the function's products
+    reference_needs_mesh: bool
+    rtol: float
+    atol: float
+    spread: float | None  # the share of that tolerance which the root mean square has exceeded
+    shape: tuple[int, ...]
+    cell: tuple[int, ...]  # the rows and columns that each count stands for
+    counts: tuple[tuple[int, ...], ...]  # of wrong elements
+
+
+@dataclass(frozen=True)
+class Compared:
+    """A call has been held to its reference, unless there is a `gap`."""
+
+    gap: str | None = None  # continues "it was not compared, since"
+    witness: Witness | None = None
+    remarks: tuple[str, ...] = ()  # on how it was compared
+    left_out: tuple[str, ...] = ()  # a sentence for each gradient that should have been
 
 
 @dataclass(frozen=True)
@@ -465,6 +495,7 @@ Record = (
     | WorkFinished
     | NativeWork
     | Round
+    | Compared
     | WorkerStarted
     | JobStarted
     | AttemptStarted

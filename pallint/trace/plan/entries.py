@@ -1,6 +1,7 @@
 """Entries: the calls that the user asks to have traced, as text or in a comment."""
 
 import ast
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -10,13 +11,15 @@ from typing import NamedTuple
 from pallint.errors import PallintError
 from pallint.findings import Place
 from pallint.trace.files import File, Function
-from pallint.worker.entry_syntax import evaluator, parse, split_clauses
+from pallint.trace.options import WrittenEntry
+from pallint.worker.entry_syntax import evaluator, parse, parse_equals, split_clauses
 
 _ENTRY = re.compile(
     r"\s*(?P<module>[^()]+?)\s*:\s*(?P<function>[\w.]+)\s*(?P<arguments>\(.*)?", re.S
 )
-_COMMENT = re.compile(r"\s*#\s*pallint:\s*trace\b(?P<arguments>.*)")
+_COMMENT = re.compile(r"\s*#\s*pallint:\s*(?P<verb>trace|equals)\b(?P<text>.*)")
 _EXAMPLE = "pkg.module:function(f32[256,128], causal=True)"
+_EQUALS = "reference, atol=1e-3"
 _SWEEP = "pkg.module:function(f32[n,128]) for n in range(8, 4097, 8)"
 
 
@@ -32,6 +35,7 @@ class Entry(NamedTuple):
     place: Place | None = None  # of its comment
     problem: str | None = None  # why the comment cannot be used
     prefix: str = ""  # what stands before the colon in `--entry`
+    equals: str | None = None  # its reference, and the terms after that
 
     @property
     def is_sweep(self) -> bool:
@@ -80,13 +84,25 @@ def _is_package(folder: str, root: str) -> bool:
     return parent.startswith(os.path.join(root, "")) and _is_package(parent, root)
 
 
-def parse_entry(text: str, root: str) -> Entry:
+def parse_entry(written: WrittenEntry, root: str) -> Entry:
+    text, equals = (written, None) if isinstance(written, str) else written
     if (match := _ENTRY.fullmatch(text)) is None:
         raise PallintError(f"{text!r} is not an entry; write it like '{_EXAMPLE}'")
     call = match["function"] + (match["arguments"] or "()").strip()
-    if problem := _problem_with(call):
+    if problem := _problem_with(call) or _problem_with_reference(equals):
         raise PallintError(f"the entry {text!r} {problem}")
-    return Entry(_find_module(match["module"], text, root), call, prefix=match["module"])
+    module = _find_module(match["module"], text, root)
+    return Entry(module, call, prefix=match["module"], equals=equals)
+
+
+def _problem_with_reference(equals: str | None) -> str | None:
+    try:
+        if equals is not None:
+            evaluator(parse_equals(equals))
+    except (SyntaxError, ValueError) as error:
+        reason = getattr(error, "msg", error)
+        return f"has a reference that is not valid ({reason}); write it like `{_EQUALS}`"
+    return None
 
 
 def _problem_with(call: str) -> str | None:
@@ -129,19 +145,44 @@ def _find_module(name: str, entry: str, root: str) -> UserModule:
 
 
 def commented_entries(file: File, module: UserModule) -> Iterator[Entry]:
-    """Each `# pallint: trace ARGUMENTS` above a top-level function, or among its decorators."""
+    """Each `# pallint: trace ARGUMENTS` above a top-level function, or among its decorators.
+
+    An `equals` is for the entries between it and the one before. The last is for all the rest.
+    """
+    for function, group in itertools.groupby(_comments(file), lambda each: each[0]):
+        comments = [each[1:] for each in group]
+        references = [(place, text) for verb, place, text in comments if verb == "equals"]
+        entries = [(place, text) for verb, place, text in comments if verb == "trace"]
+        if function is None:
+            for _, place, _ in comments:
+                yield Entry(module, "", place, "must stand above a top-level function")
+            continue
+        unused = dict(references)
+        for place, text in entries:
+            arguments, clauses = split_clauses(text)
+            call = f"{function}({arguments}) {clauses}".rstrip()
+            later = [each for each in references if each[0].span > place.span]
+            at, equals = next(iter(later or references[-1:]), (place, None))
+            unused.pop(at, None)
+            if problem := _problem_with_reference(equals):
+                yield Entry(module, "", at, problem)
+            prefix = os.path.relpath(place.filename)
+            yield Entry(
+                module, call, place, _problem_with(call), prefix, None if problem else equals
+            )
+        for place in unused:
+            yield Entry(module, "", place, "needs a `# pallint: trace` of its own above it")
+
+
+def _comments(file: File) -> Iterator[tuple[str | None, str, Place, str]]:
+    """The function below each, if there is one, and its verb, place and text."""
     if "pallint" not in file.source.text:
         return
     strings = (node for node in file.parents if isinstance(node, ast.Constant | ast.JoinedStr))
     quoted = {row for node in strings for row in range(node.lineno + 1, (node.end_lineno or 0) + 1)}
     for row in range(1, len(file.source.line_starts) + 1):
-        if row in quoted or (match := _COMMENT.fullmatch(file.source.line(row))) is None:
-            continue
-        place = file.line_place(row)
-        below = next((node for node in file.tree.body if (node.end_lineno or 0) > row), None)
-        if not isinstance(below, Function) or below.lineno < row:
-            yield Entry(module, "", place, "must stand above a top-level function")
-            continue
-        arguments, clauses = split_clauses(match["arguments"].partition(" #")[0].strip())
-        call = f"{below.name}({arguments}) {clauses}".rstrip()
-        yield Entry(module, call, place, _problem_with(call), os.path.relpath(place.filename))
+        if row not in quoted and (match := _COMMENT.fullmatch(file.source.line(row))):
+            below = next((node for node in file.tree.body if (node.end_lineno or 0) > row), None)
+            name = below.name if isinstance(below, Function) and below.lineno >= row else None
+            text = match["text"].partition(" #")[0].strip()
+            yield name, match["verb"], file.line_place(row), text

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pallint.errors import PallintError
 from pallint.findings import Place
 from pallint.model.outline import LaunchOutline
+from pallint.trace.options import WrittenEntry
 from pallint.trace.plan.entries import Entry, UserModule, commented_entries, module_at, parse_entry
 from pallint.trace.plan.guesses import Guess, guesses
 from pallint.trace.plan.outlines import Outlines, rows_of
@@ -40,11 +41,11 @@ class TracePlan:
     def __init__(self, outlines: Outlines, root: str) -> None:
         self.trials: list[Trial] = []  # an attempt's id is its index here
         self.bad_entries: list[Entry] = []
-        self.sweeps: list[Entry] = []
+        self.sweeps: list[Entry] = []  # and the calls that have a reference
         self._outlines, self._root = outlines, root
         self._attempts: dict[UserModule, list[Attempt]] = {}
 
-    def jobs(self, filenames: Sequence[str], entries: Sequence[str]) -> tuple[Job, ...]:
+    def jobs(self, filenames: Sequence[str], entries: Sequence[WrittenEntry]) -> tuple[Job, ...]:
         """The user's entries come first: a launch that they reach needs no guess."""
         modules = {name: module_at(name, self._root) for name in filenames}
         named = [parse_entry(text, self._root) for text in entries]
@@ -53,7 +54,7 @@ class TracePlan:
         for entry in named:
             if entry.problem:
                 self.bad_entries.append(entry)
-            elif entry.is_sweep:
+            elif entry.is_sweep or entry.equals:
                 modules[entry.module.filename or ""] = entry.module
                 self._attempts.setdefault(entry.module, [])
                 self.sweeps.append(entry)

@@ -1,5 +1,6 @@
 """What the variants of one sweep have shown on one chip."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -10,12 +11,14 @@ from pallint.trace.plan.entries import Entry
 from pallint.trace.rows import Description
 from pallint.worker.protocol import (
     CheckedLaunch,
+    Compared,
     Failure,
     FoundProblem,
     Point,
     Record,
     Tried,
     Variant,
+    Witness,
 )
 
 _SHAPE = re.compile(r"\[([\d,]*)\]")
@@ -31,6 +34,11 @@ class VariantResult(NamedTuple):
     def launches(self) -> list[CheckedLaunch]:
         checked = (each for each in self.records if isinstance(each, CheckedLaunch))
         return [each for each in checked if each.description is None]
+
+    @property
+    def compared(self) -> Compared:
+        told = (each for each in self.records if isinstance(each, Compared))
+        return next(told, Compared(gap="the call or its reference fails"))
 
     @property
     def objection(self) -> Failure | None:
@@ -49,10 +57,15 @@ def is_about_capacity(finding: Finding) -> bool:
     return finding.name.endswith(("-capacity", "-shared-memory"))
 
 
-def _identity(finding: Finding) -> tuple[str, Place]:
+def kind_of(finding: Finding) -> object:
+    """Returns its rule. A launch may be left unchecked for several causes, which differ too."""
+    return finding.name, finding.cause if finding.name == "partial-check" else None
+
+
+def _identity(finding: Finding) -> tuple[object, Place]:
     """A launch overflows a memory only once, whichever buffer is the largest and gets marked."""
     launch = finding.related[-1].place if finding.related else finding.place
-    return finding.name, launch if is_about_capacity(finding) else finding.place
+    return kind_of(finding), launch if is_about_capacity(finding) else finding.place
 
 
 class Tally:
@@ -86,7 +99,7 @@ class Tally:
 
     def mistakes(self) -> list[Mistake]:
         """Notes too."""
-        found: dict[tuple[str, Place], Mistake] = {}
+        found: dict[tuple[object, Place], Mistake] = {}
         for result in self.checked:
             for finding in result.findings:
                 mistake = found.setdefault(_identity(finding), Mistake(finding, set(), []))
@@ -94,6 +107,14 @@ class Tally:
                 if not mistake.results or mistake.results[-1] is not result:
                     mistake.results.append(result)
         return list(found.values())
+
+    def witnesses(self) -> Iterator[tuple[VariantResult, Witness]]:
+        """Yields the smallest variant of each wrong result."""
+        wrong = [each.results for each in self.mistakes() if each.finding.name == "wrong-result"]
+        # Where another finding explains the wrong numbers, no `wrong-result` is shown.
+        for results in wrong or [self.checked]:
+            differing = ((each, w) for each in results if (w := each.compared.witness))
+            yield from itertools.islice(differing, 1)
 
     def telling_records(self) -> Iterator[Record]:
         """Each mistake is met first in its smallest variant, which therefore words the finding."""
@@ -104,7 +125,7 @@ class Tally:
             for record in result.records:
                 if isinstance(record, Failure | FoundProblem):
                     yield from [record] if is_telling or is_gap(record) else ()
-                elif not isinstance(record, CheckedLaunch) or record.description is None:
+                elif not (self.entry.is_sweep and getattr(record, "description", None)):
                     yield record
         if not self.checked and self.refused:
             yield from self.refused[0].records

@@ -3,17 +3,18 @@
 from pallint.findings import Finding
 from pallint.public import published
 from pallint.trace.findings.wording import detail
+from pallint.trace.plan.entries import Entry
 from pallint.trace.rows import Row, Status, fullest_memory, totals_of
 from pallint.trace.sweep.tally import VariantResult, is_about_capacity
 from pallint.worker.protocol import Failure
 
 
-def row_of(entry: str, chip: str, result: VariantResult, is_refused: bool) -> Row:
+def row_of(entry: Entry, chip: str, result: VariantResult, is_refused: bool) -> Row:
     """`chip` stands in for that of the launches, if there is none."""
     chips = (each.context.chip for each in result.launches)
     status, reason = _verdict(result, is_refused)
     return Row(
-        entry,
+        f"{entry.prefix}:{result.variant.call}",
         dict(result.variant.values),
         next(filter(None, chips), chip),
         status,

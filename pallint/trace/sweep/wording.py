@@ -1,29 +1,34 @@
 """Says what a sweep has checked, and which variant shows a mistake."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
 from pallint.findings import Finding, Place
+from pallint.phrases import counted
 from pallint.trace.findings.wording import detail
+from pallint.trace.options import DEFAULT_DEVICES, TraceOptions
 from pallint.trace.sweep.holes import holes_of
-from pallint.trace.sweep.tally import Tally, VariantResult
+from pallint.trace.sweep.tally import Tally, VariantResult, kind_of
+from pallint.worker.entry_syntax import parse_equals, reference_text, short_name
 
 _SPECIAL_IN_DOUBLE_QUOTES = re.compile(r'["$`\\!]')
-_MOST_HOLES = 5  # that are named for each `raise` or `assert`
+_MOST_NAMED = 5  # variants in one line
+_BAR_WIDTH = 20
 
 
 def with_variants(findings: Iterable[Finding], tallies: Sequence[Tally]) -> list[Finding]:
-    remarks: dict[tuple[str, Place], str] = {}
-    repeats: set[tuple[str, Place]] = set()
+    remarks: dict[tuple[object, Place], str] = {}
+    repeats: set[tuple[object, Place]] = set()
     for tally in tallies:
         for finding, remark in _remarks(tally):
-            remarks.setdefault((finding.name, finding.place), remark)
-        repeats |= {(each.finding.name, at) for each in tally.mistakes() for at in each.places}
+            remarks.setdefault((kind_of(finding), finding.place), remark)
+        repeats |= {(kind_of(e.finding), at) for e in tally.mistakes() for at in e.places}
     return [
         each._replace(message=each.message + remarks.get(key, ""))
         for each in findings
-        if (key := (each.name, each.place)) in remarks or key not in repeats
+        if (key := (kind_of(each), each.place)) in remarks or key not in repeats
     ]
 
 
@@ -32,13 +37,32 @@ def summaries(tallies: Sequence[Tally]) -> list[str]:
     chips: dict[tuple[int, str], list[str]] = {}
     for tally in tallies:
         if tally.checked or tally.refused:
-            for line in (_summary(tally), *_holes(tally)):
+            own = (_summary(tally), *_holes(tally)) if tally.entry.is_sweep else ()
+            for line in (*own, *_comparisons(tally)):
                 chips.setdefault((id(tally.entry), line), []).append(tally.chip)
     every = len({tally.chip for tally in tallies})
     return [
         text if len(names) == every else f"{text} (on {', '.join(names)})"
         for (_, text), names in chips.items()
     ]
+
+
+def commands(tallies: Sequence[Tally], options: TraceOptions) -> list[str]:
+    """Returns a line for each witness, with a command that checks little else."""
+    lines: dict[str, str] = {}
+    for tally in tallies:
+        filename = tally.entry.module.filename
+        is_own = filename and filename.startswith(os.path.join(options.root, ""))
+        words = [_quoted(os.path.relpath(filename))] if filename and is_own else []
+        words += ["--variants 1"] * (tally.entry.is_sweep and tally.entry.place is not None)
+        words += [f"--target {options.target.backend}"] * bool(options.target.backend)
+        words += [f"--chip {tally.chip}"] * bool(options.target.chips)
+        words += [f"--devices {options.devices}"] * (options.devices != DEFAULT_DEVICES)
+        words += ["--simulate"] * bool(options.simulate)
+        for result, _ in tally.witnesses():
+            entry = _options(tally, result)
+            lines.setdefault(entry, f"to repeat it: pallint check {' '.join([*words, entry])}")
+    return list(lines.values())
 
 
 def _summary(tally: Tally) -> str:
@@ -60,11 +84,40 @@ def _holes(tally: Tally) -> Iterator[str]:
     for result in holes_of(tally):
         by_place.setdefault(result.objection and result.objection.trail[:1], []).append(result)
     for results in by_place.values():
-        named = "; ".join(map(_values, results[:_MOST_HOLES]))
-        more = f"; and {len(results) - _MOST_HOLES:,} more" * (len(results) > _MOST_HOLES)
         reason = detail(objection.text) if (objection := results[0].objection) else ""
         function = tally.entry.call.partition("(")[0]
-        yield f"between variants that it accepts, `{function}` refuses {named}{more} ({reason})"
+        yield f"between variants that it accepts, `{function}` refuses {_named(results)} ({reason})"
+
+
+def _comparisons(tally: Tally) -> Iterator[str]:
+    """Which variants equal the reference, which differ, and which were not compared."""
+    if tally.entry.equals is None or not tally.checked:
+        return
+    groups: dict[str, list[VariantResult]] = {}
+    reference = short_name(reference_text(parse_equals(tally.entry.equals)))
+    for result in tally.checked:
+        gap, witness = result.compared.gap, result.compared.witness
+        verdict = "differs from" if witness else "was not compared with" if gap else "equals"
+        for text in (
+            f" {verdict} {reference}{f', since {gap}' * bool(gap)}",
+            *(f": {each}" for each in (*result.compared.remarks, *result.compared.left_out)),
+        ):
+            groups.setdefault(text, []).append(result)
+    for text, results in groups.items():
+        line = f"`{tally.entry.call.partition('(')[0]}`{text}"
+        if tally.entry.is_sweep:
+            named = "" if text.startswith(" equals") else f": {_named(results)}"
+            line += f" ({counted(len(results), 'variant')}{named})"
+        yield line
+
+
+def _named(results: Sequence[VariantResult]) -> str:
+    more = f"; and {len(results) - _MOST_NAMED:,} more" * (len(results) > _MOST_NAMED)
+    return "; ".join(map(_values, results[:_MOST_NAMED])) + more
+
+
+def bar(done: int, whole: int) -> str:
+    return f"[{'#' * (_BAR_WIDTH * done // whole):<{_BAR_WIDTH}}]"
 
 
 def _values(result: VariantResult) -> str:
@@ -77,6 +130,9 @@ def _all(tally: Tally) -> str:
 
 
 def _remarks(tally: Tally) -> Iterator[tuple[Finding, str]]:
+    if not tally.entry.is_sweep:
+        yield from ((each.finding, "") for each in tally.mistakes())
+        return
     if not (count := len(tally.checked)):
         for result in tally.refused[:1]:
             text = f"; no variant was checked, as the function refuses {_all(tally)}, such as "
@@ -89,6 +145,14 @@ def _remarks(tally: Tally) -> Iterator[tuple[Finding, str]]:
 
 
 def _pasted(tally: Tally, result: VariantResult) -> str:
-    entry = f"{tally.entry.prefix}:{result.variant.call}"
-    is_double = "'" in entry and not _SPECIAL_IN_DOUBLE_QUOTES.search(entry)
-    return f"{_values(result)}: --entry " + (f'"{entry}"' if is_double else shlex.quote(entry))
+    return f"{_values(result)}: {_options(tally, result)}"
+
+
+def _options(tally: Tally, result: VariantResult) -> str:
+    entry, equals = f"{tally.entry.prefix}:{result.variant.call}", result.variant.equals
+    return f"--entry {_quoted(entry)}" + (f" --equals {_quoted(equals)}" if equals else "")
+
+
+def _quoted(text: str) -> str:
+    is_double = "'" in text and not _SPECIAL_IN_DOUBLE_QUOTES.search(text)
+    return f'"{text}"' if is_double else shlex.quote(text)

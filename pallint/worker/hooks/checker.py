@@ -238,8 +238,10 @@ class Checker:
             # The user's own interpreter gives the results, so nothing is missing.
             is_spare = visit.prepared.launch.params["interpret"] and not STATE.request.simulate
             is_spare = is_spare and not done.settles
-            problems = (self._with_marks(each, done.results) for each in done.problems)
-            self._report([p for p in problems if not (is_spare and p.rule == _NOTE)], visit)
+            # Beside a reference, a NaN matters only if it reaches the part that is compared.
+            spare = [_NOTE] * bool(is_spare) + ["nan-from-finite-inputs"] * STATE.is_comparing
+            problems = (each for each in done.problems if each.rule not in spare)
+            self._report([self._with_marks(each, done.results) for each in problems], visit)
             if done.results is not None:
                 history.keep(visit, done.results)
             return done.results

@@ -1,5 +1,7 @@
 """Imports modules and traces calls in them, without running a kernel or making an array."""
 
+import ast
+import contextlib
 import functools
 import importlib
 import importlib.machinery
@@ -20,12 +22,13 @@ import numpy as np
 from ..compat.frames import module_of
 from ..entry_syntax import ARRAY, dtype_named, names_in, parse, with_arrays
 from ..protocol import Attempt, AttemptStarted, Fatal, Job, JobStarted, Location, StandIn
+from ..references.arguments import mesh_of, on_mesh
 from . import capture, endings, failures, frames, stand_ins
 from .fresh_start import FreshStart
 from .state import STATE, Trust, family_of
 
-_NEEDS_VALUES = (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError,
-                 jax.errors.TracerIntegerConversionError)  # fmt: skip
+NEEDS_VALUES = (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError,
+                jax.errors.TracerIntegerConversionError)  # fmt: skip
 _MODULES = {"jax": jax, "jnp": jnp, "np": np, "math": math, "itertools": itertools}
 
 
@@ -114,17 +117,25 @@ def _as_far_as_it_ran(job: Job, error: BaseException) -> ModuleType | None:
     return None
 
 
-def entry_names(module: ModuleType, text: str) -> dict[str, Any]:
+def entry_names(module: ModuleType, tree: ast.expr) -> dict[str, Any]:
     """What the names in an entry mean: first of all what they do in its module."""
-    dtypes = {name: dtype_named(name) for name in names_in(parse(text)) if name != "bool"}
+    dtypes = {name: dtype_named(name) for name in names_in(tree) if name != "bool"}
     known = {name: getattr(jnp, dt) for name, dt in dtypes.items() if dt and hasattr(jnp, dt)}
     return {**_MODULES, **known, **vars(module), ARRAY: _array}
 
 
 def trace(module: ModuleType, attempt: Attempt) -> None:
-    tree = with_arrays(parse(attempt.call))
+    """Checks the launches of a call, on the mesh of its arguments if they have one."""
+    names, mesh = entry_names(module, call := parse(attempt.call)), None
+    if isinstance(call, ast.Call) and (attempt.equals or "device_put" in attempt.call):
+        with contextlib.suppress(*NEEDS_VALUES):
+            mesh = mesh_of(call, names)
+    with on_mesh(mesh):
+        _trace(with_arrays(call), names, attempt)
+
+
+def _trace(tree: ast.Expression, names: dict[str, Any], attempt: Attempt) -> None:
     code = compile(tree, "<entry>", "eval")
-    names = entry_names(module, attempt.call)
 
     def call() -> list[Any]:
         leaves = jax.tree.leaves(eval(code, names))
@@ -134,7 +145,7 @@ def trace(module: ModuleType, attempt: Attempt) -> None:
         try:
             capture.check_abstractly(call)
             return
-        except _NEEDS_VALUES:
+        except NEEDS_VALUES:
             if attempt.derived_for:
                 raise
     has_zeros = STATE.trust.is_lineage_lost = ARRAY in names_in(tree)

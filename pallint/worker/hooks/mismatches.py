@@ -45,6 +45,17 @@ def report(
     return False
 
 
+def report_elements(result: Any, wrong: Array, text: str, otherwise: Context) -> None:
+    """For a comparison of pallint's own. `otherwise` stands in if no launch leads to the result."""
+    launches = list(lineage.of(result).launches)
+    if launches and (found := _in_a_kernel(np.asarray(result), wrong)):
+        problem, launches = replace(found[0], message=f"{found[0].message}; {text}"), found[1]
+    else:
+        message = f"{wrong.sum():,} of {wrong.size:,} compared elements are wrong; {text}"
+        problem = _after(launches, message)
+    _emit(problem, launches or [otherwise], ())
+
+
 def _emit(problem: Problem, launches: list[Context], callers: tuple[Location, ...]) -> None:
     places = problem.places or (("the launch", launches[0].site),)
     places += tuple(("this comparison fails", at) for at in callers[:1])
@@ -181,6 +192,10 @@ def _outside(side: Any, other: Any, wrong: Array, launches: list[Context]) -> Pr
         f"{where if wrong.ndim else 'the compared value is'} {got:.6g}, not {wanted:.6g}; "
         "the trace ends outside the kernel, in code that follows this launch"
     )
-    places = [("the launch", launches[0].site)]
+    return _after(launches, message)
+
+
+def _after(launches: list[Context], message: str) -> Problem:
+    places = [("the launch", each.site) for each in launches[:1]]
     places += [("an earlier launch that leads there", each.site) for each in launches[1:]]
     return Problem(_RULE, message, tuple(places), "simulated", cause="outside")

@@ -9,10 +9,12 @@ from types import ModuleType
 
 import jax
 
-from ..protocol import Job, Order, OrderServed, Round, decode
+from ..entry_syntax import parse, split_clauses
+from ..protocol import Job, Order, OrderServed, Round, Variant, decode
 from ..sweep.planner import Planner
 from ..sweep.space import ClauseError
 from .entries import Importer, entry_names, run_attempt, trace
+from .equals import compare
 from .frames import adopt, is_authored
 from .state import STATE
 
@@ -39,7 +41,8 @@ def _carry_out(order: Order, module: ModuleType) -> None:
     if order.history is not None:
         run_attempt(order.attempt, lambda: STATE.emit(_next_round(order, module)))
         return
-    run_attempt(order.attempt, lambda: trace(module, order.attempt))
+    check = trace if order.attempt.equals is None else compare
+    run_attempt(order.attempt, lambda: check(module, order.attempt))
     if STATE.has_stood_in:
         STATE.has_stood_in = False
         # `jit` would remember the stand-in for a launch that failed, and the next variant pass.
@@ -47,12 +50,15 @@ def _carry_out(order: Order, module: ModuleType) -> None:
 
 
 def _next_round(order: Order, module: ModuleType) -> Round:
+    if not split_clauses(call := order.attempt.call)[1]:  # a call with a reference: one variant
+        return Round(() if order.history else (Variant((), call, (), order.attempt.equals),), 1)
     try:
-        return _planner(module, order.attempt.call).next_round(order.history or (), order.budget)
+        planner = _planner(module, order.attempt.call, order.attempt.equals)
+        return planner.next_round(order.history or (), order.budget)
     except ClauseError as error:
         return Round(problem=str(error))
 
 
 @functools.lru_cache(1)
-def _planner(module: ModuleType, sweep: str) -> Planner:
-    return Planner(sweep, entry_names(module, sweep), is_authored)
+def _planner(module: ModuleType, sweep: str, equals: str | None) -> Planner:
+    return Planner(sweep, entry_names(module, parse(sweep)), is_authored, equals)

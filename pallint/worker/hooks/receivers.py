@@ -198,6 +198,6 @@ def _obstacle(prepared: Prepared, size: int) -> str | None:
     """Why no run of the launch is computed."""
     if not prepared.known.is_accepted:
         return stand_ins.REJECTED
-    if not STATE.request.computes_results:
+    if not (STATE.request.computes_results or STATE.is_comparing):
         return "nothing is simulated" + " without `--simulate`" * bool(STATE.request.jobs)
     return _TOO_LARGE if size > _MOST_BYTES and not STATE.request.simulate else None

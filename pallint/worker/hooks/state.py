@@ -152,6 +152,11 @@ class State:
             self.thread.is_checking = before
 
     @property
+    def is_comparing(self) -> bool:
+        """Whether an entry is being held to its reference, on data that pallint has made."""
+        return self.attempt is not None and self.attempt.equals is not None
+
+    @property
     def is_watching(self) -> bool:
         return self.is_recording and not self.thread.is_checking
 

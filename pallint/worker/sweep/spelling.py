@@ -6,12 +6,22 @@ import copy
 import math
 from typing import Any
 
-from ..entry_syntax import ArrayType, dtype_named, evaluator, names_in, parse, short_dtype
+from ..entry_syntax import (
+    ArrayType,
+    dtype_named,
+    equals_text,
+    evaluator,
+    names_in,
+    parse,
+    short_dtype,
+)
 from ..protocol import Point, Variant
 from .space import Clause, Space
 
 
-def variant_at(point: Point, call: ast.expr, space: Space) -> Variant:
+def variant_at(
+    point: Point, call: ast.expr, space: Space, equals: ast.Call | None = None
+) -> Variant:
     spelt: dict[str, ast.expr] = {}
     for at, clause in enumerate(space.clauses):
         values, earlier = space.variables(point[: at + 1]), dict(spelt)
@@ -23,7 +33,8 @@ def variant_at(point: Point, call: ast.expr, space: Space) -> Variant:
             else:
                 spelt[name] = parse(text)
     plain = ast.unparse(_Substitution(spelt).visit(copy.deepcopy(call)))
-    return Variant(point, plain, tuple((name, ast.unparse(spelt[name])) for name in spelt))
+    terms = equals_text(_Substitution(spelt).visit(copy.deepcopy(equals))) if equals else None
+    return Variant(point, plain, tuple((name, ast.unparse(spelt[name])) for name in spelt), terms)
 
 
 def _text(value: Any, names: dict[str, Any]) -> str | None:

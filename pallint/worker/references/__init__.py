@@ -1,0 +1,1 @@
+"""Makes data for an entry, and says how far its result may lie from that of its reference."""

@@ -1,0 +1,143 @@
+"""Runs a reference: as exactly as it can be run, and with the rounding of its own types."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ..compat import options
+from ..compat.ops import Array
+from ..entry_syntax import ORDINARY_DATA
+from . import contents, evaluation, rounding, tolerance
+from .evaluation import Function, is_inexact, widened
+from .tolerance import Allowance, Excess
+
+# The errors of a small result are few, so it takes more trials to learn their size.
+_FEWEST_TRIALS, _MOST_TRIALS, _WORK_FOR_TRIALS = 4, 24, 2**21
+_SHARE_NUDGED = 1 / 16  # which moves an array as far as rounding it would
+_UNIT_AT_THE_EDGES = 2.0**-11  # unusual data is there to show gross mistakes
+
+
+class Difference(NamedTuple):
+    leaf: int
+    excess: Excess
+
+
+class OutsideDomain(Exception):
+    """The reference is not finite for this data."""
+
+
+class Oracle:
+    """A reference that JAX can trace is followed operation by operation. Any other is called."""
+
+    def __init__(
+        self,
+        function: Function,
+        inputs: Sequence[Any],
+        place: Callable[[list[Array]], Any],
+        context: Callable[[], Any] = contextlib.nullcontext,
+    ) -> None:
+        """`place` puts arrays on the devices, and the function runs inside `context`."""
+        self._function, self._jitted = function, jax.jit(function)
+        self._place, self._context = place, context
+        inputs = place(list(map(np.asarray, inputs)))
+        try:
+            with context():
+                traced = self._jitted.trace(inputs)
+        except Exception:  # it needs values, as NumPy does; any other error will come again
+            self.jaxpr, self.has_launches, sizes = None, False, []
+            with context():
+                self.result = function(inputs)
+        else:
+            self.jaxpr, self.result = traced.jaxpr, traced.out_info
+            self.has_launches = contents.has_launch(self.jaxpr)
+            sizes = list(contents.sizes(self.jaxpr))
+        self._is_followed = self.jaxpr is not None and not self.has_launches
+        self.most_elements = max((elements for elements, _ in sizes), default=0)
+        self.work = sum(work for _, work in sizes) + sum(each.size for each in inputs)
+
+    def exact(self, inputs: Sequence[Array]) -> list[Array]:
+        if self._is_followed:
+            with contextlib.suppress(Exception):
+                return evaluation.evaluate(self.jaxpr, inputs)
+            self._is_followed = False
+        if not self.has_launches:
+            with contextlib.suppress(Exception), options.overridden({"jax_enable_x64": True}):
+                return self._called(list(map(widened, inputs)))
+        return self._called(inputs)
+
+    def difference(
+        self,
+        inputs: Sequence[Array],
+        exact: list[Array],
+        actual: list[Array],
+        kind: str,
+        factors: rounding.Factors,
+        is_gradient: bool,
+    ) -> Difference | None:
+        """Returns the first leaf that no rounding explains. Raises OutsideDomain."""
+        least = 0 if kind in ORDINARY_DATA else _UNIT_AT_THE_EDGES
+        allowances = [Allowance(e, a.dtype, least) for e, a in zip(exact, actual, strict=True)]
+
+        def first() -> Difference | None:
+            pairs = enumerate(zip(allowances, actual, strict=True))
+            return next((Difference(i, e) for i, (one, a) in pairs if (e := one.excess(a))), None)
+
+        # A wide result beside a narrow one, such as a log-sum-exp, shares that one's roundings.
+        coarsest = max(rounding.unit_of(each.dtype) for each in actual)
+        trials = self._trials(inputs, kind, factors, is_gradient)
+        while (found := first()) and (trial := next(trials, None)):
+            results, is_for_all = trial
+            for allowance, result, each in zip(allowances, results, actual, strict=True):
+                is_strict = rounding.unit_of(each.dtype) == coarsest
+                stored = result.astype(each.dtype) if is_inexact(each.dtype) else result
+                require_finite([stored], [each])
+                allowance.widen(stored, is_for_all or not is_strict)
+        return found
+
+    def _trials(
+        self, inputs: Sequence[Array], kind: str, factors: rounding.Factors, is_gradient: bool
+    ) -> Iterator[tuple[list[Array], bool]]:
+        """Yields rounded results, and whether they excuse errors all over, and not just a few."""
+        share = _SHARE_NUDGED if kind == "normal" else 1
+        # A reference that is only called cannot round its factors, so its inputs move that far.
+        coarse = None if self._is_followed or factors.by_operands else factors.by_kernel
+
+        def run(values: Sequence[Array], trial: int) -> list[Array]:
+            if not self._is_followed:
+                return self._called(values)
+            return evaluation.evaluate(self.jaxpr, values, rounding.OwnTypes(trial, factors))
+
+        count = min(max(_FEWEST_TRIALS, int(_WORK_FOR_TRIALS / (self.work + 1))), _MOST_TRIALS)
+        for trial in range(count):
+            if self._is_followed or not trial:
+                yield run(inputs, trial), True
+            results = run([rounding.nudged(each, trial, share, coarse) for each in inputs], trial)
+            if all(np.isfinite(each).all() for each in results):
+                yield results, kind != "normal" or not self._is_followed
+        # At a kink, as that of `maximum(x, 0)`, the slope of either side is a right gradient.
+        for side in (1, -1) if is_gradient and self._is_followed else ():
+            yield self.exact([rounding.off_the_kinks(each, side) for each in inputs]), True
+
+    def _called(self, inputs: Sequence[Array]) -> list[Array]:
+        function = self._function if self.jaxpr is None else self._jitted
+        arrays = self._place(list(inputs))
+        with self._context():
+            return list(map(widened, jax.tree.leaves(function(arrays))))
+
+
+def stated_difference(
+    exact: list[Array], actual: list[Array], rtol: float, atol: float
+) -> Difference | None:
+    found = (tolerance.beyond(a, e, rtol, atol) for e, a in zip(exact, actual, strict=True))
+    return next((Difference(leaf, each) for leaf, each in enumerate(found) if each), None)
+
+
+def require_finite(results: Sequence[Array], like: Sequence[Any]) -> None:
+    """Raises OutsideDomain, also if a result overflows the type that the kernel gives it."""
+    for result, each in zip(results, like, strict=True):
+        stored = widened(result.astype(each.dtype)) if is_inexact(each.dtype) else result
+        if is_inexact(stored.dtype) and not np.isfinite(stored).all():
+            raise OutsideDomain
