@@ -10,6 +10,7 @@ from pallint.trace.findings.blame import Records
 from pallint.trace.findings.wording import detail
 from pallint.trace.options import LaunchCounts, TraceOptions
 from pallint.trace.plan.outlines import Outlines
+from pallint.worker.entry_syntax import split_clauses
 from pallint.worker.protocol import Context, Failure, LaunchReached, Location, WorkFinished
 
 _STAGES = ("program", "trace", "lower")  # the later that an attempt failed, the nearer it came
@@ -148,7 +149,8 @@ class Coverage:
         )
         help = None
         if trial is not None:
-            comment = f"# pallint: trace {trial.call.partition('(')[2][:-1]}".strip()
+            call, clauses = split_clauses(trial.call)
+            comment = f"# pallint: trace {call.partition('(')[2][:-1]} {clauses}".strip()
             help = f"Add `{comment}` above `{trial.function}`, with the real arguments."
         return rule(name).finding(self._start(launch.place), message, evidence="traced", help=help)
 

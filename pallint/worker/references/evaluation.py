@@ -100,7 +100,7 @@ def _apply(equation: Any, operands: list[Any], rounding: Rounding | None) -> Seq
             if not is_inexact(dtype):
                 result = result.astype(dtype, copy=False)
             else:
-                result = widened(result if is_inexact(result.dtype) else result.astype(float))
+                result = result.astype(complex if dtype.kind == "c" else float, copy=False)
                 result = rounding.of_result(result, dtype, name in _EXACT) if rounding else result
         settled.append(result)
     return settled

@@ -128,7 +128,10 @@ KERNELS = {
         "for m, n, k, tm, tk, dt in [(128, 128, 256, 64, 64, bf16)]",
         {
             "counts steps in tiles of rows": ("k_iters = k // tile_k", "k_iters = k // tile_m"),
-            "reads the first columns again": ("b_gmem.at[:, cta_n_slice]", "b_gmem.at[:, :cta_tile_n]"),
+            "reads the first columns again": (
+                "b_gmem.at[:, cta_n_slice]",
+                "b_gmem.at[:, :cta_tile_n]",
+            ),
             "stores the first rows of a tile again": (
                 "out_smem[wg_idx, slot] = acc[epi_m_slice, epi_n_slice]",
                 "out_smem[wg_idx, slot] = acc[:epi_tile_m, epi_n_slice]",
