@@ -26,8 +26,8 @@ def sample(kind: str, seed: int, dtype: Any, shape: tuple[int, ...]) -> Any:
         elif kind in ("negative", "positive"):
             values = (np.abs(values) + 0.125) * (1 if kind == "positive" else -1)
     else:
-        limits = None if dtype.kind == "b" else iinfo(dtype)
-        values = random.integers(*((limits.min, limits.max + 1) if limits else (0, 2)), shape)
+        low, high = (0, 1) if dtype.kind == "b" else (iinfo(dtype).min, iinfo(dtype).max)
+        values = random.integers(int(low), int(high) + 1, shape)
     if kind == "zeros":
         values = np.where(random.random((*shape[:-1], 1) if shape[1:] else shape) < 0.3, 0, values)
     return np.asarray(values).astype(dtype)

@@ -174,7 +174,7 @@ def test_the_number_of_workers_changes_nothing(swept, shared_project, monkeypatc
     alone = trace_files([], [entry], shared_project.options(variants=BUDGET), shown.append)
     (first,), (second,) = alone.findings, findings_of(swept, "floor")
     assert first.message.partition("--entry")[0] == second.message.partition("--entry")[0]
-    assert shown[0] == "variant 1 of 8,192: floor(f32[8, 128])"
+    assert shown[0] == f"[{' ' * 20}] variant 1 of 8,192: floor(f32[8, 128])"
 
 
 def test_variants_that_hang_end_the_sweep(project):
