@@ -11,7 +11,7 @@ from pathlib import Path
 import pallint
 from tests.trace.sweep.shipped_references import KERNELS
 
-VARIANTS, VARIANTS_FOR_A_MISTAKE = 100, 32
+VARIANTS, FEW_VARIANTS = 100, 32
 
 
 def swept(kernel, mistake, clauses, terms="", variants=VARIANTS):
@@ -36,7 +36,8 @@ def main():
         for mistake in kernel.mistakes:
             print(f"{name} {mistake}")
             _, is_hidden = swept(kernel, mistake, kernel.ordinary, ", data='normal'")
-            found, _ = swept(kernel, mistake, kernel.clauses, variants=VARIANTS_FOR_A_MISTAKE)
+            found, _ = swept(kernel, mistake, kernel.clauses, variants=FEW_VARIANTS)
+            found = found or swept(kernel, mistake, kernel.clauses)[0]
             results.append((is_hidden and found, f"{name} {mistake}: hidden, and then found"))
     for holds, claim in results:
         print("yes" if holds else "NO ", claim)

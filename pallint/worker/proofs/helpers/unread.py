@@ -29,6 +29,8 @@ def unread_blocks(run: Run, grid: Grid) -> Iterator[Problem]:
             along = _moves_along(blocks, axis)
             if _is_crop(run, along, outputs) or _follows_an_index(run, blocks):
                 continue
+            if _is_skipped(run, blocks, axis):
+                continue
             if any(_is_cut_alike(blocks, each) and each.gap(axis) == gap for each in outputs):
                 continue  # and the gap in that output is the same mistake
             span = span_text(gap.start, gap.stop, axis, operand.shape)
@@ -44,6 +46,17 @@ def unread_blocks(run: Run, grid: Grid) -> Iterator[Problem]:
                 message = f"{unread}: its index map stays at 0 on axis {axis}"
                 found = problem(message, operand.places[::-1], "unread-input", is_certain=False)
                 yield replace(found, tail=(*operand.shape, axis, len(gap)))
+
+
+def _is_skipped(run: Run, blocks: Blocks, axis: int) -> bool:
+    """Whether the grid has a step for each block, and the body may pass a step by."""
+
+    def is_conditional(op: ops.Op | None) -> bool:
+        return op is not None and (isinstance(op.action, ops.Branch) or is_conditional(op.parent))
+
+    steps = max((blocks.steps.shape[at] for at in _moves_along(blocks, axis)), default=0)
+    users = run.launch.users(blocks.operand.ref)
+    return steps >= blocks.counts[axis] and all(is_conditional(op.parent) for op in users)
 
 
 def _lags(blocks: Blocks, outputs: list[Blocks]) -> bool:
