@@ -117,8 +117,14 @@ class Problem:
     # It does no harm unless the caller uses the holes that it leaves in these results.
     results: tuple[int, ...] = ()
     is_padding: bool = False  # nor unless it also mixes them with valid elements
+    is_workspace: bool = False  # nor, of an output that serves as scratch, unless it reads them
     # Nor if the caller slices this end off an array: the array's shape, an axis, and the length.
     tail: tuple[int, ...] = ()
+
+    @property
+    def may_be_harmless(self) -> bool:
+        """Whether it takes the caller's code to show a mistake, and not to excuse one."""
+        return self.is_padding or self.is_workspace
 
     @property
     def location(self) -> Location | None:

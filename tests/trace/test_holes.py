@@ -53,6 +53,15 @@ def filled(x, start):
     options = dict(in_specs=[hbm, hbm], out_specs=hbm, input_output_aliases={1: 0})
     return pl.pallas_call(kernel, x, **options)(x, start)
 
+def staged(x, steps=1):
+    def kernel(x_ref, y_ref, spare_ref):
+        spare_ref[:8] = x_ref[...] * 2
+        y_ref[...] = spare_ref[:8]
+
+    spare = pl.BlockSpec((16 // steps, 128), lambda i: (i % 2, 0))
+    options = dict(grid=(2 * steps,), in_specs=[rows], out_specs=[rows, spare])
+    return pl.pallas_call(kernel, [x[: 16 * steps], x[: 32 // steps]], **options)(x[: 16 * steps])
+
 def normalised(x):
     def kernel(x_ref, y_ref):
         y_ref[...] = x_ref[...] / x_ref[...].sum(1, keepdims=True)
@@ -125,6 +134,11 @@ PROGRAMS += [
     ("y = short(jnp.ones((20, 128))); np.testing.assert_array_equal(y[:16], 1)", None),
     ("y = short(jnp.ones((20, 128))); np.asarray(y)[:16]", GAP),
     ("np.asarray(ragged(jnp.ones((32, 128)), jnp.int32(16)))[:16]", None),
+    ("y, z = jax.jit(staged)(jnp.ones((32, 128))); print(y)", None),
+    ("y, z = jax.jit(staged)(jnp.ones((32, 128))); print(z[:8])", None),
+    ("y, z = jax.jit(staged)(jnp.ones((32, 128))); print(z.sum())", UNWRITTEN),
+    ("y, z = staged(jnp.ones((32, 128)), 2); print(y)", None),
+    ("y, z = staged(jnp.ones((32, 128)), 2); print(y + z[0])", "output-block-revisited"),
     ("y, z = pair(jnp.ones((8, 128))); print(y.sum())", UNWRITTEN),
     ("x = np.ones((8, 128), 'f'); y, _ = pl.pallas_call(two, [x, x])(x); y + 1", None),
     ("jax.jit(lambda x: short(x)[:16]).lower(jnp.ones((20, 128)))", None),

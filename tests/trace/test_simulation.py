@@ -145,6 +145,16 @@ TRUE = {
     scratch = [plgpu.SMEM((128,), x.dtype)] * 2
     assert (plgpu.kernel(kernel, out_type=x[0], scratch_types=scratch)(x[1]) == 2 * x[1]).all()
     """,
+    "keeps_what_floats_choose": """
+    def kernel(x_ref, kept_ref, count_ref):
+        def keep(at, count):
+            pl.when(x_ref[at] > 2)(lambda: kept_ref.__setitem__(count, x_ref[at]))
+            return count + (x_ref[at] > 2).astype("int32")
+        count_ref[0] = lax.fori_loop(0, 8, keep, 0)
+    out = [x[0, :8], jnp.zeros(1, "int32")]
+    kept, count = pl.pallas_call(kernel, out, in_specs=[SMEM], out_specs=[SMEM, SMEM])(x[0, :8])
+    assert list(np.asarray(kept)[: count[0]]) == [3, 4, 5, 6, 7]
+    """,
     "nan_on_purpose": """
     assert jnp.isnan(applying(lambda v: jnp.where(v > 0, v / v, jnp.nan))(x)[0, 0])
     """,
@@ -157,6 +167,13 @@ TRUE = {
     """,
 }
 OTHERS = {
+    "nan_after_many_that_are_masked": """
+    def masked(v):
+        for _ in range(10):
+            v = jnp.where(v > 0, v / v, 0)
+        return jnp.sqrt(v - 1)
+    applying(masked)(x)
+    """,
     "deadlock": """
     def kernel(n, x_ref, y_ref, sem):
         pl.semaphore_wait(sem)
@@ -204,6 +221,11 @@ def test_the_program_gets_true_results(result, name):
 def test_a_nan_is_reported_where_it_is_made(result, fixture):
     found = findings_in(result, fixture.path.relative_to(ROOT))
     assert {(each.place.span.start.row, each.name) for each in found} == fixture.traced
+
+
+def test_a_nan_is_found_behind_many_that_are_masked(result):
+    (found,) = findings_in(result, "/nan_after_many_that_are_masked.py")
+    assert "`sqrt` makes a NaN" in found.message
 
 
 def test_a_proved_deadlock_is_one_finding(result):

@@ -20,7 +20,6 @@ from .operations import array_of
 from .work import Meter
 
 Test = Callable[[Array], Array]  # marks the elements that are amiss
-_MOST_SUSPECTS = 8  # each costs a run; if none of them is to blame, nothing is reported
 
 
 class Origin(NamedTuple):
@@ -76,22 +75,29 @@ def origin(
     """Returns the first op that spoils more of the results when it alone is left unmended.
 
     So a NaN that a `where` discards has no origin, and nor has one that is written on purpose.
+    Each try costs a run, so the suspects are searched by halves.
     """
     try:
         mender = _Mender(test)
         anyway = count(mender.run(launch, budget))
-        for op, operands in list(mender.makers.items())[:_MOST_SUSPECTS]:
-            if (spoilt := count(_Mender(test, op).run(launch, budget)) - anyway) > 0:
-                return Origin(op, operands, spoilt)
+
+        def first_of(suspects: list[Op]) -> Origin | None:
+            spoilt = suspects and count(_Mender(test, suspects).run(launch, budget)) - anyway
+            if not spoilt or spoilt < 0:
+                return None
+            if half := len(suspects) // 2:
+                return first_of(suspects[:half]) or first_of(suspects[half:])
+            return Origin(suspects[0], mender.makers[suspects[0]], spoilt)
+
+        return first_of(list(mender.makers))
     except NotComputed:  # what was mended has led the kernel another way
-        pass
-    return None
+        return None
 
 
 class _Mender:
     """Notes each op that makes such an element out of sound ones, and puts 1 in its place."""
 
-    def __init__(self, test: Test, spared: Op | None = None) -> None:
+    def __init__(self, test: Test, spared: Sequence[Op] = ()) -> None:
         self.makers: dict[Op, list[float]] = {}  # in the order in which they first did
         self._test, self._spared = test, spared
 
@@ -102,7 +108,7 @@ class _Mender:
     def _watch(self, op: Op) -> Callable[[Actor], None] | None:
         operands = [var for var in op.inputs if var.dtype and elements.is_float(var.dtype)]
         is_float = all(var.dtype and elements.is_float(var.dtype) for var in op.results)
-        if op is self._spared or not (isinstance(op.action, ops.Compute) and is_float and operands):
+        if op in self._spared or not (isinstance(op.action, ops.Compute) and is_float and operands):
             return None
         return functools.partial(self._mend, op, op.action, operands)
 

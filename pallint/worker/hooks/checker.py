@@ -182,7 +182,7 @@ class Checker:
 
     def release(self, problem: Problem, visit: Visit) -> None:
         """Reports a finding whose holes are used."""
-        self._report([replace(problem, results=(), is_padding=False)], visit)
+        self._report([replace(problem, results=(), is_padding=False, is_workspace=False)], visit)
 
     def report_dropped_tails(self, handled: Container[object]) -> None:
         while self._tails:
@@ -308,7 +308,7 @@ class Checker:
                 description = describe(launch, known.compiled_vmem)
                 STATE.emit(CheckedLaunch(visit.context, known.stage, description))
             # A compiler that has accepted the launch knows best what fits.
-            return proofs.prove(launch, known.stage == "compile", with_padding=True)
+            return proofs.prove(launch, known.stage == "compile", with_harmless=True)
 
         with self._guard(visit.context, is_rejected=known.stage == "trace"):
             problems = apart(visit.prepared.call, launch.backend, prove)

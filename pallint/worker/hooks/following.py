@@ -86,9 +86,9 @@ class Hole:
             return [shards[0].marks for shards in results] + walk.dropped * is_dropped
         return []
 
-    def leave(self, marks: Lazy | None) -> None:
-        """Reports it if these marks, which the program uses, are more than padding."""
-        if not self.may_be_reported:
+    def leave(self, marks: Lazy | None, is_read: bool = False) -> None:
+        """Reports it if these marks, which the program keeps or reads, are more than padding."""
+        if not self.may_be_reported or (self._problem.is_workspace and not is_read):
             return
         with self._giving_up([]), STATE.standing_aside():
             if marks is None or marks in self._untouched:
@@ -157,6 +157,10 @@ class Hole:
     def _own(self) -> dict[int, list[Any]]:
         assert self._source is not None
         problem, visit = self._problem, self._source
+        if problem.rule == "output-block-revisited":  # any element may be another step's
+            shapes = visit.prepared.shapes[len(visit.tables[0]) :]
+            whole = {at: np.broadcast_to(np.int8(SPOILT), shapes[at]) for at in problem.results}
+            return {at: [marks] * len(visit.tables) for at, marks in whole.items()}
         found = CHECKER.nans.get(problem) or launches.own_holes(visit.launch_with(visit.tables))
         level = PADDING if problem.is_padding else SPOILT
         chosen = {at: [each == level for each in found[at]] for at in problem.results}
@@ -191,7 +195,7 @@ class Hole:
             lines = _lines(trail[-1], self._callers)[:1] if trail else ()
             places = tuple(("not followed past this", at) for at in lines)
             note = Problem("partial-check", message, places, cause="caller")
-            self._report(note if self._problem.is_padding else self._problem)
+            self._report(note if self._problem.may_be_harmless else self._problem)
 
     def _as_mixed(self) -> Problem:
         problem = self._problem

@@ -11,7 +11,7 @@ import numpy as np
 from ..compat import parameters
 from .visits import Visit
 
-_MOST_LAUNCHES = 32
+_MOST_LAUNCHES = 32  # an older one is computed again, and a comparison is not led back to it
 _MOST_BYTES = 2**26  # beside those of the last launch
 
 

@@ -9,7 +9,7 @@ from ..compat import arrays, names
 from ..protocol import Context, StandIn
 from . import patching
 
-_MOST_LAUNCHES = 4
+_MOST_LAUNCHES = 4  # that a failed comparison is led back to; it fails all the same
 
 
 class Lineage(NamedTuple):

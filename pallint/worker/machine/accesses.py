@@ -57,7 +57,7 @@ def beyond(run: Run, spot: Spot, box: Box) -> Region | None:
 def _touch(run: Run, actor: Actor, op: Op, spot: Spot, mask: Value | None) -> _Touch | None:
     """None if it touches nothing."""
     buffer, view = spot.buffer, spot.view
-    box, selected = view.reach(None if mask is None else mask.data)
+    box, selected, is_exact = view.reach(None if mask is None else mask.data)
     if not all(box) or 0 in view.shape:
         return None
     is_known = mask is None or (mask.data is not None and not view.unplaced)
@@ -69,7 +69,7 @@ def _touch(run: Run, actor: Actor, op: Op, spot: Spot, mask: Value | None) -> _T
         region = region_of(run, buffer, box)
         run.events.append(Overrun(*actor.stamp(op), buffer, region, "uses", "block"))
     if outside is None and not view.unplaced:
-        return _Touch(box, selected, is_known, None)
+        return _Touch(box, selected, is_known and is_exact, None)
     box = clip(box, buffer.whole)
     box = box if all(box) else buffer.whole
     return _Touch(box, None, False, outside if is_known and run.is_sure(actor) else None)

@@ -12,8 +12,8 @@ from .actors import Counter
 from .cells import Box, Cells, contains, overlap
 from .dataflow import Dataflow
 
-_LARGEST_TABLE = 2**17
-_MOST_PARTS = 24
+_LARGEST_TABLE = 2**17  # a larger one has no known values, so what it steers gets a note
+_MOST_PARTS = 24  # that an access may look at, on average; beyond that, lost sums get a note
 
 
 class Content(NamedTuple):
@@ -96,27 +96,39 @@ class Parts:
         self._parts: dict[Box, Content] = {}
         self._tile: Shape | None = None  # while all parts are tiles of this shape, none overlap
         self._rest = self.everything = Content(0, 0)
+        self._credit = 0
+        self.is_coarse = False  # a value may depend on less than it seems to
+
+    def _may_search(self) -> bool:
+        if len(self._parts) > _MOST_PARTS:
+            if self._credit < len(self._parts):
+                self.is_coarse = True
+                return False
+            self._credit -= len(self._parts)
+        return True
 
     def read(self, flow: Dataflow, box: Box) -> Content:
         if (content := self._parts.get(box)) is not None:
             return content
-        if len(self._parts) > _MOST_PARTS:
-            return Content(self.everything.source, hash((self.everything.digest, box)))
+        digest = hash((self.everything.digest, box)) if len(self._parts) > _MOST_PARTS else None
+        if not self._may_search():
+            return Content(self.everything.source, digest or 0)
         found = [self._rest, *(each for held, each in self._parts.items() if overlap(held, box))]
         sources = {each.source for each in found} - {0}
         source = flow.node(*sources) if len(sources) > 1 else next(iter(sources), 0)
-        return Content(source, hash((box, *(each.digest for each in found))))
+        return Content(source, digest or hash((box, *(each.digest for each in found))))
 
     def write(self, flow: Dataflow, box: Box, content: Content) -> None:
         """`content` stands for all of the box."""
         self.everything = _joined(flow, self.everything, content)
+        self._credit += _MOST_PARTS
         tile = tuple(map(len, box))
         is_tile = all(s.step == 1 and s.start % n == 0 for s, n in zip(box, tile, strict=True))
         if not self._parts:
             self._tile = tile
         if not is_tile or tile != self._tile:
             self._tile = None
-            if len(self._parts) > _MOST_PARTS:
+            if not self._may_search():
                 self._parts, self._rest = {}, self.everything
             for held in [held for held in self._parts if overlap(held, box)]:
                 if contains(box, held):

@@ -8,8 +8,8 @@ import numpy as np
 from ..compat.ops import Array
 
 Box = tuple[range, ...]
-_MOST_CELLS = 2**24
-_FEW_CELLS = 4096
+_MOST_CELLS = 2**24  # beyond that, a note
+_FEW_CELLS = 4096  # only the time depends on it
 
 
 def overlap(left: Box, right: Box) -> bool:

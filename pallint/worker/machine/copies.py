@@ -16,7 +16,7 @@ from .taint import Origin, Region
 from .values import Value
 from .views import Stretch
 
-_LARGEST_TILE = 128
+_TILE_LANES = 128
 
 
 def _transfer(
@@ -69,7 +69,7 @@ def _misses(spot: Spot) -> bool:
 def _within_tile(spot: Spot) -> bool:
     """Arrays are padded to whole tiles, and a copy may run on to the end of the last one."""
     box = spot.view.reach().box
-    tiles = [1] * len(box) + [32 * 8 // max(spot.view.bits, 8), _LARGEST_TILE]
+    tiles = [1] * len(box) + [32 * 8 // max(spot.view.bits, 8), _TILE_LANES]
     spans = zip(box, spot.buffer.shape, tiles[len(tiles) - len(box) :], strict=True)
     return all(not s or (0 <= s[0] < n and s[-1] < -(-n // tile) * tile) for s, n, tile in spans)
 

@@ -21,7 +21,7 @@ from .values import UNKNOWN, Given, Item, Value, as_value
 
 _EFFECT_WORK = 40
 _ARRAY_WORK = 5
-_MOST_ROUNDS = 8
+_MOST_ROUNDS = 8  # of a loop of unknown length; beyond that, a note
 
 
 class Interpreter:

@@ -292,6 +292,7 @@ class _Launcher:
             buffer = actor.frame[operand.ref.slot]
             if not is_next and run.has_skipped_steps:
                 buffer.numbers.forget()
+            # A copy may fetch ahead for the next step. Two cores are run apart, and show the rest.
             if moved and buffer.is_tracked and operand.ref.space == "vmem" and not self._copies:
                 origin = Origin("inherited", operand.ref, grid_axis=moved[0])
                 buffer.cells.fill(run.origins.mark(origin))

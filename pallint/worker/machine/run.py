@@ -16,7 +16,7 @@ from .taint import Origins
 from .topology import Topology
 from .views import View
 
-MOST_WORK = 8_000_000  # a unit is about one operation on scalars
+MOST_WORK = 8_000_000  # a unit is about one operation on scalars; beyond that, a note
 _Kind = TypeVar("_Kind", bound=Observation)
 
 
@@ -60,9 +60,8 @@ class Run(Topology):
         self.has_skipped_steps = False
         self.error: Exception | None = None  # pallint's own, which ended the run
         self.taken: set[tuple[Op, int]] = set()  # conditions, and the cases that they chose
-        self.steered: set[Op] = (
-            set()
-        )  # conditions, loops and stores that an operand's values decided
+        # The conditions, loops and stores that an operand's values have decided.
+        self.steered: set[Op] = set()
         # If holes are followed: each block of an output, its marks, and its device.
         self.released: list[tuple[Buffer, Array | None, int]] = []
         self.untracked: set[Ref] = set()

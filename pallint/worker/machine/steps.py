@@ -15,7 +15,7 @@ from ..compat.launch import Launch
 from ..compat.ops import Array, AxisKey, Body, Op, Ref, Var
 from .arithmetic import ELEMENTWISE, compute
 
-MOST_STEPS = 2**22
+MOST_STEPS = 2**22  # beyond that, a note
 
 
 class TableOverrun(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 from ..compat.ops import Array, Shape
 from .cells import Box, bounding_box, clip, compact, cut, within
 
-_MOST_POINTS = 2**22
+_MOST_POINTS = 2**22  # beyond that, it is not sure which elements an access touches
 
 
 class Pick(NamedTuple):
@@ -35,6 +35,7 @@ class Reach(NamedTuple):
 
     box: Box
     mask: Array | None  # over the box; None for all of it
+    is_exact: bool = True  # else it touches at most these
 
 
 @dataclass(eq=False)
@@ -105,7 +106,7 @@ class View:
         spans = tuple(span or range(0) for span in box)
         shape = [len(span) if axis in tangled else 1 for axis, span in enumerate(spans)]
         if not tangled or math.prod(shape) > 4 * _MOST_POINTS:
-            return Reach(spans, None)
+            return Reach(spans, None, not tangled)
         selected = np.zeros(shape, bool)
         selected[_within(dict(zip(tangled, chosen, strict=True)), spans)] = True
         return Reach(spans, None if selected.all() else selected)

@@ -22,48 +22,62 @@ from ..machine.launching import execute
 from ..machine.run import Run
 from ..protocol import CapturedLaunch, Problem, error_text
 from . import partial_check
-from .helpers import NEEDING_ORDER
+from .helpers import NEEDING_ORDER, OF_ONE_THREAD
 
 
 def prove(
-    captured: CapturedLaunch, is_known_to_fit: bool = False, with_padding: bool = False
+    captured: CapturedLaunch, is_known_to_fit: bool = False, with_harmless: bool = False
 ) -> list[Problem]:
-    return prove_decoded(replace(decode(captured), is_known_to_fit=is_known_to_fit), with_padding)
+    return prove_decoded(replace(decode(captured), is_known_to_fit=is_known_to_fit), with_harmless)
 
 
-def prove_decoded(launch: Launch, with_padding: bool = False) -> list[Problem]:
+def prove_decoded(launch: Launch, with_harmless: bool = False) -> list[Problem]:
     """Returns the mistakes and notes. An unknown effect may undo any proof, so none is made."""
     problems = partial_check.of_unknown_equations(launch)
     if not all(each.is_pure for each in launch.unknown):
         return problems
     run, errors = execute(launch), list[Exception]()
-    problems += _found(run, _proofs(), errors)
+    problems += _found(run, errors)
     if run.all(Hang):
-        rules = [rule for rule in _proofs() if rule not in NEEDING_ORDER]
-        problems += _found(execute(launch, passes_hangs=True), rules, errors)
+        behind = _found(execute(launch, passes_hangs=True), errors)
+        problems += [each for each in behind if _is_apart_from_hang(run, each)]
     distinct: dict[object, Problem] = {}
-    for each in (each for each in problems if not each.is_padding):
+    for each in (each for each in problems if not each.may_be_harmless):
         key = each.rule, each.places[:1] or each.message
         distinct[key] = _joined(distinct.get(key, each), each)
     failures = (f"pallint failed on this launch: {error_text(each)}" for each in errors[:1])
     return [
         *_without_consequences(launch, distinct.values()),
-        *dict.fromkeys(each for each in problems if each.is_padding and with_padding),
+        *dict.fromkeys(each for each in problems if each.may_be_harmless and with_harmless),
         *(Problem("internal-error", message) for message in failures),
     ]
 
 
-def _found(run: Run, rules: Iterable[str], errors: list[Exception]) -> list[Problem]:
-    """Returns what these proofs find. One that fails adds to `errors`, and costs no other."""
+def _found(run: Run, errors: list[Exception]) -> list[Problem]:
+    """Returns what the proofs find. One that fails adds to `errors`, and costs no other."""
     problems: list[Problem] = []
     errors += [run.error] if run.error else []
-    for rule in rules:
+    for rule, proof in _proofs().items():
         try:
             with np.errstate(all="ignore"):
-                problems.extend(replace(each, rule=rule) for each in _proofs()[rule].prove(run))
+                problems.extend(replace(each, rule=rule) for each in proof.prove(run))
         except Exception as error:
             errors.append(error)
     return problems
+
+
+def _is_apart_from_hang(run: Run, problem: Problem) -> bool:
+    """Whether the missing signal or copy of a run that hangs cannot be what leads to a problem."""
+    if problem.rule not in NEEDING_ORDER:
+        return True
+    launch, waits = run.launch, [wait for hang in run.all(Hang) for wait in hang.waits]
+    users = (op for wait in waits if wait.counter.ref for op in launch.users(wait.counter.ref))
+    named = {ref for op in users for path in op.paths for ref in path.refs}
+    # On a TPU a wait names what its copy fills, so only another actor could have filled the rest.
+    is_alone = launch.backend == "tpu" and len(run.teams[waits[0].actor].actors) == 1
+    is_own = problem.cause in OF_ONE_THREAD or problem.rule == "missing-commit-smem"
+    is_own |= is_alone and problem.rule in ("read-before-init", "data-race")
+    return is_own and named.isdisjoint(_refs(launch, problem))
 
 
 @cache

@@ -73,6 +73,7 @@ def prove(run: Run) -> Iterator[Problem]:
         for total, found in itertools.chain(sums.lost(), sums.carried()):
             judged.remove(total.ref)
             yield found
+        sums.check_fineness()
     except OutOfWork:
         unchecked = "whether its sums are reset and stored in time"
         run.events.append(Lost(None, unchecked, "the kernel has too many sums", is_limit=True))
@@ -95,6 +96,12 @@ class _Sums:
                 self._write(event)
         self._live = run.flow.ancestors(delivered)
         self._spoilt = run.flow.descendants(set(run.flow.inputs) - self._live)
+
+    def check_fineness(self) -> None:
+        """A lost addition would not show in a buffer whose parts have been taken together."""
+        judged = (each for each in self._all if each.reset and each.ref in self._judged)
+        if any(each.last.buffer.parts.is_coarse for each in judged):
+            raise OutOfWork
 
     def _spend(self, work: int) -> None:
         self._work -= work

@@ -1,10 +1,11 @@
 """On a TPU: a wait that never ends, a semaphore left above zero, a buffer used before its wait."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 from ..compat import ops
+from ..compat.ops import Ref
 from ..machine.actors import Counter, Signalled, Waited
+from ..machine.events import Race
 from ..machine.run import Run
 from ..protocol import Problem
 from ..sizes import size_text
@@ -21,13 +22,15 @@ def prove(run: Run) -> Iterator[Problem]:
     if waits := witnesses.hanging_waits(run):
         yield _hang(run, waits)
         return
-    left = (c for c in run.counters if c.ref and not c.is_lost and c.total > c.consumed)
-    leak = next(left, None) if run.is_finished else None
+    leaks: dict[Ref | None, Counter] = {}
+    for counter in run.counters if run.is_finished else ():
+        if counter.ref and not counter.is_lost and counter.total > counter.consumed:
+            leaks.setdefault(counter.ref, counter)
     races = witnesses.races(run, "in flight")
-    if leak is not None:
-        yield _leak(run, leak, [p for race in races[:1] for p in at(race.second.op, "used here")])
-        return
-    for race in races:
+    for ref, leak in leaks.items():
+        uses = [race.second.op for race in races if _semaphore(race) is ref]
+        yield _leak(run, leak, at(uses[0], "used here") if uses else [])
+    for race in (each for each in races if _semaphore(each) not in leaks):
         first, second = race.first, race.second
         message = (
             f"{who(run, second)} {'reads' if second.kind == 'read' else 'overwrites'} "
@@ -35,8 +38,14 @@ def prove(run: Run) -> Iterator[Problem]:
         )
         places, timeline = witnesses.race_places(run, race), witnesses.race_timeline(run, race)
         yield problem(message, places, "used-in-flight", timeline=timeline)
-    if run.is_finished and not races:
-        yield from islice(_idle_waits(run), 1)
+    if run.is_finished:
+        yield from {each.message: each for each in reversed(list(_idle_waits(run)))}.values()
+
+
+def _semaphore(race: Race) -> Ref | None:
+    """Returns the one that tells when the copy has ended."""
+    task = race.first.task
+    return task.signal.counter.ref if task and task.signal else None
 
 
 def _idle_waits(run: Run) -> Iterator[Problem]:

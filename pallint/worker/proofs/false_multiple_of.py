@@ -16,8 +16,9 @@ def prove(run: Run) -> Iterator[Problem]:
     if not any(each.counterexample and not each.op.is_internal for each in run.all(Assumed)):
         return
     false: dict[Actor, dict[Op, Assumed]] = {}
+    told: set[Op] = set()
     for event in run.events:
-        if isinstance(event, Assumed) and not event.op.is_internal:
+        if isinstance(event, Assumed) and not event.op.is_internal and event.op not in told:
             false.setdefault(event.actor, {}).pop(event.op, None)
             false[event.actor] |= {event.op: event} if event.counterexample else {}
         elif isinstance(event, Access) and event.is_sure and (own := false.get(event.actor)):
@@ -28,4 +29,6 @@ def prove(run: Run) -> Iterator[Problem]:
                 message = f"{who(run, assumed)} declares {value} to be a multiple of {factor}"
                 blamed = [*at(assumed.op, "here"), *at(event.op, "the compiler relies on it here")]
                 yield problem(message, blamed + definitions(assumed.op))
-                return
+                told.add(assumed.op)
+                for each in false.values():
+                    each.pop(assumed.op, None)

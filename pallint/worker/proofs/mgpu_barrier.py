@@ -21,12 +21,24 @@ def prove(run: Run) -> Iterator[Problem]:
     laps = [lap for lap in witnesses.laps(run) if not lap.wait.is_idle]
     if waits := witnesses.hanging_waits(run):
         yield _hang(run, waits)
-    elif laps:
-        yield _lapped(run, laps[0])
-    elif (early := next(_early_arrivals(run), None)) and not run.has_hidden_order:
-        yield early
-    elif run.is_finished:
-        yield from [_unawaited(run, each) for each in run.counters if _is_unawaited(run, each)][:1]
+        return
+    # Threads that are out of step miss all their barriers. A lone thread's are each on their own.
+    found: dict[object, Problem] = {}
+    for lap in laps:
+        if (key := _scope(run, lap.wait.counter)) not in found:
+            found[key] = _lapped(run, lap)
+    if not run.has_hidden_order and (early := next(_early_arrivals(run), None)):
+        found.setdefault(None, early)
+    for counter in run.counters if run.is_finished else ():
+        if _is_unawaited(run, counter) and (key := _scope(run, counter)) not in found:
+            found[key] = _unawaited(run, counter)
+    yield from found.values()
+
+
+def _scope(run: Run, counter: Counter) -> object:
+    """Returns its ref if one thread has it to itself, and otherwise None."""
+    actors = {each.actor for each in (*counter.signals, *counter.waits)}
+    return counter.ref if all(len(run.teams[each].actors) == 1 for each in actors) else None
 
 
 def _hang(run: Run, waits: list[Waited]) -> Problem:

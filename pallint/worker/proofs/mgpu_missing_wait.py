@@ -1,7 +1,6 @@
 """On a GPU: memory used while its own thread's operation is running, or left so at the end."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 from ..compat import ops
 from ..machine.events import Access, Race
@@ -19,7 +18,8 @@ def prove(run: Run) -> Iterator[Problem]:
         return
     yield from (_used_early(run, race) for race in witnesses.races(run, "in flight"))
     left = (each for each in witnesses.left_running(run) if not witnesses.recycling_wait(each))
-    yield from (_left_running(run, access) for access in islice(left, 1))
+    firsts = {witnesses.awaited_by(each): each for each in reversed(list(left))}
+    yield from (_left_running(run, access) for access in firsts.values())
 
 
 def _used_early(run: Run, race: Race) -> Problem:

@@ -10,7 +10,7 @@ from ..machine.events import Access, Race
 from ..machine.run import Run
 from ..protocol import Problem
 from .helpers import STRAYING, places, witnesses
-from .helpers.places import at, context, declaration, pipeline_arguments, problem
+from .helpers.places import at, context, declaration, of_result, pipeline_arguments, problem
 from .helpers.taints import is_workspace
 from .helpers.wording import part_text, step_text
 
@@ -22,8 +22,10 @@ def prove(run: Run) -> Iterator[Problem]:
         for blocks in grid.with_role("output"):
             is_judged = blocks.operand.is_copied and not blocks.outside and not run.has_hidden_order
             clashes = is_judged and (blocks.shared or blocks.revisit)
-            if clashes and not is_workspace(run, blocks.operand.ref):
-                yield from _in_grid(run, blocks)
+            for found in _in_grid(run, blocks) if clashes else ():
+                if is_workspace(run, blocks.operand.ref):
+                    found = of_result(run, blocks.operand.ref, found, is_workspace=True)
+                yield found
     for race in witnesses.races(run, "programs"):
         if witnesses.is_shared_result(run, race):
             yield _between_programs(run, race)

@@ -33,15 +33,11 @@ def prove(run: Run) -> Iterator[Problem]:
         unwritten = [e for e in own if not e.origin.first("load") and not is_padding(run, e)]
         # What is added to an unwritten output is another mistake, and has the same remedy.
         is_built_on = any(each.origin.ref is ref and each.origin.first("load") for each in own)
-        if (
-            (unwritten or padding)
-            and not (unwritten and is_built_on)
-            and not is_workspace(run, ref)
-        ):
-            found_all = (
-                [_unwritten(run, unwritten[0])] if unwritten else _empty(run, output, own[0])
-            )
-            yield from (of_result(run, ref, each) for each in found_all)
+        if unwritten and not is_built_on:
+            found = _unwritten(run, unwritten[0])
+            yield of_result(run, ref, found, is_workspace=is_workspace(run, ref))
+        elif padding and not unwritten and not is_workspace(run, ref):
+            yield from (of_result(run, ref, each) for each in _empty(run, output, own[0]))
         if padding:
             yield of_result(run, ref, replace(_unwritten(run, padding[0]), cause="padding"), True)
 

@@ -37,10 +37,12 @@ def problem(
     return Problem("", message, kept, "traced", is_certain, cause, hangs, tuple(timeline))
 
 
-def of_result(run: Run, ref: Ref, found: Problem, is_padding: bool = False) -> Problem:
+def of_result(
+    run: Run, ref: Ref, found: Problem, is_padding: bool = False, is_workspace: bool = False
+) -> Problem:
     """Returns the problem as one that harms only the holes in this output."""
     position = [each.ref for each in run.launch.with_role("output")].index(ref)
-    return replace(found, results=(position,), is_padding=is_padding)
+    return replace(found, results=(position,), is_padding=is_padding, is_workspace=is_workspace)
 
 
 def at(op: Op, label: str) -> Places:

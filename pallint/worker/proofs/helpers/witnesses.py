@@ -184,18 +184,27 @@ def laps(run: Run) -> list[Lapped]:
 
 
 def left_running(run: Run) -> Iterator[Access]:
-    """Returns the accesses of copies to SMEM that outlast their block, where nothing else races."""
-    if not run.is_finished or races(run, "in flight", "actors"):
-        return
-    for access in run.all(Access):
+    """Returns the accesses of copies to SMEM that outlast their block.
+
+    One that is overtaken for want of a wait is left running for want of the same: it is left out.
+    """
+    overtaken = {awaited_by(race.first) for race in races(run, "in flight", "actors")}
+    for access in run.all(Access) if run.is_finished else ():
         task = access.task
         if task is None or task.seen or task.is_lost or not access.is_sure:
             continue
         if (
             isinstance(access.op.action, ops.CopyIn | ops.CopyOut)
             and not access.buffer.ref.is_global
+            and awaited_by(access) not in overtaken
         ):
             yield access
+
+
+def awaited_by(access: Access) -> object:
+    """Returns the queue or the barrier that tells when an access has ended."""
+    task = access.task
+    return task and (task.queue or (task.signal and task.signal.counter.ref))
 
 
 def recycling_wait(access: Access) -> Op | None:
