@@ -1,8 +1,8 @@
 """Holds back a finding about holes in a result until the program shows whether it uses them.
 
 They are used if they are in an array that the program reads or keeps. Padding, which a length or a
-table has left out, may be handed on, and counts only once it is mixed with valid elements. An output
-that the kernel uses as scratch may be kept, and counts only once it is read.
+table has left out, may be handed on, and counts only once it is mixed with valid elements.
+An output that the kernel uses as scratch may be kept, and counts only once it is read.
 """
 
 import functools
