@@ -62,6 +62,33 @@ def staged(x, steps=1):
     options = dict(grid=(2 * steps,), in_specs=[rows], out_specs=[rows, spare])
     return pl.pallas_call(kernel, [x[: 16 * steps], x[: 32 // steps]], **options)(x[: 16 * steps])
 
+def through_a_ref(x, start):
+    ref = jax.new_ref(start)
+
+    @pl.kernel(out_type=(), mesh=pltpu.TensorCoreMesh(axis_name="core", num_cores=1))
+    def kernel(x_hbm):
+        pltpu.sync_copy(x_hbm.at[:16], ref.at[:16])
+
+    kernel(x)
+    return ref[...]
+
+def unset_into_a_ref(x):
+    ref, mesh = jax.new_ref(x), pltpu.TensorCoreMesh(axis_name="core", num_cores=1)
+
+    @pl.kernel(out_type=(), mesh=mesh, scratch_types=[pltpu.VMEM((8, 128), x.dtype)])
+    def kernel(tile):
+        pltpu.sync_copy(tile, ref.at[24:])
+
+    kernel()
+    return ref[...]
+
+def shared(collective, x, n, **options):
+    # Device 0 has 16 valid rows, and device 1 has 24.
+    def own(x):
+        return collective(ragged(x, n + 8 * lax.axis_index("x")), "x", **options)
+
+    return on_two(own, x)
+
 def normalised(x):
     def kernel(x_ref, y_ref):
         y_ref[...] = x_ref[...] / x_ref[...].sum(1, keepdims=True)
@@ -111,7 +138,25 @@ USES = [
     ("jax.ops.segment_sum(ragged(x, n), row[:, 0] % 2, 2)", UNWRITTEN),
     ("jax.ops.segment_sum(ragged(x, n), row[:, 0] // n, 1)", None),
     ("jnp.cumsum(ragged(x, n), 0)[:16]", None),
-    ("jnp.sort(ragged(x, n), 0)", NOTE),
+    ("jnp.sort(ragged(x, n), 0)", UNWRITTEN),
+    ("lax.top_k(jnp.sort(ragged(x, n)), 2)[0][:16].sum()", None),
+    ("ragged(x, n).astype('bfloat16').view('int32')[:16].sum()", None),
+    ("jnp.fft.rfft(ragged(x, n), axis=0)", NOTE),
+    ("shared(lax.psum, x, n)[:16].sum()", None),
+    ("shared(lax.psum, x, n)", UNWRITTEN),
+    ("shared(lax.psum_scatter, x, n, tiled=True)[:, :128].sum()", None),
+    ("shared(lax.all_gather, x, n, tiled=True)[32:56].sum()", None),
+    ("shared(lax.all_gather, x, n, tiled=True)[:24].sum()", UNWRITTEN),
+    ("shared(lax.ppermute, x, n, perm=[(1, 0)])[:24].sum()", None),
+    ("shared(lax.all_to_all, x, n, split_axis=0, concat_axis=0, tiled=True)[:, :128].sum()", None),
+    ("through_a_ref(x, lax.empty(x.shape, x.dtype))[:16].sum()", None),
+    ("through_a_ref(x, lax.empty(x.shape, x.dtype)).sum()", "read-before-init"),
+    ("through_a_ref(x, short(x[:20]))[:17]", GAP),
+    ("through_a_ref(x, short(x[:20]))[:16]", None),
+    ("unset_into_a_ref(x)", "read-before-init"),
+    ("unset_into_a_ref(x)[:24]", None),
+    ("jax.device_put(short(x[:20]), jax.devices()[1])[:16]", None),
+    ("jax.device_put(ragged(x, n), jax.devices()[1]).sum()", UNWRITTEN),
     ("short(ragged(x, n))[:16].sum()", None),
     ("short(ragged(x, n)).sum()", UNWRITTEN),
     ("in_a_loop(x, n, 16)", None),

@@ -54,7 +54,7 @@ def _of_results(run: Run) -> Marks:
 
 def _of_result(run: Run, position: int, device: int) -> Array:
     launch, grid = run.launch, run.grids[device]
-    output = launch.with_role("output")[position]
+    output = launch.results[position]
     marks = np.zeros(output.shape, np.int8)
     blocks = next(iter(grid.with_role("output")[position:]), None)
     if blocks and (not blocks.is_known or blocks.outside):

@@ -80,6 +80,12 @@ def _spread(equation: Any, operands: Sequence[Known], marks: list[Array]) -> lis
         return [np.maximum.reduce(np.broadcast_arrays(*marks))]
     if name in REDUCTIONS:
         return [_collapsed(marks[0], tuple(params["axes"]))]
+    if name in ("sort", "top_k"):
+        axis = params.get("dimension", params.get("axis", -1))
+        rows = np.maximum.reduce([_collapsed(each, (axis,)) for each in marks])
+        return [np.expand_dims(rows, axis)] * len(equation.outvars)
+    if name == "bitcast_convert_type" and marks[0].ndim != result.ndim:
+        return [marks[0].max(-1) if marks[0].ndim > result.ndim else marks[0][..., None]]
     if name in SCANS:
         order = (*[slice(None)] * params["axis"], slice(None, None, -1 if params["reverse"] else 1))
         ends = (f.accumulate(marks[0][order], params["axis"]) for f in (np.minimum, np.maximum))
@@ -97,6 +103,11 @@ def _spread(equation: Any, operands: Sequence[Known], marks: list[Array]) -> lis
     if name.startswith("scatter"):
         return [_scattered(name, params, marks[0], _index(operands[1]), marks[2])]
     raise Unfollowed(f"pallint has no model of `{name}`")
+
+
+def summed(marks: Sequence[Array]) -> Array:
+    """Returns the marks of a reduction over several devices' arrays."""
+    return _collapsed(np.stack(marks), (0,))
 
 
 def _index(known: Known) -> Array:
@@ -124,9 +135,9 @@ def _collapsed(marks: Array, axes: tuple[int, ...]) -> Array:
 def _product(marks: list[Array], numbers: Any) -> Array:
     """The result's axes are the batch, the left's own and the right's own."""
     sides = []
-    for each, summed, batch in zip(marks, *numbers, strict=True):
-        own = [axis for axis in range(each.ndim) if axis not in (*summed, *batch)]
-        ordered = each.transpose(*batch, *own, *summed)
+    for each, inner, batch in zip(marks, *numbers, strict=True):
+        own = [axis for axis in range(each.ndim) if axis not in (*inner, *batch)]
+        ordered = each.transpose(*batch, *own, *inner)
         sides.append(_collapsed(ordered, tuple(range(len(batch) + len(own), each.ndim))))
     (left, right), batch = sides, len(numbers[1][0])
     right = np.expand_dims(right, tuple(range(batch, left.ndim)))

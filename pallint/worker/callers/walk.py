@@ -13,6 +13,7 @@ from ..compat.computations import bodies, contents, is_literal, with_constants
 from ..compat.constants import CALLS, Lazy, evaluate, given, item
 from ..compat.jaxprs import scan_split
 from ..compat.ops import Array
+from .collectives import exchanged, is_collective
 from .marks import Known, Unfollowed, spread, value_of
 
 MOST_ELEMENTS = 2**28  # of an array with holes; beyond that, they are not followed
@@ -77,6 +78,11 @@ class Walk(NamedTuple):
             axes = jax.tree.leaves(params["axis_name"])
             if len(axes) == 1 and axes[0] in self.positions[0]:
                 return [[Known(given(np.int32(at[axes[0]]))) for at in self.positions]]
+        if is_collective(equation, self.positions[0]):
+            shards = exchanged(equation, operands[0], self.positions)
+            if _highest(operands[0]) < _highest(shards):
+                self.guide.mixed(equation)
+            return [shards]
         within = [each for body in inner for each in contents(body)[0]]
         has_holes = any(each.marks for shards in operands for each in shards)
         if name in _CONTROL and (has_holes or any(map(self.guide.is_source, within))):
@@ -180,6 +186,10 @@ _CONTROL: dict[str, Callable[[Walk, Any, list[Shards]], list[Shards]]] = {
 
 def lazy(marks: Array | None) -> Lazy | None:
     return given(marks) if marks is not None and marks.any() else None
+
+
+def _highest(shards: Shards) -> int:
+    return max((int(each.marks().max(initial=0)) for each in shards if each.marks), default=0)
 
 
 def _window(shape: tuple[int, ...], spec: Any, sizes: Any, position: Any) -> tuple[slice, ...]:

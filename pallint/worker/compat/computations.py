@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import jax
@@ -35,14 +36,57 @@ class _Watched:
         return self.pallint_watcher().run(self._runner, *arguments)
 
 
-def watching(watcher: Callable[[Any], Any], lower: Callable[..., Any]) -> Callable[..., Any]:
+class Discharged(NamedTuple):
+    """A computation as JAX lowers it: with arrays in place of refs, and no unused arguments."""
+
+    body: Any
+    mutation: Any  # the refs that it closes over, and which of its results replace a ref's array
+    kept: Sequence[int] = ()
+
+    def inputs(self, arguments: Sequence[Any]) -> list[Any]:
+        return [*(arguments[at] for at in self.kept), *getattr(self.mutation, "in_mut", ())]
+
+    def outputs(self, inputs: Sequence[Any], results: Sequence[Any]) -> list[Any]:
+        """Returns what holds each result of `body`: None for a ref that is only read."""
+        rest, places = iter(results), getattr(self.mutation, "out_mut", [None] * len(results))
+        jaxpr = opened(self.body)
+        return [
+            next(rest) if at is None else None if var is jaxpr.invars[at] else inputs[at]
+            for at, var in zip(places, jaxpr.outvars, strict=False)
+        ]
+
+
+_discharged: ContextVar[list[Discharged]] = ContextVar("discharged")
+
+
+def noting_discharge(discharge: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps `names.DISCHARGE_REFS`."""
+
+    @functools.wraps(discharge)
+    def discharging(jaxpr: Any, *args: Any, **kwargs: Any) -> Any:
+        body, _, mutation, *_ = outcome = discharge(jaxpr, *args, **kwargs)
+        if body is not jaxpr:
+            _discharged.get([]).append(Discharged(body, mutation))
+        return outcome
+
+    return discharging
+
+
+def watching(watcher: Callable[..., Any], lower: Callable[..., Any]) -> Callable[..., Any]:
     """Wraps `names.LOWER_COMPUTATION`. A computation for the CPU gets a `watcher` of its jaxpr."""
 
     @functools.wraps(lower)
     def lowering(jaxpr: Any, *args: Any, **kwargs: Any) -> Any:
-        computation = lower(jaxpr, *args, **kwargs)
+        noted: list[Discharged] = []
+        token = _discharged.set(noted)
+        try:
+            computation = lower(jaxpr, *args, **kwargs)
+        finally:
+            _discharged.reset(token)
+        kept = sorted(computation.compile_args["kept_var_idx"]) if noted else ()
+        discharged = [each._replace(kept=kept) for each in noted[:1]]
         if "cpu" in (kwargs.get("lowering_platforms") or ["cpu"]):
-            computation.pallint_watcher = functools.cache(lambda: watcher(jaxpr))
+            computation.pallint_watcher = functools.cache(lambda: watcher(jaxpr, *discharged))
             computation.pallint_watcher()  # which tells its launches where they stand
         return computation
 

@@ -147,6 +147,25 @@ class Launch:
     def with_role(self, *roles: Role) -> list[Operand]:
         return [operand for operand in self.operands if operand.role in roles]
 
+    @cached_property
+    def results(self) -> list[Operand]:
+        """For each output, the operand through which the kernel writes it.
+
+        JAX makes of a ref an input that the kernel changes in place, and an output that aliases it.
+        """
+
+        def writer(output: Operand) -> Operand:
+            twin = output.twin
+            if twin is None or twin.is_copied or output.is_copied or self.changers(output.ref):
+                return output
+            return twin if self.changers(twin.ref) else output
+
+        return list(map(writer, self.with_role("output")))
+
+    @cached_property
+    def result_refs(self) -> list[Ref]:
+        return [each.ref for each in self.results]
+
     def argument(self, position: int | None, device: int) -> Array | None:
         given = self.values[device if len(self.values) > 1 else 0]
         return given[position] if position is not None and position < len(given) else None

@@ -6,14 +6,15 @@ An output that the kernel uses as scratch may be kept, and counts only once it i
 """
 
 import functools
+import itertools
 import math
 import sys
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..compat import arrays, computations
+from ..compat import arrays, computations, equations
 from ..compat.constants import Lazy, given
 from ..protocol import Location
 from . import lineage
@@ -60,17 +61,40 @@ def after(outline: computations.Outline, visits: list[Visit], inputs: Any, resul
         return
     is_maker = any(visit.prepared.call.callers == callers for visit in visits)
     made: list[_Array] = []
+    is_made = [each is not None for each in results]
+    results = list(itertools.compress(results, is_made))
     made += [_watch(each, _Array(made, callers[1:] if is_maker else None)) for each in results]
     for carrier in filter(None, carriers):
         carrier.heirs += made
         carrier.taken += sum(each.size for each in results) if outline.only_picks else math.inf
         _use(carrier, callers)
-    values = [None if lineage.of(each).stand_in else given(each) for each in inputs]
+    values = list(map(_value, inputs))
     for hole in (each for each in (*old, *new) if not each.is_settled):
         marks = [each.holes.get(hole) if each else None for each in carriers]
         found = hole.follow(outline.body, visits, values, marks, callers)
-        for array, own in zip(made, found, strict=False):
+        for array, own in zip(made, itertools.compress(found, is_made), strict=False):
             array.holes |= {hole: own} if own else {}
+
+
+def passing_on(device_put: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps `names.TRANSFER`. The copy of an array has its holes, and takes its place."""
+
+    @functools.wraps(device_put)
+    def transfer(*values: Any, **options: Any) -> Any:
+        results = device_put(*values, **options)
+        for value, result in zip(values, results, strict=True) if _alive else ():
+            if result is not value and (array := _alive.get(id(arrays.storage_of(value)))):
+                array.heirs.append(_watch(result, _Array([], None, dict(array.holes))))
+                array.taken = math.inf
+        return results
+
+    return transfer
+
+
+def _value(value: Any) -> Lazy | None:
+    """Returns None for a made-up array, and for a ref, which may have changed by now."""
+    is_lost = lineage.of(value).stand_in or equations.is_ref(getattr(value, "aval", None))
+    return None if is_lost else given(value)
 
 
 def read(value: Any) -> None:

@@ -34,7 +34,9 @@ _running: list[Run] = []
 
 def install() -> None:
     patching.wrap(names.LOWER_COMPUTATION, functools.partial(computations.watching, Computation))
+    patching.wrap(names.DISCHARGE_REFS, computations.noting_discharge)
     patching.wrap(names.COMPILE_COMPUTATION, computations.running_watched)
+    patching.wrap(names.TRANSFER, holes.passing_on)
     stand_ins.READERS.append(holes.read)
 
 
@@ -47,12 +49,19 @@ def runs_of(call: Call | None) -> list[Run]:
 class Computation:
     """Runs a jaxpr, and hands the lineage of its arguments and its launches on to its results."""
 
-    def __init__(self, body: Any) -> None:
+    def __init__(self, body: Any, discharged: computations.Discharged | None = None) -> None:
         found, self._constants = computations.contents(body)
         self._calls = [call for each in found if (call := call_of(each.params))]
-        self._outline = computations.outline(body, found)
+        self._outline, self._discharged = computations.outline(body, found), discharged
+        self._launches = self._calls
         for call in self._calls:
             call.outline = self._outline
+        if discharged:  # which also has the launches that JAX makes of a `core_map`
+            lowered = computations.contents(discharged.body)[0]
+            self._outline = computations.outline(discharged.body, lowered)
+            self._launches = [call for each in lowered if (call := call_of(each.params))]
+            for call in self._launches:
+                call.outline = self._outline
         self.sites = [call.site for call in self._calls]
         made_up = (each.params["stand_in"] for each in found if each.primitive is stand_ins.MADE_UP)
         self._stand_in = next(filter(None, [*made_up, *map(references.skipped, found)]), None)
@@ -80,11 +89,17 @@ class Computation:
             given = lineage.joined([own, given])
         else:
             results = execute(*arguments)
-        holes.after(self._outline, CHECKER.take_visits(self._calls), arguments, results)
+        self._follow_holes(arguments, results)
         if any(given):
             refs = (each for each in inputs if equations.is_ref(getattr(each, "aval", None)))
             lineage.record(given, [*results, *refs])
         return results
+
+    def _follow_holes(self, arguments: Sequence[Any], results: Sequence[Any]) -> None:
+        if self._discharged:
+            arguments = self._discharged.inputs(arguments)
+            results = self._discharged.outputs(arguments, results)
+        holes.after(self._outline, CHECKER.take_visits(self._launches), arguments, results)
 
     def _unannounced(self) -> StandIn | None:
         """A made-up result of which no callback will tell in time."""

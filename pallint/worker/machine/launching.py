@@ -259,10 +259,11 @@ class _Launcher:
             run.events.append(
                 Delivered(buffer.parts.current(run.flow), (buffer.ref, buffer.offset))
             )
-        if buffer.ref.role == "output" and run.launch.given is not None:
+        is_result = buffer.ref in run.launch.result_refs
+        if is_result and run.launch.given is not None:
             device = run.number(buffer.owner, tuple(run.launch.devices))
             run.released.append((buffer, buffer.cells.read(buffer.valid), device))
-        if buffer.ref.role == "output" and is_final and not buffer.cells.is_clean:
+        if is_result and is_final and not buffer.cells.is_clean:
             for mark, box in buffer.cells.marked(buffer.valid):
                 run.events.append(
                     TaintLeft(run.origins[mark], buffer, box, actor.moment if actor else None)

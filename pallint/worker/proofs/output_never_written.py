@@ -21,7 +21,7 @@ FOLLOWS_FROM = MISPLACING
 
 def prove(run: Run) -> Iterator[Problem]:
     launch = run.launch
-    for output in launch.with_role("output"):
+    for output in launch.results:
         ref = output.ref
         is_judged = ref.dtype is not None and not output.is_aliased and run.grids[0].blocks
         if is_judged and not launch.changers(ref):

@@ -41,7 +41,7 @@ def of_result(
     run: Run, ref: Ref, found: Problem, is_padding: bool = False, is_workspace: bool = False
 ) -> Problem:
     """Returns the problem as one that harms only the holes in this output."""
-    position = [each.ref for each in run.launch.with_role("output")].index(ref)
+    position = run.launch.result_refs.index(ref)
     return replace(found, results=(position,), is_padding=is_padding, is_workspace=is_workspace)
 
 

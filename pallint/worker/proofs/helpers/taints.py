@@ -49,9 +49,8 @@ def spreads(run: Run, *kinds: Kind) -> Iterator[Spread]:
     found: dict[Ref, Spread] = {}
     for used in (each for each in run.all(TaintUsed) if each.origin.kind in kinds):
         found.setdefault(used.origin.ref, Spread(used.origin, f"uses it as {used.purpose}"))
-    outputs = [each.ref for each in run.launch.with_role("output")]
     for left in run.all(TaintLeft):
-        origin, position = left.origin, outputs.index(left.buffer.ref)
+        origin, position = left.origin, run.launch.result_refs.index(left.buffer.ref)
         known = found.get(origin.ref)
         if known and (position in known.results or not known.results):
             continue
@@ -77,7 +76,7 @@ def is_left_to_data(run: Run, ref: Ref) -> bool:
     """
     fills = (op for op in run.launch.changers(ref) if not op.is_update)
     deciding = {each for op in fills for each in (op, *op.enclosing) if each in run.steered}
-    counts = (e for e in run.launch.with_role("output") if e.ref.is_integer and e.ref is not ref)
+    counts = (each for each in run.launch.result_refs if each.is_integer and each is not ref)
     return bool(deciding) and (any(counts) or not all(map(_is_decided_by_floats, deciding)))
 
 
@@ -104,5 +103,7 @@ def is_workspace(run: Run, ref: Ref) -> bool:
         return any(isinstance(op.action, ops.Opaque) for op in run.launch.users(ref))
     stores = [each for each in accesses if each.kind != "read"]
     derived = run.flow.descendants(each.source for each in stores if each.buffer.ref is ref)
-    results = (e for e in stores if e.buffer.ref.role == "output" and e.buffer.ref is not ref)
+    results = (
+        e for e in stores if e.buffer.ref in run.launch.result_refs and e.buffer.ref is not ref
+    )
     return not derived or any(e.source in derived for e in results) or bool(derived & run.flow.used)
