@@ -37,6 +37,7 @@ _EXACT = {
 class Rounding(Protocol):
     def of_factor(self, value: Array, is_precise: bool) -> Array: ...
     def of_term(self, value: Array) -> Array: ...
+    def of_cotangent(self, value: Array) -> Array: ...
     def of_result(self, value: Array, dtype: Any, is_exact: bool) -> Array: ...
 
 
@@ -92,6 +93,8 @@ def _apply(equation: Any, operands: list[Any], rounding: Rounding | None) -> Seq
         )
     elif rounding and name in _SUMS and operands[0].dtype.kind == "f":
         operands = [rounding.of_term(operands[0])]
+    elif rounding and name == "add_any":
+        operands = list(map(rounding.of_cotangent, operands))
     results = _by_numpy(equation, operands) or _by_jax(equation, operands)
     settled = []
     for result, var in zip(results, equation.outvars, strict=True):

@@ -16,6 +16,7 @@ from .tolerance import Allowance, Excess
 
 # The errors of a small result are few, so it takes more trials to learn their size.
 _FEWEST_TRIALS, _MOST_TRIALS, _WORK_FOR_TRIALS = 4, 24, 2**21
+_FEW = 256
 _SHARE_NUDGED = 1 / 16  # which moves an array as far as rounding it would
 _UNIT_AT_THE_EDGES = 2.0**-11  # unusual data is there to show gross mistakes
 
@@ -91,7 +92,9 @@ class Oracle:
         while (found := first()) and (trial := next(trials, None)):
             results, is_for_all = trial
             for allowance, result, each in zip(allowances, results, actual, strict=True):
-                is_strict = rounding.unit_of(each.dtype) == coarsest
+                # Among a few narrow elements, one that cancels sets the spread.
+                is_few = each.size < _FEW and each.itemsize < 4
+                is_strict = rounding.unit_of(each.dtype) == coarsest and not is_few
                 stored = result.astype(each.dtype) if is_inexact(each.dtype) else result
                 require_finite([stored], [each])
                 allowance.widen(stored, is_for_all or not is_strict)

@@ -63,6 +63,11 @@ class OwnTypes:
         """Terms that cancel leave an error that is large beside their sum."""
         return self._jittered(value, unit_of(np.float32))
 
+    def of_cotangent(self, value: Array) -> Array:
+        """The parts of a gradient often cancel, and a kernel has them from narrow residuals."""
+        dtype = self._factors.by_operands or self._factors.by_kernel
+        return self._jittered(value, unit_of(dtype)) if dtype else value
+
     def of_result(self, value: Array, dtype: Any, is_exact: bool) -> Array:
         if dtype.itemsize >= 4 and not is_exact:
             value = self._jittered(value, unit_of(dtype))
