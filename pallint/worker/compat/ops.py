@@ -67,6 +67,7 @@ class Ref:
     owners: tuple[AxisKey, ...] | None = None  # the axes along which it has copies; None: all
     declared: tuple[Anchor, ...] = ()
     scope: "Op | None" = None  # that allocates it
+    is_value: bool = False  # it holds a value for a while, so each thread has its own
     is_internal: bool = False  # one of JAX's helpers allocates it, as a pipeline does its blocks
     storage: DType = field(default=np.dtype(np.uint8))  # as of a variable; a counter's is int32
     # Of a union's member: the same for those that lay their elements out alike. None: row by row.

@@ -53,7 +53,7 @@ class Topology:
         is_in_place = operand and operand.role in ("input", "output") and not operand.is_copied
         if self.launch.backend != "tpu":
             is_shared = is_in_place or (ref.is_global and not ref.scope) or ref.space == "barrier"
-            threads = ["thread"] if ref.space == "regs" else []
+            threads = ["thread"] if ref.space == "regs" or ref.is_value else []
             return () if is_shared else self.axes_of_kind("parallel", "cluster", *threads)
         if ref.is_global or (is_in_place and ref.space in ("default", "vmem_shared")):
             return ()

@@ -96,6 +96,8 @@ def _run_state(e: Equation) -> list[Atom]:
         for given, var in zip(operands, jaxprs.binders(jaxpr), strict=True)
     ]
     held = [(path, given) for path, given in zip(paths, operands, strict=True) if path != given]
+    for path, _ in held:
+        path.ref.is_value = True
 
     def fill() -> list[Var]:
         e.effect(*(ops.Store(path, given) for path, given in held))
