@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..compat import options
-from ..compat.computations import bodies, is_literal, with_constants
+from ..compat.computations import bodies, contents, is_literal, with_constants
 from ..compat.constants import CALLS
 from ..compat.jaxprs import scan_split
 from ..compat.ops import Array
@@ -76,6 +76,15 @@ def evaluate(body: Any, inputs: Sequence[Any], rounding: Rounding | None = None)
             if last_use[id(atom)] is equation and not is_literal(atom):
                 known.pop(atom, None)
     return list(map(read, jaxpr.outvars))
+
+
+def inexact_operations(body: Any) -> int:
+    """Returns how many operations of a jaxpr have an error of their own."""
+    return sum(
+        each.primitive.name not in _EXACT and is_inexact(each.outvars[0].aval.dtype)
+        for each in contents(body)[0]
+        if each.outvars and not bodies(each)
+    )
 
 
 def _apply(equation: Any, operands: list[Any], rounding: Rounding | None) -> Sequence[Any]:

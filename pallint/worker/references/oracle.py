@@ -1,6 +1,7 @@
 """Runs a reference: as exactly as it can be run, and with the rounding of its own types."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from .tolerance import Allowance, Excess
 
 # The errors of a small result are few, so it takes more trials to learn their size.
 _FEWEST_TRIALS, _MOST_TRIALS, _WORK_FOR_TRIALS = 4, 24, 2**21
-_FEW = 256
+_FEW = 256  # elements, among which one that cancels sets the spread
 _SHARE_NUDGED = 1 / 16  # which moves an array as far as rounding it would
 _UNIT_AT_THE_EDGES = 2.0**-11  # unusual data is there to show gross mistakes
 
@@ -80,24 +81,26 @@ class Oracle:
     ) -> Difference | None:
         """Returns the first leaf that no rounding explains. Raises OutsideDomain."""
         least = 0 if kind in ORDINARY_DATA else _UNIT_AT_THE_EDGES
-        allowances = [Allowance(e, a.dtype, least) for e, a in zip(exact, actual, strict=True)]
+        count = evaluation.inexact_operations(self.jaxpr) if self._is_followed else math.inf
+        allowances = [
+            Allowance(e, a.dtype, least, count) for e, a in zip(exact, actual, strict=True)
+        ]
 
         def first() -> Difference | None:
             pairs = enumerate(zip(allowances, actual, strict=True))
             return next((Difference(i, e) for i, (one, a) in pairs if (e := one.excess(a))), None)
 
-        # A wide result beside a narrow one, such as a log-sum-exp, shares that one's roundings.
-        coarsest = max(rounding.unit_of(each.dtype) for each in actual)
+        weights = [_weight_of_nudges(each, actual) for each in actual]
+        own_types = [getattr(each, "dtype", float) for each in jax.tree.leaves(self.result)]
         trials = self._trials(inputs, kind, factors, is_gradient)
         while (found := first()) and (trial := next(trials, None)):
             results, is_for_all = trial
-            for allowance, result, each in zip(allowances, results, actual, strict=True):
-                # Among a few narrow elements, one that cancels sets the spread.
-                is_few = each.size < _FEW and each.itemsize < 4
-                is_strict = rounding.unit_of(each.dtype) == coarsest and not is_few
-                stored = result.astype(each.dtype) if is_inexact(each.dtype) else result
-                require_finite([stored], [each])
-                allowance.widen(stored, is_for_all or not is_strict)
+            for at, (result, each) in enumerate(zip(results, actual, strict=True)):
+                require_finite([result], [each])
+                is_rounded = self._is_followed and own_types[at] == each.dtype
+                is_stored = is_inexact(each.dtype) and not is_rounded
+                stored = result.astype(each.dtype) if is_stored else result
+                allowances[at].widen(stored, 1 if is_for_all else weights[at])
         return found
 
     def _trials(
@@ -129,6 +132,16 @@ class Oracle:
         arrays = self._place(list(inputs))
         with self._context():
             return list(map(widened, jax.tree.leaves(function(arrays))))
+
+
+def _weight_of_nudges(result: Array, results: Sequence[Array]) -> float:
+    """Returns how far errors all over a result are excused by what moving the inputs changes."""
+    if rounding.unit_of(result.dtype) < max(rounding.unit_of(each.dtype) for each in results):
+        return 1  # it shares the roundings of a narrower one, as a log-sum-exp does
+    if result.itemsize >= 4:
+        return 0  # a wide result promises more than its narrow operands hold
+    # A kernel may scale an operand and round it again. This share counts only where errors grow.
+    return 1 if result.size < _FEW else 0.45
 
 
 def stated_difference(

@@ -9,8 +9,9 @@ from .evaluation import widened
 from .rounding import unit_of
 
 # By how much a result's errors may exceed the reference's: the largest, and the root mean square.
-_PEAK_MULTIPLE, _SPREAD_MULTIPLE = 4.0, 3.0
+_PEAK_MULTIPLE, _SPREAD_MULTIPLE = 4.0, 2.5
 _SPREAD_OF_A_ROUNDING = 0.2  # in units, of an array of normal values
+_MOST_ROUNDINGS = 4  # to its own type, that a result is allowed for the operations on its way
 _FEW = 8.0  # the mean of few errors is uncertain
 _SENTINEL = 1e9  # a larger value, such as a mask's, says nothing about the size of the others
 
@@ -36,20 +37,20 @@ def beyond(actual: Array, exact: Array, rtol: float, atol: float) -> Excess | No
 class Allowance:
     """Errors count in relation to an element's own size plus that of a typical one."""
 
-    def __init__(self, exact: Array, dtype: Any, least_unit: float) -> None:
+    def __init__(self, exact: Array, dtype: Any, least_unit: float, operations: float) -> None:
         self._exact, sizes = exact, _size(exact)
         typical = _root_mean_square(sizes[sizes < _SENTINEL]) or _root_mean_square(sizes)
         self._typical = typical or 1.0
         self._scale = sizes + self._typical
         unit = max(unit_of(dtype), least_unit) if typical and unit_of(dtype) else 0.0
-        self._peak, self._spread = unit, unit * _SPREAD_OF_A_ROUNDING
+        roundings = min(max(operations, 1), _MOST_ROUNDINGS)
+        self._peak, self._spread = unit, unit * _SPREAD_OF_A_ROUNDING * roundings**0.5
 
-    def widen(self, rounded: Array, with_spread: bool) -> None:
-        """Take in the errors of one way to round."""
+    def widen(self, rounded: Array, weight: float) -> None:
+        """Takes in the errors of one way to round: the largest, and a share of their spread."""
         errors = _distance(rounded, self._exact) / self._scale
         self._peak = max(self._peak, float(errors.max(initial=0)))
-        if with_spread:
-            self._spread = max(self._spread, _root_mean_square(errors))
+        self._spread = max(self._spread, weight * _root_mean_square(errors))
 
     def excess(self, actual: Array) -> Excess | None:
         rtol = _PEAK_MULTIPLE * self._peak

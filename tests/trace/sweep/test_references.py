@@ -63,6 +63,17 @@ EQUAL = {
         "f32[n,128] for n in range(8, 80, 8)",
         "jnp.sum",
     ),
+    "rounds_a_scaled_operand": (
+        "lambda a, b: whole(lambda s: softmax(s).astype(a.dtype), in_steps(a * 0.75, b))",
+        "bf16[64,256], bf16[256,128]",
+        "lambda a, b: jax.nn.softmax(product(a, b) * 0.75)",
+    ),
+    "has_a_gradient_that_cancels": (
+        "with_gradient(lambda x: whole(lambda x: softmax(x.astype(F32)).astype(x.dtype), x),"
+        " lambda x, g: ((y := jax.nn.softmax(x)) * (g - (y * g).sum(1, keepdims=True)),))",
+        "8 * bf16[16,128]",
+        "lambda x: jax.nn.softmax(x.astype(F32))",
+    ),
     "multiplies_as_a_chip": ("lambda a, b: in_steps(a, b, jnp.bfloat16)", MATRICES, "product"),
     "has_a_numpy_reference": ("in_steps", MATRICES, "lambda a, b: np.asarray(a) @ np.asarray(b)"),
     "has_an_imported_reference": ("double", X, "elsewhere:twice"),
@@ -128,6 +139,12 @@ DIFFERENT = {
         "bf16[8,256], bf16[256,128]",
         "product",
         "with ordinary data",
+    ),
+    "sums_in_its_narrow_result": (
+        "lambda a, b: in_steps(a, b, sum_type=a.dtype).astype(a.dtype)",
+        "bf16[64,2048], bf16[2048,128]",
+        "jnp.matmul",
+        "larger than rounding explains",
     ),
     "sums_wide_factors_in_bfloat16": (
         "lambda a, b: in_steps(a, b, sum_type=jnp.bfloat16)",

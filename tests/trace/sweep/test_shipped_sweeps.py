@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from pallint.trace.session import trace_files
+from tests.trace.sweep import shipped_references
 
 OPS = Path(importlib.util.find_spec("jax").origin).parent / "experimental/pallas/ops"
 BUDGET = 16
@@ -62,3 +63,16 @@ def test_a_shipped_kernel_fails_a_sweep_only_once_it_has_an_edge_bug(project, ke
     mistakes = [each for each in result.findings if each.severity != "note"]
     assert [Path(each.place.filename).stem for each in mistakes] == ["broken"], mistakes
     assert f"the smallest being {kernel.smallest}:" in mistakes[0].message
+
+
+def test_shipped_kernels_equal_their_references_on_all_data(project):
+    entries = [
+        (
+            f"{project.write(f'{name}.py', each.source(), '')}:{each.call} {each.ordinary}",
+            "reference",
+        )
+        for name, each in shipped_references.KERNELS.items()
+    ]
+    result = trace_files([], entries, project.options(None, inspect=True))
+    assert [each for each in result.findings if each.severity != "note"] == []
+    assert [row.comparison.status for row in result.rows] == ["equal"] * 4
