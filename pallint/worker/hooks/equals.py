@@ -25,8 +25,8 @@ from . import endings, failures, frames, mismatches, stand_ins
 from .entries import NEEDS_VALUES, entry_names, trace
 from .state import STATE
 
-_MOST_ELEMENTS = 2**26  # of the operands, and of each array that the reference makes
-_MOST_WORK = 2**31  # of the reference, in elements: about ten seconds
+_MOST_ELEMENTS = 2**25  # of the operands, and of each array that the reference makes
+_MOST_WORK = 2**29  # of the reference, in elements: about ten seconds
 _MOST_FOR_ALL_DATA = 2**25  # with more work than this, only ordinary data is tried
 _DATA_FOR_GRADIENTS = ("normal", "zeros", "positive")
 _NOT_FINITE = "the reference is not finite for any of the data"

@@ -16,7 +16,7 @@ from .evaluation import Function, is_inexact, widened
 from .tolerance import Allowance, Excess
 
 # The errors of a small result are few, so it takes more trials to learn their size.
-_FEWEST_TRIALS, _MOST_TRIALS, _WORK_FOR_TRIALS = 4, 24, 2**21
+_FEWEST_TRIALS, _MOST_TRIALS, _WORK_FOR_TRIALS = 2, 24, 2**23
 _FEW = 256  # elements, among which one that cancels sets the spread
 _SHARE_NUDGED = 1 / 16  # which moves an array as far as rounding it would
 _UNIT_AT_THE_EDGES = 2.0**-11  # unusual data is there to show gross mistakes
