@@ -52,5 +52,5 @@ def test_a_narrow_reference_loses_no_bit():
 
     x = sample("normal", 0, jnp.bfloat16, (8, 4))
     [actual] = evaluation.evaluate(jax.make_jaxpr(reference)(x), [x])
-    with options.overridden({"jax_enable_x64": True}):
+    with options.with_64_bits():
         np.testing.assert_allclose(actual, reference(x.astype(np.float64)), rtol=1e-12)

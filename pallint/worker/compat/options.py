@@ -43,3 +43,8 @@ def overridden(values: Mapping[str, object]) -> Iterator[None]:
         yield
     finally:
         set_local_options(before)
+
+
+def with_64_bits() -> Any:
+    """Returns a context in which JAX keeps 64-bit types, in its compiled code too."""
+    return config.enable_x64(True)

@@ -159,7 +159,7 @@ def _by_jax(equation: Any, operands: list[Any]) -> list[Any]:
     elif name in _PRODUCTS and is_inexact(equation.outvars[0].aval.dtype):
         operands[:2] = (widened(1.0 * each) for each in operands[:2])
         params |= {"precision": None, "preferred_element_type": None}
-    with options.overridden({"jax_enable_x64": True}):
+    with options.with_64_bits():
         results = function(*operands, **params)
     return list(map(widened, results if equation.primitive.multiple_results else [results]))
 

@@ -66,7 +66,7 @@ class Oracle:
                 return evaluation.evaluate(self.jaxpr, inputs)
             self._is_followed = False
         if not self.has_launches:
-            with contextlib.suppress(Exception), options.overridden({"jax_enable_x64": True}):
+            with contextlib.suppress(Exception), options.with_64_bits():
                 return self._called(list(map(widened, inputs)))
         return self._called(inputs)
 
@@ -141,7 +141,7 @@ def _weight_of_nudges(result: Array, results: Sequence[Array]) -> float:
     if result.itemsize >= 4:
         return 0  # a wide result promises more than its narrow operands hold
     # A kernel may scale an operand and round it again. This share counts only where errors grow.
-    return 1 if result.size < _FEW else 0.45
+    return 1 if result.size < _FEW else 0.35
 
 
 def stated_difference(

@@ -24,6 +24,10 @@ COMMON = """
     def sharded(x):
         return jax.device_put(x, jax.NamedSharding(jax.make_mesh((4,), ("x",)), jax.P("x")))
 
+    def on_shards(function, x):
+        rows = jax.P("x")
+        return jax.shard_map(function, in_specs=rows, out_specs=rows, check_vma=False)(x)
+
     def in_steps(a, b, factor_type=None, sum_type=F32):
         def product(a, b):
             a, b, total = a.astype(factor_type or a.dtype), b.astype(factor_type or b.dtype), 0
@@ -122,7 +126,7 @@ EQUAL = {
         "lambda x: 2 * x, grad=False",
     ),
     "is_sharded": (
-        "lambda x: jax.shard_map(double, out_specs=jax.P('x'), check_vma=False)(x)",
+        "lambda x: on_shards(double, x)",
         "sharded(f32[32,128])",
         "lambda x: 2 * x",
     ),
@@ -220,8 +224,7 @@ DIFFERENT = {
         "the forward rule's result[",
     ),
     "sums_each_shard_alone": (
-        "lambda x: jax.shard_map(lambda x: whole(lambda x: x - x.sum(0), x),"
-        " out_specs=jax.P('x'), check_vma=False)(x)",
+        "lambda x: on_shards(lambda x: whole(lambda x: x - x.sum(0), x), x)",
         "sharded(f32[32,128])",
         "lambda x: x - x.sum(0)",
         "in all devices",
