@@ -78,6 +78,8 @@ def _start(config: pytest.Config, options: object) -> None:
     if "_pallint_worker" in sys.modules:  # under `pallint run`, or in one of xdist's workers
         config.pluginmanager.import_plugin("_pallint_worker.hooks.pytest_hooks")
         return
+    from threadpoolctl import threadpool_limits
+
     from pallint.errors import PallintError
     from pallint.worker.hooks import lifetime, pytest_hooks
 
@@ -90,6 +92,7 @@ def _start(config: pytest.Config, options: object) -> None:
     for name, value in session.variables.items():
         environment.setenv(name, value)
     config.add_cleanup(environment.undo)
+    threadpool_limits(1, "blas")  # as in a worker, though another plugin may have loaded NumPy
     lifetime.install(session.variables["PALLINT_REQUEST"])
     config.pluginmanager.register(pytest_hooks, "pallint-worker")
 

@@ -110,3 +110,14 @@ def test_an_unknown_chip_is_a_usage_error(project):
     done = run_pytest("--pallint", "--pallint-chip", "v9")
     assert done.returncode == pytest.ExitCode.USAGE_ERROR
     assert "found 'v9'" in done.stderr
+
+
+def test_blas_gets_one_thread_though_a_plugin_has_loaded_numpy(project):
+    body = """
+        def test_threads():
+            import threadpoolctl
+            pools = [each for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"]
+            assert all(each["num_threads"] == 1 for each in pools)
+    """
+    done = run_pytest("--pallint", "-p", "numpy", project.write("test_threads.py", body))
+    assert done.returncode == 0, done.stdout

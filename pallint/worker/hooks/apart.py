@@ -4,13 +4,14 @@ import queue
 import threading
 import warnings
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 from ..compat import options
 from .state import STATE, Call, family_of
 
 _Result = TypeVar("_Result")
+_SECONDS = 0.2  # for which a signal that has reached another thread may wait for its handler
 _STACK_BYTES = 64 * 2**20  # lowering recurses deeply, and macOS gives a thread little
 
 
@@ -58,6 +59,7 @@ def apart(call: Call, backend: str, work: Callable[[], _Result]) -> _Result:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         assistant.tasks.put(task)
-        outcome.exception()
+        while not wait([outcome], _SECONDS).done:
+            pass
     _idle.append(assistant)
     return outcome.result()
