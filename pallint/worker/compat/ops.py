@@ -69,7 +69,6 @@ class Ref:
     scope: "Op | None" = None  # that allocates it
     is_value: bool = False  # it holds a value for a while, so each thread has its own
     is_internal: bool = False  # one of JAX's helpers allocates it, as a pipeline does its blocks
-    is_state: bool = False  # a value of one thread's, which `run_state` has made a ref of
     storage: DType = field(default=np.dtype(np.uint8))  # as of a variable; a counter's is int32
     # Of a union's member: the same for those that lay their elements out alike. None: row by row.
     layout: Hashable = None
