@@ -108,6 +108,7 @@ class Launch:
     unknown: list[Unknown]
     is_mesh: bool = False
     on_sparse_core: bool = False
+    has_auto_barriers: bool = True  # that keep the lanes of a warpgroup together
     has_side_effects: bool = False
     vmem_limit: int | None = None
     previous: "Launch | None" = None  # the one before it that uses the same barrier semaphore

@@ -52,6 +52,7 @@ def decode(captured: CapturedLaunch) -> Launch:
         unknown=decoder.unknown,
         is_mesh=bool(meshes),
         on_sparse_core=any("Subcore" in kind or "SC_" in kind for kind in kinds),
+        has_auto_barriers=not getattr(settings, "unsafe_no_auto_barriers", False),
         has_side_effects=bool(getattr(settings, "has_side_effects", False)),
         previous=decode(captured.previous) if captured.previous else None,
         vmem_limit=getattr(settings, "vmem_limit_bytes", None),

@@ -26,7 +26,8 @@ Queue = Literal["copies out", "copies in", "wgmma", "tensor core", "tmem loads",
 Combiner = Literal["add", "max", "min", "and", "or", "xor", "inc", "dec", "compare"]
 # What an operand of the tensor cores is. One of the last three alone is copied into TMEM.
 Factor = Literal["left", "right", "left scales", "right scales", "sparsity", "scales", "tile"]
-FenceKind = Literal["proxy", "before sync", "after sync"]
+# "lanes" is a barrier among those of a warpgroup, which the commits and most waits end with.
+FenceKind = Literal["proxy", "before sync", "after sync", "lanes"]
 GLOBAL_SPACES = ("any", "hbm", "gmem", "host")
 
 

@@ -17,6 +17,7 @@ Assumption = Literal[
     "tensor-core",
     "tmem-load",
     "relaxed-barrier",
+    "one-lane",
 ]
 
 

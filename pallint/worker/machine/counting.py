@@ -173,6 +173,8 @@ def meet(run: Run, actor: Actor, op: Op, action: ops.Meet) -> Running | None:
     if action.name is not None:
         name = paths.steer(run, actor, op, actor.frame[action.name.slot], "a barrier")
     key, lanes, expected = run.meeting(actor.position, op, name)
+    if action.waits:
+        actor.fence(op, "lanes")
     if action.name is None and lanes == expected:
         return None  # a warpgroup is one actor anyway
     if actor.doubt is not None or (action.name and name is None):
@@ -215,6 +217,14 @@ def drain(run: Run, actor: Actor, op: Op, action: ops.Drain) -> None:
     left = left or 0 if actor.doubt is None else 0
     assumption: Assumption | None = None if action.is_promised else "wgmma"
     complete(actor, op, action.queue, left, action.reads_only, assumption)
+    if action.queue != "wgmma":
+        gather_lanes(run, actor, op)
+
+
+def gather_lanes(run: Run, actor: Actor, op: Op) -> None:
+    """JAX follows a commit or a wait with a barrier of the warpgroup, and inline code does not."""
+    if not run.launch.has_auto_barriers and op.name != "inline_mgpu":
+        actor.fence(op, "lanes")
 
 
 def complete(

@@ -43,6 +43,8 @@ def _position(run: Run, actor: Actor, op: Op, action: ops.Position) -> None:
 def _load(run: Run, actor: Actor, op: Op, action: ops.Load) -> None:
     spot, *peers = paths.find_all(run, actor, op, action.source)
     manner = Manner(action.queue and counting.enqueue(actor, op, action.queue))
+    if manner.task is not None:
+        actor.latest[op] = manner.task
     mask = _mask(run, actor, op, action.mask)
     other = _value(actor, action.other) if action.other else None
     value = accesses.load(run, actor, op, spot, manner, mask, other)
@@ -53,6 +55,9 @@ def _load(run: Run, actor: Actor, op: Op, action: ops.Load) -> None:
 
 
 def _store(run: Run, actor: Actor, op: Op, action: ops.Store) -> None:
+    for load in run.awaited_loads.get(op, ()):
+        if load in actor.latest:  # a store cannot start before its value has arrived
+            actor.latest[load].end(actor, actor.time + 1, "tmem-load")
     task = (
         Task(op) if action.arrival else action.queue and counting.enqueue(actor, op, action.queue)
     )
@@ -128,6 +133,7 @@ def _product(run: Run, actor: Actor, op: Op, action: ops.Product) -> None:
 
 def _fence(run: Run, actor: Actor, op: Op, action: ops.Fence) -> None:
     actor.fence(op, action.kind)
+    counting.gather_lanes(run, actor, op)
 
 
 def _set_registers(run: Run, actor: Actor, op: Op, action: ops.SetRegisters) -> None:

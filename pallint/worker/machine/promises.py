@@ -30,9 +30,7 @@ def lacks_fence(first: Access, second: Access) -> bool:
 
 def release_of(first: Access, second: Access) -> Signalled | None:
     """Returns the last arrival on a barrier that lies between two ordered accesses."""
-    trace, known = first.actor.trace, _known(second, first.actor)
-    start, stop = (bisect.bisect(trace, at, key=lambda e: e.time) for at in (first.time, known))
-    signals = (e for e in reversed(trace[start:stop]) if isinstance(e, Signalled) and not e.task)
+    signals = _signals(first.actor, first.time, second)
     return next((each for each in signals if each.counter.is_visible), None)
 
 
@@ -48,9 +46,32 @@ def assumption_between(first: Access, second: Access) -> Assumption | None:
         # It pipelines a product behind a copy into TMEM, or behind a product with the same sum.
         is_copy = isinstance(first.op.action, ops.Product) and len(first.op.action.factors) == 1
         return None if is_copy else "tensor-core"
-    if first.buffer.ref.space == "tmem" and not _crosses_fences(first, second):
-        return "relaxed-barrier"
-    return task.assumed_for(second)
+    if assumption := task.assumed_for(second):
+        return assumption
+    is_relaxed = first.buffer.ref.space == "tmem" and not _crosses_fences(first, second)
+    return "relaxed-barrier" if is_relaxed else None
+
+
+def is_released_by_one_lane(first: Access, second: Access) -> bool:
+    """Returns whether only a cluster barrier orders them, and the other lanes may be behind it."""
+    is_by_lanes = isinstance(first.op.action, ops.Load | ops.Store)
+    if first.actor.root is second.actor.root or not is_by_lanes:
+        return False
+    end = first.task.seen.get(first.actor, first.time) if first.task else first.time
+    if any(fence.time > end for fence in _fences_before(second, [first.actor], "lanes")):
+        return False
+    kinds = [e.counter.ref and e.counter.ref.counts for e in _signals(first.actor, end, second)]
+    return bool(kinds) and all(
+        isinstance(kind, ops.BarrierKind) and kind.cluster_axes and not kind.orders_tensor_core
+        for kind in kinds
+    )
+
+
+def _signals(actor: Actor, since: int, event: Event) -> Iterator[Signalled]:
+    """Returns an actor's signals after a time that must come before an event, the last first."""
+    trace, times = actor.trace, (since, _known(event, actor))
+    start, stop = (bisect.bisect(trace, at, key=lambda e: e.time) for at in times)
+    return (e for e in reversed(trace[start:stop]) if isinstance(e, Signalled) and not e.task)
 
 
 def _crosses_fences(first: Access, second: Access) -> bool:

@@ -188,12 +188,10 @@ def _share_lane(first: Access, second: Access) -> bool:
 
 def _race(run: Run, first: Access, second: Access, left: Box, right: Box) -> Race | None:
     if _is_before(first, second):
-        return _near_miss(first, second, left, right) if first.task or second.task else None
+        return _near_miss(run, first, second, left, right) if first.task or second.task else None
     if _is_harmless(first, second) or _share_lane(first, second):
         return None
     is_sure = first.is_sure and second.is_sure
-    if first.task is not None and _stores_what_is_loaded(first, second):
-        return Race(first, second, clip(left, right), "unpromised", is_sure, "tmem-load")
     is_one_actor = first.actor.root is second.actor.root and not _is_left_to_others(first)
     if not is_one_actor and (run.has_hidden_order or run.teams[first.actor].has_lost_order):
         return None
@@ -211,7 +209,7 @@ def _race(run: Run, first: Access, second: Access, left: Box, right: Box) -> Rac
     return Race(first, second, box, "programs" if is_apart else "actors", is_sure)
 
 
-def _near_miss(first: Access, second: Access, left: Box, right: Box) -> Race | None:
+def _near_miss(run: Run, first: Access, second: Access, left: Box, right: Box) -> Race | None:
     """Returns what is amiss with two accesses that signals and waits put in order."""
     is_sure = first.is_sure and second.is_sure
     if promises.lacks_fence(first, second):
@@ -219,23 +217,18 @@ def _near_miss(first: Access, second: Access, left: Box, right: Box) -> Race | N
         if first.kind != "read" or not is_released:
             return Race(first, second, clip(left, right), "unfenced", is_sure)
         return Race(first, second, clip(left, right), "unpromised", is_sure, "unfenced-release")
-    if (assumption := promises.assumption_between(first, second)) and not _is_harmless(
-        first, second
-    ):
-        return Race(first, second, clip(left, right), "unpromised", is_sure, assumption)
-    return None
+    assumption = promises.assumption_between(first, second)
+    if not run.launch.has_auto_barriers and promises.is_released_by_one_lane(first, second):
+        assumption = assumption or "one-lane"
+    if assumption is None or _is_harmless(first, second):
+        return None
+    return Race(first, second, clip(left, right), "unpromised", is_sure, assumption)
 
 
 def _is_harmless(first: Access, second: Access) -> bool:
     """To write what is there already, or what another writes too, does no harm."""
     is_same = first.content == second.content and first.box == second.box
     return is_same and second.kind == "write" and first.kind != "atomic"
-
-
-def _stores_what_is_loaded(first: Access, second: Access) -> bool:
-    """A store cannot start before the value that it stores has arrived."""
-    is_own_load = first.actor is second.actor and isinstance(first.op.action, ops.Load)
-    return is_own_load and first.op in second.op.makers(lambda _: True)
 
 
 def _is_left_to_others(access: Access) -> bool:

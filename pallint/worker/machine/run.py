@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from ..compat.launch import Launch
-from ..compat.ops import Array, Arrive, Op, Ref, Var
+from ..compat.ops import Array, Arrive, Load, Op, Ref, Store, Var
 from .actors import Actor, Counter, Running
 from .blocks import Grid
 from .buffers import Buffer
@@ -123,6 +123,13 @@ class Run(Topology):
         return any(type(op.action) is Arrive and op.action.is_for_left for op in self.launch.ops)
 
     @cached_property
+    def awaited_loads(self) -> dict[Op, list[Op]]:
+        """For each store, the asynchronous loads that its value is computed from."""
+        loads = {op for op in self.launch.ops if type(op.action) is Load and op.action.queue}
+        stores = (op for op in self.launch.ops if loads and type(op.action) is Store)
+        return {op: [each for each in _sources(op) if each in loads] for op in stores}
+
+    @cached_property
     def distinct_grids(self) -> list[Grid]:
         return list(dict.fromkeys(self.grids.values()))
 
@@ -130,3 +137,14 @@ class Run(Topology):
     def consumed(self) -> set[Var]:
         """The variables that some op takes."""
         return {var for op in self.launch.ops for var in op.inputs}
+
+
+def _sources(op: Op) -> list[Op]:
+    """Returns the ops that its inputs are computed by, also inside conditions and loops."""
+    found, seen = [op], {op}
+    for each in found:
+        for var in (*each.inputs, *(var for body in each.bodies for var in body.results)):
+            if var.maker and var.maker not in seen:
+                seen.add(var.maker)
+                found.append(var.maker)
+    return found

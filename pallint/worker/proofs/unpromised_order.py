@@ -29,11 +29,14 @@ _DOUBTS: dict[Assumption, str] = {
     "reference asks for one, since a barrier does not order a load with an asynchronous write",
     "tensor-core": "while the tensor core's earlier product may still use it: the PTX manual keeps "
     "a product in order only with later products into the same accumulator",
-    "tmem-load": "with a value computed from it, and no `wait_load_tmem()` between them: JAX's "
-    "reference asks for that wait even though the value has arrived",
+    "tmem-load": "after {other} has loaded it, with no `wait_load_tmem()` between them: JAX's "
+    "reference asks for that wait even though the value has been used",
     "relaxed-barrier": "after {other} has used it, but no barrier with `orders_tensor_core=True` "
     "lies between them: by JAX's reference, an operation on TMEM may move across any other",
+    "one-lane": "after {other} has used it and arrived on a cluster barrier: one lane arrives for "
+    "all, and under `unsafe_no_auto_barriers` nothing makes it wait for the others",
 }
+_RELEASES = ("unfenced-release", "one-lane")  # the remedy goes before the arrival
 
 
 def prove(run: Run) -> Iterator[Problem]:
@@ -77,7 +80,7 @@ def _near_races(run: Run) -> Iterator[Problem]:
         )
         does = f"{who(run, second)} {witnesses.verb(second)} {witnesses.racing_part(run, race)}"
         release = promises.release_of(first, second)
-        is_hasty = race.assumption == "unfenced-release" and release and not release.op.is_internal
+        is_hasty = race.assumption in _RELEASES and release and not release.op.is_internal
         places = [
             *(line(release.op, "this releases it") if release and is_hasty else []),
             *witnesses.access_places(second, f"this {witnesses.verb(second)} it")[:1],
