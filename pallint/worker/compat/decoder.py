@@ -51,6 +51,7 @@ class Decoder:
         self.shared: dict[object, Ref] = {}  # the refs that last for the whole launch
         self.program_axes: tuple[AxisKey, ...] = ()  # as `program_id` counts them
         self.pipeline_step: Sequence[Var] = ()  # what `program_id` means instead, if anything
+        self.pipeline_grid: Sequence[Var] = ()  # and `num_programs`
         self.core_axes: tuple[AxisKey, ...] = ()
         self.axis_sizes: dict[AxisKey, int | None] = {}
         self.device_axes: tuple[AxisKey, ...] = ()

@@ -67,6 +67,11 @@ class Actor:
     def root(self) -> "Actor":
         return self.parent or self
 
+    @property
+    def issuer(self) -> "Actor":
+        """Whose work the tensor core keeps in order. A warpgroup issues it from its first warp."""
+        return self.root if self.parent and self is self.parent.warps[0] else self
+
     def stamp(self, op: Op) -> "tuple[Actor, int, Waited | None, Op, Moment]":
         """The fields of its next event."""
         self.time += 1

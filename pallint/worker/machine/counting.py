@@ -134,8 +134,8 @@ def arrive(run: Run, actor: Actor, op: Op, action: ops.Arrive) -> None:
     kind = spot.buffer.ref.counts
     assert isinstance(kind, ops.BarrierKind)
     if action.after is not None:
-        stream = actor.root, LEFT_FACTORS if action.is_for_left else action.after
-        task = actor.root.latest[stream] = Task(op, actor.root.latest.get(stream), stream)
+        stream = actor.issuer, LEFT_FACTORS if action.is_for_left else action.after
+        task = actor.issuer.latest[stream] = Task(op, actor.issuer.latest.get(stream), stream)
         blocks = run.along(action.pair)
     else:
         blocks = run.told(actor.position, kind)

@@ -82,26 +82,26 @@ def _product(run: Run, actor: Actor, op: Op, action: ops.Product) -> None:
     """The tensor core is taken to do a thread's work in order."""
     if not run.leads(actor.position, action.pair):
         return
-    stream = actor.root, action.queue
+    stream = actor.issuer, action.queue
     if action.queue == "wgmma":
         task = counting.enqueue(actor, op, action.queue)
     else:
-        task = actor.root.latest[stream] = Task(
-            op, actor.root.latest.get(stream), queue=action.queue
+        task = actor.issuer.latest[stream] = Task(
+            op, actor.issuer.latest.get(stream), queue=action.queue
         )
     total, manners = (
         paths.find(run, actor, op, action.total),
         [Manner(task, (stream,))] * len(action.factors),
     )
-    left, lefts = action.factors[0], (actor.root, counting.LEFT_FACTORS)
+    left, lefts = action.factors[0], (actor.issuer, counting.LEFT_FACTORS)
     if (
         action.queue == "tensor core"
         and isinstance(left, ops.Path)
         and left.ref.space == "smem"
         and run.commits_left_factors
     ):
-        early = Task(op, actor.root.latest.get(lefts), queue=action.queue, whole=task)
-        actor.root.latest[lefts], manners[0] = early, Manner(early, (stream,))
+        early = Task(op, actor.issuer.latest.get(lefts), queue=action.queue, whole=task)
+        actor.issuer.latest[lefts], manners[0] = early, Manner(early, (stream,))
     accumulates = paths.steer(run, actor, op, actor.frame[action.accumulates.slot], "a condition")
     spots = [f if isinstance(f, Var) else paths.find(run, actor, op, f) for f in action.factors]
     blocks = run.along(action.pair)
@@ -128,7 +128,7 @@ def _product(run: Run, actor: Actor, op: Op, action: ops.Product) -> None:
         if accumulates is None:
             run.flow.used.add(own.buffer.parts.everything.source)
         write = accesses.update if accumulates else accesses.store
-        write(run, actor, op, own, result, Manner(task, (stream, (actor.root, SUM))))
+        write(run, actor, op, own, result, Manner(task, (stream, (actor.issuer, SUM))))
 
 
 def _fence(run: Run, actor: Actor, op: Op, action: ops.Fence) -> None:
@@ -144,15 +144,19 @@ def _set_registers(run: Run, actor: Actor, op: Op, action: ops.SetRegisters) -> 
 
 def _steal(run: Run, actor: Actor, op: Op, action: ops.Steal) -> None:
     """Any cluster may get any other's work. Each is given a little, so that its loop goes round."""
-    team, visits = run.team, actor.root.visits
-    visits[op] = visits.get(op, 0) + 1
-    if visits[op] > len(team.stolen):
-        has_more = team.unstarted and len(team.stolen) < _MOST_STOLEN
-        team.stolen.append(team.unstarted.popleft() if team.unstarted and has_more else None)
-        team.answers[paths.find(run, actor, op, action.answer).view.box] = team.stolen[-1]
+    team, visits, cluster = run.team, actor.root.visits, run.axes_of_kind("cluster")
     answer, barrier = (paths.find(run, actor, op, each) for each in (action.answer, action.barrier))
     axes = run.axes_of_kind("cluster", "thread") if action.axes is None else action.axes
-    blocks = run.along([axis for axis in run.axes_of_kind("cluster") if axis in axes])
+    blocks = run.along([axis for axis in cluster if axis in axes])
+    # Blocks that ask on their own each take a whole cluster's work.
+    asker = run.number(actor.position, [axis for axis in cluster if axis not in axes])
+    visits[op] = visits.get(op, 0) + 1
+    if visits[op] > team.requests[asker]:
+        has_more = team.unstarted and team.requests[asker] < _MOST_STOLEN
+        point = team.unstarted.popleft() if team.unstarted and has_more else None
+        team.requests[asker] += 1
+        for block in blocks:
+            team.answers[paths.at_peer(run, answer, block).buffer, answer.view.box] = point
     if run.number(actor.position, axes):
         # The first thread of each block also expects the answer's bytes.
         is_first = not run.number(actor.position, [a for a in axes if a not in blocks[0]])
@@ -168,7 +172,7 @@ def _steal(run: Run, actor: Actor, op: Op, action: ops.Steal) -> None:
 def _stolen(run: Run, actor: Actor, op: Op, action: ops.Stolen) -> None:
     spot = paths.find(run, actor, op, action.answer)
     run.flow.used.add(accesses.load(run, actor, op, spot).source)
-    point = run.team.answers.get(spot.view.box)
+    point = run.team.answers.get((spot.buffer, spot.view.box))
     position = dict(zip((axis.key for axis in run.launch.axes), point or (), strict=False))
     answers = [*(position.get(axis, 0) for axis in action.axes), int(point is not None)]
     for var, answer in zip(op.results, answers, strict=True):
@@ -195,7 +199,7 @@ def _opaque(run: Run, actor: Actor, op: Op, action: ops.Opaque) -> None:
         for queue, groups in actor.queues.items():
             groups.append([])
             counting.complete(actor, op, queue, 0)
-        for task in actor.root.latest.values():
+        for task in (*actor.latest.values(), *actor.root.latest.values()):
             task.lose()
 
 

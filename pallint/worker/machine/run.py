@@ -1,6 +1,6 @@
 """One execution of a launch: its memory, and all that the machine has observed."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
@@ -37,7 +37,7 @@ class Team:
         self.counters: dict[Hashable, Counter] = {}  # those that the hardware provides
         self.has_lost_order = False
         self.unstarted = unstarted  # the programs whose work it may steal
-        self.stolen: list[tuple[int, ...] | None] = []
+        self.requests: dict[int, int] = defaultdict(int)  # for work, by each block that asks
         self.answers: dict[Hashable, tuple[int, ...] | None] = {}
 
 

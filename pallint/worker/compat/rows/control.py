@@ -125,10 +125,9 @@ def _warps(e: Equation) -> None:
 
 def _position(e: Equation) -> list[Var] | None:
     axes, axis = e.decoder.program_axes, e.param("axis")
-    if axis < len(e.decoder.pipeline_step):
-        if e.name == "num_programs":
-            raise ValueError("the size of a pipeline's grid")
-        return [e.decoder.pipeline_step[axis]]
+    in_pipeline = e.decoder.pipeline_grid if e.name == "num_programs" else e.decoder.pipeline_step
+    if axis < len(in_pipeline):
+        return [in_pipeline[axis]]
     if axis < len(axes):
         e.emit(ops.Position(axes[axis], is_size=e.name == "num_programs"))
     return None

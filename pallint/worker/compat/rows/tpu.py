@@ -1,6 +1,7 @@
 """Copies and pipelines on a TPU, and what is particular to its SparseCores."""
 
 import importlib
+from collections.abc import Sequence
 from functools import partial
 from types import FunctionType, SimpleNamespace
 from typing import Any
@@ -50,8 +51,18 @@ def _pipeline(e: Equation) -> None:
         grid_sizes=tuple(sizes.values()),
         **{name: e.param(name) for name in e.eqn.params},
     )
+    outer, e.decoder.pipeline_grid = e.decoder.pipeline_grid, _grid(e, operands)
     # The scope lends its line to the ops inside, which have none.
     e.emit(ops.Scope((), e.decoder.body(lambda: e.decoder.inline(jaxpr, operands)), False))
+    e.decoder.pipeline_grid = outer
+
+
+def _grid(e: Equation, operands: Sequence[Atom]) -> list[ops.Var]:
+    """Returns the sizes of a pipeline's grid, without the axes that `vmap` has added."""
+    mapping, given = e.param("grid_mapping"), e.param("args_tree").unflatten(operands)
+    computed = iter(getattr(given, "dynamic_grid_spec", ()))
+    sizes = [size if isinstance(size, int) else next(computed) for size in mapping.grid]
+    return [e.decoder.number(n) for at, n in enumerate(sizes) if at not in mapping.vmapped_dims]
 
 
 def _expanded_by_rule(
