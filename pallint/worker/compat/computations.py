@@ -43,14 +43,13 @@ class Discharged(NamedTuple):
     mutation: Any  # the refs that it closes over, and which of its results replace a ref's array
     kept: Sequence[int] = ()
 
-    def inputs(self, arguments: Sequence[Any]) -> list[Any]:
-        return [*(arguments[at] for at in self.kept), *getattr(self.mutation, "in_mut", ())]
-
-    def outputs(self, inputs: Sequence[Any], results: Sequence[Any]) -> list[Any]:
-        """Returns what holds each result of `body`: None for a ref that is only read."""
-        rest, places = iter(results), getattr(self.mutation, "out_mut", [None] * len(results))
-        jaxpr = opened(self.body)
-        return [
+    def ends(self, arguments: Sequence[Any], results: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        """Returns what holds each input and output of `body`: None for a ref that is only read."""
+        jaxpr, rest = opened(self.body), iter(results)
+        inputs = [*(arguments[at] for at in self.kept), *getattr(self.mutation, "in_mut", ())]
+        inputs = inputs[len(inputs) - len(jaxpr.invars) :]  # JAX may pass constants first
+        places = getattr(self.mutation, "out_mut", [None] * len(results))
+        return inputs, [
             next(rest) if at is None else None if var is jaxpr.invars[at] else inputs[at]
             for at, var in zip(places, jaxpr.outvars, strict=False)
         ]
@@ -77,7 +76,8 @@ def watching(watcher: Callable[..., Any], lower: Callable[..., Any]) -> Callable
 
     @functools.wraps(lower)
     def lowering(jaxpr: Any, *args: Any, **kwargs: Any) -> Any:
-        noted: list[Discharged] = []
+        # Since 0.12.2 the jaxpr comes pruned and discharged.
+        noted = [Discharged(jaxpr, kwargs["mut"])] if "mut" in kwargs else []
         token = _discharged.set(noted)
         try:
             computation = lower(jaxpr, *args, **kwargs)

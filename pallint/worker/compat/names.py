@@ -92,6 +92,7 @@ SEMAPHORE_FUNCTIONS = (
 INLINE_MGPU = Private(_GPU_PRIMITIVES, "inline_mgpu", is_needed=False)
 
 LOWER_COMPUTATION = Private("jax._src.interpreters.pxla", "lower_sharding_computation")
+PRUNE = Private("jax._src.interpreters.pxla", "_dce_jaxpr")
 DISCHARGE_REFS = Private("jax._src.interpreters.pxla", "_discharge_refs_jaxpr")
 COMPILE_COMPUTATION = Private("jax._src.interpreters.pxla", "MeshComputation.compile")
 RUN_JITTED = Private("jax._src.pjit", "_pjit_call_impl_python")

@@ -34,10 +34,32 @@ _running: list[Run] = []
 
 def install() -> None:
     patching.wrap(names.LOWER_COMPUTATION, functools.partial(computations.watching, Computation))
+    patching.wrap(names.PRUNE, _outlining)
     patching.wrap(names.DISCHARGE_REFS, computations.noting_discharge)
     patching.wrap(names.COMPILE_COMPUTATION, computations.running_watched)
     patching.wrap(names.TRANSFER, holes.passing_on)
     stand_ins.READERS.append(holes.read)
+
+
+def _outlining(prune: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps `names.PRUNE`, so that the launches which it drops are known with their callers."""
+
+    @functools.wraps(prune)
+    def pruning(body: Any, *args: Any, **kwargs: Any) -> Any:
+        if STATE.is_watching:
+            _outline(body, computations.contents(body)[0])
+        return prune(body, *args, **kwargs)
+
+    return pruning
+
+
+def _outline(body: Any, found: Sequence[Any]) -> tuple[computations.Outline, list[Call]]:
+    """Returns the outline of a computation with these equations, and its launches, which get it."""
+    outline = computations.outline(body, found)
+    calls = [call for each in found if (call := call_of(each.params))]
+    for call in calls:
+        call.outline = outline
+    return outline, calls
 
 
 def runs_of(call: Call | None) -> list[Run]:
@@ -51,17 +73,11 @@ class Computation:
 
     def __init__(self, body: Any, discharged: computations.Discharged | None = None) -> None:
         found, self._constants = computations.contents(body)
-        self._calls = [call for each in found if (call := call_of(each.params))]
-        self._outline, self._discharged = computations.outline(body, found), discharged
-        self._launches = self._calls
-        for call in self._calls:
-            call.outline = self._outline
-        if discharged:  # which also has the launches that JAX makes of a `core_map`
+        self._outline, self._calls = _outline(body, found)
+        self._launches, self._discharged = self._calls, discharged
+        if discharged and discharged.body is not body:
             lowered = computations.contents(discharged.body)[0]
-            self._outline = computations.outline(discharged.body, lowered)
-            self._launches = [call for each in lowered if (call := call_of(each.params))]
-            for call in self._launches:
-                call.outline = self._outline
+            self._outline, self._launches = _outline(discharged.body, lowered)
         self.sites = [call.site for call in self._calls]
         made_up = (each.params["stand_in"] for each in found if each.primitive is stand_ins.MADE_UP)
         self._stand_in = next(filter(None, [*made_up, *map(references.skipped, found)]), None)
@@ -97,8 +113,7 @@ class Computation:
 
     def _follow_holes(self, arguments: Sequence[Any], results: Sequence[Any]) -> None:
         if self._discharged:
-            arguments = self._discharged.inputs(arguments)
-            results = self._discharged.outputs(arguments, results)
+            arguments, results = self._discharged.ends(arguments, results)
         holes.after(self._outline, CHECKER.take_visits(self._launches), arguments, results)
 
     def _unannounced(self) -> StandIn | None:
