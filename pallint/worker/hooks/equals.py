@@ -1,11 +1,12 @@
 """Holds one call to its reference: runs both on seeded data, and tells of the first difference."""
 
 import contextlib
+import functools
 import itertools
 import math
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -87,7 +88,10 @@ class _Comparison:
         if STATE.has_stood_in:
             raise NotCompared(stand_ins.REJECTED)
         inputs = self._arguments.arrays("normal")
-        reference = self._oracle(self._expected, inputs)
+        # A reference in NumPy is taken to be affordable if the launches are within their budget.
+        reference = self._oracle(
+            self._expected, inputs, lambda: self._run(actual, self._arguments.arrays("normal"))
+        )
         self._terms.require_alike(result, reference.result)
         paths, shapes = zip(*jax.tree.leaves_with_path(result), strict=True)
         labels = [f"result{jax.tree_util.keystr(path)}" for path in paths]
@@ -102,6 +106,10 @@ class _Comparison:
                     witness = self._first_witness(backward, kinds or self._terms.kinds)
             except NotCompared as reason:
                 self._left_out.append(f"its gradient was not compared, since {reason}")
+        elif (
+            self._terms.grad and not jaxpr and isinstance(self._arguments.function, jax.custom_vjp)
+        ):
+            self._left_out.append("its gradient was not compared, since `jit` cannot trace it")
         left_out = () if witness else tuple(self._left_out)
         return Compared(None, witness, tuple(dict.fromkeys(self._remarks)), left_out)
 
@@ -115,22 +123,23 @@ class _Comparison:
     def _on_the_mesh(self) -> Any:
         return on_mesh(self._arguments.mesh)
 
-    def _oracle(self, function: Function, inputs: Sequence[Any]) -> Oracle:
+    def _oracle(
+        self,
+        function: Function,
+        inputs: Sequence[Any],
+        check_size: Callable[[], object] = lambda: None,
+    ) -> Oracle:
         """The reference gets whole arrays, unless it works only on the operands' mesh."""
         with _unless_made_up():
             try:
-                return Oracle(function, inputs, jax.device_put)
+                return Oracle(function, inputs, jax.device_put, contextlib.nullcontext, check_size)
             except BadReference:
                 if self._arguments.mesh is None:
                     raise
             self._reference_needs_mesh = True
             shardings = [each.sharding if each.committed else None for each in inputs]
-            return Oracle(
-                function,
-                inputs,
-                lambda arrays: jax.device_put(arrays, shardings),
-                self._on_the_mesh,
-            )
+            place = functools.partial(jax.device_put, device=shardings)
+            return Oracle(function, inputs, place, self._on_the_mesh, check_size)
 
     def _backward(self, forward: _Pair, inputs: Sequence[Any]) -> _Pair | None:
         """Returns the two gradients, unless there is none. Raises NotCompared."""
@@ -221,7 +230,8 @@ class _Comparison:
         inputs, terms = [np.array(each) for each in arrays], self._terms
         with _unless_made_up():
             exact = pair.oracle.exact(inputs)
-        oracle.require_finite(exact, pair.shapes)
+        if not oracle.are_finite(exact, pair.shapes):
+            raise OutsideDomain
         results = jax.tree.leaves(self._run(pair.actual, arrays))
         actual = list(map(np.asarray, results))
         if terms.is_stated:

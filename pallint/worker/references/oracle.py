@@ -39,9 +39,13 @@ class Oracle:
         function: Function,
         inputs: Sequence[Any],
         place: Callable[[list[Array]], Any],
-        context: Callable[[], Any] = contextlib.nullcontext,
+        context: Callable[[], Any],
+        check_size: Callable[[], object],
     ) -> None:
-        """`place` puts arrays on the devices, and the function runs inside `context`."""
+        """`place` puts arrays on the devices, and the function runs inside `context`.
+
+        `check_size` may raise, before a function is called whose cost cannot be counted.
+        """
         self._function, self._jitted = function, jax.jit(function)
         self._place, self._context = place, context
         inputs = place(list(map(np.asarray, inputs)))
@@ -50,6 +54,7 @@ class Oracle:
                 traced = self._jitted.trace(inputs)
         except Exception:  # it needs values, as NumPy does; any other error will come again
             self.jaxpr, self.has_launches, sizes = None, False, []
+            check_size()
             with context():
                 self.result = function(inputs)
         else:
@@ -95,8 +100,12 @@ class Oracle:
         trials = self._trials(inputs, kind, factors, is_gradient)
         while (found := first()) and (trial := next(trials, None)):
             results, is_for_all = trial
+            if not are_finite(results, actual):  # the drawn errors alone may have done that
+                if not are_finite(self._called(inputs), actual):
+                    raise OutsideDomain
+                pairs = zip(results, exact, actual, strict=True)
+                results = [np.where(_is_finite(r, a.dtype), r, e) for r, e, a in pairs]
             for at, (result, each) in enumerate(zip(results, actual, strict=True)):
-                require_finite([result], [each])
                 is_rounded = self._is_followed and own_types[at] == each.dtype
                 is_stored = is_inexact(each.dtype) and not is_rounded
                 stored = result.astype(each.dtype) if is_stored else result
@@ -151,9 +160,10 @@ def stated_difference(
     return next((Difference(leaf, each) for leaf, each in enumerate(found) if each), None)
 
 
-def require_finite(results: Sequence[Array], like: Sequence[Any]) -> None:
-    """Raises OutsideDomain, also if a result overflows the type that the kernel gives it."""
-    for result, each in zip(results, like, strict=True):
-        stored = widened(result.astype(each.dtype)) if is_inexact(each.dtype) else result
-        if is_inexact(stored.dtype) and not np.isfinite(stored).all():
-            raise OutsideDomain
+def are_finite(results: Sequence[Array], like: Sequence[Any]) -> bool:
+    """Returns whether they are, also in the types that the kernel gives them."""
+    return all(_is_finite(e, other.dtype).all() for e, other in zip(results, like, strict=True))
+
+
+def _is_finite(result: Array, dtype: Any) -> Array:
+    return np.asarray(np.isfinite(widened(result.astype(dtype)) if is_inexact(dtype) else result))

@@ -54,6 +54,13 @@ COMMON = """
         chosen = jnp.where(x == x.max(1, keepdims=True), columns, other)
         return pick(chosen, 1, keepdims=True).astype(jnp.int32)
 
+    def exp_forever(x_ref, o_ref):
+        o_ref[...] = x_ref[...]
+
+        @pl.loop(0, 10**6)
+        def _(_):
+            o_ref[...] = jnp.exp(o_ref[...])
+
     def length(x, least):
         return jnp.sqrt((x * x).sum(1, keepdims=True) + least)
 """
@@ -235,16 +242,34 @@ DIFFERENT = {
         "lambda x: depends_on_its_block(x, 256)",
         "with ordinary data",
     ),
+    "has_a_fragile_reference": (
+        "lambda x: whole(lambda x: x + x * x * x / 1024, x)",
+        X,
+        "lambda x: x + jnp.sqrt(x * x - x * x)",
+        "with ordinary data",
+    ),
     "has_no_launch": ("lambda x: 3 * x", X, "lambda x: 2 * x", "compared elements are wrong"),
 }
 NOT_COMPARED = {
     "is_too_large": ("double", "f32[2**20,128]", "lambda x: 2 * x", "too large"),
     "is_too_large_on_a_mesh": (EQUAL["is_sharded"][0], "sharded(f32[2**20,128])", "abs", "large"),
+    "is_too_much_work": (
+        "lambda x: pl.pallas_call(exp_forever, jax.ShapeDtypeStruct(x.shape, x.dtype))(x)",
+        "f32[1024,1024]",
+        "lambda x: np.asarray(x)[10**9]",
+        "over the budget",
+    ),
     "has_no_table": ("lambda x, t: double(x)", f"{X}, i32[3]", "max", "`i32[...]` has no values"),
     "is_never_finite": ("double", X, "lambda x: x / 0", "not finite"),
 }
 LEFT_OUT = {
     "gives_no_gradient": (*EQUAL["has_a_mask"][:2], "lambda x, m: 2 * x + m", "gradient for `m`"),
+    "needs_values_for_its_gradient": (
+        "with_gradient(needs_values, lambda x, g: (g,))",
+        X,
+        "lambda x: 2 * x",
+        "`jit` cannot trace it",
+    ),
     "has_a_numpy_gradient": (
         "with_gradient(double, lambda x, g: (g,))",
         X,
