@@ -82,6 +82,14 @@ def unset_into_a_ref(x):
     kernel()
     return ref[...]
 
+def experts(x, n):
+    from jax.experimental.pallas.ops.tpu.megablox import gmm
+
+    def layer(x):
+        return gmm(x, jnp.ones((1, 128, 128)), n[None], tiling=(8, 128, 128))
+
+    return on_two(lambda x: lax.psum(layer(jax.nn.silu(layer(x))), "x"), x)
+
 def shared(collective, x, n, **options):
     # Device 0 has 16 valid rows, and device 1 has 24.
     def own(x):
@@ -175,6 +183,7 @@ USES = [
 CALL = "{}(lambda x, n, unused: {})(jnp.ones((32, 128)), jnp.int32(16), 0)"
 PROGRAMS = [(CALL.format(how, use), rule) for use, rule in USES for how in ("", "jax.jit")]
 PROGRAMS += [
+    (CALL.format("jax.jit", "jnp.where(row < n, experts(x, n), 0).sum()"), None),
     ("y = short(jnp.ones((20, 128))); print(y[0, :4])", GAP),
     ("y = short(jnp.ones((20, 128))); np.testing.assert_array_equal(y[:16], 1)", None),
     ("y = short(jnp.ones((20, 128))); np.asarray(y)[:16]", GAP),

@@ -15,7 +15,7 @@ from .jaxprs import opened, scan_split
 # These run their one jaxpr once, on their operands.
 CALLS = frozenset(
     {"jit", "pjit", "closed_call", "core_call", "remat2", "checkpoint", "compute_on"}
-    | {"custom_jvp_call", "custom_vjp_call", "custom_vmap_call"}
+    | {"custom_jvp_call", "custom_vjp_call", "custom_vmap_call", "eval_jaxpr", "xla_metadata_call"}
 )
 Lazy = Callable[[], Any]  # computes an array, and only if a launch needs it
 
