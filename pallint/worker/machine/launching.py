@@ -144,8 +144,11 @@ class _Launcher:
         if steals and len(devices) == 1:
             steps = run.grids[devices[0]].steps
             numbers = {steps.point(int(each[0])): each for each in shares[0]}
-            unstarted = deque(numbers)
-            ends = []
+            # Those that start at once cannot be robbed. In a smaller grid, any may start late.
+            wave = launch.chip["cores"] // run.arrival
+            first = list(numbers)[:wave] if len(numbers) > wave else []
+            unstarted = deque(list(numbers)[len(first) :])
+            ends = [self._run_team([(devices[0], numbers[each])], unstarted) for each in first]
             while unstarted:
                 ends.append(self._run_team([(devices[0], numbers[unstarted.popleft()])], unstarted))
             return all(ends)

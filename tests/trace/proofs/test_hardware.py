@@ -81,6 +81,19 @@ def test_the_blocks_of_a_cluster_steal_work_on_their_own(bug):
     return call(ones(4, 2, 128))
 
 
+@clean(**B200)
+def test_the_program_past_the_first_wave_is_stolen():
+    def kernel(y_gmem, answer, answered):
+        plgpu.try_cluster_cancel(answer, answered)
+        plgpu.barrier_wait(answered)
+        y_gmem[lax.axis_index("row")] = ones(128)
+
+    scratch, grid = [plgpu.TryClusterCancelResult(), plgpu.Barrier()], {"grid_names": ("row",)}
+    return plgpu.kernel(
+        kernel, out_type=f32(148, 128), scratch_types=scratch, grid=(149,), **grid
+    )()
+
+
 @clean(chip="v5p")
 def test_two_cores_copy_the_same_by_the_size_of_a_computed_grid():
     def kernel(x_hbm, y_hbm):
