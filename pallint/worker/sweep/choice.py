@@ -18,6 +18,7 @@ _REFUSALS_PER_VARIANT = 4  # a refusal costs next to nothing, so it has an allow
 _FIRST_SIZES = (128, 1024, 8, 4096, 512)
 _ON_THE_GRAIN = 0.8
 _FROM_TABLES = 0.4
+_EMPTY, _MOVING_END = 0.08, 0.25
 _USES_OF_A_ROW = 3
 _MOST_ORDERS = 6
 _TRIES_PER_VARIANT = 8
@@ -88,6 +89,7 @@ class _Explorer:
             )
             for at in ats
         ]
+        self._ends = [axis.places[-1] for axis in widest]
         self._few = {at: axis for at, axis in enumerate(widest) if len(axis.places) <= FEW}
         self._rows = list(dict.fromkeys(row for key in keys for row in _matches(key, widest)))
 
@@ -131,6 +133,9 @@ class _Explorer:
 
     def _weights(self, prefix: Point, chosen: dict[int, int]) -> dict[int, int]:
         at, axis = len(prefix), self._space.axis(prefix)
+        # What is empty matters by its company, as a group does by where the one before it ends.
+        if axis.rows is None and axis.places[0] == 0 and self._random.random() < _EMPTY:
+            return {0: FIRST}
         others = [place for each, place in chosen.items() if each not in self._few]
         blocks = [chosen[each] for each, few in self._few.items() if few.rows is None]
         is_on_grain = axis.rows is None and self._random.random() < _ON_THE_GRAIN
@@ -141,6 +146,9 @@ class _Explorer:
         wishes = (axis.places[index] // grain * grain for index in indices)
         weights = {max(axis.around(wish)): LAST for wish in wishes}
         weights |= self._edges.weights(axis, others, blocks, grain)
+        # An end that moves with another variable is new each time, and would crowd out the rest.
+        if axis.places[-1] != self._ends[at] and self._random.random() > _MOVING_END:
+            weights = {p: w for p, w in weights.items() if p not in axis.places[-2:]} or weights
         if len(chosen) < len(self._space.clauses) - 1:
             return weights
         before, after = prefix, tuple(chosen[each] for each in sorted(chosen) if each > at)

@@ -46,6 +46,11 @@ ATTENTION = (
 )
 BUGS = {
     "a length of 0": Bug(LENGTHS, lambda n: n == 0, (0,)),
+    "an empty group that starts inside a block": Bug(
+        "for k in range(128, 513) for a in range(257) for b in range(257 - a)",
+        lambda a, b: b == 0 and a % 128 != 0,
+        (128, 1, 0),
+    ),
     "less than one block": Bug(LENGTHS, lambda n: 64 < n < 128, (65,)),
     "exactly one block": Bug(LENGTHS, lambda n: n == 96, (96,), lambda: (96,)),
     "whole blocks": Bug(LENGTHS, lambda n: n > 0 and n % 384 == 0, (384,), lambda: (384,)),
