@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ..protocol import Anchor, Argument, ChipFacts, Location, Returned
-from .ops import Array, AxisKey, Body, Op, Ref, Role, Shape, Unknown, Var
+from .ops import Array, AxisKey, Body, Compute, Op, Ref, Role, Shape, Unknown, Var
 
 # Along a "core", "cluster" or "thread" axis, the positions run at the same time.
 AxisKind = Literal["sequential", "parallel", "core", "cluster", "thread"]
@@ -128,6 +128,15 @@ class Launch:
     @cached_property
     def ops(self) -> list[Op]:
         return [op for program in self.programs for op in program.body.walk()]
+
+    @cached_property
+    def fixed(self) -> set[Var]:
+        """The constants, and the variables that are computed from nothing else."""
+        fixed = {v for v in self.variables if isinstance(v, Var) and v.constant is not None}
+        for op in self.ops:
+            if isinstance(op.action, Compute) and fixed.issuperset(op.action.operands):
+                fixed.update(op.results)
+        return fixed
 
     @cached_property
     def _users(self) -> dict[Ref, list[Op]]:

@@ -37,7 +37,7 @@ class Var:
     shape: Shape
     dtype: DType | None  # None for keys and other types that NumPy lacks
     constant: int | Array | None = None  # a scalar integer or boolean is an `int`
-    maker: "Op | None" = None
+    maker: "Op | None" = field(default=None, repr=False)
     storage: DType | None = None  # what holds an element: the dtype, or for a key its bytes
 
     @property
@@ -67,7 +67,7 @@ class Ref:
     counts: Literal["signals", "bytes"] | BarrierKind | None = None
     owners: tuple[AxisKey, ...] | None = None  # the axes along which it has copies; None: all
     declared: tuple[Anchor, ...] = ()
-    scope: "Op | None" = None  # that allocates it
+    scope: "Op | None" = field(default=None, repr=False)  # that allocates it
     is_value: bool = False  # it holds a value for a while, so each thread has its own
     is_internal: bool = False  # one of JAX's helpers allocates it, as a pipeline does its blocks
     storage: DType = field(default=np.dtype(np.uint8))  # as of a variable; a counter's is int32

@@ -30,7 +30,7 @@ class Stream(NamedTuple):
 def streams(launch: Launch) -> Iterator[Stream]:
     if not any(op.in_pipeline for op in launch.ops):
         return
-    run = execute(launch)
+    run = execute(launch, is_stepwise=True)
     copies: dict[tuple[Location | None, Ref, bool], list[Access]] = defaultdict(list)
     for access in run.all(Access):
         is_here = not any(access.actor.position[axis] for axis in launch.devices)

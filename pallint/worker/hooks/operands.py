@@ -11,7 +11,7 @@ from . import lineage, stand_ins
 from .tags import call_of
 from .visits import Prepared, Visit
 
-_MOST_INDICES = 2**16  # a larger integer operand is data; if it steers the kernel, a note
+_MOST_INDICES = 2**20  # a larger integer operand is data; if it steers the kernel, a note
 _NOT_IN_ENTRY = "the entry does not give its value"
 
 

@@ -118,13 +118,21 @@ class Receiver:
             if meeting is None:
                 self._meetings.append(meeting := self._open())
             is_last = len(meeting.shards) + 1 == self._devices
-            for index, array in zip(self.wanted, given if meeting.is_trusted else (), strict=False):
+            for index, array in zip(self.wanted, given, strict=False):
                 stays = self.gives_results or (is_last and not self._obstacle)
-                values[index] = array if stays else np.array(array)
+                if meeting.is_trusted or self._is_genuine_table(meeting, index):
+                    values[index] = array if stays else np.array(array)
             meeting.shards[device] = values
             if is_last:
                 self._meetings.remove(meeting)
         return meeting, is_last
+
+    def _is_genuine_table(self, meeting: _Meeting, index: int) -> bool:
+        avals = self._prepared.launch.in_avals
+        is_followed = meeting.runs and not STATE.trust.is_lineage_lost
+        return bool(is_followed and operands.is_table(avals[index])) and all(
+            run.is_genuine(self._call, len(avals), index) for run in meeting.runs
+        )
 
     def _open(self) -> _Meeting:
         running = runs.runs_of(self._call)

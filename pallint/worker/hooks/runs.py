@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..compat import computations, equations, names, options
+from ..compat import computations, equations, names, options, sources
 from ..protocol import Context, Location, StandIn
 from . import endings, holes, lineage, patching, reach, references, stand_ins
 from .checker import CHECKER
@@ -24,6 +24,8 @@ class Run:
     calls: Sequence[Call]
     callers: tuple[Location, ...]
     stand_in: StandIn | None  # the first made-up result that it was given, or has met so far
+    # Whether an operand of a launch with this many is untouched by all that may be made up.
+    is_genuine: Callable[[Call, int, int], bool]
     launches: dict[object, Context] = field(default_factory=dict)
     afterwards: set[Callable[[], None]] = field(default_factory=set)
     interruption: BaseException | None = None  # XLA would turn it into an error of its own
@@ -74,7 +76,7 @@ class Computation:
     def __init__(self, body: Any, discharged: computations.Discharged | None = None) -> None:
         found, self._constants = computations.contents(body)
         self._outline, self._calls = _outline(body, found)
-        self._launches, self._discharged = self._calls, discharged
+        self._launches, self._body, self._discharged = self._calls, body, discharged
         if discharged and discharged.body is not body:
             lowered = computations.contents(discharged.body)[0]
             self._outline, self._launches = _outline(discharged.body, lowered)
@@ -95,7 +97,8 @@ class Computation:
         for call in self._calls:
             reach.record_launch(call)
         if self._calls or STATE.trust.stand_in:
-            run = Run(self._calls, user_stack(), stand_in)
+            is_genuine = functools.partial(self._is_genuine, arguments)
+            run = Run(self._calls, user_stack(), stand_in, is_genuine)
             work = functools.partial(_to_its_end, execute, arguments)
             is_deaf = bool(self._calls) and self._is_on_a_mesh
             results = _with_callbacks(
@@ -110,6 +113,23 @@ class Computation:
             refs = (each for each in inputs if equations.is_ref(getattr(each, "aval", None)))
             lineage.record(given, [*results, *refs])
         return results
+
+    @functools.cached_property
+    def _sources(self) -> list[tuple[Call | None, Sequence[sources.Sources]]]:
+        def is_made(equation: Any) -> bool:
+            is_launch = call_of(equation.params) or computations.runs_an_export(equation)
+            return bool(
+                is_launch or equation.primitive is stand_ins.MADE_UP or references.skipped(equation)
+            )
+
+        return [(call_of(e.params), own) for e, own in sources.of_operands(self._body, is_made)]
+
+    def _is_genuine(self, arguments: Sequence[Any], call: Call, count: int, index: int) -> bool:
+        found = [own[index] for each, own in self._sources if each is call and len(own) == count]
+        used = frozenset[int]().union(*found)
+        given = (each for at, each in enumerate(arguments) if at in used)
+        is_clean = not lineage.of(*given, *self._constants * (sources.CONSTANTS in used)).stand_in
+        return bool(found) and sources.OTHER not in used and is_clean
 
     def _follow_holes(self, arguments: Sequence[Any], results: Sequence[Any]) -> None:
         if self._discharged:

@@ -245,6 +245,7 @@ def store(
     mask: Value | None = None,
 ) -> None:
     buffer, view, flow = spot.buffer, spot.view, run.flow
+    run.taints += value.taint is not None
     if spot.is_steered or (mask is not None and flow.has_input[mask.source]):
         run.steered.add(op)
     if (touch := _touch(run, actor, op, spot, mask)) is None:

@@ -140,6 +140,7 @@ class Task:
 class Counter:
     """One semaphore or barrier. Without a ref, it is one that the hardware provides."""
 
+    identity: Hashable  # the same in each visit to its scope, and for each use of a named barrier
     ref: Ref | None = None
     box: Box = ()
     phase: int = 0  # what completes a barrier; 0 for a semaphore

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -106,6 +106,7 @@ def compute(name: str, operands: Sequence[Array], dtype: DType | None) -> Array 
     return np.asarray(ELEMENTWISE[name](*operands), dtype)
 
 
+@cache
 def limits(dtype: DType) -> range:
     """The values of an integer or boolean type."""
     return range(2) if dtype.kind == "b" else range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)

@@ -12,7 +12,7 @@ from .actors import Counter
 from .cells import Box, Cells, contains, overlap
 from .dataflow import Dataflow
 
-_LARGEST_TABLE = 2**17  # a larger one has no known values, so what it steers gets a note
+_LARGEST_TABLE = 2**21  # a larger one has no known values, so what it steers gets a note
 _MOST_PARTS = 24  # that an access may look at, on average; beyond that, lost sums get a note
 
 

@@ -1,7 +1,8 @@
 """A mark for each element of a buffer, stored no finer than the writes have made necessary."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -76,6 +77,32 @@ def bounding_box(mask: Array, box: Box) -> Box:
     return tuple(spans)
 
 
+class Tiles(NamedTuple):
+    """Some of the elements of an array."""
+
+    grain: list[int]  # elements in a tile; 0 for the whole axis
+    chosen: Array
+
+    @classmethod
+    def of(
+        cls, chosen: Array, edges: Sequence[Array], shape: tuple[int, ...], is_reshaped: bool
+    ) -> "Tiles | None":
+        """Returns the cells between these edges, which may count in wider elements than `shape`."""
+        chosen, grain = compact(chosen), [0] * len(shape)
+        if chosen.size == 1:
+            return cls(grain, chosen.reshape((1,) * len(shape)))
+        for axis in (at for at, length in enumerate(chosen.shape) if length > 1):
+            if is_reshaped or shape[axis] % edges[axis][-1]:
+                return None
+            own = edges[axis] * (shape[axis] // edges[axis][-1])
+            grain[axis] = int(np.gcd.reduce(own[:-1]))
+            starts = np.arange(0, shape[axis], grain[axis])
+            if chosen.size // chosen.shape[axis] * len(starts) > _MOST_CELLS:
+                return None
+            chosen = chosen.take(own.searchsorted(starts, "right") - 1, axis)
+        return cls(grain, chosen)
+
+
 class Cells:
     def __init__(self, shape: tuple[int, ...], mark: int = 0) -> None:
         self.shape = shape
@@ -84,6 +111,10 @@ class Cells:
     def fill(self, mark: int) -> None:
         self._grain = [0] * len(self.shape)  # elements in a cell; 0 for the whole axis
         self._marks = np.full((1,) * len(self.shape), mark, np.int32) if mark else None
+
+    def fill_around(self, tiles: Tiles, mark: int) -> None:
+        self._grain = list(tiles.grain)
+        self._marks = None if tiles.chosen.all() else np.where(tiles.chosen, 0, np.int32(mark))
 
     @property
     def is_clean(self) -> bool:

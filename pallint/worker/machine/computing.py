@@ -1,11 +1,12 @@
 """Prepares each op that touches no ref for being run often, most of all those on scalars."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..compat.launch import place_of
+from ..compat.launch import Launch, place_of
 from ..compat.ops import Compute, Op, Var
 from . import values
 from .actors import Actor
@@ -16,13 +17,14 @@ from .topology import SECOND_CORE
 from .values import ABSORBING, Given, Item, Value, as_value
 
 Instruction = Callable[[Actor, list[Any]], Any]
+_LARGE = 2**12
 
 
 def prepare(run: Run, op: Op, action: Compute) -> Instruction:
     general = _general(run, op, action)
     variables = (*action.operands, *op.results)
     if any(var.shape or not var.is_integer for var in variables) or len(op.results) != 1:
-        return general
+        return _once(op, general) if op.results[0] in run.launch.fixed else general
     (result,), slots = op.results, [var.slot for var in action.operands]
     assert result.dtype is not None
     low, high, out = limits(result.dtype)[0], limits(result.dtype)[-1], result.slot
@@ -59,6 +61,33 @@ def prepare(run: Run, op: Op, action: Compute) -> Instruction:
     return on_two_scalars
 
 
+def _once(op: Op, instruction: Instruction) -> Instruction:
+    """For a function of constants."""
+    made: list[Item] = []
+
+    def once(actor: Actor, frame: list[Any]) -> None:
+        if not made or actor.doubt is not None:
+            instruction(actor, frame)
+            made[:] = [frame[var.slot] for var in op.results if actor.doubt is None]
+        for var, item in zip(op.results, made, strict=False):
+            frame[var.slot] = item
+
+    return once
+
+
+def large_masks(launch: Launch) -> set[Var]:
+    """Returns the large arrays of integers that do no more than select among floats."""
+    made = [op for op in launch.ops if isinstance(op.action, Compute)]
+    steering = {var for op in launch.ops if type(op.action) is not Compute for var in op.inputs}
+    steering |= {var for op in launch.ops for body in op.bodies for var in body.results}
+    for op in reversed(made):
+        is_claim = op.name in _OBSERVED and op.results[0].is_integer
+        if is_claim or any(v.is_integer and (v in steering or not v.shape) for v in op.results):
+            steering.update(op.inputs)
+    masks = (var for op in made for var in op.results if var.is_integer and var not in steering)
+    return {var for var in masks if math.prod(var.shape) >= _LARGE and var not in launch.fixed}
+
+
 def informed(run: Run, op: Op, instruction: Instruction) -> Instruction:
     """Returns the instruction, with the results of a data run in place of those that it lacks."""
     observed = run.launch.observed or {}
@@ -82,8 +111,33 @@ def _general(run: Run, op: Op, action: Compute) -> Instruction:
     name, flow = action.name, run.flow
     salt = hash((name, repr(action.parameters), *((v.shape, v.dtype) for v in op.results)))
 
+    slots, outs = [var.slot for var in action.operands], [var.slot for var in op.results]
+    is_plain = bool(slots) and (name != "select_n" or action.operands[0] in run.masks)
+    is_put_off = not run.masks.isdisjoint(op.results)
+    absorbs = name in ABSORBING and op.results[0].is_integer
+
+    def on_data(actor: Actor, frame: list[Any]) -> None:
+        """Most ops work on floats, of which only the dependencies are known."""
+        source, digests, is_unknown = 0, [salt], False
+        for slot in slots:
+            if type(item := frame[slot]) is not Value:
+                item = as_value(item, action.operands[slots.index(slot)])
+            elif item[1] is not None:
+                return instruction(actor, frame)
+            is_unknown |= item[0] is None
+            digests.append(item[3])
+            if item[2] and item[2] != source:
+                source = flow.node(source, item[2]) if source else item[2]
+        if not is_put_off and (not is_unknown or absorbs):
+            return instruction(actor, frame)
+        digest = hash(tuple(digests))
+        for at, out in enumerate(outs):
+            frame[out] = tuple.__new__(Value, (None, None, source, digest + at))
+
     def instruction(actor: Actor, frame: list[Any]) -> None:
         operands = [as_value(frame[var.slot], var) for var in action.operands]
+        if run.masks and any(each.taint is not None for each in operands):
+            operands = [_made_up_for(run, actor, var) for var in action.operands]
         if name == "select_n" and (chosen := _chosen(run, op, operands)) is not None:
             frame[op.results[0].slot] = chosen
             return
@@ -93,6 +147,13 @@ def _general(run: Run, op: Op, action: Compute) -> Instruction:
             known += each.data is not None
             tainted += each.taint is not None
         outcomes = None
+        if tainted:
+            masks = (
+                each
+                for each, var in zip(operands, action.operands, strict=True)
+                if var not in run.launch.fixed
+            )
+            run.taints += any(each.data is not None and each.taint is None for each in masks)
         if tainted or known == len(operands) or (known and name in ABSORBING):
             outcomes = values.apply(run.origins, op, action, operands)
             if tainted and (outcomes is None or _drops_taint(name, operands)):
@@ -109,7 +170,20 @@ def _general(run: Run, op: Op, action: Compute) -> Instruction:
         if known and name in _OBSERVED and run.is_sure(actor):
             _OBSERVED[name](run, actor, op, action, operands[0])
 
-    return instruction
+    return on_data if is_plain else instruction
+
+
+def _made_up_for(run: Run, actor: Actor, var: Var) -> Value:
+    """Returns a variable's value, with the numbers of a mask that has been put off."""
+    value, op = as_value(actor.frame[var.slot], var), var.maker
+    if var not in run.masks or value.data is not None or value.taint is not None or op is None:
+        return value
+    assert isinstance(op.action, Compute)
+    operands = [_made_up_for(run, actor, each) for each in op.action.operands]
+    if outcomes := values.apply(run.origins, op, op.action, operands):
+        value = actor.frame[var.slot] = value._replace(data=outcomes[op.results.index(var)][0])
+        run.work -= 20 + (0 if value.data is None else value.data.size >> 9)
+    return value
 
 
 def _chosen(run: Run, op: Op, operands: list[Value]) -> Item | None:
@@ -118,6 +192,9 @@ def _chosen(run: Run, op: Op, operands: list[Value]) -> Item | None:
     if which.data is None or which.taint is not None or which.data.min() != which.data.max():
         return None
     run.flow.used.add(which.source)
+    run.taints += (
+        any(each.taint is not None for each in cases) and op.inputs[0] not in run.launch.fixed
+    )
     chosen = cases[min(max(int(which.data.max()), 0), len(cases) - 1)]
     chosen = chosen._replace(taint=run.origins.passing(chosen.taint, "mask", op))
     return as_item(run, chosen, op.results[0], run.flow.has_input[which.source])

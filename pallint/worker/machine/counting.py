@@ -29,7 +29,9 @@ def counter_at(run: Run, actor: Actor, op: Op, spot: Spot) -> Counter:
     elif actor.doubt is not None or view.unplaced:
         give_up(run, actor, op, spot)
     if box not in buffer.counters:
-        counter = buffer.counters[box] = Counter(ref, box, is_lost=not buffer.is_tracked)
+        counter = buffer.counters[box] = Counter(
+            (ref, box, *buffer.owner.values()), ref, box, is_lost=not buffer.is_tracked
+        )
         run.counters.append(counter)
         if isinstance(ref.counts, ops.BarrierKind):
             counter.phase = run.phase(actor.position, ref.counts)
@@ -49,7 +51,7 @@ def give_up(
 def provided(run: Run, key: Hashable, phase: int = 0) -> Counter:
     """A counter that the hardware provides."""
     if key not in run.team.counters:
-        run.team.counters[key] = Counter(phase=phase)
+        run.team.counters[key] = Counter(key, phase=phase)
         run.counters.append(run.team.counters[key])
     return run.team.counters[key]
 

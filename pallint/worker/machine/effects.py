@@ -8,6 +8,7 @@ from ..compat.ops import Op, Var
 from . import accesses, copies, counting, paths, values
 from .accesses import Manner
 from .actors import Actor, Running, Task
+from .casting import MOST_STOLEN
 from .computing import as_item
 from .events import Lost, RegistersSet
 from .promises import SUM
@@ -16,7 +17,6 @@ from .taint import either
 from .values import Given, Value, as_value
 
 _MATMUL = ((1,), (0,)), ((), ())
-_MOST_STOLEN = 4  # enough to use a double buffer again
 
 
 def _value(actor: Actor, var: Var) -> Value:
@@ -143,7 +143,6 @@ def _set_registers(run: Run, actor: Actor, op: Op, action: ops.SetRegisters) -> 
 
 
 def _steal(run: Run, actor: Actor, op: Op, action: ops.Steal) -> None:
-    """Any cluster may get any other's work. Each is given a little, so that its loop goes round."""
     team, visits, cluster = run.team, actor.root.visits, run.axes_of_kind("cluster")
     answer, barrier = (paths.find(run, actor, op, each) for each in (action.answer, action.barrier))
     axes = run.axes_of_kind("cluster", "thread") if action.axes is None else action.axes
@@ -152,7 +151,7 @@ def _steal(run: Run, actor: Actor, op: Op, action: ops.Steal) -> None:
     asker = run.number(actor.position, [axis for axis in cluster if axis not in axes])
     visits[op] = visits.get(op, 0) + 1
     if visits[op] > team.requests[asker]:
-        has_more = team.unstarted and team.requests[asker] < _MOST_STOLEN
+        has_more = team.requests[asker] < MOST_STOLEN
         point = team.unstarted.popleft() if team.unstarted and has_more else None
         team.requests[asker] += 1
         for block in blocks:

@@ -15,6 +15,7 @@ from .computing import Instruction
 from .effects import EFFECTS
 from .events import Lost
 from .run import Run
+from .skipping import MayLand, Skipper
 from .taint import both
 from .topology import WARPS
 from .values import UNKNOWN, Given, Item, Value, as_value
@@ -35,6 +36,7 @@ class Interpreter:
             ops.Warps: self._warps,
             ops.While: self._while,
         }
+        self.skipper: Skipper | None = None
         self._observed = {op for op, _ in run.launch.observed or ()}
         self.first_frame: list[Any] = list(map(_first_item, run.launch.variables))
 
@@ -47,6 +49,10 @@ class Interpreter:
         for instruction in prepared[0]:
             if (running := instruction(actor, frame)) is not None:
                 yield from running
+
+    def rounds(self, actor: Actor, op: Op | None, may_land: MayLand | None = None) -> Iterator[int]:
+        """Counts the rounds to run, of a loop or else of the grid."""
+        return self.skipper.rounds(actor, op, may_land) if self.skipper else itertools.count()
 
     def _prepare(self, op: Op) -> Instruction:
         instruction = self._instruction(op)
@@ -108,8 +114,9 @@ class Interpreter:
             yield from self._repeat_in_doubt(actor, op, body, action.bounds)
             return
         kind = Given if op in self.run.steered else int
-        for count, number in enumerate(range(low, high, step)):
-            frame[index.slot] = kind(number)
+        numbers = range(low, high, step)
+        for count in itertools.takewhile(len(numbers).__gt__, self.rounds(actor, op)):
+            frame[index.slot] = kind(numbers[count])
             _enter_round(actor, op, count)
             if action.is_parallel:
                 parallel = (*before.parallel, (before.iteration, count))
@@ -122,7 +129,7 @@ class Interpreter:
     def _while(self, actor: Actor, op: Op, action: ops.While) -> Running:
         frame, body, before = actor.frame, action.body, actor.moment
         _assign(frame, body.parameters, action.initial)
-        for count in itertools.count():
+        for count in self.rounds(actor, op):
             yield from self.execute(actor, action.test)
             if not (goes_on := self._decide(actor, op, action.test.results[0])):
                 break
@@ -194,6 +201,8 @@ class Interpreter:
         for number, warp in enumerate(actor.warps):
             warp.position, warp.frame = {**actor.position, action.axis: number}, actor.frame.copy()
             warp.moment, warp.doubt = actor.moment, actor.doubt
+            if self.skipper:
+                self.skipper.enlist_warp(warp, op, number)
             run.team.ready.append(work(warp))
         yield from counting.wait(actor, op, join, WARPS)
 

@@ -1,41 +1,58 @@
-"""Deals a launch's grid out to devices, cores and programs, and runs them."""
+"""Runs a launch: team by team, and each actor step by step."""
 
 import contextlib
+import gc
 import itertools
-import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from ..compat import ops
-from ..compat.launch import Launch, Program
-from ..compat.ops import Array, AxisKey
-from . import memory
+from ..compat.launch import Launch
+from ..compat.ops import Array
+from . import casting, memory
 from .actors import Actor, Moment, Running
+from .alike import Alike
 from .blocks import Grid
 from .buffers import Buffer
+from .casting import Member
+from .computing import large_masks
 from .events import Delivered, Ended, Lost, TaintLeft
 from .interpreter import Interpreter
 from .ordering import add_greetings, establish_order
 from .races import find_races
 from .run import MOST_WORK, OutOfWork, Run, Team
-from .sameness import steps_to_run
 from .scheduler import run_team
-from .steps import MOST_STEPS, Steps, device_position
+from .skipping import Skipper
+from .steps import MOST_STEPS, Steps
+from .survey.kinds import Survey
+from .survey.numbers import Unsurveyable
 from .taint import Origin
-from .topology import SECOND_CORE
 
+QUICK_WORK = 100_000  # after which a survey pays; only the time depends on it
+_MOST_TEAMS = 2**17  # in a survey
 _STEP_WORK = 20
 
 
-def execute(launch: Launch, followed_by: Run | None = None, passes_hangs: bool = False) -> Run:
-    """A bug in the machine ends the run early, and what it had observed by then stays."""
+def execute(
+    launch: Launch,
+    followed_by: Run | None = None,
+    passes_hangs: bool = False,
+    is_stepwise: bool = False,
+) -> Run:
+    """A bug in the machine ends the run early, and what it had observed by then stays.
+
+    A launch that turns out to be long is surveyed, and run again without what repeats.
+    """
+    may_skip = not (is_stepwise or launch.observed is not None or launch.given is not None)
     run = Run(launch, passes_hangs)
-    with np.errstate(all="ignore"):
-        crews = _crews(run)
+    with np.errstate(all="ignore"), _without_collection():
         try:
-            _Launcher(run).launch(crews)
+            if not _Launcher(run).launch(QUICK_WORK if may_skip else None):
+                run = Run(launch, passes_hangs)
+                _Launcher(run, surveys=True).launch(None)
             if followed_by is not None:
                 add_greetings(run, followed_by)
             establish_order(run)
@@ -45,54 +62,48 @@ def execute(launch: Launch, followed_by: Run | None = None, passes_hangs: bool =
     return run
 
 
-def _crews(run: Run) -> list[list[int]]:
-    """The devices to run together. Of those that nothing tells apart, one stands for all."""
-    launch = run.launch
-    maps = [op for each in launch.operands if each.index_map for op in each.index_map.walk()]
-    asked = {op.action.axis for op in (*launch.ops, *maps) if isinstance(op.action, ops.Position)}
-    detours = [each for path in run.remote_paths for each in path.detours]
-    reached = {axis for each in detours if isinstance(each, ops.Everyone) for axis in each.axes}
-    reached |= {
-        a for d in detours if isinstance(d, ops.Peer) for axes, _ in d.positions for a in axes
-    }
-    kinds: dict[object, Grid] = {}
-    distinct = []
-    for device in range(math.prod(launch.devices.values())):
-        position = device_position(launch, device)
-        values = launch.values[device % len(launch.values)]
-        tables = (None if v is None or v.dtype.kind not in "biu" else v.tobytes() for v in values)
-        kind = *(at for axis, at in position.items() if axis in asked), *tables
-        kind = kind if launch.observed is None and not launch.given else (device,)
-        if kind not in kinds:
-            kinds[kind] = Grid(launch, device)
-            distinct.append([device])
-        run.grids[device] = kinds[kind]
-    return [list(run.grids)] if reached & set(launch.devices) else distinct
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """A run frees next to nothing, and each collection would go through all that JAX has made."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _Launcher:
-    def __init__(self, run: Run) -> None:
-        self._run, self._launch = run, run.launch
+    def __init__(self, run: Run, surveys: bool = False) -> None:
+        self._run, self._launch, self._surveys = run, run.launch, surveys
+        run.masks = large_masks(run.launch) if surveys else set()
         self._interpreter = Interpreter(run)
         self._held: dict[Actor, list[Buffer]] = {}
         self._copies = any(isinstance(op.action, ops.Dma) for op in run.launch.ops)
 
-    def launch(self, crews: list[list[int]]) -> None:
-        run, grids = self._run, self._run.distinct_grids
+    def launch(self, limit: int | None) -> bool:
+        """Returns False if that would take more work than the limit."""
+        run, crews = self._run, casting.crews(self._run)
+        grids = run.distinct_grids
         for grid in grids:
             self._note_unknowns(grid)
         self._note_locks()
         run.is_blind = any(None in grid.steps.grid for grid in grids)
+        run.work = run.work if limit is None else limit
         try:
             ends = [self._run_crew(crew) for crew in crews]
             run.is_finished = all(ends) and all(grid.steps.is_complete for grid in grids)
             self._release_arrays(is_final=run.is_finished)
         except OutOfWork:
+            if limit is not None:
+                return False
             actor = max(run.team.actors, key=lambda each: each.moment.iteration)
             reached = f" after grid step {actor.moment.point}" if actor.moment.point else ""
             run.team.has_lost_order = False
             run.lose(Lost(None, f"the body{reached}", "it takes too long to follow", is_limit=True))
-            self._try_last_step(crews[0])
+            self._try_last_step(crews[0][0])
+        return True
 
     def _note_unknowns(self, grid: Grid) -> None:
         run, steps = self._run, grid.steps
@@ -129,111 +140,77 @@ class _Launcher:
                     run.has_hidden_order = True
 
     def _run_crew(self, devices: list[int]) -> bool:
-        run, launch = self._run, self._launch
-        shares = [self._shares(run.grids[device]) for device in devices]
-        refs = (ref for op in launch.ops for path in op.paths for ref in path.refs)
-        is_one_team = any(ref.counts == "signals" and not ref.scope for ref in refs)
-        steals = any(isinstance(op.action, ops.Steal) for op in launch.ops)
-        if is_one_team and steals:
+        run = self._run
+        if casting.is_one_team(self._launch) and casting.steals(self._launch):
             reason = "its programs both steal work and share a semaphore"
             run.lose(Lost(None, "the body", reason))
             return False
-        if is_one_team:
-            work = zip(devices, shares, strict=True)
-            return self._run_team([(d, steps) for d, own in work for steps in own], deque())
-        if steals and len(devices) == 1:
-            steps = run.grids[devices[0]].steps
-            numbers = {steps.point(int(each[0])): each for each in shares[0]}
-            # Those that start at once cannot be robbed. In a smaller grid, any may start late.
-            wave = launch.chip["cores"] // run.arrival
-            first = list(numbers)[:wave] if len(numbers) > wave else []
-            unstarted = deque(list(numbers)[len(first) :])
-            ends = [self._run_team([(devices[0], numbers[each])], unstarted) for each in first]
-            while unstarted:
-                ends.append(self._run_team([(devices[0], numbers[unstarted.popleft()])], unstarted))
-            return all(ends)
-        teams = (list(zip(devices, each, strict=True)) for each in zip(*shares, strict=False))
-        return all(self._run_team(team, deque()) for team in teams)
+        if self._surveys and not run.is_blind and (surveyed := self._survey(devices)):
+            return self._run_surveyed(*surveyed)
+        returned = deque[casting.Point]()
+        for members in casting.teams(run, devices, returned):
+            if not self._run_team(members):
+                return False
+            returned.extendleft(reversed(run.team.unstarted))
+        return True
 
-    def _shares(self, grid: Grid) -> Iterator[Array]:
-        """The steps of each program on a GPU, and all steps on a TPU."""
-        steps, launch = grid.steps, self._launch
-        chosen = steps_to_run(launch, grid)
-        self._run.has_skipped_steps |= len(chosen) < steps.count
-        keys = np.zeros(len(chosen), np.int64)
-        for at, axis in enumerate(launch.axes):
-            if axis.kind == "parallel" and launch.backend != "tpu":
-                keys = keys * steps.shape[at] + _along(steps, chosen, at)
-        order = np.argsort(keys, kind="stable")
-        edges = [*np.flatnonzero(np.diff(keys[order], prepend=-1)), len(chosen)]
-        return (chosen[order[start:stop]] for start, stop in itertools.pairwise(edges))
+    def _survey(self, devices: list[int]) -> tuple[Survey, list[list[Member]]] | None:
+        """The survey has a budget of its own."""
+        run, work = self._run, self._run.work
+        teams = list(itertools.islice(casting.teams(run, devices, deque()), _MOST_TEAMS + 1))
+        try:
+            return (Survey(run, teams), teams) if 0 < len(teams) <= _MOST_TEAMS else None
+        except (Unsurveyable, OutOfWork):
+            return None
+        finally:
+            run.work = work
 
-    def _run_team(
-        self, work: Sequence[tuple[int, Array]], unstarted: deque[tuple[int, ...]]
-    ) -> bool:
-        run = self._run
-        run.team = Team(unstarted)
-        for (device, steps), program in itertools.product(work, self._launch.programs):
-            for position, own in self._members(run.grids[device].steps, program, steps):
-                position |= device_position(self._launch, device)
-                actor = Actor(position, self._interpreter.first_frame.copy())
-                run.enlist([actor])
-                run.team.ready.append(self._act(actor, program, run.grids[device], own))
+    def _run_surveyed(self, survey: Survey, teams: list[list[Member]]) -> bool:
+        run, alike, first = self._run, Alike(self._run, survey), 0
+        run.covered |= survey.covered
+        run.spans.append(survey.spans)
+        for members in teams:
+            numbers, first = range(first, first + len(members)), first + len(members)
+            if not all(self._run_team(members, (alike, numbers)) for _ in alike.once(numbers)):
+                return False
+        return True
+
+    def _run_team(self, members: list[Member], surveyed: tuple[Alike, range] | None = None) -> bool:
+        run, interpreter = self._run, self._interpreter
+        run.team = Team(members[0].loot if members else ())
+        skipper = interpreter.skipper = surveyed and Skipper(run, surveyed[0].survey)
+        for at, member in enumerate(members):
+            actor = Actor(dict(member.position), interpreter.first_frame.copy())
+            run.enlist([actor])
+            running = self._act(actor, member)
+            if surveyed and skipper:
+                skipper.enlist(actor, surveyed[1][at])
+                running = surveyed[0].alone(running, surveyed[1][at])
+            run.team.ready.append(running)
         has_ended = run_team(run)
         for actor in run.team.actors:
             for buffer in self._held.pop(actor, ()) if has_ended else ():
                 self._release(buffer, actor)
         return has_ended
 
-    def _members(
-        self, steps: Steps, program: Program, share: Array
-    ) -> Iterator[tuple[dict[AxisKey, int], Array]]:
-        together = [axis.key for axis in program.axes if axis.kind in ("core", "cluster", "thread")]
-        if (split := self._split_axis(steps)) is not None:
-            halves = _along(steps, share, split) * 2 // steps.shape[split]
-            for core in range(2):
-                yield {SECOND_CORE: core}, share[halves == core]
-            return
-        for position in self._run.along(together):
-            own = share[:1] if self._launch.is_mesh else share
-            for at, axis in enumerate(() if self._launch.is_mesh else program.axes):
-                own = (
-                    own[_along(steps, own, at) == position[axis.key]]
-                    if axis.key in position
-                    else own
-                )
-            yield position, own
-
-    def _split_axis(self, steps: Steps) -> int | None:
-        """The parallel axis that the two cores of a TPU share out: an even one, or the longest."""
-        launch = self._launch
-        is_split = (
-            launch.backend == "tpu" and launch.chip["cores"] == 2 and not launch.on_sparse_core
-        )
-        if not is_split or launch.is_mesh or self._run.axes_of_kind("core"):
-            return None
-        axes = [at for at, size in enumerate(steps.shape) if steps.parallel[at] and size > 1]
-        even = (at for at in axes if steps.shape[at] % 2 == 0)
-        return next(even, max(axes, key=steps.shape.__getitem__, default=None))
-
-    def _act(self, actor: Actor, program: Program, grid: Grid, steps: Array) -> Running:
-        run, own = self._run, dict(actor.position)
-        keys, previous = [axis.key for axis in self._launch.axes], None
-        for step in map(int, steps):
-            point = grid.steps.point(step)
+    def _act(self, actor: Actor, member: Member) -> Running:
+        run, own, steps = self._run, member.position, member.steps
+        keys, grid = [axis.key for axis in self._launch.axes], run.grids[member.device]
+        rounds = self._interpreter.rounds(actor, None, partial(_may_land, grid, steps))
+        for count in itertools.takewhile(len(steps).__gt__, rounds):
+            point = grid.steps.point(step := int(steps[count]))
             known = zip(keys, point, grid.steps.grid, strict=True)
-            if program is self._launch.programs[0]:
+            if member.program is self._launch.programs[0]:
                 actor.position.update(
                     {key: at for key, at, size in known if size is not None} | own
                 )
-            if previous is not None:
-                self._carry_scratch(actor, point, is_next=step == previous + 1)
+            if count:
+                self._carry_scratch(actor, grid.steps, int(steps[count - 1]), step)
             shown = tuple(at for key, at in zip(keys, point, strict=True) if key not in own)
             actor.moment = Moment(actor.moment.step + 1, actor.moment.iteration + 1, shown)
             run.spend(_STEP_WORK * len(grid.blocks))
-            self._supply(actor, grid, step, is_first=previous is None)
-            previous = step
-            yield from self._interpreter.execute(actor, program.body)
+            self._supply(actor, grid, step, is_first=not count)
+            yield from self._interpreter.execute(actor, member.program.body)
         run.events.append(Ended(actor))
 
     def _supply(self, actor: Actor, grid: Grid, step: int, is_first: bool) -> None:
@@ -278,20 +255,19 @@ class _Launcher:
             b.operand.ref
             for g in run.distinct_grids
             for b in g.with_role("output")
-            if run.has_skipped_steps and b.revisit
+            if (run.has_skipped_steps or run.has_skipped_rounds) and b.revisit
         }
         for buffer in list(run.buffers.values()):
             if buffer.in_place:
                 # Steps that were left out may hold the only stores to a block that several share.
                 self._release(buffer, None, is_final and buffer.ref not in revisited)
 
-    def _carry_scratch(self, actor: Actor, point: tuple[int, ...], is_next: bool) -> None:
+    def _carry_scratch(self, actor: Actor, steps: Steps, previous: int, step: int) -> None:
         """Scratch lasts from step to step, but a TPU may run a parallel step on another core."""
-        run, launch = self._run, self._launch
+        run, launch, is_next = self._run, self._launch, step == previous + 1
         leading = itertools.takewhile(lambda axis: axis.kind != "sequential", launch.axes)
-        shown = [axis for axis in launch.axes if axis.kind in ("parallel", "sequential")]
-        before = dict(zip(shown, actor.moment.point, strict=False))
-        moved = [at for at, axis in enumerate(leading) if before.get(axis, point[at]) != point[at]]
+        places = zip(leading, steps.position(previous), steps.position(step), strict=False)
+        moved = [at for at, (_, before, now) in enumerate(places) if before != now]
         for operand in launch.with_role("scratch"):
             buffer = actor.frame[operand.ref.slot]
             if not is_next and run.has_skipped_steps:
@@ -301,20 +277,25 @@ class _Launcher:
                 origin = Origin("inherited", operand.ref, grid_axis=moved[0])
                 buffer.cells.fill(run.origins.mark(origin))
 
-    def _try_last_step(self, devices: list[int]) -> None:
+    def _try_last_step(self, device: int) -> None:
         """The last step is where ragged blocks and stray indices show."""
-        run, steps = self._run, self._run.grids[devices[0]].steps
+        run, steps = self._run, self._run.grids[device].steps
         self._release_arrays(is_final=False)
         run.buffers.clear()
         run.is_blind, run.work = True, MOST_WORK // 8
         if steps.count > 1 and not self._launch.is_mesh:
             with contextlib.suppress(OutOfWork):
-                self._run_team([(devices[0], np.array([steps.count - 1]))], deque())
+                self._run_team(casting.team(run, [(device, np.array([steps.count - 1]))]))
 
 
-def _along(steps: Steps, numbers: Array, axis: int) -> Array:
-    """The position of each step along one axis."""
-    return np.asarray(numbers // math.prod(steps.shape[axis + 1 :]) % max(steps.shape[axis], 1))
+def _may_land(grid: Grid, steps: Array, count: int, landing: int) -> bool:
+    """Whether skipping to a step leaves no output block half done."""
+    last, before, after = (int(steps[at]) for at in (count - 1, landing - 1, landing))
+    return all(
+        each.index(before) != each.index(after) or each.index(last) == each.index(after)
+        for each in grid.blocks
+        if grid.steps.launch.changers(each.operand.ref)
+    )
 
 
 def _deciding(loop: ops.While) -> list[ops.Op]:

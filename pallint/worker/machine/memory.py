@@ -67,7 +67,9 @@ def _open_block(run: Run, buffer: Buffer, operand: Operand) -> None:
     elif operand.role == "output" and not blocks.is_known:
         run.untrack(buffer)
     elif operand.role == "output" and _starts_unwritten(run, blocks):
-        buffer.cells.fill(run.origins.mark(Origin("unwritten", buffer.ref)))
+        buffer.cells.fill(mark := run.origins.mark(Origin("unwritten", buffer.ref)))
+        if covered := run.covered.get((buffer.ref, device)):
+            buffer.cells.fill_around(covered, mark)
     elif blocks.is_known:
         _hold_values(run, buffer, operand, device)
         _hold_holes(run, buffer, launch.holes_in(operand, device))

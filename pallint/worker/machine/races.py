@@ -37,7 +37,7 @@ def find_races(run: Run) -> None:
     """Records one race for each ref and each op, since more would be the same mistake."""
     by_storage: dict[Hashable, list[Access]] = defaultdict(list)
     for access in run.all(Access):
-        if access.is_placed and access.buffer.is_tracked:
+        if access.is_placed and access.buffer.is_tracked and access not in run.repeated:
             by_storage[access.buffer.storage].append(access)
     blamed: set[Hashable] = set()
     doubtful: list[Race] = []

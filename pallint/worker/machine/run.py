@@ -1,7 +1,7 @@
 """One execution of a launch: its memory, and all that the machine has observed."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -10,13 +10,14 @@ from ..compat.ops import Array, Arrive, Load, Op, Ref, Store, Var
 from .actors import Actor, Counter, Running
 from .blocks import Grid
 from .buffers import Buffer
+from .cells import Tiles
 from .dataflow import Dataflow
-from .events import Lost, Observation
+from .events import Access, Lost, Observation
 from .taint import Origins
 from .topology import Topology
 from .views import View
 
-MOST_WORK = 8_000_000  # a unit is about one operation on scalars; beyond that, a note
+MOST_WORK = 16_000_000  # a unit is about one operation on scalars; beyond that, a note
 _Kind = TypeVar("_Kind", bound=Observation)
 
 
@@ -31,12 +32,12 @@ class Halted(Exception):
 class Team:
     """Actors that run at the same time and may wait for one another."""
 
-    def __init__(self, unstarted: deque[tuple[int, ...]] | None = None) -> None:
+    def __init__(self, loot: Sequence[tuple[int, ...]] = ()) -> None:
         self.actors: list[Actor] = []
         self.ready: deque[Running] = deque()
         self.counters: dict[Hashable, Counter] = {}  # those that the hardware provides
         self.has_lost_order = False
-        self.unstarted = unstarted  # the programs whose work it may steal
+        self.unstarted = deque(loot)  # the programs whose work it may steal
         self.requests: dict[int, int] = defaultdict(int)  # for work, by each block that asks
         self.answers: dict[Hashable, tuple[int, ...] | None] = {}
 
@@ -58,6 +59,12 @@ class Run(Topology):
         self.is_finished = False  # every actor has come to its end
         self.has_hidden_order = False  # locks or inline code may order what seems unordered
         self.has_skipped_steps = False
+        self.has_skipped_rounds = False  # or programs, which the survey has checked instead
+        self.covered: dict[tuple[Ref, int], Tiles] = {}  # of each device's outputs, by the survey
+        self.repeated: set[Access] = set()  # to arrays. The survey chose others to stand for them
+        self.spans: list[Callable[[Ref, int], set[range]]] = []  # of each survey
+        self.masks: set[Var] = set()  # that are computed only once they meet undefined elements
+        self.taints = 0  # how often undefined elements were stored, or met a mask that varies
         self.error: Exception | None = None  # pallint's own, which ended the run
         self.taken: set[tuple[Op, int]] = set()  # conditions, and the cases that they chose
         # The conditions, loops and stores that an operand's values have decided.

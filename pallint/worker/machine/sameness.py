@@ -19,20 +19,23 @@ def steps_to_run(launch: Launch, grid: Grid) -> Array:
     if steps.count <= _FEW_STEPS or is_told_apart or launch.given is not None:
         return np.arange(steps.count)
     kinds = np.zeros((1,) * len(steps.shape), np.uint64)
-    for feature in [*_steering(launch, grid), *(f for each in grid.blocks for f in _edges(each))]:
-        kinds = _mixed(kinds + feature.astype(np.uint64))
+    for feature in [
+        *_steering(launch, grid),
+        *(f for each in grid.blocks for f in overhangs_of(each)),
+    ]:
+        kinds = mixed(kinds + feature.astype(np.uint64))
     kinds = steps.flat(kinds)
     moving = [blocks for blocks in grid.with_role("output") if blocks.distinct > 1]
     # A run lasts until all the outputs that move have moved.
     opens = np.arange(steps.count) == 0 if not moving else np.ones(steps.count, bool)
     for blocks in moving:
         opens &= blocks.changes
-        kinds = _mixed(kinds + blocks.changes + np.uint64(2) * np.roll(blocks.changes, -1))
+        kinds = mixed(kinds + blocks.changes + np.uint64(2) * np.roll(blocks.changes, -1))
     starts = np.flatnonzero(opens)
     lengths = np.diff(starts, append=steps.count)
     place = np.arange(steps.count) - np.repeat(starts, lengths)
-    runs = np.add.reduceat(_mixed(kinds + place.astype(np.uint64)), starts)
-    witnesses = [step for blocks in grid.blocks for step in _witnesses(blocks)]
+    runs = np.add.reduceat(mixed(kinds + place.astype(np.uint64)), starts)
+    witnesses = [step for blocks in grid.blocks for step in witnesses_of(blocks)]
     marked = _first_and_next(runs)
     marked[np.searchsorted(starts, witnesses, "right") - 1] = True
     chosen = np.repeat(marked, lengths)
@@ -42,7 +45,7 @@ def steps_to_run(launch: Launch, grid: Grid) -> Array:
     return np.flatnonzero(chosen)
 
 
-def _witnesses(blocks: Blocks) -> list[int]:
+def witnesses_of(blocks: Blocks) -> list[int]:
     """Returns the steps at which the index map shows a mistake."""
     pair = blocks.shared if blocks.operand.role == "output" else None
     return [*(blocks.outside or ())[:1], *(pair or ())[:2]]
@@ -56,7 +59,8 @@ def _counts(op: Op) -> bool:
     return isinstance(op.action, ops.Dma | ops.Signal | ops.Wait)
 
 
-def _mixed(hashes: Array) -> Array:
+def mixed(hashes: Array) -> Array:
+    """Returns a hash of each element."""
     hashes = (hashes + np.uint64(1)) * _MIX
     return np.asarray(hashes ^ (hashes >> np.uint64(29)))
 
@@ -70,7 +74,7 @@ def _first_and_next(runs: Array) -> Array:
     return marked
 
 
-def _edges(blocks: Blocks) -> list[Array]:
+def overhangs_of(blocks: Blocks) -> list[Array]:
     """How far each step's block hangs over the ends of its array."""
     axes = zip(blocks.starts, blocks.operand.block, blocks.operand.shape, strict=True)
     overhangs = [

@@ -66,6 +66,10 @@ class Steps:
     def point(self, step: int) -> tuple[int, ...]:
         return tuple(int(ids[at]) for ids, at in zip(self.axes, self.position(step), strict=True))
 
+    def along(self, steps: Array, axis: int) -> Array:
+        """Returns the position of each of these steps along one axis."""
+        return np.asarray(steps // max(self._strides[axis], 1) % max(self.shape[axis], 1))
+
     def flat(self, values: Array) -> Array:
         return np.broadcast_to(values, self.shape).reshape(-1)
 

@@ -121,6 +121,7 @@ def dropped_remainders(run: Run) -> Iterator[Problem]:
             continue
         for axis, size in enumerate(operand.block_shape):
             spans = {access.box[axis] for access in own}
+            spans = spans.union(*(surveyed(operand.ref, axis) for surveyed in run.spans))
             chunk = max(map(len, spans), default=1)
             covered = chunk * len(spans)
             is_remainder = size - covered < chunk
@@ -154,5 +155,5 @@ def _is_summed(run: Run, reads: list[Access], axis: int) -> bool:
         derived = run.flow.descendants(a.source for a in reads if a.box[axis].start == start)
         return {(each.buffer, each.box) for each in stores if each.source in derived}
 
-    first, last = reached(0), reached(max(each.box[axis].start for each in reads))
-    return bool(first) and first <= last
+    end = max(each.box[axis].start for each in reads)
+    return bool(end and (first := reached(0)) and first <= reached(end))
