@@ -84,6 +84,7 @@ def run_entries(
     *,
     equals: str | None = None,
     simulate: bool | None = None,
+    prove_all: bool = False,
     compile: bool = False,
     variants: int | None = None,
     timeout: float | None = None,
@@ -115,6 +116,7 @@ def run_entries(
         timeout=timeout,
         devices=devices,
         variants=variants,
+        prove_all=prove_all,
         allow_writes=allow_writes,
     )
     project = _project(options, isolated, os.fspath(python) if python else None)

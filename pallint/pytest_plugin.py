@@ -38,6 +38,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--pallint-no-simulate", action="store_true", help="Compute no launch's results."
     )
     group.addoption(
+        "--pallint-prove-all",
+        action="store_true",
+        help="Follow each launch to its end, however long that takes.",
+    )
+    group.addoption(
         "--pallint-show-cpu",
         action="store_true",
         help="Tell the tests that the platform is a CPU. Launches are still checked for the chip.",
@@ -125,6 +130,7 @@ class _Session:
             simulate=False if options.pallint_no_simulate else options.pallint_simulate or None,
             devices=devices,
             show_cpu=options.pallint_show_cpu,
+            prove_all=options.pallint_prove_all,
             allow_writes=options.pallint_allow_writes,
         )
         chosen = trace_options(self._project, depth)

@@ -195,6 +195,11 @@ _DEPTH_OPTIONS = (
         "those within a budget.",
     ),
     click.Option(
+        ["--prove-all"],
+        is_flag=True,
+        help="Follow each launch to its end, however long that takes.",
+    ),
+    click.Option(
         ["--timeout"],
         type=click.FloatRange(0, 1e6, min_open=True),
         metavar="SECONDS",

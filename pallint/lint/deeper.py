@@ -31,6 +31,7 @@ class Depth(NamedTuple):
     devices: int | None = None
     variants: int | None = None
     show_cpu: bool = False
+    prove_all: bool = False
     allow_writes: bool = False
     is_gated: bool = False  # by --fail-under
 
@@ -54,6 +55,7 @@ def trace_options(project: Project, depth: Depth, filename: str | None = None) -
         compile=depth.compile,
         simulate=depth.simulate,
         show_cpu=depth.show_cpu,
+        prove_all=depth.prove_all,
         allow_writes=depth.allow_writes,
         is_gated=depth.is_gated,
     )

@@ -29,6 +29,7 @@ class TraceOptions(NamedTuple):
     inspect: bool = False
     variants: int = DEFAULT_VARIANTS  # the budget of each sweep
     show_cpu: bool = False
+    prove_all: bool = False
     allow_writes: bool = False
     is_gated: bool = False  # a share of the launches must be checked in full, so say which are not
 

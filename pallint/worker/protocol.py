@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal, TypedDict, get_args
 
-Stage = Literal["trace", "lower", "compile", "simulate", "program"]
+Stage = Literal["trace", "lower", "compile", "prove", "simulate", "program"]
 Work = Literal["prove", "simulate"]
 Point = tuple[int, ...]  # a variant of a sweep: its place along each `for` clause
 
@@ -151,6 +151,7 @@ class CapturedLaunch:
     # Why an operand has no value on some device, such as "it may derive from a stand-in result".
     withheld: dict[int, str] = field(default_factory=dict)
     crashes_lowering: bool = False  # so none of its inline code may be run again
+    proves_all: bool = False  # however much work that takes
 
 
 @dataclass(frozen=True)
@@ -286,6 +287,7 @@ class Request:
     devices: int = 4
     compile: bool = False
     simulate: bool | None = None  # None: within the budget, and not for `jobs`
+    proves_all: bool = False
     inspect: bool = False
     timeout: float | None = None
     user_files: tuple[str, ...] = ()  # the user's, even if they lie among installed packages

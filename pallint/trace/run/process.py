@@ -40,7 +40,12 @@ _TERMINATION_SECONDS = 20.0  # whoever sends SIGTERM sends SIGKILL soon after
 _POLL_SECONDS = 0.02
 _MOST_CRASHES = 20  # of one program, which is run again after each
 _STACK_LINE = re.compile(r'File "(.+)", line (\d+)')
-_STAGE_WORDS = {"lower": "checking", "compile": "compiling", "simulate": "simulating"}
+_STAGE_WORDS = {
+    "lower": "checking",
+    "compile": "compiling",
+    "prove": "proving",
+    "simulate": "simulating",
+}
 
 
 def run_workers(

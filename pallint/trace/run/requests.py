@@ -46,6 +46,7 @@ def _request(
         devices=options.devices,
         compile=options.compile,
         simulate=options.simulate,
+        proves_all=options.prove_all,
         inspect=options.inspect,
         timeout=options.timeout,
         user_files=files,

@@ -1,7 +1,7 @@
 """One view of `pallas_call` and `mpmd_map` launches: a grid, operands and bodies."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -112,6 +112,8 @@ class Launch:
     has_side_effects: bool = False
     vmem_limit: int | None = None
     previous: "Launch | None" = None  # the one before it that uses the same barrier semaphore
+    proves_all: bool = False  # no budget of work applies
+    on_work: Callable[[], None] = lambda: None  # is called now and then during a long proof
     is_known_to_fit: bool = False  # the chip's compiler has accepted it
     observed: Observed | None = None
     given: Given | None = None  # if holes are followed through it, and so through each step

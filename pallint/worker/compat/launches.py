@@ -50,6 +50,7 @@ def decode(captured: CapturedLaunch) -> Launch:
         withheld=captured.withheld,
         repeats_an_operand=captured.repeats_an_operand,
         unknown=decoder.unknown,
+        proves_all=captured.proves_all,
         is_mesh=bool(meshes),
         on_sparse_core=any("Subcore" in kind or "SC_" in kind for kind in kinds),
         has_auto_barriers=not getattr(settings, "unsafe_no_auto_barriers", False),

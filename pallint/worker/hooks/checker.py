@@ -5,7 +5,7 @@ import functools
 import hashlib
 import threading
 from collections.abc import Callable, Container, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -84,6 +84,7 @@ class Checker:
             values,
             mesh,
             call.repeats_an_operand,
+            proves_all=STATE.request.proves_all,
         )
         is_anothers = family_of(backend) in STATE.request.skipped_families
         if is_anothers or call.expects_error:
@@ -308,9 +309,10 @@ class Checker:
                 description = describe(launch, known.compiled_vmem)
                 STATE.emit(CheckedLaunch(visit.context, known.stage, description))
             # A compiler that has accepted the launch knows best what fits.
-            return proofs.prove(launch, known.stage == "compile", with_harmless=True)
+            return proofs.prove(launch, known.stage == "compile", True, progress.proving)
 
-        with self._guard(visit.context, is_rejected=known.stage == "trace"):
+        progress = Progress(visit.context, lambda: False)
+        with self._guard(visit.context, is_rejected=known.stage == "trace"), closing(progress):
             problems = apart(visit.prepared.call, launch.backend, prove)
             known.proved[digest_of(visit.tables)] = problems
             self._report([p for p in problems if p.rule != _NOTE or not visit.is_simulated], visit)

@@ -1,4 +1,4 @@
-"""Shows how far a long simulation has come, and stops one that nobody waits for any more."""
+"""Shows how far a long simulation or proof has come, and stops one that nobody waits for any more."""
 
 import os
 import time
@@ -31,6 +31,17 @@ class Progress:
             STATE.emit(NativeWork(f"simulate {context.key}", "simulate", context, share))
             name = os.path.basename(context.site.filename)
             _show(f"simulating {name}:{context.site.row} ({share:.0%})")
+
+    def proving(self) -> None:
+        """How much of a proof is left is not known."""
+        if self._is_closed:
+            raise KeyboardInterrupt
+        if (now := time.monotonic()) - self._shown > _SECONDS:
+            self._shown, site = now, self._context.site
+            STATE.emit(NativeWork(None, "prove", self._context))
+            _show(
+                f"proving {os.path.basename(site.filename)}:{site.row} ({now - self._began:.0f} s)"
+            )
 
     def close(self) -> None:
         self._is_closed = True

@@ -23,7 +23,7 @@ from .events import Delivered, Ended, Lost, TaintLeft
 from .interpreter import Interpreter
 from .ordering import add_greetings, establish_order
 from .races import find_races
-from .run import MOST_WORK, OutOfWork, Run, Team
+from .run import MOST_WORK, UNLESS_ASKED, OutOfWork, Run, Team
 from .scheduler import run_team
 from .skipping import Skipper
 from .steps import MOST_STEPS, Steps
@@ -90,7 +90,7 @@ class _Launcher:
             self._note_unknowns(grid)
         self._note_locks()
         run.is_blind = any(None in grid.steps.grid for grid in grids)
-        run.work = run.work if limit is None else limit
+        run.work = run.work if limit is None else min(limit, run.work)
         try:
             ends = [self._run_crew(crew) for crew in crews]
             run.is_finished = all(ends) and all(grid.steps.is_complete for grid in grids)
@@ -101,7 +101,8 @@ class _Launcher:
             actor = max(run.team.actors, key=lambda each: each.moment.iteration)
             reached = f" after grid step {actor.moment.point}" if actor.moment.point else ""
             run.team.has_lost_order = False
-            run.lose(Lost(None, f"the body{reached}", "it takes too long to follow", is_limit=True))
+            reason = f"it takes too long to follow {UNLESS_ASKED}"
+            run.lose(Lost(None, f"the body{reached}", reason, is_limit=True))
             self._try_last_step(crews[0][0])
         return True
 

@@ -16,7 +16,7 @@ from collections.abc import Hashable
 from ..compat.ops import Dma
 from .actors import Actor, Assumption, Counter, Signalled, Task, Waited
 from .events import Lapped, Lost
-from .run import Run
+from .run import UNLESS_ASKED, Run
 
 _MOST_WORK = 6_000_000
 
@@ -33,7 +33,7 @@ def establish_order(run: Run) -> None:
                 Lost(counter.waits[0].op, unchecked, "several threads compete in them")
             )
     for actors in _connected(run):
-        if len(actors) * sum(len(actor.trace) for actor in actors) > _MOST_WORK:
+        if len(actors) * sum(len(actor.trace) for actor in actors) > run.budget(_MOST_WORK):
             _give_up(run, actors)
             continue
         for held in actors:
@@ -82,6 +82,7 @@ def _connected(run: Run) -> list[list[Actor]]:
 
 def _give_up(run: Run, actors: list[Actor]) -> None:
     reason = f"{len(actors):,} threads or cores wait for one another, which is too many"
+    reason += f" {UNLESS_ASKED}"
     run.events.append(Lost(None, "races", reason, is_limit=True))
     run.has_hidden_order = True
     for event in (event for actor in actors for event in actor.trace):

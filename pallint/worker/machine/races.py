@@ -13,7 +13,7 @@ from ..compat import ops
 from . import promises
 from .cells import Box, clip, contains, overlap
 from .events import Access, Lost, Race
-from .run import Run
+from .run import UNLESS_ASKED, Run
 
 _MOST_PIECES = 4096  # of a masked access; beyond that, a race with it is a note
 _MOST_PRUNED = 16  # accesses that a new one tries to replace; only the time depends on it
@@ -82,7 +82,7 @@ def _pieces(access: Access) -> list[Box]:
     ]
 
 
-def _link(parts: list[_Part]) -> bool:
+def _link(parts: list[_Part], most_pairs: int) -> bool:
     """Finds the neighbours through a grid of buckets, each the size of a typical box."""
     axes = zip(*(part.box for part in parts), strict=True)
     sizes = [statistics.median_high(span.stop - span.start for span in spans) for spans in axes]
@@ -91,7 +91,7 @@ def _link(parts: list[_Part]) -> bool:
     for part in parts:
         spans = [range(s.start // n, s[-1] // n + 1) for s, n in zip(part.box, sizes, strict=True)]
         near: dict[_Part, None] = {}
-        if (pairs := pairs + math.prod(map(len, spans))) > _MOST_PAIRS:
+        if (pairs := pairs + math.prod(map(len, spans))) > most_pairs:
             return False
         for bucket in itertools.product(*spans):
             near.update(dict.fromkeys(buckets[bucket]))
@@ -107,12 +107,13 @@ def _link(parts: list[_Part]) -> bool:
 def _races(run: Run, accesses: list[Access]) -> Iterator[Race]:
     pieces = [_pieces(access) for access in accesses]
     parts = {box: _Part(box) for box in dict.fromkeys(itertools.chain.from_iterable(pieces))}
-    room = _MOST_PAIRS if _link(list(parts.values())) else -1
+    room = run.budget(_MOST_PAIRS)
+    room = room if _link(list(parts.values()), room) else -1
     for access, boxes in zip(accesses, pieces, strict=True):
         for box in boxes:
             if room < 0:
                 unchecked = f"races on `{access.buffer.ref.name}`"
-                reason = "too many of its accesses overlap"
+                reason = f"too many of its accesses overlap to be compared {UNLESS_ASKED}"
                 run.events.append(Lost(None, unchecked, reason, is_limit=True))
                 return
             part = parts[box]

@@ -1,5 +1,6 @@
 """One execution of a launch: its memory, and all that the machine has observed."""
 
+import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
@@ -18,6 +19,8 @@ from .topology import Topology
 from .views import View
 
 MOST_WORK = 16_000_000  # a unit is about one operation on scalars; beyond that, a note
+_QUIET_WORK = 50_000
+UNLESS_ASKED = "without `--prove-all`"
 _Kind = TypeVar("_Kind", bound=Observation)
 
 
@@ -54,7 +57,8 @@ class Run(Topology):
         self.buffers: dict[Hashable, Buffer] = {}
         self.counters: list[Counter] = []
         self.views: dict[Hashable, View] = {}
-        self.work = MOST_WORK
+        self.work = self.budget(MOST_WORK)
+        self._quiet_for = _QUIET_WORK
         self.is_blind = False  # steps were left out, and may have written or signalled anything
         self.is_finished = False  # every actor has come to its end
         self.has_hidden_order = False  # locks or inline code may order what seems unordered
@@ -89,8 +93,15 @@ class Run(Topology):
 
     def spend(self, work: int) -> None:
         self.work -= work
+        self._quiet_for -= work
         if self.work < 0:
             raise OutOfWork
+        if self._quiet_for < 0:
+            self._quiet_for = _QUIET_WORK
+            self.launch.on_work()
+
+    def budget(self, usual: int) -> int:
+        return sys.maxsize if self.launch.proves_all else usual
 
     def is_sure(self, actor: Actor) -> bool:
         """Whether the actor is where it is whatever the data and the schedule are."""

@@ -7,7 +7,7 @@ part of theirs.
 
 import importlib
 import pkgutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 from types import ModuleType
@@ -26,9 +26,13 @@ from .helpers import NEEDING_ORDER, OF_ONE_THREAD
 
 
 def prove(
-    captured: CapturedLaunch, is_known_to_fit: bool = False, with_harmless: bool = False
+    captured: CapturedLaunch,
+    is_known_to_fit: bool = False,
+    with_harmless: bool = False,
+    on_work: Callable[[], None] = lambda: None,
 ) -> list[Problem]:
-    return prove_decoded(replace(decode(captured), is_known_to_fit=is_known_to_fit), with_harmless)
+    launch = replace(decode(captured), is_known_to_fit=is_known_to_fit, on_work=on_work)
+    return prove_decoded(launch, with_harmless)
 
 
 def prove_decoded(launch: Launch, with_harmless: bool = False) -> list[Problem]:

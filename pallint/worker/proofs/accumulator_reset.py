@@ -14,7 +14,7 @@ from ..machine.actors import Moment
 from ..machine.buffers import Buffer
 from ..machine.cells import Box, contains
 from ..machine.events import Access, Delivered, Lost
-from ..machine.run import OutOfWork, Run
+from ..machine.run import UNLESS_ASKED, OutOfWork, Run
 from ..protocol import Problem
 from .helpers import MISPLACING
 from .helpers.places import Places, at, context, declaration, problem
@@ -76,12 +76,14 @@ def prove(run: Run) -> Iterator[Problem]:
         sums.check_fineness()
     except OutOfWork:
         unchecked = "whether its sums are reset and stored in time"
-        run.events.append(Lost(None, unchecked, "the kernel has too many sums", is_limit=True))
+        reason = f"the kernel has too many sums to follow {UNLESS_ASKED}"
+        run.events.append(Lost(None, unchecked, reason, is_limit=True))
 
 
 class _Sums:
     def __init__(self, run: Run, judged: set[Ref]) -> None:
-        self._run, self._flow, self._judged, self._work = run, run.flow, judged, _MOST_WORK
+        self._run, self._flow, self._judged = run, run.flow, judged
+        self._work = run.budget(_MOST_WORK)
         self._tiles: dict[Buffer, set[tuple[int, ...]]] = {}  # the shapes of what it holds
         self._held: dict[Buffer, dict[Box, _Held]] = {}
         self._all: list[_Sum] = []
