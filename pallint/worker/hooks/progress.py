@@ -1,4 +1,4 @@
-"""Shows how far a long simulation or proof has come, and stops one that nobody waits for any more."""
+"""Shows how far a long simulation or proof has come, and stops one that nobody waits for."""
 
 import os
 import time

@@ -119,19 +119,18 @@ class Skipper:
         return _Mark(len(run.events), run.taints, actor.moment, traces, actor.visits.copy())
 
     def _offer(self, course: _Course, periods: Periods) -> None:
-        course.offer = None
         now = course.marks[course.count] = self._mark(course.actor)
+        offers = []
         for stretch in periods.around(course.count):
+            since = course.marks.get(course.count - stretch.period)
             # Undefined elements take their way by masks, which the survey does not follow.
-            if (since := course.marks.get(course.count - stretch.period)) is None:
-                continue
-            if since.taints == now.taints:
-                offer = _Offer(stretch, self._ledger(since, now), since, now)
-                if self._is_steady(course, offer):
-                    before, course.offer = course.offer, offer
+            if since is not None and since.taints == now.taints:
+                course.offer = _Offer(stretch, self._ledger(since, now), since, now)
+                if self._is_steady(course, course.offer):
                     if self._agree(course):
                         return
-                    course.offer = before or offer
+                    offers.append(course.offer)
+        course.offer = next(iter(offers), None)
 
     def _ledger(self, since: _Mark, until: _Mark) -> Ledger:
         ledger = Ledger()

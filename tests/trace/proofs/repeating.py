@@ -164,7 +164,7 @@ def specialised(plan, *, slots, consumers):
         lambda *refs: pl.run_scoped(
             lambda *own: kernel(*refs, *own), *scratch, collective_axes="thread"
         ),
-        f32(rows, consumers * 64),
+        out_type=f32(rows, consumers * 64),
         grid=(PROGRAMS,),
         grid_names=("program",),
         num_threads=consumers + 1,

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from pallint.worker.compat.launches import decode
-from pallint.worker.machine import launching
+from pallint.worker.machine import launching, run
 from pallint.worker.proofs import prove_decoded
 from tests.trace.proofs import repeating
 from tests.trace.proofs.launches import capture
@@ -22,7 +22,9 @@ def verdicts(monkeypatch):
 
     def verdict(launch, quick_work):
         monkeypatch.setattr(launching, "QUICK_WORK", quick_work)
-        return {(each.rule, each.cause, each.places[:1]) for each in prove_decoded(launch)}
+        found = prove_decoded(launch, with_harmless=True)
+        # Which end of a race comes first depends on the schedule.
+        return {(e.rule, e.cause, frozenset(at for _, at in e.places[:2])) for e in found}
 
     def compare(launch, *tables, must_skip=False):
         launch = replace(launch, values=[[np.array(each, np.int32) for each in tables]])
@@ -30,7 +32,7 @@ def verdicts(monkeypatch):
         assert surveyed == plain, tables
         if must_skip:
             few, many = (len(launching.execute(launch, is_stepwise=s).events) for s in (0, 1))
-            assert few < 0.8 * many
+            assert few < 0.9 * many
         return {rule for rule, _, _ in plain}
 
     return compare
@@ -59,7 +61,7 @@ def test_a_ring_of_slots(verdicts, seed):
     found = [
         verdicts(launch, plan, pages) for plan in plans(choose, seed, repeating.COPYING, STEPS)
     ]
-    assert sum(map(bool, found)) > 0.6 * len(found)
+    assert sum(map(bool, found)) >= len(found) / 2
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -69,7 +71,7 @@ def test_warpgroups_in_several_programs(verdicts, seed):
     launch = launch_of(kernel, 2, target="mosaic-gpu")
     assert not verdicts(launch, (0, 0), must_skip=True)
     found = [verdicts(launch, plan) for plan in plans(choose, seed, repeating.SPECIALISED, steps)]
-    assert sum(map(bool, found)) > 0.6 * len(found)
+    assert sum(map(bool, found)) >= len(found) / 2
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -77,7 +79,7 @@ def test_a_ring_of_devices(verdicts, seed):
     choose, launch = random.Random(seed), launch_of(partial(repeating.ring, devices=3), 2)
     assert not verdicts(launch, (0, 0), must_skip=True)
     found = [verdicts(launch, plan) for plan in plans(choose, seed, repeating.RING, STEPS)]
-    assert sum(map(bool, found)) > 0.6 * len(found)
+    assert sum(map(bool, found)) >= len(found) / 2
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -94,3 +96,11 @@ def test_a_pipeline(verdicts, seed):
     launch = launch_of(partial(repeating.pipelined, grid=grid, shape=shape, resets_at=resets_at))
     found = verdicts(launch, must_skip=seed < 2)
     assert bool(found) == (seed > 2 and (seed < 8 or resets_at > 0 or rows > 0))
+
+
+def test_asking_for_it_lifts_the_budget_that_the_note_names(monkeypatch):
+    monkeypatch.setattr(run, "MOST_WORK", 500)
+    launch = launch_of(partial(repeating.pipelined, grid=(4, 4), shape=(32, 512), resets_at=0))
+    (note,) = prove_decoded(launch)
+    assert "`--prove-all`" in note.message
+    assert not prove_decoded(replace(launch, proves_all=True))

@@ -1,6 +1,7 @@
 """The grid's steps as a loop of the walk's: a row for each round, and a column for each member."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,10 @@ class MemberSteps:
     def _place(self, first: Member, members: Sequence[Member]) -> None:
         launch = self._run.launch
         for at, axis in enumerate(launch.axes):
-            sizes = self._table(lambda grid, _, at=at: grid.steps.grid[at])  # type: ignore[misc]
+            sizes = self._table(partial(_size_along, at))
             self._fixed[axis.key, "size"] = next(iter(self._rows(sizes[:1])), 0)
             if first.program is launch.programs[0] and axis.key not in first.position:
-                self._moving[axis.key] = self._rows(self._table(_position_along(at)))
+                self._moving[axis.key] = self._rows(self._table(partial(_position_along, at)))
         self._fixed |= {(key, "size"): size for key, size in self._run.sizes.items()}
         for key in first.position:
             own = np.array([[member.position.get(key, 0) for member in members]])
@@ -48,11 +49,11 @@ class MemberSteps:
         """Returns where a ref's block starts, for each axis and round."""
         index = self._run.launch.operands.index(self._run.operands[ref])
 
-        def along(axis: int) -> Callable[[Grid, Array], Any]:
-            return lambda grid, steps: grid.steps.flat(grid.blocks[index].starts[axis] + 0)[steps]  # type: ignore[operator]
+        def along(axis: int, grid: Grid, steps: Array) -> Array:
+            return grid.steps.flat(np.asarray(grid.blocks[index].starts[axis]))[steps]
 
         rank = len(self._run.operands[ref].shape)
-        return [self._rows(self._table(along(axis))) for axis in range(rank)]
+        return [self._rows(self._table(partial(along, axis))) for axis in range(rank)]
 
     def kinds(self) -> Array:
         """Returns what tells the steps apart before their bodies begin."""
@@ -86,5 +87,9 @@ class MemberSteps:
         return own[:, 0].tolist() if (own == own[:, :1]).all() else table
 
 
-def _position_along(axis: int) -> Callable[[Grid, Array], Array]:
-    return lambda grid, steps: grid.steps.axes[axis][grid.steps.along(steps, axis)]
+def _position_along(axis: int, grid: Grid, steps: Array) -> Array:
+    return grid.steps.axes[axis][grid.steps.along(steps, axis)]
+
+
+def _size_along(axis: int, grid: Grid, _: Array) -> int | None:
+    return grid.steps.grid[axis]

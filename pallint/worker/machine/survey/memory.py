@@ -37,8 +37,8 @@ class Memory:
         run, launch = self._run, self._run.launch
         operand, changers = run.operands.get(ref), launch.changers(ref)
         grids = [grid for grid in run.distinct_grids if grid.blocks]
-        given = [operand and launch.argument(operand.source, device) for device in run.grids]
-        known = [each for each in given if each is not None and operand is not None]
+        given = [launch.argument(operand.source, each) for each in run.grids] if operand else []
+        known = [each for each in given if each is not None]
         is_given = operand and len(known) == len(given) and known[0].shape == operand.shape
         first = np.stack(known[: len(launch.values)]) if is_given else None
         if operand and not all(g.blocks[launch.operands.index(operand)].is_known for g in grids):
@@ -175,7 +175,8 @@ class Memory:
         return load
 
     def _load(self, op: Op, action: ops.Load | ops.Store) -> None:
-        result, number = op.results[0], DATA
+        result = op.results[0]
+        number: Number = DATA
         if isinstance(action, ops.Load):
             number = self.read(action.source, result.shape)
             if action.mask:

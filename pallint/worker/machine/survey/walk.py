@@ -172,8 +172,9 @@ class Walk:
     def _position(self, op: Op, action: ops.Position) -> None:
         key = (action.axis, "size") if action.is_size else action.axis
         number = self._positions.get(key, DATA)
-        is_array = isinstance(number, np.ndarray)
-        self._frame[op.results[0].slot] = number.astype(op.results[0].dtype) if is_array else number
+        if isinstance(number, np.ndarray):
+            number = number.astype(op.results[0].dtype)
+        self._frame[op.results[0].slot] = number
 
     def _assign(self, to: Sequence[Var], given: Sequence[Var]) -> None:
         frame = self._frame
