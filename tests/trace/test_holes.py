@@ -103,6 +103,13 @@ def normalised(x):
 
     return pl.pallas_call(kernel, x)(x)
 
+def first_lanes(x):
+    def kernel(x_ref, y_ref):
+        y_ref[...] = x_ref[...] - x_ref[...].sum()
+
+    spec = pl.BlockSpec((32, 128), lambda: (0, 0))
+    return pl.pallas_call(kernel, jax.ShapeDtypeStruct((32, 128), x.dtype), in_specs=[spec])(x)
+
 def in_a_loop(x, n, end):
     lengths = jnp.stack([n + 8, n])
     return lax.scan(lambda _, k: ((), ragged(x, k)), (), lengths)[1][:, :end].sum()
@@ -172,6 +179,8 @@ USES = [
     ("lax.cond(n > 0, lambda: short(x[:20]), lambda: x[:20])[:16]", None),
     ("on_two(short, x[:20])[:16]", None),
     ("on_two(short, x[:20])[:17]", GAP),
+    ("first_lanes(jnp.broadcast_to(x[:, :1], (32, 256)))", None),
+    ("first_lanes(jnp.concatenate([x, x], 1))", GAP),
     ("sized(x, n)", None),
     ("sized(x, n).max(0)", GAP),
     ("filled(x, jnp.zeros_like(x)).sum()", None),

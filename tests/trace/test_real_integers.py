@@ -77,7 +77,12 @@ MADE_UP = {
 }
 MANY = "f = jax.jit(gather)\nfor i in range(40): f(np.array([i % 8, i // 8]), jnp.ones((64, 128)))"
 REPEATED = "f = jax.jit(gather)\nfor _ in range(100): f(good)"
-UNAFFECTED = {"after_a_stand_in": "copied(); gather(bad)"}
+UNAFFECTED = {
+    "after_a_stand_in": "copied(); gather(bad)",
+    "beside_a_stand_in": "gather(jnp.asarray(bad), copied())",
+    "jitted_beside_one": "jax.jit(lambda t: gather(t + 1, copied()))(bad - 1)",
+    "scanned_beside_one": "lax.scan(lambda y, t: (copied(y), gather(t, y)), x, bad[None])",
+}
 SUITE = """
     import unittest
 

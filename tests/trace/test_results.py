@@ -121,6 +121,11 @@ PASSED = {
     "dot_algorithms": "v = jnp.full((2, 8, 8), 1 + 2**-10)\npresets = lax.DotAlgorithmPreset\n"
     "same(jnp.matmul(v, v * 0 + 1, precision=presets.TF32_TF32_F32_X3), 8 * v)\n"
     "same(jnp.matmul(v, v, precision=presets.BF16_BF16_BF16), 8)",
+    "pinned": "from jax._src.state.primitives import pin, unpin\n"
+    "def f(v):\n held, spec = pin(v), pl.BlockSpec(memory_space=pl.ANY)\n"
+    " options = {'in_specs': [spec], 'out_specs': spec, 'input_output_aliases': {0: 0}}\n"
+    " return unpin(pl.pallas_call(lambda *_: None, held, **options)(held))\n"
+    "same(jax.jit(f)(x), x)",
     "cudnn": "q = jnp.ones((1, 8, 2, 8))\n"
     "same(jax.nn.dot_product_attention(q, q, q, implementation='cudnn'), q)",
     "ragged_all_to_all": "def send(u):\n me, peers = lax.axis_index('d'), jnp.arange(8)\n"

@@ -154,7 +154,8 @@ class Outline(NamedTuple):
     body: Any
     inputs: int
     empties: list[Any]  # the equations that make an array without contents
-    tails: set[tuple[int, ...]]  # that it slices off: an array's shape, an axis, and the length
+    # That it slices off: an array's shape, an axis, and the length. 0: it only repeats along that.
+    tails: set[tuple[int, ...]]
     only_picks: bool  # it does nothing but index
 
 
@@ -164,6 +165,10 @@ def outline(body: Any, equations: Sequence[Any]) -> Outline:
         shape, kept = each.invars[0].aval.shape, each.outvars[0].aval.shape
         ends = each.params.get("limit_indices", shape)
         tails |= {(*shape, at, n) for at, n in enumerate(kept) if n != shape[at] == ends[at]}
+    for each in (each for each in equations if each.primitive.name == "broadcast_in_dim"):
+        given, shape = each.invars[0].aval, each.outvars[0].aval.shape
+        sizes = dict(zip(each.params["broadcast_dimensions"], given.shape, strict=True))
+        tails |= {(*shape, a, 0) for a in range(len(shape)) if sizes.get(a, 1) == 1 != given.size}
     only_picks = all(each.primitive.name in _PICKING for each in equations)
     empties = list(filter(is_empty, equations))
     return Outline(body, len(opened(body).invars), empties, tails, only_picks)

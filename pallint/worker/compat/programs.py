@@ -6,12 +6,14 @@ from typing import Any
 import jax
 from jax._src import core
 from jax._src.interpreters import mlir
+from jax._src.state import primitives
 from jax.sharding import AbstractMesh, AxisType, PartitionSpec
 
 from ..protocol import CapturedLaunch
 from . import parameters
 from .equations import is_ref
 
+_state: Any = primitives
 # The same buffer with exactly another type: memory space, varying axes and all.
 _retype_p: Any = core.Primitive("pallint_retype")
 _retype_p.def_abstract_eval(lambda _, *, aval: aval)
@@ -24,8 +26,10 @@ def traced_alone(launch: CapturedLaunch) -> jax.stages.Traced:
 
     def launch_alone(*values: Any) -> list[Any]:
         operands = list(map(_operand, values, launch.in_avals))
-        results = launch.primitive.bind(*operands, **params)
-        results += [each[...] for each in operands if is_ref(jax.typeof(each))]
+        made = launch.primitive.bind(*operands, **params)
+        results = [_state.unpin(each) if _is_pinned(jax.typeof(each)) else each for each in made]
+        held = (each for each in operands if not _is_pinned(jax.typeof(each)))
+        results += [each[...] for each in held if is_ref(jax.typeof(each))]
         return [_retype_p.bind(each, aval=_plain(jax.typeof(each))) for each in results]
 
     program = launch_alone if launch.mesh is None else _on_mesh(launch_alone, launch.mesh)
@@ -33,7 +37,14 @@ def traced_alone(launch: CapturedLaunch) -> jax.stages.Traced:
     return jax.jit(program, keep_unused=True).trace(*specs)
 
 
+def _is_pinned(aval: Any) -> bool:
+    return type(aval).__name__ == "AbstractLinVal"
+
+
 def _operand(value: Any, aval: Any) -> Any:
+    if _is_pinned(aval):
+        space = getattr(aval, "memory_space", None)
+        return _state.pin(value) if space is None else _state.pin(value, to=space)
     return jax.new_ref(value) if is_ref(aval) else _retype_p.bind(value, aval=aval)
 
 

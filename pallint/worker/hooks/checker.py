@@ -188,7 +188,8 @@ class Checker:
     def report_dropped_tails(self, handled: Container[object]) -> None:
         while self._tails:
             problem, visit = self._tails.popitem()
-            if problem.tail not in handled:
+            is_repeated = problem.cause == "unread-input" and (*problem.tail[:-1], 0) in handled
+            if problem.tail not in handled and not is_repeated:
                 self._report([replace(problem, tail=())], visit)
 
     def _report(self, problems: Iterable[Problem], visit: Visit) -> None:

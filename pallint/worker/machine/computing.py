@@ -13,6 +13,7 @@ from .actors import Actor
 from .arithmetic import limits, on_integers
 from .events import Assumed, Lost, Wrapped
 from .run import Run
+from .survey.relevance import claim
 from .topology import SECOND_CORE
 from .values import ABSORBING, Given, Item, Value, as_value
 
@@ -81,8 +82,8 @@ def large_masks(launch: Launch) -> set[Var]:
     steering = {var for op in launch.ops if type(op.action) is not Compute for var in op.inputs}
     steering |= {var for op in launch.ops for body in op.bodies for var in body.results}
     for op in reversed(made):
-        is_claim = op.name in _OBSERVED and op.results[0].is_integer
-        if is_claim or any(v.is_integer and (v in steering or not v.shape) for v in op.results):
+        steering.update(op.results if claim(op) else ())
+        if any(v.is_integer and (v in steering or not v.shape) for v in op.results):
             steering.update(op.inputs)
     masks = (var for op in made for var in op.results if var.is_integer and var not in steering)
     return {var for var in masks if math.prod(var.shape) >= _LARGE and var not in launch.fixed}

@@ -8,7 +8,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 
-from pallint.worker.machine import run
+from pallint.worker.machine import launching, run
 from tests.releases import needs_triton
 from tests.trace.proofs.launches import problems_of
 from tests.trace.proofs.pairs import ANY, TRITON, clean, copy, f32, finds, fixed, ones, plt, rows
@@ -421,6 +421,7 @@ def test_rows_beyond_a_prefetched_length_may_stay_unwritten():
 @needs_triton
 def test_a_body_that_outlasts_the_work_says_so_and_still_tries_the_last_step(monkeypatch):
     monkeypatch.setattr(run, "MOST_WORK", 5000)
+    monkeypatch.setattr(launching, "_MOST_TEAMS", 1000)
 
     def kernel(x_ref, y_ref):
         y_ref[pl.program_id(0)] = x_ref[pl.program_id(0) + 1]
