@@ -14,8 +14,9 @@ from jax._src.named_sharding import UnspecifiedValue
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
+from ..protocol import Location
 from .arrays import physical, storage_of
-from .jaxprs import opened
+from .jaxprs import opened, provenance
 from .primitives import FLAG, lower_zeros
 
 Execute = Callable[..., Sequence[Any]]
@@ -154,24 +155,33 @@ class Outline(NamedTuple):
     body: Any
     inputs: int
     empties: list[Any]  # the equations that make an array without contents
-    # That it slices off: an array's shape, an axis, and the length. 0: it only repeats along that.
-    tails: set[tuple[int, ...]]
+    # That it slices off: the file, an array's shape, an axis, and the length. 0 for a broadcast.
+    tails: set[tuple[Any, ...]]
     only_picks: bool  # it does nothing but index
 
 
 def outline(body: Any, equations: Sequence[Any]) -> Outline:
-    tails = set()
-    for each in (each for each in equations if each.primitive.name in ("slice", "dynamic_slice")):
-        shape, kept = each.invars[0].aval.shape, each.outvars[0].aval.shape
-        ends = each.params.get("limit_indices", shape)
-        tails |= {(*shape, at, n) for at, n in enumerate(kept) if n != shape[at] == ends[at]}
-    for each in (each for each in equations if each.primitive.name == "broadcast_in_dim"):
-        given, shape = each.invars[0].aval, each.outvars[0].aval.shape
-        sizes = dict(zip(each.params["broadcast_dimensions"], given.shape, strict=True))
-        tails |= {(*shape, a, 0) for a in range(len(shape)) if sizes.get(a, 1) == 1 != given.size}
+    tails = {
+        (frame.filename, *tail)
+        for each in equations
+        for tail in _tails(each)
+        for frame in provenance(each.source_info).frames[:1] or [Location("", 1)]
+    }
     only_picks = all(each.primitive.name in _PICKING for each in equations)
     empties = list(filter(is_empty, equations))
     return Outline(body, len(opened(body).invars), empties, tails, only_picks)
+
+
+def _tails(equation: Any) -> list[tuple[int, ...]]:
+    name, params = equation.primitive.name, equation.params
+    if name not in ("slice", "dynamic_slice", "broadcast_in_dim"):
+        return []
+    given, made = equation.invars[0].aval, equation.outvars[0].aval.shape
+    if name == "broadcast_in_dim":
+        sizes = dict(zip(params["broadcast_dimensions"], given.shape, strict=True))
+        return [(*made, at, 0) for at in range(len(made)) if sizes.get(at, 1) == 1 != given.size]
+    shape, ends = given.shape, params.get("limit_indices", given.shape)
+    return [(*shape, at, n) for at, n in enumerate(made) if n != shape[at] == ends[at]]
 
 
 def is_empty(equation: Any) -> bool:

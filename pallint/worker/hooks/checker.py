@@ -188,8 +188,9 @@ class Checker:
     def report_dropped_tails(self, handled: Container[object]) -> None:
         while self._tails:
             problem, visit = self._tails.popitem()
-            is_repeated = problem.cause == "unread-input" and (*problem.tail[:-1], 0) in handled
-            if problem.tail not in handled and not is_repeated:
+            tails = [problem.tail, *[(*problem.tail[:-1], 0)] * (problem.cause == "unread-input")]
+            files = {at.filename for at in (visit.context.site, *visit.context.callers)}
+            if not any((file, *tail) in handled for file in files for tail in tails):
                 self._report([replace(problem, tail=())], visit)
 
     def _report(self, problems: Iterable[Problem], visit: Visit) -> None:

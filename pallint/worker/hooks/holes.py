@@ -49,6 +49,8 @@ _ends: list[object] = []
 def after(outline: computations.Outline, visits: list[Visit], inputs: Any, results: Any) -> None:
     """Follows the holes that a computation was given or has made, to its results."""
     _tails.update(outline.tails)
+    if outline.tails and outline.only_picks:  # JAX makes one computation for all who do the same
+        _tails.update((at.filename, *each[1:]) for at in user_stack()[:1] for each in outline.tails)
     carriers = [_alive.get(id(arrays.storage_of(each))) if _alive else None for each in inputs]
     if not (any(carriers) or visits or outline.empties):
         return
