@@ -126,6 +126,8 @@ PASSED = {
     " options = {'in_specs': [spec], 'out_specs': spec, 'input_output_aliases': {0: 0}}\n"
     " return unpin(pl.pallas_call(lambda *_: None, held, **options)(held))\n"
     "same(jax.jit(f)(x), x)",
+    "by_platform": "f = lambda v: lax.platform_dependent(v, mosaic=jnp.negative, default=abs)\n"
+    "same(apply(f, x), -x)",
     "cudnn": "q = jnp.ones((1, 8, 2, 8))\n"
     "same(jax.nn.dot_product_attention(q, q, q, implementation='cudnn'), q)",
     "ragged_all_to_all": "def send(u):\n me, peers = lax.axis_index('d'), jnp.arange(8)\n"

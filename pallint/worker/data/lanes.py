@@ -54,13 +54,14 @@ def _sort(op: Op, params: Parameters, keys: Array, values: Array, *masks: Array)
 
 
 def _pack(op: Op, params: Parameters, *halves: Array) -> Array:
-    is_interleaved = params["format"].name == "INTERLEAVED"
-    return np.stack(halves, -1 if is_interleaved else 0).reshape(-1).astype(_dtype(op))
+    shape = op.results[0].shape
+    is_in_pairs = params["format"].name == "INTERLEAVED" or len(shape) == 2
+    return np.stack(halves, -1 if is_in_pairs else 0).reshape(shape).astype(_dtype(op))
 
 
 def _unpack(op: Op, params: Parameters, packed: Array) -> Sequence[Array]:
-    is_interleaved = params["format"].name == "INTERLEAVED"
-    halves = packed.reshape(-1, 2).T if is_interleaved else packed.reshape(2, -1)
+    is_in_pairs = params["format"].name == "INTERLEAVED" or packed.ndim == 2
+    halves = packed.reshape(-1, 2).T if is_in_pairs else packed.reshape(2, -1)
     return list(halves.astype(_dtype(op)))
 
 

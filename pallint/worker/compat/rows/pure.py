@@ -113,7 +113,7 @@ _IDENTITIES = {
 }
 # They have no effect on memory or on the order of anything. A result of theirs is not known.
 _IGNORED = """add_dependency assume async_prefetch check debug_barrier debug_callback delay
-    griddepcontrol_launch_dependents griddepcontrol_wait has_memory_space platform_index
+    griddepcontrol_launch_dependents griddepcontrol_wait has_memory_space
     print_layout prng_seed request_p_state trace_value"""
 # A launch that uses one of these gets a `partial-check` note.
 _UNMODELLED = """create_linear jaxpr_call matmul_acc_lhs matmul_lhs_fifo matmul_pop matmul_pop_fifo
@@ -175,6 +175,12 @@ def _identity(e: Equation) -> list[Atom]:
     return e.take(len(e.results))
 
 
+def _platform_index(e: Equation) -> list[Atom]:
+    """Only a TPU kernel can hold one."""
+    fits = [each is None or "mosaic" in each for each in e.param("platforms")]
+    return [e.decoder.number(fits.index(True))]
+
+
 def _print(e: Equation) -> None:
     operands = _whatever_it_takes(e)
     e.effect(ops.Print(e.param("fmt"), variables_in(operands)))
@@ -189,4 +195,5 @@ ROWS: dict[str, Row] = {
     **dict.fromkeys(_IGNORED.split(), Row(_ignore)),
     **dict.fromkeys(_UNMODELLED.split(), Row(_unmodelled)),
     "debug_print": Row(_print),
+    "platform_index": Row(_platform_index),
 }
