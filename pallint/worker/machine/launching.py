@@ -46,7 +46,7 @@ def execute(
 
     A launch that turns out to be long is surveyed, and run again without what repeats.
     """
-    may_skip = not (is_stepwise or launch.observed is not None or launch.given is not None)
+    may_skip = not is_stepwise and launch.observed is None and _keeps_holes(launch)
     run = Run(launch, passes_hangs)
     with np.errstate(all="ignore"), _without_collection():
         try:
@@ -60,6 +60,21 @@ def execute(
         except Exception as error:
             run.error, run.is_finished = error, False
     return run
+
+
+def _keeps_holes(launch: Launch) -> bool:
+    """Whether skipping leaves what a caller is told of holes as it is, if one has asked."""
+    if launch.given is None:
+        return True
+    holed = [each for each in launch.operands if each.source in launch.given]
+    is_only_filled = all(
+        isinstance(op.action, ops.Wait) or (each.ref in op.changed and not op.is_update)
+        for each in holed
+        for op in launch.users(each.ref)
+    )
+    marks = (each for shards in launch.given.values() for each in shards if each is not None)
+    is_whole = all(e.is_whole and not e.is_copied for e in (*holed, *launch.with_role("output")))
+    return is_whole and is_only_filled and all(each.min() == each.max() for each in marks)
 
 
 @contextlib.contextmanager

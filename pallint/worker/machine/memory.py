@@ -72,7 +72,7 @@ def _open_block(run: Run, buffer: Buffer, operand: Operand) -> None:
             buffer.cells.fill_around(covered, mark)
     elif blocks.is_known:
         _hold_values(run, buffer, operand, device)
-        _hold_holes(run, buffer, launch.holes_in(operand, device))
+        _hold_holes(run, buffer, launch.holes_in(operand, device), device)
         if operand.role == "input" and launch.backend != "mosaic-gpu":  # whose TMA fills in zeros
             _pad(run, buffer)
 
@@ -101,14 +101,16 @@ def _hold_values(run: Run, buffer: Buffer, operand: Operand, device: int) -> Non
         buffer.numbers.are_given = True
 
 
-def _hold_holes(run: Run, buffer: Buffer, levels: Array | None) -> None:
+def _hold_holes(run: Run, buffer: Buffer, levels: Array | None, device: int) -> None:
     if levels is None or levels.shape != buffer.array_shape or not all(buffer.valid):
         return
     origin = Origin("given", buffer.ref)
     marks = [0, *(run.origins.mark(origin._replace(level=level)) for level in (PADDING, SPOILT))]
     slices = tuple(slice(span.start, span.stop) for span in buffer.in_array(buffer.valid))
     window = compact(cut(levels, slices))
-    if not buffer.cells.write(buffer.valid, np.array(marks, np.int32)[window], None, True):
+    if covered := run.covered.get((buffer.ref, device)):
+        buffer.cells.fill_around(covered, marks[window.item()])
+    elif not buffer.cells.write(buffer.valid, np.array(marks, np.int32)[window], None, True):
         raise OutOfWork
 
 

@@ -5,7 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.experimental import pallas as pl
+from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
+from jax.experimental.pallas import tpu_sc as plsc
 
 from pallint.worker.data import BUDGET, blame, simulate
 from pallint.worker.proofs import prove
@@ -202,3 +204,22 @@ def test_a_wrong_element_that_nothing_stores_says_so():
     wrong[0, 24:] = True
     problem = blame(launch_of(by_rows(copy, steps=3), X), 0, wrong)
     assert problem.message.endswith("`o_ref[24:32, :]`: nothing stores to them")
+
+
+def test_what_a_body_of_run_state_returns_takes_the_place_of_its_state():
+    def kernel(x_ref, o_ref):
+        o_ref[...] = pl.run_state(lambda total: total[...] + 4)(plgpu.ACC.init(x_ref[...]))
+
+    x = np.ones((64, 64), np.float16)
+    result = computed(plgpu.kernel(kernel, out_type=like(x)), x, target="mosaic-gpu")
+    np.testing.assert_array_equal(result, 5)
+
+
+@pytest.mark.parametrize("packing", ["INTERLEAVED", "COMPRESSED"])
+def test_a_sparse_core_unpacks_what_it_has_packed(packing):
+    def kernel(x_ref, o_ref):
+        both = plsc.pack(x_ref[0], x_ref[1], format=plsc.PackFormat[packing])
+        o_ref[1], o_ref[0] = plsc.unpack(both, format=plsc.PackFormat[packing])
+
+    x = X[:2, :8] % 100
+    np.testing.assert_array_equal(computed(pl.pallas_call(kernel, like(x)), x), x[::-1])

@@ -101,13 +101,13 @@ def _run_state(e: Equation) -> list[Atom]:
 
     def fill() -> list[Var]:
         e.effect(*(ops.Store(path, given) for path, given in held))
-        decoder.inline(jaxpr, paths)
+        returned = variables_in(decoder.inline(jaxpr, paths))
         final = _fresh(e, [given for _, given in held])
         for (path, _), var in zip(held, final, strict=True):
             if path.ref.space == "regs":
                 e.effect(ops.Drain("wgmma", decoder.number(0)))
             e.emit(ops.Load(path), [var])
-        return final
+        return [*returned, *final][: len(final)]  # as JAX lowers a body that returns something
 
     pairs = zip(operands, e.results, strict=True)
     results = [given if isinstance(given, Path) else result for given, result in pairs]

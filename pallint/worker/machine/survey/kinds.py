@@ -164,17 +164,17 @@ class Survey:
     def _cover(self, array: list[Operand], window: Window, found: Overlaps) -> bool:
         """Keeps what is written of an output. Returns False if it cannot be laid over the ref."""
         output, edges = array[0], found.edges
-        if output.role != "output" or output.is_aliased:
+        if (output.role != "output" or output.is_aliased) and not self._run.launch.given:
             return True
         cells = np.zeros([len(each) - 1 for each in edges], bool)
         cells.reshape(-1)[found.covered] = True
         is_reshaped = any(isinstance(each, ops.Reshape) for each in window.frame)
-        covered = {}
+        covered: dict[tuple[Ref, int], Tiles] = {}
         for device in {member.device for member in self._members}:
             own = cells[np.searchsorted(edges[0], device, "right") - 1]
             if (tiles := Tiles.of(own, edges[1:], output.shape, is_reshaped)) is None:
                 return False
-            covered[output.ref, device] = tiles
+            covered |= {(each.ref, device): tiles for each in array}
         self.covered |= covered
         return True
 
