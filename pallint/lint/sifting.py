@@ -1,5 +1,6 @@
 """Decides which findings the user sees: selection, exclusions, suppressions and duplicates."""
 
+import os
 from collections.abc import Container, Iterable, Iterator, Mapping
 
 from pallint.findings import Finding, Place, Span
@@ -36,7 +37,7 @@ def sift(
 ) -> list[Finding]:
     """What is left of `findings`, sorted, with findings about the suppressions in `results`.
 
-    A finding outside `results` and `asked_for` is dropped if its file is excluded.
+    A finding outside `results` and `asked_for` is dropped if it is in an excluded source file.
     """
     sieve = _Sieve(project, results)
     in_scope = [
@@ -45,6 +46,7 @@ def sift(
         if (name := finding.place.filename) in results
         or name in asked_for
         or finding.name == "trace-failed"  # it has kept other code from being checked
+        or "site-packages" in name.split(os.sep)  # wherever the environment lies
         or not project.excludes(name)
     ]
     kept = list(filter(sieve.lets_through, in_scope))

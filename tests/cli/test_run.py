@@ -58,3 +58,18 @@ def test_a_finding_of_another_jax_than_the_pinned_one_says_so(tmp_path):
     folder = Folder(tmp_path, {"k.py": old, "requirements.txt": "jax==0.6.0"})
     [found] = json.loads(folder.run("run", "--output-format", "json", "k.py").stdout)
     assert found["name"] == "removed-api" and found["message"].endswith("not the project's 0.6.0)")
+
+
+def test_a_finding_in_a_package_of_the_projects_own_environment_is_shown(tmp_path):
+    library = """import jax
+from jax.experimental import pallas as pl
+
+
+def launch(x):
+    return pl.pallas_call(lambda x_ref, y_ref: None, x)(x)
+"""
+    main = "import sys, jax.numpy as jnp\nsys.path.append('.venv/lib/site-packages')\n"
+    main += "import kernels\nprint(kernels.launch(jnp.ones((8, 128))))\n"
+    folder = Folder(tmp_path, {".venv/lib/site-packages/kernels.py": library, "main.py": main})
+    done = folder.spawn("run", "--no-cache", "--output-format", "json", "main.py")
+    assert "output-never-written" in {each["name"] for each in json.loads(done.stdout)}

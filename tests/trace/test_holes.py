@@ -5,6 +5,7 @@ import pytest
 from pallint.lint.deeper import settle
 from pallint.project.project import Choices, Project
 from pallint.trace.session import run_program
+from tests.releases import JAX_VERSION
 
 HEADER = """
 import numpy as np
@@ -65,7 +66,7 @@ def staged(x, steps=1):
 def through_a_ref(x, start):
     ref = jax.new_ref(start)
 
-    @pl.kernel(out_type=(), mesh=pltpu.TensorCoreMesh(axis_name="core", num_cores=1))
+    @pl.kernel(out_type=(), mesh=one_core())
     def kernel(x_hbm):
         pltpu.sync_copy(x_hbm.at[:16], ref.at[:16])
 
@@ -73,7 +74,7 @@ def through_a_ref(x, start):
     return ref[...]
 
 def unset_into_a_ref(x):
-    ref, mesh = jax.new_ref(x), pltpu.TensorCoreMesh(axis_name="core", num_cores=1)
+    ref, mesh = jax.new_ref(x), one_core()
 
     @pl.kernel(out_type=(), mesh=mesh, scratch_types=[pltpu.VMEM((8, 128), x.dtype)])
     def kernel(tile):
@@ -103,12 +104,18 @@ def normalised(x):
 
     return pl.pallas_call(kernel, x)(x)
 
+def one_core():
+    if jax.__version_info__ < (0, 11):
+        return pltpu.create_tensorcore_mesh("core", num_cores=1)
+    return pltpu.TensorCoreMesh(axis_name="core", num_cores=1)
+
 def first_lanes(x):
     def kernel(x_ref, y_ref):
         y_ref[...] = x_ref[...] - x_ref[...].sum()
 
-    spec = pl.BlockSpec((32, 128), lambda: (0, 0))
-    return pl.pallas_call(kernel, jax.ShapeDtypeStruct((32, 128), x.dtype), in_specs=[spec])(x)
+    spec = pl.BlockSpec((32, 128), lambda i: (0, 0))
+    out = jax.ShapeDtypeStruct((32, 128), x.dtype)
+    return pl.pallas_call(kernel, out, grid=(1,), in_specs=[spec])(x)
 
 def in_a_loop(x, n, end):
     lengths = jnp.stack([n + 8, n])
@@ -207,10 +214,11 @@ PROGRAMS += [
     ("jax.jit(lambda x: short(x)[:16]).lower(jnp.ones((20, 128)))", None),
     ("jax.jit(lambda x: short(x)[:17]).lower(jnp.ones((20, 128)))", GAP),
     ("jax.jit(lambda x: [short(x)[:16]][:0])(jnp.ones((20, 128)))", None),
-    ("jax.jit(lambda x: [short(x)[:17]][:0])(jnp.ones((20, 128)))", GAP),
     ("jax.eval_shape(short, jnp.ones((20, 128)))", GAP),
     ("jax.grad(lambda x: jax.jit(same)(x, jnp.int32(32)).sum())(jnp.ones((32, 128)))", None),
 ]  # fmt: skip
+if JAX_VERSION >= (0, 11):  # before that, a result that is thrown away counts as unused
+    PROGRAMS.append(("jax.jit(lambda x: [short(x)[:17]][:0])(jnp.ones((20, 128)))", GAP))
 
 
 @pytest.fixture(scope="module")
