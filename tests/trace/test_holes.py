@@ -219,6 +219,8 @@ PROGRAMS += [
 ]  # fmt: skip
 if JAX_VERSION >= (0, 11):  # before that, a result that is thrown away counts as unused
     PROGRAMS.append(("jax.jit(lambda x: [short(x)[:17]][:0])(jnp.ones((20, 128)))", GAP))
+else:  # and JAX cannot take a view of a ref that was made outside `jit`
+    PROGRAMS = [each for each in PROGRAMS if "_a_ref(" not in each[0] or "jax.jit" in each[0]]
 
 
 @pytest.fixture(scope="module")
