@@ -77,6 +77,8 @@ def test_a_shipped_kernel_draws_a_finding_only_once_it_has_a_bug(project, has_co
                 entries.append(f"{project.write(f'{module}.py', source, '')}:{kernel.call}")
             planted.add((f"broken_{name}", broken[: broken.index(BUG)].count("\n") + 1))
     result = trace_files([], entries, project.options(None, (chip,), compile=True))
-    found = {(Path(each.place.filename).stem, each.place.span.end.row) for each in result.findings}
+    # proofs/test_shipped_kernels.py lists the orders that they lean on.
+    mistakes = [each for each in result.findings if each.name != "unpromised-order"]
+    found = {(Path(each.place.filename).stem, each.place.span.end.row) for each in mistakes}
     assert found == planted, result.findings
     assert result.counts.full + result.counts.partial == sum(result.counts) >= len(entries)
