@@ -81,12 +81,13 @@ def _start(config: pytest.Config, options: object) -> None:
     if not is_asked or config.pluginmanager.has_plugin("pallint-worker"):
         return
     if "_pallint_worker" in sys.modules:  # under `pallint run`, or in one of xdist's workers
-        config.pluginmanager.import_plugin("_pallint_worker.hooks.pytest_hooks")
+        config.pluginmanager.import_plugin("_pallint_worker.testing.pytest_hooks")
         return
     from threadpoolctl import threadpool_limits
 
     from pallint.errors import PallintError
-    from pallint.worker.hooks import lifetime, pytest_hooks
+    from pallint.worker import lifetime
+    from pallint.worker.testing import pytest_hooks
 
     try:
         session = _Session(config, options)

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import importlib.util
 import re
 import sys
 from collections import Counter
@@ -18,26 +19,13 @@ LAYERS = [
     *("catalog", "source", "names", "model", "checks", "project", "trace"),
     *("lint", "fix", "report", "inspect", "api", "pytest_plugin", "server", "cli", "__main__"),
 ]
-WORKER_LAYERS = [
-    *("protocol", "entry_syntax", "conventions", "sizes", "vmem", "sweep"),
-    *(
-        "compat",
-        "machine",
-        "proofs",
-        "callers",
-        "data",
-        "references",
-        "description",
-        "build",
-        "hooks",
-        "startup",
-        "__main__",
-    ),
-]
+# The modules of the worker that pallint imports too. Each of its parts may use them.
+SHARED = {"protocol", "entry_syntax", "conventions", "sizes", "vmem"}
 PACKAGE = ROOT / "pallint"
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
 WORKER = PACKAGE / "worker"
 IN_WORKER = [p for p in MODULES if WORKER in p.parents and p != WORKER / "__init__.py"]
+PARTS = sorted(path.parent.name for path in WORKER.glob("*/__init__.py"))
 JAX_AND_ITS_DEPENDENCIES = {"jax", "jaxlib", "numpy", "ml_dtypes"}
 
 
@@ -49,8 +37,10 @@ def imported(path):
     for node in nodes(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and not node.level:
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            package = dotted(path.parent)
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
 def test_no_module_imports_from_a_later_layer():
@@ -100,10 +90,13 @@ def test_one_table_has_the_paths_of_pallas():
     assert found == [PACKAGE / "catalog" / "pallas.py"]
 
 
-def test_one_class_name_means_one_thing():
-    inner = (path for path in MODULES if WORKER not in path.parents and path.stem != "public")
-    texts = (path.read_text("utf-8") for path in inner)
-    counts = Counter(re.findall(r"^class ([A-Z]\w*)", "".join(texts), re.M))
+@pytest.mark.parametrize("is_worker", [False, True])
+def test_one_class_name_means_one_thing_in_a_process(is_worker):
+    """The public `Finding` is the one exception: it keeps a promise that the inner one need not."""
+    own = [p for p in MODULES if (WORKER in p.parents) == is_worker and p.stem != "public"]
+    paths = {*own, *(WORKER / f"{name}.py" for name in SHARED)}
+    classes = (node for path in paths for node in nodes(path) if isinstance(node, ast.ClassDef))
+    counts = Counter(node.name for node in classes if not node.name.startswith("_"))
     assert [name for name, count in counts.items() if count > 1] == []
 
 
@@ -118,19 +111,30 @@ def test_the_worker_needs_nothing_but_jax(path):
     allowed = sys.stdlib_module_names | JAX_AND_ITS_DEPENDENCIES
     if "pytest" in path.name:  # loaded by pytest itself
         allowed |= {"pytest"}
-    assert {name.split(".")[0] for name in imported(path)} <= allowed
+    foreign = (name for name in imported(path) if not name.startswith("pallint.worker."))
+    assert {name.split(".")[0] for name in foreign} <= allowed
+    absolute = (n for n in nodes(path) if isinstance(n, ast.ImportFrom) and not n.level)
+    assert [node for node in absolute if node.module.startswith("pallint")] == []
 
 
-def test_no_part_of_the_worker_imports_from_a_later_one():
-    wrong = []
-    for path in IN_WORKER:
-        *folders, _ = parts = path.relative_to(WORKER).with_suffix("").parts
-        own = WORKER_LAYERS.index(parts[0])
-        for node in nodes(path):
-            if isinstance(node, ast.ImportFrom) and node.level == len(folders) + 1:
-                used = [node.module.split(".")[0]] if node.module else [a.name for a in node.names]
-                wrong += [(path, name) for name in used if WORKER_LAYERS.index(name) > own]
-    assert wrong == []
+def may_import(part):
+    """Returns the parts that the last paragraph of its docstring names."""
+    docstring = ast.get_docstring(ast.parse((WORKER / part / "__init__.py").read_text("utf-8")))
+    heading, names = docstring.split("\n\n")[-1].rstrip(".").split(": ")
+    assert heading == "May import"
+    return set() if names == "no other part" else {name.strip() for name in names.split(",")}
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_a_part_of_the_worker_imports_only_what_its_docstring_allows(part):
+    names = (name for path in (WORKER / part).rglob("*.py") for name in imported(path))
+    used = {name.split(".")[2] for name in names if name.startswith("pallint.worker.")}
+    assert used - SHARED - {part} <= may_import(part)
+
+
+def test_the_parts_of_the_worker_do_not_import_one_another_in_a_circle():
+    graph = {part: may_import(part) for part in PARTS}
+    assert graph.keys() <= set(graphlib.TopologicalSorter(graph).static_order())
 
 
 def test_what_is_private_in_jax_is_known_in_compat_only():
@@ -140,7 +144,8 @@ def test_what_is_private_in_jax_is_known_in_compat_only():
     assert {path.relative_to(WORKER).parts[0] for path in users} == {"compat"}
 
 
-def test_only_the_hooks_hold_global_state():
+def test_the_analyses_hold_no_global_state():
     filled_later = re.compile(r"^\w+(?::.*)? = (?:\{\}|\[\]|set\(\))|^ +global \w", re.MULTILINE)
     holders = {p.parent for p in IN_WORKER if filled_later.search(p.read_text(encoding="utf-8"))}
-    assert holders == {WORKER / "hooks"}
+    analyses = {"compat", "machine", "proofs", "data", "references", "sweep", "description"}
+    assert {path.relative_to(WORKER).parts[0] for path in holders} & analyses == set()

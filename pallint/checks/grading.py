@@ -13,7 +13,7 @@ from pallint.checks.helpers.provenance import (
     is_written_out,
 )
 from pallint.findings import Edit, Fix
-from pallint.model.graph import Context
+from pallint.model.graph import Surroundings
 from pallint.source.site import Site
 
 
@@ -32,7 +32,7 @@ def graded(
     traced: Iterable[Site] = (),
     changed: Iterable[Site] = (),
     needs_trace: bool = False,
-    context: Context | None = None,
+    context: Surroundings | None = None,
 ) -> Fix:
     """A fix at `site` that keeps the meaning, or gives failing text its one evident meaning.
 
@@ -41,7 +41,7 @@ def graded(
     changed: expressions that get another value, which only Pallas may then read.
     needs_trace: the text is wrong only as a part of the kernel or the index map of `context`.
     """
-    fix, context = unsafe(message, *edits), context or Context()
+    fix, context = unsafe(message, *edits), context or Surroundings()
     lost = sum(site.source.slice(span).count("#") - text.count("#") for span, text in fix.edits)
     is_safe = (
         not is_guess

@@ -14,7 +14,7 @@ from pallint.cli.options import (
     trace_options,
 )
 from pallint.cli.reporting import accept_and_report, report
-from pallint.cli.request import Request
+from pallint.cli.request import Invocation
 from pallint.cli.streams import refuse_to_overwrite, write, write_file
 from pallint.errors import PallintError
 from pallint.lint.baseline import run_name
@@ -73,7 +73,7 @@ def check(
     def once(project: Project) -> int:
         if mode == "--show-settings":
             return _show_settings(project, stdin_filename or (*paths, ".")[0])
-        request = Request(project, depth, paths, stdin_filename)
+        request = Invocation(project, depth, paths, stdin_filename)
         return _act(mode, request, output, unsafe, write_tests)
 
     if watch:
@@ -87,7 +87,7 @@ def check(
 
 
 def _act(
-    mode: str | None, request: Request, output: Output, unsafe: bool, tests: str | None
+    mode: str | None, request: Invocation, output: Output, unsafe: bool, tests: str | None
 ) -> int:
     refuse_to_overwrite(output.output_file, request.filenames)
     if mode is None:

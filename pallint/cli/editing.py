@@ -5,7 +5,7 @@ import sys
 
 from pallint.cli.options import Output
 from pallint.cli.reporting import final_code, report
-from pallint.cli.request import Request
+from pallint.cli.request import Invocation
 from pallint.cli.streams import say, write, write_file
 from pallint.fix.fixer import Plan, plan_fixes
 from pallint.fix.ignores import plan_ignores
@@ -17,7 +17,7 @@ from pallint.report import FOR_PEOPLE
 from pallint.report.terminal import printable, printable_lines, short_path
 
 
-def print_patch(request: Request, output: Output, unsafe: bool) -> int:
+def print_patch(request: Invocation, output: Output, unsafe: bool) -> int:
     """With a machine format, the findings and their edits take the place of the patch."""
     outcome = request.check()
     if (output.output_format or "full") not in FOR_PEOPLE:
@@ -52,18 +52,18 @@ def _patch_summary(plan: Plan, outcome: Outcome, unsafe: bool) -> str:
     return "\n".join(lines)
 
 
-def apply_fixes(request: Request, output: Output, unsafe: bool) -> int:
+def apply_fixes(request: Invocation, output: Output, unsafe: bool) -> int:
     outcome = request.check()
     plan = plan_fixes(request.project, request.inputs, outcome, unsafe=unsafe)
     return _carry_out(request, output, outcome, plan, "Fixed")
 
 
-def add_ignores(request: Request, output: Output) -> int:
+def add_ignores(request: Invocation, output: Output) -> int:
     outcome = request.check()
     return _carry_out(request, output, outcome, plan_ignores(request.inputs, outcome), "Suppressed")
 
 
-def _carry_out(request: Request, output: Output, outcome: Outcome, plan: Plan, verb: str) -> int:
+def _carry_out(request: Invocation, output: Output, outcome: Outcome, plan: Plan, verb: str) -> int:
     """Write the plan and report what remains. Text from standard input goes to standard output."""
     stream = sys.stdout
     if request.stdin is None:

@@ -6,7 +6,7 @@ import click
 
 from pallint.cli import options
 from pallint.cli.editing import apply_fixes, print_patch
-from pallint.cli.request import Request
+from pallint.cli.request import Invocation
 from pallint.cli.streams import refuse_to_overwrite
 from pallint.lint.deeper import Depth
 from pallint.project.project import Project
@@ -33,6 +33,6 @@ def fix(
     With `-` and --apply, the fixed text goes to standard output.
     """
     depth = depth._replace(is_gated=bool(output.fail_under))
-    request = Request(project, depth, paths, stdin_filename)
+    request = Invocation(project, depth, paths, stdin_filename)
     refuse_to_overwrite(output.output_file, request.filenames)
     sys.exit((apply_fixes if apply else print_patch)(request, output, unsafe))

@@ -13,7 +13,7 @@ from pallint.project.project import Project
 from pallint.source.document import Documents
 
 
-class Request:
+class Invocation:
     def __init__(
         self, project: Project, depth: Depth, paths: Sequence[str], stdin_filename: str | None
     ) -> None:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import pallint
 from pallint import findings
 from pallint.catalog import RULES_FOLDER
-from pallint.lint.jobs import FileResult, Job
+from pallint.lint.jobs import FileJob, FileResult
 from pallint.lint.suppressions import Selector, Suppression
 from pallint.project.atomic import write_atomically
 from pallint.project.discovery import Input
@@ -69,18 +69,18 @@ class Cache:
         self._put(key, CacheEntry(answer, stamps))
         return answer
 
-    def result_of(self, job: Job) -> FileResult | None:
+    def result_of(self, job: FileJob) -> FileResult | None:
         entry = self._get(("result", job.filename)) if job.data is None else None
         if entry and entry.settings == self._settings_of(job) and _is_on_disk(job, entry.value):
             return cast(FileResult, entry.value)
         return None
 
-    def keep(self, job: Job, result: FileResult) -> None:
+    def keep(self, job: FileJob, result: FileResult) -> None:
         if result.is_repeatable and _is_on_disk(job, result):
             stamps = {name: self.stamp_of(name) for name in (job.filename, *result.dependencies)}
             self._put(("result", job.filename), CacheEntry(result, stamps, self._settings_of(job)))
 
-    def _settings_of(self, job: Job) -> str:
+    def _settings_of(self, job: FileJob) -> str:
         target, selection, jax = job.settings
         imports = self._project.folders.import_path(os.path.dirname(job.filename))
         return f"{target} {jax.is_chosen} {selection} {imports}"
@@ -125,7 +125,7 @@ class Cache:
         return {}
 
 
-def _is_on_disk(job: Job, result: FileResult) -> bool:
+def _is_on_disk(job: FileJob, result: FileResult) -> bool:
     """Whether a result owes nothing to unsaved text."""
     return job.data is None and job.unsaved.keys().isdisjoint(result.dependencies)
 

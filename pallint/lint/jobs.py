@@ -12,7 +12,7 @@ from pallint.source.document import load_document
 from pallint.source.text import SourceError
 
 
-class Job(NamedTuple):
+class FileJob(NamedTuple):
     filename: str
     data: bytes | None  # None to read the disk
     settings: FileSettings
@@ -39,10 +39,10 @@ def failure(filename: str, name: str, cause: str) -> FileResult:
 
 def load_checks() -> None:
     """Import libcst and the rules, which is most of the time that one file takes."""
-    run_job(Job("", b"", FileSettings()))
+    run_job(FileJob("", b"", FileSettings()))
 
 
-def run_job(job: Job) -> FileResult:
+def run_job(job: FileJob) -> FileResult:
     try:
         return _check(job)
     except SourceError as error:
@@ -57,7 +57,7 @@ def run_job(job: Job) -> FileResult:
         return failure(job.filename, "internal-error", f"{type(error).__name__}: {error}")
 
 
-def _check(job: Job) -> FileResult:
+def _check(job: FileJob) -> FileResult:
     from pallint.checks.runner import check_source
 
     document = load_document(job.filename, job.data)

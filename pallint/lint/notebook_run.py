@@ -11,7 +11,7 @@ from pallint.source.document import Documents
 from pallint.source.notebook import Notebook
 from pallint.trace.options import Progress, TraceOptions, TraceResult
 from pallint.trace.session import run_program
-from pallint.worker.protocol import Cells
+from pallint.worker.protocol import NotebookScript
 
 _STATE_MAGIC = re.compile(r"(\s*)%?(env|set_env|cd) +(.+)")
 
@@ -31,7 +31,7 @@ def run_notebook(
     folder = os.path.dirname(filename)
     beside = folder if os.access(folder, os.W_OK) else None
     descriptor, script = tempfile.mkstemp(".py", "_pallint_", beside)
-    cells = Cells(filename, script, notebook.headers)
+    cells = NotebookScript(filename, script, notebook.headers)
     try:
         with open(descriptor, "wb") as file:
             file.write(text.encode(errors="replace"))

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from pallint.lint.cache import Cache
 from pallint.lint.importers import Importers, awaits_a_launch
-from pallint.lint.jobs import FileResult, Job
+from pallint.lint.jobs import FileJob, FileResult
 from pallint.lint.scans import is_relevant
 from pallint.project.discovery import Input
 from pallint.project.project import Project
 from pallint.project.stamps import Stamp
 
-Runner = Callable[[Sequence[Job]], list[FileResult]]
+Runner = Callable[[Sequence[FileJob]], list[FileResult]]
 
 
 class Reading(NamedTuple):
@@ -34,7 +34,7 @@ def read_inputs(
     cache = Cache(project)
     stamps = {each.filename: cache.stamp_of(each.filename) for each in inputs if each.data is None}
     checked = [each for each in inputs if each.is_named or cache.scan(is_relevant, each)]
-    jobs = {name: Job(name, data, project.for_file(name)) for name, _, data in checked}
+    jobs = {name: FileJob(name, data, project.for_file(name)) for name, _, data in checked}
     waiting = {each.filename for each in checked if with_importers and awaits_a_launch(each, cache)}
     if waiting:
         importers = Importers(project, waiting, {each.filename: each for each in inputs}, cache)
@@ -46,18 +46,18 @@ def read_inputs(
 
 
 def _add_jobs(
-    project: Project, jobs: dict[str, Job], importers: Importers, modules: set[str]
+    project: Project, jobs: dict[str, FileJob], importers: Importers, modules: set[str]
 ) -> None:
     """Each importer is to see the modules as they were given, saved or not."""
     for name in sorted(importers.of(*modules) - jobs.keys()):
-        jobs[name] = Job(name, None, project.for_file(name))
+        jobs[name] = FileJob(name, None, project.for_file(name))
     for module in modules:
         if (data := jobs[module].data) is not None:
             for name in importers.of(module):
                 jobs[name] = jobs[name]._replace(unsaved={**jobs[name].unsaved, module: data})
 
 
-def _run(jobs: Iterable[Job], cache: Cache, runner: Runner | None) -> dict[str, FileResult]:
+def _run(jobs: Iterable[FileJob], cache: Cache, runner: Runner | None) -> dict[str, FileResult]:
     results, missing = {}, []
     for job in jobs:
         if result := cache.result_of(job):

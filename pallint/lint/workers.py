@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import IO, NamedTuple, NoReturn
 
 from pallint.cores import usable_cores
-from pallint.lint.jobs import FileResult, Job, failure, load_checks, run_job
+from pallint.lint.jobs import FileJob, FileResult, failure, load_checks, run_job
 from pallint.source.limits import MAX_CPU_SECONDS
 
 _HAS_CPU_TIMER = hasattr(signal, "setitimer")
@@ -40,7 +40,7 @@ class Worker:
             self._child = _fork() if _can_fork() else _spawn()
         return self._child
 
-    def run(self, job: Job) -> FileResult:
+    def run(self, job: FileJob) -> FileResult:
         with self._busy:
             try:
                 child = self.start()
@@ -57,7 +57,7 @@ class Worker:
                 raise
             return result
 
-    def run_all(self, jobs: Sequence[Job]) -> list[FileResult]:
+    def run_all(self, jobs: Sequence[FileJob]) -> list[FileResult]:
         return [self.run(job) for job in jobs]
 
     def kill(self) -> None:
@@ -78,7 +78,7 @@ class Worker:
             return child.wait()
 
 
-def run_jobs(jobs: Sequence[Job]) -> list[FileResult]:
+def run_jobs(jobs: Sequence[FileJob]) -> list[FileResult]:
     """The results in the order of `jobs`, from all cores.
 
     Neighbouring files import the same modules, so each worker starts on a stretch of its own.
@@ -90,7 +90,7 @@ def run_jobs(jobs: Sequence[Job]) -> list[FileResult]:
         deque(jobs[len(jobs) * n // count : len(jobs) * (n + 1) // count]) for n in range(count)
     ]
 
-    def drain(worker: Worker, own: deque[Job]) -> None:
+    def drain(worker: Worker, own: deque[FileJob]) -> None:
         while any(queues):
             with contextlib.suppress(IndexError):  # another thread was quicker
                 job = own.popleft() if own else max(queues, key=len).pop()
@@ -115,7 +115,7 @@ def run_jobs(jobs: Sequence[Job]) -> list[FileResult]:
     return [results[job.filename] for job in jobs]
 
 
-def _death(job: Job, status: int) -> FileResult:
+def _death(job: FileJob, status: int) -> FileResult:
     if _HAS_CPU_TIMER and status == -signal.SIGPROF:
         cause = f"it took longer than the limit of {MAX_CPU_SECONDS} seconds"
         return failure(job.filename, "limit-exceeded", cause)

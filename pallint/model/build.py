@@ -9,7 +9,7 @@ from pallint.model import evaluate, library
 from pallint.model.evaluate.functions import finish
 from pallint.model.evaluate.machine import Machine
 from pallint.model.evaluate.modules import load_module
-from pallint.model.graph import Context
+from pallint.model.graph import Surroundings
 from pallint.model.model import Model
 from pallint.model.roots import functions_in, run_root
 from pallint.source.syntax import SyntaxTree
@@ -48,7 +48,7 @@ def _evaluate(model: Model, tree: SyntaxTree, calls: Set[str]) -> Model:
     frame = load_module(machine, machine.frame.module)
     finish(machine)
     for chunk in machine.reach.chunks:
-        with machine.inside(frame, chunk, Context()):
+        with machine.inside(frame, chunk, Surroundings()):
             for function, bound in functions_in(machine, chunk):
                 run_root(machine, function, bound)
             finish(machine)

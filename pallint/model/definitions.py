@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from pallint.model.graph import Context, Function, Module
+from pallint.model.graph import Function, Module, Surroundings
 from pallint.model.values import Unknown, Value
 from pallint.source.site import Site
 from pallint.source.syntax import Chunk
@@ -58,7 +58,7 @@ class Class(Value):
 class Instance(Value):
     cls: Class
     attributes: dict[str, Value]
-    made_in: Context
+    made_in: Surroundings
     exact: bool = True  # if not, attributes may have been set out of sight
 
 

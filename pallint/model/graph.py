@@ -36,7 +36,7 @@ Role = Literal["prefetch", "input", "output", "scratch", "semaphore", "unknown"]
 UNSEEN = "op.unseen-launch"  # the launcher of a function that is evidently a kernel
 
 
-class Context(NamedTuple):
+class Surroundings(NamedTuple):
     launch: Launch | None = None  # the innermost whose kernel is being traced
     index_map: IndexMap | None = None
     guards: tuple[Guard, ...] = ()
@@ -67,8 +67,8 @@ class Context(NamedTuple):
             if guard.kind == "loop" or (guard.kind == "when" and type(guard.condition) is Array)
         ]
 
-    def under(self, *guards: Guard) -> Context:
-        return Context(self.launch, self.index_map, self.guards + guards, *self[3:])
+    def under(self, *guards: Guard) -> Surroundings:
+        return Surroundings(self.launch, self.index_map, self.guards + guards, *self[3:])
 
     def traced_guards(self, *kinds: GuardKind) -> list[Guard]:
         return [guard for guard in self.guards if guard.kind in (kinds or ("when", "loop"))]
@@ -129,7 +129,7 @@ class Function(Value):
     site: Site
     closure: Frame
     defaults: dict[str, Value]
-    made_in: Context
+    made_in: Surroundings
     iterations: tuple[Iteration, ...] = ()  # the passes of Python loops that it was made in
     called: bool = False
     is_exposed: bool = False  # its code or its defaults may have been replaced
@@ -170,7 +170,7 @@ class Frame:
     module: Module
     parent: Frame | None = None
     variables: dict[str, Value] = field(default_factory=dict)
-    entered_in: Context = field(default_factory=Context)
+    entered_in: Surroundings = field(default_factory=Surroundings)
     function: Function | None = None
     arguments: dict[str, Value] = field(default_factory=dict)
     outer_names: frozenset[str] = frozenset()  # declared nonlocal or global
@@ -204,7 +204,7 @@ class Call:
     name: str
     arguments: Arguments
     site: Site
-    context: Context
+    context: Surroundings
     result: Value | None = None
 
     def item(self, parameter: str | int) -> Item | None:
@@ -246,7 +246,7 @@ class Access:
     shape: Shape | None  # of the part that is touched
     bulk: bool  # that part is ordinarily not a scalar
     site: Site
-    context: Context
+    context: Surroundings
     stored: Item | None = None
     via: Call | None = None
 
@@ -291,7 +291,7 @@ class IndexMap:
 
     spec: Call
     launch: Launch | None
-    context: Context
+    context: Surroundings
     block: Value | None
     grid: Shape | None = None
     function: Function | None = None
@@ -306,7 +306,7 @@ class Launch:
     """One call of what a launcher returned. `operands` is None if that call is out of sight."""
 
     call: Call
-    context: Context
+    context: Surroundings
     operands: Arguments | None
     settings: dict[str, Item]  # the launcher's arguments, with those of `grid_spec=` merged in
     settled: bool  # no other setting can have been passed

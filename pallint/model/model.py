@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from pallint.catalog.chips import fallback_backend
-from pallint.model.graph import Access, Call, Context, IndexMap, Launch
+from pallint.model.graph import Access, Call, IndexMap, Launch, Surroundings
 from pallint.source.syntax import SyntaxTree
 from pallint.target import BACKENDS, Backend, Target
 
@@ -33,7 +33,7 @@ class Model:
         chosen = fallback_backend(self.target)
         return frozenset([chosen] if chosen else self.imported_backends or BACKENDS)
 
-    def backends_at(self, context: Context) -> frozenset[Backend]:
+    def backends_at(self, context: Surroundings) -> frozenset[Backend]:
         return context.launch.backends if context.launch else self.default_backends
 
     def mentions(self, *words: str) -> bool:

@@ -17,14 +17,14 @@ from pallint.trace.run.process import run_workers
 from pallint.trace.run.records import RecordReader
 from pallint.trace.run.requests import requests_for
 from pallint.trace.sweep.rounds import Sweeper
-from pallint.worker.protocol import Cells, Fatal, ProgramExited, ProgramStopped, Record
+from pallint.worker.protocol import Fatal, NotebookScript, ProgramExited, ProgramStopped, Record
 
 
 def run_program(
     argv: Sequence[str],
     options: TraceOptions,
     progress: Progress = None,
-    notebook: Cells | None = None,
+    notebook: NotebookScript | None = None,
 ) -> TraceResult:
     """Run `[script, *args]` or `["-m", module, *args]`, and check each launch that it makes."""
     python = find_python(options.python, options.root)

@@ -10,10 +10,10 @@ import sys
 import threading
 import time
 
+from . import lifetime
 from .compat.names import installed_release
-from .hooks import lifetime
-from .hooks.program import Terminated, run_program
-from .hooks.state import STATE
+from .process.state import STATE
+from .programs.program import Terminated, run_program
 from .protocol import STACK_SIGNAL, Fatal, ProgramExited
 
 
@@ -35,11 +35,11 @@ def main() -> None:
     elif STATE.request.argv:
         status = run_program(STATE.request)
     elif STATE.request.takes_orders:
-        from .hooks.orders import serve
+        from .entries.orders import serve
 
         serve(STATE.request.jobs)
     else:
-        from .hooks.entries import run_jobs
+        from .entries.tracing import run_jobs
 
         run_jobs(STATE.request.jobs)
     _wind_up()

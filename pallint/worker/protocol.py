@@ -254,7 +254,7 @@ class Compared:
 
 
 @dataclass(frozen=True)
-class Cells:
+class NotebookScript:
     """A notebook whose code cells have been written to a script."""
 
     notebook: str
@@ -293,7 +293,7 @@ class Request:
     user_files: tuple[str, ...] = ()  # the user's, even if they lie among installed packages
     skipped_steps: tuple[str, ...] = ()  # the keys of the steps that killed an earlier worker
     argv: tuple[str, ...] = ()
-    notebook: Cells | None = None  # if the script in `argv` stands for one
+    notebook: NotebookScript | None = None  # if the script in `argv` stands for one
     jobs: tuple[Job, ...] = ()
     takes_orders: bool = False  # the jobs only name the modules that the orders refer to
     shows_cpu: bool = False  # to code outside of launches that asks for the platform

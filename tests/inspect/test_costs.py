@@ -10,8 +10,8 @@ from jax.experimental.pallas import tpu as pltpu
 
 from pallint.worker.description import describe
 from tests.releases import needs_triton
-from tests.trace.proofs.launches import capture
-from tests.trace.proofs.pairs import ANY, TRITON, copy, f32
+from tests.worker.launches import capture
+from tests.worker.pairs import ANY, TRITON, copy, f32
 
 M, K, N = 1024, 2048, 512
 

@@ -13,8 +13,8 @@ from pallint.inspect.page import render_page
 from pallint.inspect.terminal import render_terminal
 from pallint.worker.description import describe
 from tests.judge.test_fixtures_on_jax import require_compiler
-from tests.trace.proofs.launches import capture
-from tests.trace.proofs.pairs import copy, f32, rows
+from tests.worker.launches import capture
+from tests.worker.pairs import copy, f32, rows
 
 HOSTILE = "</script><img src=x onerror=alert(1)>[red]\x1b[2J"
 

@@ -8,7 +8,7 @@ from jax.experimental.pallas import tpu as pltpu
 
 from pallint.inspect.page import render_page
 from tests.inspect.test_inspect import described, shown
-from tests.trace.proofs.pairs import ANY, copy, f32
+from tests.worker.pairs import ANY, copy, f32
 
 
 def piped(grid, index_map, rows, then=lambda x, y: None):

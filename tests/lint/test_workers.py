@@ -7,7 +7,7 @@ import pytest
 
 from pallint.checks import runner
 from pallint.lint import workers
-from pallint.lint.jobs import Job, run_job
+from pallint.lint.jobs import FileJob, run_job
 from pallint.lint.workers import Worker
 from pallint.project.project import FileSettings
 from tests.command_line import BAD, Folder
@@ -42,7 +42,7 @@ def test_a_parser_that_dies_or_hangs_costs_one_file(tmp_path, word, code, cause,
 
 
 def test_a_worker_starts_again_after_it_dies():
-    worker, job = Worker(), Job("k.py", BAD.encode(), FileSettings())
+    worker, job = Worker(), FileJob("k.py", BAD.encode(), FileSettings())
     try:
         worker.start()
         worker.kill()
@@ -61,7 +61,7 @@ def test_an_exception_becomes_a_finding_that_is_not_cached(monkeypatch, error, c
         raise error
 
     monkeypatch.setattr(runner, "check_source", fail)
-    result = run_job(Job("k.py", BAD.encode(), FileSettings()))
+    result = run_job(FileJob("k.py", BAD.encode(), FileSettings()))
     assert ([finding.code for finding in result.findings], result.is_repeatable) == ([code], False)
 
 
@@ -91,5 +91,7 @@ def test_without_a_fork_a_few_files_share_one_new_python(monkeypatch):
     monkeypatch.setattr(workers, "_can_fork", lambda: False)
     monkeypatch.setattr(workers, "usable_cores", lambda: 4)
     monkeypatch.setattr(workers, "_spawn", lambda: started.append(1) or spawn())
-    results = workers.run_jobs([Job(f"/{n}.py", BAD.encode(), FileSettings()) for n in range(4)])
+    results = workers.run_jobs(
+        [FileJob(f"/{n}.py", BAD.encode(), FileSettings()) for n in range(4)]
+    )
     assert ([len(each.findings) for each in results], len(started)) == ([1] * 4, 1)

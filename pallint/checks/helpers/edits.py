@@ -4,7 +4,7 @@ import libcst as cst
 
 from pallint.checks.grading import graded
 from pallint.findings import Edit, Fix, Position, Span
-from pallint.model.graph import Call, Context
+from pallint.model.graph import Call, Surroundings
 from pallint.model.values import Item
 from pallint.names.api_uses import resolve
 from pallint.names.imports import spell
@@ -43,7 +43,9 @@ def add_argument(call: Site, text: str) -> list[Edit]:
     return [] if type(last) is cst.GeneratorExp else [call.at(last).append(f", {text}")]
 
 
-def insert_at(subscript: Site | None, context: Context, *, is_guess: bool = False) -> Fix | None:
+def insert_at(
+    subscript: Site | None, context: Surroundings, *, is_guess: bool = False
+) -> Fix | None:
     """`ref[i]` to `ref.at[i]`."""
     if subscript is None or not isinstance(subscript.node, cst.Subscript):
         return None
@@ -51,7 +53,7 @@ def insert_at(subscript: Site | None, context: Context, *, is_guess: bool = Fals
     return graded(title, ref, [ref.append(".at")], is_guess=is_guess, traced=[ref], context=context)
 
 
-def load_ref(ref: Site, context: Context) -> Fix:
+def load_ref(ref: Site, context: Surroundings) -> Fix:
     """`ref` to `ref[...]`, where it is an operand. Another function may want the ref itself."""
     parent = ref.parent
     call = parent.parent if parent and type(parent.node) is cst.Arg else None

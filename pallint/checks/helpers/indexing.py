@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pallint.model.graph import Array, Context, Record, Ref
+from pallint.model.graph import Array, Record, Ref, Surroundings
 from pallint.model.model import Model
 from pallint.model.values import Item, Value, int_of
 from pallint.source.site import Site
@@ -13,7 +13,7 @@ class Indexing(NamedTuple):
     ref: Ref
     items: Sequence[Item]
     site: Site
-    context: Context
+    context: Surroundings
 
 
 def views(model: Model) -> Iterator[Indexing]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from pallint.model.graph import Access, Call, Context, Event, Launch, Ref
+from pallint.model.graph import Access, Call, Event, Launch, Ref, Surroundings
 from pallint.model.values import Guard, Value
 
 # These read a ref as soon as they are issued.
@@ -12,7 +12,7 @@ _READERS = (
 )
 
 
-def follows(later: Context, earlier: Context) -> bool:
+def follows(later: Surroundings, earlier: Surroundings) -> bool:
     """Whether code in `later` runs only where code in `earlier`, written before it, has run."""
     is_inside = later.guards[: len(earlier.guards)] == earlier.guards
     return is_inside and not (later.detached or earlier.detached)
@@ -29,7 +29,7 @@ def run_together(events: Sequence[Event]) -> bool:
     )
 
 
-def _deciding(context: Context) -> list[Guard]:
+def _deciding(context: Surroundings) -> list[Guard]:
     return [guard for guard in context.guards if guard.kind != "checked"]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from pallint.checks.helpers.liveness import METADATA
-from pallint.model.graph import Context
+from pallint.model.graph import Surroundings
 from pallint.names.api_uses import PARTIALS, call_of, pallas_name, resolve
 from pallint.names.bindings import Binding, ancestors, enclosing, scopes_of
 from pallint.names.changes import changes_in
@@ -47,7 +47,7 @@ def is_written_out(site: Site, depth: int = 0) -> bool:
     return bool(parts) and all(is_written_out(site.at(part), depth + 1) for part in parts)
 
 
-def comes_from_jax(site: Site, context: Context, seen: frozenset[Site] = frozenset()) -> bool:
+def comes_from_jax(site: Site, context: Surroundings, seen: frozenset[Site] = frozenset()) -> bool:
     """Whether the value depends on a ref or an index that JAX hands to the code."""
     node = site.node
     if site in seen or len(seen) > _LONGEST_CHAIN:
@@ -117,7 +117,7 @@ def can_be_floored_early(site: Site, depth: int = 0) -> bool:
     return bool(later) and all(goes_on(reader) for use in later for reader in _readers(use))
 
 
-def is_run_by_jax_alone(site: Site, context: Context) -> bool:
+def is_run_by_jax_alone(site: Site, context: Surroundings) -> bool:
     """Whether the code is part of the context's kernel or index map, and of nothing else."""
     roles = _roles(context)
     while function := _function_around(site):
@@ -200,7 +200,7 @@ def _operands(node: cst.CSTNode) -> list[cst.BaseExpression]:
     return []
 
 
-def _binds_from_jax(binding: Binding, context: Context, seen: frozenset[Site]) -> bool:
+def _binds_from_jax(binding: Binding, context: Surroundings, seen: frozenset[Site]) -> bool:
     site = binding.site
     parameter = site.chunk.parent(site.node)
     if type(parameter) is cst.Param:
@@ -230,7 +230,7 @@ def _is_bound_by_partial(parameter: cst.Param, function: Site) -> bool:
     )
 
 
-def _roles(context: Context) -> list[Site]:
+def _roles(context: Surroundings) -> list[Site]:
     functions = [launch.kernel for launch in context.launch.lineage] if context.launch else []
     functions += [context.index_map.function] if context.index_map else []
     return [function.site for function in functions if function]
@@ -240,7 +240,7 @@ def _function_around(site: Site) -> Site | None:
     return enclosing(site, cst.FunctionDef, cst.Lambda)
 
 
-def _is_called_by_jax_alone(function: Site, context: Context) -> bool:
+def _is_called_by_jax_alone(function: Site, context: Surroundings) -> bool:
     if _has_pallas_decorator(function):
         return True
     has_role, node = function in _roles(context), function.node

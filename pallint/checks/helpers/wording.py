@@ -1,7 +1,16 @@
 """Phrases and related places that many rules share."""
 
 from pallint.checks.report import Note
-from pallint.model.graph import ArityMismatch, Buffer, Call, Context, IndexMap, Launch, Record, Ref
+from pallint.model.graph import (
+    ArityMismatch,
+    Buffer,
+    Call,
+    IndexMap,
+    Launch,
+    Record,
+    Ref,
+    Surroundings,
+)
 from pallint.phrases import counted
 from pallint.target import Backend
 from pallint.worker.conventions import BACKEND_NAMES
@@ -50,5 +59,5 @@ def declaration_note(buffer: Buffer) -> Note:
     return "the ref comes from here", declared.value.origin if is_record else declared.site
 
 
-def ref_notes(ref: Ref, context: Context) -> list[Note]:
+def ref_notes(ref: Ref, context: Surroundings) -> list[Note]:
     return [declaration_note(ref.buffer), launch_note(context.launch)]

@@ -7,7 +7,7 @@ from pallint.checks.helpers.indexing import indexings, window_bounds
 from pallint.checks.helpers.steps import first_step, holds_at, last_step, value_at
 from pallint.checks.helpers.wording import ref_notes
 from pallint.checks.report import Report
-from pallint.model.graph import Access, Array, Context, Launch, Record, Ref
+from pallint.model.graph import Access, Array, Launch, Record, Ref, Surroundings
 from pallint.model.model import Model
 from pallint.model.shapes import align, is_position, is_window, show
 from pallint.model.values import Const, Guard, Item, Number, Slice, Value, int_of, same
@@ -29,7 +29,7 @@ def check(model: Model) -> Iterator[Report]:
 
 
 def _problems(
-    ref: Ref, index: Sequence[Item], context: Context
+    ref: Ref, index: Sequence[Item], context: Surroundings
 ) -> Iterator[tuple[Site | None, str]]:
     for value, site in index:
         if type(value) is Slice and (int_of(value.step) or 1) < 0:
@@ -51,7 +51,7 @@ def _problems(
             yield item.site, f"elements {span[0]}:{span[1]} run past a dimension of {size}"
 
 
-def _is_reached(index: Item, context: Context) -> bool:
+def _is_reached(index: Item, context: Surroundings) -> bool:
     """A traced condition may be false for exactly the constants that do not fit.
 
     It cannot know about a number that is written out, if all it does is to pick a core or a step.

@@ -9,7 +9,7 @@ from pallint.checks.grading import graded
 from pallint.checks.helpers.indexing import indexings, is_traced
 from pallint.checks.report import Report
 from pallint.findings import Fix
-from pallint.model.graph import Array, Context, Record
+from pallint.model.graph import Array, Record, Surroundings
 from pallint.model.model import Model
 from pallint.model.values import Slice, Value, identity, int_of, same
 from pallint.names.bindings import enclosing
@@ -56,7 +56,7 @@ def _float_bound(window: Value, site: Site) -> Site | None:
     return None
 
 
-def _fix(window: Slice, site: Site, context: Context) -> Fix | None:
+def _fix(window: Slice, site: Site, context: Surroundings) -> Fix | None:
     node, spelt = site.node, spell(site, f"{PALLAS}.ds")
     if not isinstance(node, cst.Slice) or node.step or not (node.lower and node.upper and spelt):
         return None

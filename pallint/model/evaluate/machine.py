@@ -9,7 +9,7 @@ import libcst as cst
 from pallint.model.choices import choose, collapse, resolve
 from pallint.model.definitions import Class, Instance
 from pallint.model.evaluate.budget import LONGEST_BYSTANDER, StepBudget
-from pallint.model.graph import Array, Call, Context, Event, Frame, Function, Module, Ref
+from pallint.model.graph import Array, Call, Event, Frame, Function, Module, Ref, Surroundings
 from pallint.model.model import Model
 from pallint.model.project import ProjectModules
 from pallint.model.reach import Relevance, names_launcher
@@ -66,7 +66,7 @@ class Machine:
         self.budget = StepBudget()
         self.frame = Frame(main)
         self.chunk = tree.chunks[0]
-        self.context = Context()
+        self.context = Surroundings()
         self.stack: list[Frame] = []
         self.closures: list[Function] = []  # made but perhaps not called
         self.deferred: list[Callable[[], None]] = []  # for when the current root ends
@@ -111,10 +111,10 @@ class Machine:
     def bind(self, name: str, value: Value) -> None:
         self.frame.bind(name, value, self.chunk)
 
-    def within(self, context: Context) -> "_Visit":
+    def within(self, context: Surroundings) -> "_Visit":
         return _Visit(self, self.frame, self.chunk, context)
 
-    def inside(self, frame: Frame, chunk: Chunk, context: Context) -> "_Visit":
+    def inside(self, frame: Frame, chunk: Chunk, context: Surroundings) -> "_Visit":
         return _Visit(self, frame, chunk, context)
 
     def guard(
@@ -143,7 +143,7 @@ class Machine:
 
     def doubts_since(self, made_in: Conditions | None) -> tuple[Guard, ...]:
         """The Python conditions that make a change to an object from `made_in` uncertain."""
-        before = made_in or Context()
+        before = made_in or Surroundings()
         if self.context.guards is before.guards and not self.context.detached:
             return ()
         known = {guard[1:3] for guard in before.guards}
@@ -217,7 +217,7 @@ class Machine:
 class _Visit:
     """Moves the machine for the length of a `with` block, more cheaply than a generator."""
 
-    def __init__(self, machine: Machine, frame: Frame, chunk: Chunk, context: Context) -> None:
+    def __init__(self, machine: Machine, frame: Frame, chunk: Chunk, context: Surroundings) -> None:
         self._machine, self._saved = machine, (machine.frame, machine.chunk, machine.context)
         machine.frame, machine.chunk, machine.context = frame, chunk, context
 

@@ -10,7 +10,7 @@ from pallint.model.definitions import Class, Instance, Lazy, forced
 from pallint.model.dtypes import named_dtype
 from pallint.model.escape import contents, escape, is_mutable
 from pallint.model.evaluate.machine import STATEMENTS, Flow, Machine
-from pallint.model.graph import Array, Context, Frame, Module, Record
+from pallint.model.graph import Array, Frame, Module, Record, Surroundings
 from pallint.model.values import Choice, Const, Dict, Number, Seq, Symbol, Unknown, Value
 from pallint.names.canonical import LIBRARIES, canonical, is_pallas, member
 from pallint.source.syntax import Chunk
@@ -92,7 +92,7 @@ def load_module(machine: Machine, module: Module) -> Frame:
     """Run a module's statements once. Its definitions wait until they are needed."""
     if module.frame is None:
         module.frame = frame = Frame(module)
-        context = Context(muted=not module.is_main)
+        context = Surroundings(muted=not module.is_main)
         for chunk in module.tree.chunks if module.tree else ():
             if chunk.name:
                 definition = partial(_define, machine, frame, chunk, context)
@@ -103,7 +103,7 @@ def load_module(machine: Machine, module: Module) -> Frame:
     return module.frame
 
 
-def _run_chunk(machine: Machine, frame: Frame, chunk: Chunk, context: Context) -> None:
+def _run_chunk(machine: Machine, frame: Frame, chunk: Chunk, context: Surroundings) -> None:
     try:
         statements = chunk.module.body
     except SourceError:
@@ -115,7 +115,7 @@ def _run_chunk(machine: Machine, frame: Frame, chunk: Chunk, context: Context) -
             machine.execute(statement)
 
 
-def _define(machine: Machine, frame: Frame, chunk: Chunk, context: Context) -> Value:
+def _define(machine: Machine, frame: Frame, chunk: Chunk, context: Surroundings) -> Value:
     assert chunk.name is not None
     latest = frame.variables.get(chunk.name)
     _run_chunk(machine, frame, chunk, context)

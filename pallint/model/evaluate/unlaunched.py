@@ -8,7 +8,7 @@ import libcst as cst
 from pallint.catalog.pallas import KERNELS, backend_of, kernel_operations
 from pallint.model.definitions import forced, function_name, heading, positional_parameters
 from pallint.model.evaluate.machine import Machine
-from pallint.model.graph import UNSEEN, Buffer, Call, Context, Function, Launch, Ref
+from pallint.model.graph import UNSEEN, Buffer, Call, Function, Launch, Ref, Surroundings
 from pallint.model.values import Arguments, Symbol, Unknown, Value
 from pallint.names.canonical import is_pallas, member
 from pallint.source.walk import called_word, children, dotted_name, walk
@@ -16,7 +16,7 @@ from pallint.source.walk import called_word, children, dotted_name, walk
 _GRID_QUERIES = {"pl.program_id", "pl.num_programs"}
 
 
-def as_kernel(machine: Machine, function: Function, arguments: dict[str, Value]) -> Context:
+def as_kernel(machine: Machine, function: Function, arguments: dict[str, Value]) -> Surroundings:
     """The context to run a function in. If it is evidently a kernel, `arguments` get its refs.
 
     That is so if it asks about its grid, or if it stores into a parameter and either uses Pallas

@@ -8,7 +8,7 @@ from pallint.model.evaluate.arrays import consume, derived, traced_index
 from pallint.model.evaluate.functions import skip
 from pallint.model.evaluate.loops import last_of_range
 from pallint.model.evaluate.machine import CALLABLES, LIBRARY, Machine
-from pallint.model.graph import Array, Call, Context, Function, Record
+from pallint.model.graph import Array, Call, Function, Record, Surroundings
 from pallint.model.library.buffers import scratch_ref
 from pallint.model.values import (
     Arguments,
@@ -79,7 +79,7 @@ def _when(machine: Machine, call: Call, body: Value) -> Value | None:
         return machine.apply(body, call.site)
 
 
-def _in_branch(machine: Machine, call: Call, condition: Value, truth: bool) -> Context:
+def _in_branch(machine: Machine, call: Call, condition: Value, truth: bool) -> Surroundings:
     key, sense = condition_of(condition)
     # With a Python condition, the body is not even traced unless it holds.
     is_traced = type(condition) is Array or call.name != "pl.when"
@@ -90,7 +90,7 @@ def _in_branch(machine: Machine, call: Call, condition: Value, truth: bool) -> C
     return machine.context.under(*python, guard)
 
 
-def _in_loop(machine: Machine, site: Site) -> Context:
+def _in_loop(machine: Machine, site: Site) -> Surroundings:
     return machine.context.under(machine.guard("loop", site))
 
 

@@ -141,7 +141,7 @@ class TracingWorker:
         is_program = bool(self._request.argv)
         plugins = [
             *filter(None, [os.environ.get("PYTEST_PLUGINS")]),
-            "_pallint_worker.hooks.pytest_hooks",
+            "_pallint_worker.testing.pytest_hooks",
         ]
         environment = {
             **os.environ,

@@ -1,1 +1,4 @@
-"""Lowers and compiles one launch, as a program of its own."""
+"""Lowers and compiles one launch, as a program of its own.
+
+May import: compat.
+"""

@@ -33,7 +33,7 @@ class Guide(Protocol):
     def mixed(self, equation: Any) -> None: ...
 
 
-class Walk(NamedTuple):
+class CallerWalk(NamedTuple):
     guide: Guide
     trail: list[Any]  # the equations that it is in
     dropped: list[Lazy]  # the marks of equations whose results are all ignored
@@ -177,10 +177,10 @@ class Walk(NamedTuple):
         ]
 
 
-_CONTROL: dict[str, Callable[[Walk, Any, list[Shards]], list[Shards]]] = {
-    "cond": Walk._cond,
-    "scan": Walk._scan,
-    "while": Walk._while,
+_CONTROL: dict[str, Callable[[CallerWalk, Any, list[Shards]], list[Shards]]] = {
+    "cond": CallerWalk._cond,
+    "scan": CallerWalk._scan,
+    "while": CallerWalk._while,
 }
 
 

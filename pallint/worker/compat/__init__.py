@@ -1,1 +1,4 @@
-"""All that is private in JAX, or differs between its releases."""
+"""All that is private in JAX, or differs between its releases.
+
+May import: no other part.
+"""

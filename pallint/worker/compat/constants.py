@@ -20,7 +20,7 @@ CALLS = frozenset(
 Lazy = Callable[[], Any]  # computes an array, and only if a launch needs it
 
 
-class Constants(NamedTuple):
+class ConstantFolder(NamedTuple):
     is_launch: Callable[[Any], bool]
     is_source: Callable[[Any], bool]  # of an equation whose results are not known
     most_elements: int
@@ -33,7 +33,7 @@ class Constants(NamedTuple):
 
 
 class _Walk(NamedTuple):
-    rules: Constants
+    rules: ConstantFolder
     found: dict[tuple[int, ...], tuple[Any, dict[int, list[Lazy | None]]]]
     path: tuple[int, ...]  # the positions of the equations around, and of their jaxprs
     device: int

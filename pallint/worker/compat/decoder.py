@@ -45,7 +45,7 @@ class Decoder:
     def __init__(self, rows: Mapping[str, Row], otherwise: Callable[["Equation"], Op]) -> None:
         self._rows, self._otherwise = rows, otherwise
         self.may_run_inline_code = True
-        self.unknown: list[ops.Unknown] = []
+        self.unknown: list[ops.Undecoded] = []
         self._unions: dict[Ref, Any] = {}  # their types
         self.variables: list[Var | Ref] = []  # by slot
         self.shared: dict[object, Ref] = {}  # the refs that last for the whole launch
@@ -139,7 +139,7 @@ class Decoder:
         self.ops, self.call_site = body, call_site
         del body[length:]
         e = Equation(self, eqn, operands, is_used)
-        self.unknown.append(ops.Unknown(self._otherwise(e), reason))
+        self.unknown.append(ops.Undecoded(self._otherwise(e), reason))
         return e.results
 
     def body(

@@ -8,7 +8,7 @@ _FLOATS = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float
 _LAYOUTS = ("WGMMA", "WGMMA_TRANSPOSED", "TCGEN05", "TCGEN05_TRANSPOSED")
 
 
-class Difference(NamedTuple):
+class FragmentDifference(NamedTuple):
     argument: str
     actual: str
     declared: str
@@ -19,20 +19,20 @@ def is_fragmented_array(value: object) -> bool:
     return hasattr(value, "registers")
 
 
-def difference(declared: Any, value: Any) -> Difference | None:
+def difference(declared: Any, value: Any) -> FragmentDifference | None:
     from jax.experimental.mosaic.gpu.utils import dtype_to_ir_type
 
     if not is_fragmented_array(value):
         return None
     if (shape := tuple(value.shape)) != tuple(declared.shape):
-        return Difference("shape", str(shape), str(tuple(declared.shape)), str(shape))
+        return FragmentDifference("shape", str(shape), str(tuple(declared.shape)), str(shape))
     if value.mlir_dtype != dtype_to_ir_type(declared.dtype):  # MLIR's integers carry no sign
         dtype, stated = _dtype_name(value), np.dtype(declared.dtype).name
-        return Difference("dtype", dtype or str(value.mlir_dtype), stated, dtype)
+        return FragmentDifference("dtype", dtype or str(value.mlir_dtype), stated, dtype)
     if shape and value.layout != declared.layout.to_mgpu():
         layout = _layout_name(value.layout)
         stated = _layout_name(declared.layout.to_mgpu()) or str(declared.layout)
-        return Difference("layout", layout or str(value.layout), stated, layout)
+        return FragmentDifference("layout", layout or str(value.layout), stated, layout)
     return None
 
 

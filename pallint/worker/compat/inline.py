@@ -16,7 +16,7 @@ _MOSAIC_GPU = "jax.experimental.mosaic.gpu"
 _CASTS = ("arith.index_cast", "arith.index_castui", "arith.extsi", "arith.extui", "arith.trunci")
 
 
-class Argument(NamedTuple):
+class InlineArgument(NamedTuple):
     shape: Shape
     dtype: DType | None
     declared: Any  # its entry in `arg_types`
@@ -32,7 +32,7 @@ class Instruction(NamedTuple):
 
 
 def instructions(
-    body: Callable[..., Any], tree: Any, arguments: Sequence[Argument]
+    body: Callable[..., Any], tree: Any, arguments: Sequence[InlineArgument]
 ) -> list[Instruction]:
     """Returns them in order. Raises whatever the body does, as when it needs its launch context."""
     from jax._src.interpreters import mlir
@@ -59,7 +59,7 @@ class _Reader:
         self._sources: dict[Any, Source] = {}
         self._refs: dict[Any, frozenset[int]] = {}
 
-    def stand_in(self, at: int, argument: Argument) -> Any:
+    def stand_in(self, at: int, argument: InlineArgument) -> Any:
         """Returns a memref or a fragmented array, as lowering would pass it."""
         from jaxlib.mlir import ir
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ..protocol import Anchor, Argument, ChipFacts, Location, Returned
-from .ops import Array, AxisKey, Body, Compute, Op, Ref, Role, Shape, Unknown, Var
+from .ops import Array, AxisKey, Body, Compute, Op, Ref, Role, Shape, Undecoded, Var
 
 # Along a "core", "cluster" or "thread" axis, the positions run at the same time.
 AxisKind = Literal["sequential", "parallel", "core", "cluster", "thread"]
@@ -105,7 +105,7 @@ class Launch:
     values: Sequence[Sequence[Array | None]]  # of the arguments, for each device or for all
     withheld: Mapping[int, str]  # why an argument has no values
     repeats_an_operand: bool
-    unknown: list[Unknown]
+    unknown: list[Undecoded]
     is_mesh: bool = False
     on_sparse_core: bool = False
     has_auto_barriers: bool = True  # that keep the lanes of a warpgroup together

@@ -60,7 +60,7 @@ def decode(captured: CapturedLaunch) -> Launch:
     )
     for name in sorted(params.keys() - {*_PARAMETERS.split()}):
         reason = f"pallint does not know a launch with this parameter: `{name}`"
-        launch.unknown.append(ops.Unknown(None, reason))
+        launch.unknown.append(ops.Undecoded(None, reason))
     layouts = [_mesh_axes(mesh) for mesh in meshes] or [_grid_axes(captured)]
     _add_operands(launch, decoder, captured, bodies[0], wrapped)
     for jaxpr, axes in zip(bodies, layouts, strict=True):

@@ -428,7 +428,7 @@ Action = (
 )
 
 
-class Unknown(NamedTuple):
+class Undecoded(NamedTuple):
     """An equation that is not as its row expects, or that has none."""
 
     op: "Op | None"  # None for the launch itself

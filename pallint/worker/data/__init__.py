@@ -2,6 +2,8 @@
 
 It runs the ops that the machine runs, but with their data, and records no accesses: races are the
 proofs' business. Whatever it cannot compute ends the run with a note, so a result is never a guess.
+
+May import: compat, machine, proofs.
 """
 
 from collections.abc import Callable, Sequence

@@ -13,9 +13,9 @@ from ..compat import ops
 from ..compat.ops import Array, Combiner, Op, Var
 from . import counters, memory, products
 from .elements import is_float
-from .execution import Actor, Execution, NotComputed, Running
+from .execution import DataActor, Execution, NotComputed, Running
 from .operations import array_of, item_of
-from .views import OUTSIDE, SKIPPED, View, whole
+from .views import OUTSIDE, SKIPPED, DataView, whole
 
 _COMBINERS: dict[Combiner | None, Callable[[Array, Array], Any]] = {
     None: lambda old, new: new,
@@ -31,17 +31,17 @@ _COMBINERS: dict[Combiner | None, Callable[[Array, Array], Any]] = {
 _BYTE_WORK = 0.25  # of a copy
 
 
-def _position(run: Execution, actor: Actor, op: Op, action: ops.Position) -> None:
+def _position(run: Execution, actor: DataActor, op: Op, action: ops.Position) -> None:
     actor.frame[op.results[0].slot] = (actor.grid if action.is_size else actor.position)[
         action.axis
     ]
 
 
-def _mask(actor: Actor, var: Var | None) -> Array | None:
+def _mask(actor: DataActor, var: Var | None) -> Array | None:
     return None if var is None else array_of(actor.frame, var).astype(bool, copy=False)
 
 
-def _load(run: Execution, actor: Actor, op: Op, action: ops.Load) -> None:
+def _load(run: Execution, actor: DataActor, op: Op, action: ops.Load) -> None:
     (result,), (view, *peers) = op.results, memory.find_all(run, actor, action.source)
     values = memory.read(run, view)
     for each in peers:
@@ -56,7 +56,7 @@ def _load(run: Execution, actor: Actor, op: Op, action: ops.Load) -> None:
     actor.frame[result.slot] = item_of(values, result)
 
 
-def _store(run: Execution, actor: Actor, op: Op, action: ops.Store) -> None:
+def _store(run: Execution, actor: DataActor, op: Op, action: ops.Store) -> None:
     values, mask = array_of(actor.frame, action.value), _mask(actor, action.mask)
     for view in memory.find_all(run, actor, action.target):
         outside = view.where(OUTSIDE)
@@ -79,9 +79,9 @@ def _store(run: Execution, actor: Actor, op: Op, action: ops.Store) -> None:
 
 def _update(
     run: Execution,
-    actor: Actor,
+    actor: DataActor,
     op: Op,
-    view: View,
+    view: DataView,
     values: Array,
     mask: Array | None,
     combine: Callable[[Array, Array], Any],
@@ -97,10 +97,10 @@ def _update(
 
 def transfer(
     run: Execution,
-    actor: Actor,
+    actor: DataActor,
     op: Op | None,
-    source: View,
-    target: View,
+    source: DataView,
+    target: DataView,
     combiner: Combiner | None = None,
     beyond: Array | None = None,
 ) -> None:
@@ -114,7 +114,7 @@ def transfer(
         memory.write(run, actor, op, target, values, mask, source)
 
 
-def _dma(run: Execution, actor: Actor, op: Op, action: ops.Dma) -> None:
+def _dma(run: Execution, actor: DataActor, op: Op, action: ops.Dma) -> None:
     """Arrays are padded to whole tiles, so a copy may run on beyond an array, but not miss it."""
     source, target = (memory.find(run, actor, each) for each in (action.source, action.target))
     if (outside := target.where(OUTSIDE)) is not None and outside.all():
@@ -124,7 +124,7 @@ def _dma(run: Execution, actor: Actor, op: Op, action: ops.Dma) -> None:
         counters.add(run, memory.find(run, actor, path), counters.amount_of(path, target))
 
 
-def _copy_in(run: Execution, actor: Actor, op: Op, action: ops.CopyIn) -> None:
+def _copy_in(run: Execution, actor: DataActor, op: Op, action: ops.CopyIn) -> None:
     """Each block of a multicast fetches a share for all. A leader is told of everyone's copy."""
     source, blocks = memory.find(run, actor, action.source), run.along(action.cluster_axes)
     if action.split_axis is not None:
@@ -142,23 +142,23 @@ def _copy_in(run: Execution, actor: Actor, op: Op, action: ops.CopyIn) -> None:
             counters.add(run, barrier, run.arrival // len(blocks))
 
 
-def _copy_out(run: Execution, actor: Actor, op: Op, action: ops.CopyOut) -> None:
+def _copy_out(run: Execution, actor: DataActor, op: Op, action: ops.CopyOut) -> None:
     source = memory.find(run, actor, action.source)
     for target in memory.find_all(run, actor, action.target):
         transfer(run, actor, op, source, target, action.combiner)
 
 
-def _steal(run: Execution, actor: Actor, op: Op, action: ops.Steal) -> None:
+def _steal(run: Execution, actor: DataActor, op: Op, action: ops.Steal) -> None:
     counters.add(run, memory.find(run, actor, action.barrier), run.arrival)
 
 
-def _stolen(run: Execution, actor: Actor, op: Op, action: ops.Stolen) -> None:
+def _stolen(run: Execution, actor: DataActor, op: Op, action: ops.Stolen) -> None:
     """No cluster gets another's work, which is one of the ways that it may go."""
     for var in op.results:
         actor.frame[var.slot] = 0
 
 
-def _print(run: Execution, actor: Actor, op: Op, action: ops.Print) -> None:
+def _print(run: Execution, actor: DataActor, op: Op, action: ops.Print) -> None:
     """As a GPU does, it prints a line for each element, and past Python's `sys.stdout`."""
     if not run.prints:
         return
@@ -174,13 +174,13 @@ def _print(run: Execution, actor: Actor, op: Op, action: ops.Print) -> None:
         os.write(1, f"{place}{line.rstrip()}\n".encode())
 
 
-def _opaque(run: Execution, actor: Actor, op: Op, action: ops.Opaque) -> None:
+def _opaque(run: Execution, actor: DataActor, op: Op, action: ops.Opaque) -> None:
     raise NotComputed(f"pallint has no model of `{op.name}`")
 
 
 # These only order what has here happened already.
 IDLE = (ops.CloseGroup, ops.Drain, ops.Fence, ops.SetRegisters)
-EFFECTS: dict[type, Callable[[Execution, Actor, Op, Any], Running | None]] = {
+EFFECTS: dict[type, Callable[[Execution, DataActor, Op, Any], Running | None]] = {
     ops.Arrive: counters.arrive,
     ops.AwaitPhase: counters.await_phase,
     ops.CopyIn: _copy_in,

@@ -10,10 +10,10 @@ from ..compat.launch import Launch
 from ..compat.ops import Array, DType, Op, Ref, Shape
 from ..machine.topology import Position, Topology
 from . import elements
-from .views import Buffer, Coordinate, View
+from .views import Coordinate, DataBuffer, DataView
 
 Running = Iterator[None]  # an actor's work, which yields whenever it has to wait
-Instruction = Callable[["Actor", list[Any]], Running | None]
+Instruction = Callable[["DataActor", list[Any]], Running | None]
 
 
 class NotComputed(Exception):
@@ -33,14 +33,16 @@ class Window:
 
     __slots__ = ("index", "known", "members", "view", "visit")
 
-    def __init__(self, view: View, index: list[Coordinate] | None = None, visit: int = 0) -> None:
+    def __init__(
+        self, view: DataView, index: list[Coordinate] | None = None, visit: int = 0
+    ) -> None:
         self.view, self.index, self.visit = view, index, visit
-        self.known: dict[Hashable, View] = {}  # where paths with given indices lead
+        self.known: dict[Hashable, DataView] = {}  # where paths with given indices lead
         self.members: dict[Ref, Window] = {}  # of a union
 
 
 @dataclass(eq=False, slots=True)
-class Actor:
+class DataActor:
     """A core, a subcore, a Triton program, a warpgroup or a warp, on one device."""
 
     position: Position
@@ -70,7 +72,7 @@ class Execution(Topology):
     ) -> None:
         super().__init__(launch)
         self.spend, self.is_poisoned, self.prints = spend, is_poisoned, prints
-        self.arrays: dict[tuple[Ref, int], Buffer] = {}  # of each operand, on each device
+        self.arrays: dict[tuple[Ref, int], DataBuffer] = {}  # of each operand, on each device
         self.windows: dict[Hashable, Window] = {}  # the memory that lasts for the whole launch
         self.meetings: dict[Hashable, int] = {}  # the arrivals at each SparseCore's barrier
         # Of each named barrier: how often it has completed, and the lanes that have come since.

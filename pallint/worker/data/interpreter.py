@@ -12,17 +12,17 @@ from ..machine.topology import WARPS
 from ..protocol import error_text
 from . import memory, operations, work
 from .effects import EFFECTS, IDLE
-from .execution import Actor, Execution, Instruction, NotComputed, Running
+from .execution import DataActor, Execution, Instruction, NotComputed, Running
 
 # It may return what to call after each run of an op that computes or loads values.
-Watcher = Callable[[Op], Callable[[Actor], None] | None]
+Watcher = Callable[[Op], Callable[[DataActor], None] | None]
 
 
-class Interpreter:
+class DataInterpreter:
     def __init__(self, run: Execution, watcher: Watcher | None = None) -> None:
         self._run, self._watcher = run, watcher
         self._prepared: dict[int, tuple[list[Instruction], list[Op], float]] = {}
-        self._control: dict[type, Callable[[Op, Any, Actor, list[Any]], Running]] = {
+        self._control: dict[type, Callable[[Op, Any, DataActor, list[Any]], Running]] = {
             ops.Branch: self._branch,
             ops.Repeat: self._repeat,
             ops.Scope: self._scope,
@@ -45,7 +45,7 @@ class Interpreter:
             return not self._used.isdisjoint(op.results)
         return not isinstance(op.action, IDLE)
 
-    def execute(self, actor: Actor, body: Body) -> Running:
+    def execute(self, actor: DataActor, body: Body) -> Running:
         instructions, kept, cost = self._prepared.get(id(body)) or self._prepare_body(body)
         self._run.spend(cost)
         frame = actor.frame
@@ -81,19 +81,19 @@ class Interpreter:
         if not (is_watched and self._watcher and (watch := self._watcher(op))):
             return instruction
 
-        def watched(actor: Actor, frame: list[Any]) -> None:
+        def watched(actor: DataActor, frame: list[Any]) -> None:
             instruction(actor, frame)
             watch(actor)
 
         return watched
 
-    def _branch(self, op: Op, action: ops.Branch, actor: Actor, frame: list[Any]) -> Running:
+    def _branch(self, op: Op, action: ops.Branch, actor: DataActor, frame: list[Any]) -> Running:
         case = action.cases[min(max(frame[action.which.slot], 0), len(action.cases) - 1)]
         if case.ops or op.results:
             yield from self.execute(actor, case)
             _assign(frame, op.results, case.results)
 
-    def _repeat(self, op: Op, action: ops.Repeat, actor: Actor, frame: list[Any]) -> Running:
+    def _repeat(self, op: Op, action: ops.Repeat, actor: DataActor, frame: list[Any]) -> Running:
         (index, *carried), outer = action.body.parameters, actor.loop
         _assign(frame, carried, action.initial)
         for count, frame[index.slot] in enumerate(range(*(frame[v.slot] for v in action.bounds))):
@@ -103,7 +103,7 @@ class Interpreter:
         actor.loop = outer
         _assign(frame, op.results, carried)
 
-    def _while(self, op: Op, action: ops.While, actor: Actor, frame: list[Any]) -> Running:
+    def _while(self, op: Op, action: ops.While, actor: DataActor, frame: list[Any]) -> Running:
         test, body, outer = action.test, action.body, actor.loop
         _assign(frame, body.parameters, action.initial)
         for count in itertools.count():
@@ -128,7 +128,7 @@ class Interpreter:
             if isinstance(op.action, ops.Poll) or (isinstance(op.action, ops.Store) and op.results)
         }
 
-    def _scope(self, op: Op, action: ops.Scope, actor: Actor, frame: list[Any]) -> Running:
+    def _scope(self, op: Op, action: ops.Scope, actor: DataActor, frame: list[Any]) -> Running:
         """A TPU uses the same memory each time. A GPU's threads meet in their nth visit."""
         run, is_tpu = self._run, self._run.launch.backend == "tpu"
         visit = actor.visits[op] = 0 if is_tpu else actor.visits.get(op, -1) + 1
@@ -143,7 +143,7 @@ class Interpreter:
     def _is_private(self, ref: Ref) -> bool:
         return ref.counts is None and ref.space != "vmem_shared" and ref not in self._remote
 
-    def _warps(self, op: Op, action: ops.Warps, actor: Actor, frame: list[Any]) -> Running:
+    def _warps(self, op: Op, action: ops.Warps, actor: DataActor, frame: list[Any]) -> Running:
         """The warps of a warpgroup start together, and it goes on when all have ended."""
         warps = [
             replace(

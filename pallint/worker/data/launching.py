@@ -12,9 +12,9 @@ from ..machine.steps import Steps, device_position
 from ..machine.topology import Position
 from . import memory
 from .effects import transfer
-from .execution import Actor, Execution, NotComputed, Running, Window
-from .interpreter import Interpreter, Watcher, advanced
-from .views import OUTSIDE, Buffer, Coordinate, View
+from .execution import DataActor, Execution, NotComputed, Running, Window
+from .interpreter import DataInterpreter, Watcher, advanced
+from .views import OUTSIDE, Coordinate, DataBuffer, DataView
 from .work import Meter
 
 _BLOCK_WORK, _POLL_WORK = 8_000, 2_000
@@ -51,7 +51,7 @@ def _allocate(run: Execution) -> list[Array]:
     for operand in returned(launch):
         results.append(result := run.unwritten(operand.ref, (devices, *operand.shape)))
         for device in range(devices):
-            buffer = Buffer(result[device, ...])
+            buffer = DataBuffer(result[device, ...])
             if operand.source is not None:
                 buffer.array[...] = given(operand, device)
             for each in filter(None, (operand, operand.twin)):
@@ -60,7 +60,7 @@ def _allocate(run: Execution) -> list[Array]:
         if (operand.ref, device) not in run.arrays:
             array = given(operand, device)
             is_constant = operand.is_copied or not launch.changers(operand.ref)
-            run.arrays[operand.ref, device] = Buffer(
+            run.arrays[operand.ref, device] = DataBuffer(
                 array if is_constant else array.copy(), is_constant
             )
     return results
@@ -86,7 +86,7 @@ def _schedule(run: Execution, teams: Iterator[list[Running]]) -> None:
 class _Launcher:
     def __init__(self, run: Execution, meter: Meter, watcher: Watcher | None) -> None:
         self._run, self._launch, self._meter = run, run.launch, meter
-        self._interpreter = Interpreter(run, watcher)
+        self._interpreter = DataInterpreter(run, watcher)
         self._blocked = [each for each in run.launch.operands if each.index_map]
         if any(each.is_transposed for each in self._blocked):
             raise NotComputed("pallint has no model of a block that its spec transposes")
@@ -110,10 +110,12 @@ class _Launcher:
                 together = [a.key for a in program.axes if a.kind in ("core", "cluster", "thread")]
                 for position in run.along(together):
                     frame = self._interpreter.first_frame.copy()
-                    team.append(self._act(Actor(place | position, frame, windows, grid), program))
+                    team.append(
+                        self._act(DataActor(place | position, frame, windows, grid), program)
+                    )
             yield team
 
-    def _act(self, actor: Actor, program: Program) -> Running:
+    def _act(self, actor: DataActor, program: Program) -> Running:
         run = self._run
         in_turn = [axis.key for axis in program.axes if axis.key not in actor.position]
         for ref in self._launch.variables:
@@ -135,7 +137,9 @@ class _Launcher:
             return operand.index_map is None
         return ref.counts is not None and bool(self._launch.users(ref))
 
-    def _supply(self, actor: Actor, step: Position, held: dict[Operand, list[Coordinate]]) -> None:
+    def _supply(
+        self, actor: DataActor, step: Position, held: dict[Operand, list[Coordinate]]
+    ) -> None:
         """Moves an actor to a step. As on the chip, a block stays until its index changes."""
         position, frame = actor.position | step, actor.frame
         before, actor.position = actor.position, position
@@ -158,10 +162,10 @@ class _Launcher:
             self._run.spend(_BLOCK_WORK)
             frame[operand.ref.slot], held[operand] = self._fetch(actor, operand, index), index
 
-    def _array(self, actor: Actor, operand: Operand) -> View:
+    def _array(self, actor: DataActor, operand: Operand) -> DataView:
         return self._run.arrays[operand.ref, self._run.device(actor.position)].view
 
-    def _fetch(self, actor: Actor, operand: Operand, index: list[Coordinate]) -> Window:
+    def _fetch(self, actor: DataActor, operand: Operand, index: list[Coordinate]) -> Window:
         run, array = self._run, self._array(actor, operand)
         if not operand.is_copied:
             return Window(array, index)
@@ -178,7 +182,7 @@ class _Launcher:
             memory.clear(run, window.view)
         return window
 
-    def _write_back(self, actor: Actor, operand: Operand, index: list[Coordinate]) -> None:
+    def _write_back(self, actor: DataActor, operand: Operand, index: list[Coordinate]) -> None:
         is_ref = operand.is_aliased and not operand.twin and self._launch.changers(operand.ref)
         if operand.is_copied and (operand.role == "output" or is_ref):
             block = self._array(actor, operand).select(index)

@@ -9,15 +9,17 @@ from ..compat import ops
 from ..compat.ops import Array, Op, Path, Ref, Var
 from ..machine.topology import Position
 from .elements import bits_of
-from .execution import Actor, Execution, NotComputed, Window, Write
-from .views import Buffer, Coordinate, View, whole
+from .execution import DataActor, Execution, NotComputed, Window, Write
+from .views import Coordinate, DataBuffer, DataView, whole
 
 _KEPT_VIEWS = 256  # of one window; only the time depends on it
 _COLUMN_BYTES = 4  # in one lane of TMEM
 _ADDRESS_WORK = 15  # for an element of a view that NumPy cannot stride over
 
 
-def window_of(run: Execution, actor: Actor, ref: Ref, position: Position, visit: int = 0) -> Window:
+def window_of(
+    run: Execution, actor: DataActor, ref: Ref, position: Position, visit: int = 0
+) -> Window:
     """Returns the memory that a ref stands for at a position, which is allocated if it is new."""
     operand = run.operands.get(ref)
     if operand and operand.role != "scratch" and not operand.is_copied:
@@ -31,11 +33,11 @@ def window_of(run: Execution, actor: Actor, ref: Ref, position: Position, visit:
             shape = tuple(axis.size for axis in operand.block if not axis.squeezed)
         elif ref.type_name == "union" and ref.space == "tmem":
             shape = (shape[0], shape[1] * _COLUMN_BYTES)
-        window = windows[key] = Window(Buffer(run.unwritten(ref, shape)).view, visit=visit)
+        window = windows[key] = Window(DataBuffer(run.unwritten(ref, shape)).view, visit=visit)
     return window
 
 
-def clear(run: Execution, view: View) -> None:
+def clear(run: Execution, view: DataView) -> None:
     """Makes a whole buffer as it was when it was allocated."""
     run.spend(view.array.nbytes / 4)
     view.array[...] = run.filler(view.dtype)
@@ -57,7 +59,7 @@ def _member(union: Window, member: ops.Member) -> Window:
     return union.members[ref]
 
 
-def find(run: Execution, actor: Actor, path: Path, peer: Position | None = None) -> View:
+def find(run: Execution, actor: DataActor, path: Path, peer: Position | None = None) -> DataView:
     """Returns the elements that a path selects, in the memory of `peer` if one is given."""
     frame = actor.frame
     if path.choice is not None:
@@ -86,7 +88,7 @@ def find(run: Execution, actor: Actor, path: Path, peer: Position | None = None)
     return view
 
 
-def find_all(run: Execution, actor: Actor, path: Path) -> list[View]:
+def find_all(run: Execution, actor: DataActor, path: Path) -> list[DataView]:
     """Returns one view, or for a multicast one for each device."""
     axes = [axis for each in path.detours if type(each) is ops.Everyone for axis in each.axes]
     return [find(run, actor, path, peer) for peer in (run.along(axes) if axes else [None])]
@@ -103,8 +105,8 @@ def _position(run: Execution, frame: Sequence[int], peer: ops.Peer) -> Position:
 
 
 def _transformed(
-    run: Execution, actor: Actor, window: Window, transforms: Sequence[ops.Transform]
-) -> View:
+    run: Execution, actor: DataActor, window: Window, transforms: Sequence[ops.Transform]
+) -> DataView:
     """Successive slices are joined first, since one may reach beyond the one before it."""
     view, index = window.view, window.index
     for transform in transforms:
@@ -128,8 +130,12 @@ def _transformed(
 
 
 def _indexed(
-    run: Execution, actor: Actor, view: View, outer: list[Coordinate] | None, index: ops.Index
-) -> tuple[View, list[Coordinate] | None]:
+    run: Execution,
+    actor: DataActor,
+    view: DataView,
+    outer: list[Coordinate] | None,
+    index: ops.Index,
+) -> tuple[DataView, list[Coordinate] | None]:
     """Returns a view, and the slices that are yet to be applied to it."""
     frame, is_gather, skipped = actor.frame, False, None
     parts: list[Coordinate] = []
@@ -167,7 +173,7 @@ def _joined(outer: list[Coordinate], inner: list[Coordinate]) -> list[Coordinate
     return joined
 
 
-def read(run: Execution, view: View, beyond: Array | None = None) -> Array:
+def read(run: Execution, view: DataView, beyond: Array | None = None) -> Array:
     """Returns a view's elements, perhaps not as a copy."""
     if view.layout and (layouts := view.buffer.layouts) is not None:
         places = view.bytes()
@@ -178,12 +184,12 @@ def read(run: Execution, view: View, beyond: Array | None = None) -> Array:
 
 def write(
     run: Execution,
-    actor: Actor,
+    actor: DataActor,
     op: Op | None,
-    view: View,
+    view: DataView,
     values: Array,
     mask: Array | None = None,
-    source: View | None = None,
+    source: DataView | None = None,
 ) -> None:
     """Stores values. If they are a copy of `source`, they keep the writers that they have there."""
     view.write(values, mask)

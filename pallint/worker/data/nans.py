@@ -14,7 +14,7 @@ from ..machine.rearranging import MOVES
 from ..proofs.helpers.places import at
 from ..protocol import Problem
 from . import elements
-from .execution import Actor, Execution, NotComputed
+from .execution import DataActor, Execution, NotComputed
 from .launching import execute
 from .operations import array_of
 from .work import Meter
@@ -22,7 +22,7 @@ from .work import Meter
 Test = Callable[[Array], Array]  # marks the elements that are amiss
 
 
-class Origin(NamedTuple):
+class NanOrigin(NamedTuple):
     op: Op
     operands: list[float]  # of the first such element, if the op is elementwise
     spoilt: int  # elements of the results
@@ -71,7 +71,7 @@ def _kept(results: Sequence[Array]) -> list[Array]:
 
 def origin(
     launch: Launch, test: Test, count: Callable[[list[Array]], int], budget: int | None
-) -> Origin | None:
+) -> NanOrigin | None:
     """Returns the first op that spoils more of the results when it alone is left unmended.
 
     So a NaN that a `where` discards has no origin, and nor has one that is written on purpose.
@@ -81,13 +81,13 @@ def origin(
         mender = _Mender(test)
         anyway = count(mender.run(launch, budget))
 
-        def first_of(suspects: list[Op]) -> Origin | None:
+        def first_of(suspects: list[Op]) -> NanOrigin | None:
             spoilt = suspects and count(_Mender(test, suspects).run(launch, budget)) - anyway
             if not spoilt or spoilt < 0:
                 return None
             if half := len(suspects) // 2:
                 return first_of(suspects[:half]) or first_of(suspects[half:])
-            return Origin(suspects[0], mender.makers[suspects[0]], spoilt)
+            return NanOrigin(suspects[0], mender.makers[suspects[0]], spoilt)
 
         return first_of(list(mender.makers))
     except NotComputed:  # what was mended has led the kernel another way
@@ -105,14 +105,14 @@ class _Mender:
         meter = Meter(launch, budget)
         return execute(Execution(launch, meter.spend, is_poisoned=False), meter, self._watch)
 
-    def _watch(self, op: Op) -> Callable[[Actor], None] | None:
+    def _watch(self, op: Op) -> Callable[[DataActor], None] | None:
         operands = [var for var in op.inputs if var.dtype and elements.is_float(var.dtype)]
         is_float = all(var.dtype and elements.is_float(var.dtype) for var in op.results)
         if op in self._spared or not (isinstance(op.action, ops.Compute) and is_float and operands):
             return None
         return functools.partial(self._mend, op, op.action, operands)
 
-    def _mend(self, op: Op, action: ops.Compute, operands: list[ops.Var], actor: Actor) -> None:
+    def _mend(self, op: Op, action: ops.Compute, operands: list[ops.Var], actor: DataActor) -> None:
         result = array_of(actor.frame, op.results[0])
         if not (is_new := self._test(result)).any():
             return

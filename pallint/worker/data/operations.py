@@ -16,7 +16,7 @@ from ..machine.arithmetic import ELEMENTWISE, limits, on_integers
 from ..machine.rearranging import MOVES, ranked
 from ..machine.values import REDUCTIONS
 from . import elements, lanes, products
-from .execution import Actor, Instruction, NotComputed
+from .execution import DataActor, Instruction, NotComputed
 from .views import whole
 
 Function = Callable[..., Array | Sequence[Array]]
@@ -43,7 +43,7 @@ def prepare(op: Op, action: Compute) -> Instruction:
         return general
     low, high, out = limits(result.dtype)[0], limits(result.dtype)[-1], result.slot
 
-    def on_scalars(actor: Actor, frame: list[Any]) -> None:
+    def on_scalars(actor: DataActor, frame: list[Any]) -> None:
         try:
             if low <= (number := function(*[frame[slot] for slot in slots])) <= high:
                 frame[out] = number + 0
@@ -68,7 +68,7 @@ def item_of(array: Array, var: Var) -> Array | int:
 def _on_arrays(op: Op, action: Compute) -> Instruction:
     function, operands, results = function_of(op, action), action.operands, op.results
 
-    def instruction(_: Actor, frame: list[Any]) -> None:
+    def instruction(_: DataActor, frame: list[Any]) -> None:
         made = function(*[array_of(frame, var) for var in operands])
         for var, each in zip(results, made if type(made) in (list, tuple) else [made], strict=True):
             array = np.asarray(each, var.storage)

@@ -8,7 +8,7 @@ import numpy as np
 from ..compat import ops
 from ..compat.ops import Array, Contraction, DType, Factor, Op, Shape, Var
 from . import elements, memory
-from .execution import Actor, Execution, NotComputed
+from .execution import DataActor, Execution, NotComputed
 from .views import whole
 
 _LANES = 128  # of TMEM, which is the height of a tile of scales or of sparsity
@@ -54,7 +54,7 @@ def contraction(
     return product
 
 
-def tensor_cores(run: Execution, actor: Actor, op: Op, action: ops.Product) -> None:
+def tensor_cores(run: Execution, actor: DataActor, op: Op, action: ops.Product) -> None:
     """Each block of a pair holds half of the rows on the left, and of the columns on the right."""
     if not run.leads(actor.position, action.pair):
         return

@@ -11,7 +11,7 @@ from ..machine.arithmetic import ELEMENTWISE
 from ..machine.sameness import steered_by
 from ..proofs import prove_decoded
 from ..protocol import Problem
-from .execution import Actor
+from .execution import DataActor
 from .operations import array_of
 
 _KEPT_BYTES = 2**26  # later arrays stay unknown, and the proofs keep their note
@@ -28,8 +28,8 @@ class Recorder:
         self._launch, self._ops, self._room = launch, _frontier(launch), _KEPT_BYTES
         self._observed: Observed = defaultdict(deque)
 
-    def __call__(self, op: Op) -> Callable[[Actor], None] | None:
-        def record(actor: Actor) -> None:
+    def __call__(self, op: Op) -> Callable[[DataActor], None] | None:
+        def record(actor: DataActor) -> None:
             values = [array_of(actor.frame, var) for var in op.results]
             self._room -= sum(each.nbytes for each in values if each.shape)
             if self._room > 0 or not any(each.shape for each in values):

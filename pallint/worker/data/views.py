@@ -19,24 +19,24 @@ OUTSIDE, SKIPPED = -1, -2  # addresses: beyond the buffer, and left out of a gat
 Coordinate = int | Array | tuple[int, int, int]
 
 
-class Buffer:
+class DataBuffer:
     """An operand's array, a block of one, or an allocation."""
 
     def __init__(self, array: Array, is_constant: bool = False) -> None:
         self.array, self.is_constant = array, is_constant  # its rows lie end to end
         self.flat = array.reshape(-1)
         self.start = array.__array_interface__["data"][0]
-        self.view = View(self, array, array.dtype, bits_of(array.dtype))
+        self.view = DataView(self, array, array.dtype, bits_of(array.dtype))
         # For each byte, where that is kept: the last write to it, and that write's layout.
         self.writers: Array | None = None
         self.layouts: Array | None = None
 
 
-class View:
+class DataView:
     __slots__ = ("array", "buffer", "dtype", "is_direct", "layout", "parts", "unit")
 
     def __init__(
-        self, buffer: Buffer, array: Array, dtype: DType, unit: int, is_direct: bool = True
+        self, buffer: DataBuffer, array: Array, dtype: DType, unit: int, is_direct: bool = True
     ) -> None:
         self.buffer, self.dtype, self.is_direct = buffer, dtype, is_direct
         self.unit = unit  # the bits that an entry of `array` is, or is the address of
@@ -44,8 +44,8 @@ class View:
         self.array = array
         self.layout = 0  # numbers that of the union's member that it lies in
 
-    def _with(self, array: Array, is_direct: bool) -> "View":
-        return View(self.buffer, array, self.dtype, self.unit, is_direct)
+    def _with(self, array: Array, is_direct: bool) -> "DataView":
+        return DataView(self.buffer, array, self.dtype, self.unit, is_direct)
 
     @property
     def shape(self) -> Shape:
@@ -75,7 +75,7 @@ class View:
         terms = (each * stride for each, stride in zip(coordinates, strides, strict=True))
         return np.asarray(sum(sorted(terms, key=np.size), self.first))
 
-    def select(self, index: Sequence[Coordinate], position: int = 0) -> "View":
+    def select(self, index: Sequence[Coordinate], position: int = 0) -> "DataView":
         """Returns a part. The axes of arrays in the index go after `position` of the slices."""
         basic: list[Any] = []
         for part, length in zip(index, self.shape, strict=True):
@@ -89,7 +89,7 @@ class View:
                 return self._gathered(index, position)
         return self._with(self.array[(*basic, ...)], self.is_direct)
 
-    def _gathered(self, index: Sequence[Coordinate], position: int) -> "View":
+    def _gathered(self, index: Sequence[Coordinate], position: int) -> "DataView":
         index = [*index, *((0, count, 1) for count in self._tail)]
         picked = np.broadcast_shapes(*(p.shape for p in index if isinstance(p, np.ndarray)))
         slices = sum(type(part) is tuple for part in index)
@@ -112,29 +112,29 @@ class View:
                 addresses = np.where(is_outside, OUTSIDE, addresses)
         return self._with(addresses, False)
 
-    def skipping(self, rows: Array) -> "View":
+    def skipping(self, rows: Array) -> "DataView":
         """Returns the view without the entries of its first axis that a mask marks."""
         addresses = self.addresses()
         is_skipped = rows.reshape(-1, *[1] * (addresses.ndim - 1))
         return self._with(np.where(is_skipped, SKIPPED, addresses), False)
 
-    def transposed(self, order: Sequence[int]) -> "View":
+    def transposed(self, order: Sequence[int]) -> "DataView":
         last = [len(order)] if self.parts > 1 else []
         return self._with(self.array.transpose(*order, *last), self.is_direct)
 
-    def reshaped(self, shape: Shape) -> "View":
+    def reshaped(self, shape: Shape) -> "DataView":
         array = self.array.reshape(shape + self._tail)
         if self.is_direct and array.size and not np.may_share_memory(array, self.array):
             return self._with(self.addresses().reshape(array.shape), False)
         return self._with(array, self.is_direct)
 
-    def bitcast(self, dtype: DType, axis: int) -> "View":
+    def bitcast(self, dtype: DType, axis: int) -> "DataView":
         """Returns the same bits as another type, packed as `elements.bitcast` does."""
         bits = bits_of(dtype)
         if bits == bits_of(self.dtype):
             is_typed = self.is_direct and self.parts == 1
             array = self.array.view(dtype) if is_typed else self.array
-            return View(self.buffer, array, dtype, self.unit, self.is_direct)
+            return DataView(self.buffer, array, dtype, self.unit, self.is_direct)
         axis, unit = axis % len(self.shape), min(bits, self.unit)
         if self.is_direct and unit == self.unit:
             pieces = (
@@ -143,12 +143,12 @@ class View:
             pieces = elements.regroup(pieces, axis, bits // unit)
             if np.may_share_memory(pieces, self.array):
                 if unit == bits or (unit >= 8 and pieces.strides[-1] == pieces.itemsize):
-                    return View(self.buffer, pieces.view(dtype)[..., 0], dtype, bits)
-                return View(self.buffer, pieces, dtype, unit)
+                    return DataView(self.buffer, pieces.view(dtype)[..., 0], dtype, bits)
+                return DataView(self.buffer, pieces, dtype, unit)
         old, count = self.addresses()[..., None], self.unit // unit
         finer = np.where(old < 0, old, old * count + np.arange(count)).reshape(*self.shape, -1)
         finer = elements.regroup(finer, axis, bits // unit)
-        return View(self.buffer, finer if bits > unit else finer[..., 0], dtype, unit, False)
+        return DataView(self.buffer, finer if bits > unit else finer[..., 0], dtype, unit, False)
 
     def _cells(self) -> tuple[Array, int]:
         """Returns the buffer as entries that NumPy can index, and how many units are in each."""

@@ -1,4 +1,7 @@
-"""A launch as plain data, for `pallint inspect`."""
+"""A launch as plain data, for `pallint inspect`.
+
+May import: compat, machine, proofs.
+"""
 
 from .launch import describe
 

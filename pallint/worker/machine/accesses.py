@@ -12,13 +12,13 @@ from .buffers import Buffer, Content
 from .cells import Box, clip, compact, contains
 from .dataflow import SCALARS
 from .events import Access, Lost, Overrun
-from .paths import Spot
+from .paths import ResolvedView
 from .run import Run
 from .taint import Origin, Region, either, some
 from .values import Value
 
 
-class Manner(NamedTuple):
+class AccessMode(NamedTuple):
     """How an access is made."""
 
     task: Task | None = None
@@ -26,7 +26,7 @@ class Manner(NamedTuple):
     is_atomic: bool = False
 
 
-PLAINLY = Manner()
+PLAIN = AccessMode()
 
 
 class _Touch(NamedTuple):
@@ -43,9 +43,9 @@ def region_of(run: Run, buffer: Buffer, box: Box) -> Region:
     return Region(buffer.ref, tuple(box[a] for a in axes), tuple(buffer.shape[a] for a in axes))
 
 
-def beyond(run: Run, spot: Spot, box: Box) -> Region | None:
+def beyond(run: Run, resolved: ResolvedView, box: Box) -> Region | None:
     """The box, if it leaves its buffer."""
-    buffer, view = spot.buffer, spot.view
+    buffer, view = resolved.buffer, resolved.view
     if view.beyond is not None:
         return Region(buffer.ref, *view.beyond)
     for axis, (span, size) in enumerate(zip(box, buffer.shape, strict=False)):
@@ -54,14 +54,16 @@ def beyond(run: Run, spot: Spot, box: Box) -> Region | None:
     return None
 
 
-def _touch(run: Run, actor: Actor, op: Op, spot: Spot, mask: Value | None) -> _Touch | None:
+def _touch(
+    run: Run, actor: Actor, op: Op, resolved: ResolvedView, mask: Value | None
+) -> _Touch | None:
     """None if it touches nothing."""
-    buffer, view = spot.buffer, spot.view
+    buffer, view = resolved.buffer, resolved.view
     box, selected, is_exact = view.reach(None if mask is None else mask.data)
     if not all(box) or 0 in view.shape:
         return None
     is_known = mask is None or (mask.data is not None and not view.unplaced)
-    outside = beyond(run, spot, box)
+    outside = beyond(run, resolved, box)
     if (outside or buffer.is_stray) and not (is_known and run.is_sure(actor)):
         source = 0 if mask is None else mask.source
         run.lose(Lost(op, "whether this stays inside its ref", source=source), actor)
@@ -79,28 +81,28 @@ def _record(
     run: Run,
     actor: Actor,
     op: Op,
-    spot: Spot,
+    resolved: ResolvedView,
     touch: _Touch,
     kind: Literal["read", "write"],
-    manner: Manner,
+    mode: AccessMode,
     content: Content,
 ) -> None:
     access = Access(
         *actor.stamp(op),
-        spot.buffer,
+        resolved.buffer,
         touch.box,
         touch.mask,
-        "atomic" if manner.is_atomic else kind,
+        "atomic" if mode.is_atomic else kind,
         touch.is_sure and run.is_sure(actor),
-        not spot.view.unplaced and touch.beyond is None,
-        spot.is_steered,
-        manner.task,
+        not resolved.view.unplaced and touch.beyond is None,
+        resolved.is_steered,
+        mode.task,
         *content,
-        manner.lanes,
+        mode.lanes,
     )
     run.events.append(access)
-    if spot.union is not None:
-        run.events.append(_in_union(access, *spot.union))
+    if resolved.union is not None:
+        run.events.append(_in_union(access, *resolved.union))
 
 
 def _in_union(access: Access, union: Buffer, start: int) -> Access:
@@ -112,7 +114,7 @@ def _in_union(access: Access, union: Buffer, start: int) -> Access:
     reached = range(start + span.start * bits // unit, start - (-span.stop * bits // unit))
     others = [each for at, each in enumerate(access.box) if at != axis]
     is_whole = others == [each for at, each in enumerate(member.whole) if at != axis]
-    fields = access.actor, access.time, access.after, access.op, access.moment
+    fields = access.actor, access.time, access.after, access.op, access.loop_position
     return Access(
         *fields,
         union,
@@ -133,16 +135,16 @@ def load(
     run: Run,
     actor: Actor,
     op: Op,
-    spot: Spot,
-    manner: Manner = PLAINLY,
+    resolved: ResolvedView,
+    mode: AccessMode = PLAIN,
     mask: Value | None = None,
     other: Value | None = None,
 ) -> Value:
-    buffer, view, flow = spot.buffer, spot.view, run.flow
-    if (touch := _touch(run, actor, op, spot, mask)) is None:
-        return _masked(run, actor, op, spot, Value(), mask, other)
+    buffer, view, flow = resolved.buffer, resolved.view, run.flow
+    if (touch := _touch(run, actor, op, resolved, mask)) is None:
+        return _masked(run, actor, op, resolved, Value(), mask, other)
     if touch.beyond is not None:
-        return _load_beyond(run, actor, op, spot, touch.beyond)
+        return _load_beyond(run, actor, op, resolved, touch.beyond)
     box, ref = touch.box, buffer.ref
     source, digest = buffer.parts.read(flow, box)
     if ref.role in ("input", "prefetch") or (ref.role == "output" and run.operands[ref].is_aliased):
@@ -151,50 +153,52 @@ def load(
         digest = hash((digest, ref, part, *(each.tobytes() for each in view.points or ())))
     if view.unplaced:
         digest = len(run.events)  # like no other
-    _record(run, actor, op, spot, touch, "read", manner, Content(source, digest))
+    _record(run, actor, op, resolved, touch, "read", mode, Content(source, digest))
     if not run.is_sure(actor):
         flow.used.add(source)
-    marks = None if buffer.cells.is_clean else _marks(run, actor, op, spot, touch)
-    numbers = _numbers(spot, touch, marks) if touch.is_sure and view.bits == ref.bits else None
+    marks = None if buffer.cells.is_clean else _marks(run, actor, op, resolved, touch)
+    numbers = _numbers(resolved, touch, marks) if touch.is_sure and view.bits == ref.bits else None
     if numbers is not None and buffer.numbers.are_given and not flow.has_input[source]:
         source = flow.join(source, SCALARS)
-    return _masked(run, actor, op, spot, Value(numbers, marks, source, digest), mask, other)
+    return _masked(run, actor, op, resolved, Value(numbers, marks, source, digest), mask, other)
 
 
-def _load_beyond(run: Run, actor: Actor, op: Op, spot: Spot, region: Region) -> Value:
+def _load_beyond(run: Run, actor: Actor, op: Op, resolved: ResolvedView, region: Region) -> Value:
     # Kernels fetch the next item ahead of time, and ignore it after the last.
     is_carried = op.loop is not None and bool(op.results) and op.results[0] not in run.consumed
-    if op.results and (not spot.view.shape or (is_carried and run.launch.backend == "tpu")):
-        origin = Origin("range", spot.buffer.ref, region, actor.moment).passing("load", op)
-        return Value(None, run.origins.uniform(origin, len(spot.view.shape)))
-    run.events.append(Overrun(*actor.stamp(op), spot.buffer, region, "reads"))
+    if op.results and (not resolved.view.shape or (is_carried and run.launch.backend == "tpu")):
+        origin = Origin("range", resolved.buffer.ref, region, actor.loop_position).passing(
+            "load", op
+        )
+        return Value(None, run.origins.uniform(origin, len(resolved.view.shape)))
+    run.events.append(Overrun(*actor.stamp(op), resolved.buffer, region, "reads"))
     return Value()
 
 
-def _numbers(spot: Spot, touch: _Touch, marks: Array | None) -> Array | None:
+def _numbers(resolved: ResolvedView, touch: _Touch, marks: Array | None) -> Array | None:
     """They are known if each one is, that is neither masked nor tainted."""
-    if (found := spot.buffer.numbers.read(touch.box)) is None:
+    if (found := resolved.buffer.numbers.read(touch.box)) is None:
         return None
     values, known = found
     known = known if touch.mask is None else known | ~touch.mask
     if not known.all():
         excused = marks is not None and known.any()
-        if not excused or not (spot.view.from_buffer(known, touch.box) | (marks != 0)).all():
+        if not excused or not (resolved.view.from_buffer(known, touch.box) | (marks != 0)).all():
             return None
-    return spot.view.from_buffer(values, touch.box)
+    return resolved.view.from_buffer(values, touch.box)
 
 
-def _marks(run: Run, actor: Actor, op: Op, spot: Spot, touch: _Touch) -> Array | None:
-    buffer, view = spot.buffer, spot.view
+def _marks(run: Run, actor: Actor, op: Op, resolved: ResolvedView, touch: _Touch) -> Array | None:
+    buffer, view = resolved.buffer, resolved.view
 
     def witnessed(origin: Origin) -> Origin:
         if origin.first("load") or op.in_pipeline:
             return origin
         region = origin.region or region_of(run, buffer, touch.box)
         is_finite = buffer.ref.is_integer and view.bits == buffer.ref.bits
-        return origin._replace(region=region, moment=actor.moment, is_finite=is_finite).passing(
-            "load", op
-        )
+        return origin._replace(
+            region=region, loop_position=actor.loop_position, is_finite=is_finite
+        ).passing("load", op)
 
     marks = run.origins.change(buffer.cells.read(touch.box), witnessed)
     if marks is None or (not touch.is_sure and not marks.all()):
@@ -208,7 +212,7 @@ def _masked(
     run: Run,
     actor: Actor,
     op: Op,
-    spot: Spot,
+    resolved: ResolvedView,
     value: Value,
     mask: Value | None,
     other: Value | None,
@@ -221,8 +225,8 @@ def _masked(
         return Value(None, None, source, digest)
     filler: Array | int = 0 if other is None or other.taint is None else other.taint
     if other is None:
-        ref = spot.buffer.ref
-        origin = Origin("masked", ref, None, actor.moment, is_finite=ref.is_integer)
+        ref = resolved.buffer.ref
+        origin = Origin("masked", ref, None, actor.loop_position, is_finite=ref.is_integer)
         filler = run.origins.mark(origin.passing("load", op))
     marks = np.where(mask.data, 0 if value.taint is None else value.taint, filler)
     data = None
@@ -239,16 +243,16 @@ def store(
     run: Run,
     actor: Actor,
     op: Op,
-    spot: Spot,
+    resolved: ResolvedView,
     value: Value,
-    manner: Manner = PLAINLY,
+    mode: AccessMode = PLAIN,
     mask: Value | None = None,
 ) -> None:
-    buffer, view, flow = spot.buffer, spot.view, run.flow
+    buffer, view, flow = resolved.buffer, resolved.view, run.flow
     run.taints += value.taint is not None
-    if spot.is_steered or (mask is not None and flow.has_input[mask.source]):
+    if resolved.is_steered or (mask is not None and flow.has_input[mask.source]):
         run.steered.add(op)
-    if (touch := _touch(run, actor, op, spot, mask)) is None:
+    if (touch := _touch(run, actor, op, resolved, mask)) is None:
         return
     box, selected = touch.box, None if mask is None else mask.data
     if touch.beyond is not None:
@@ -260,8 +264,8 @@ def store(
     source, digest = flow.node(value.source), value.digest
     if value.data is not None:
         digest = hash(compact(value.data).tobytes())
-    _record(run, actor, op, spot, touch, "write", manner, Content(source, digest))
-    if not is_sure or touch.mask is not None or manner.is_atomic or not buffer.is_tracked:
+    _record(run, actor, op, resolved, touch, "write", mode, Content(source, digest))
+    if not is_sure or touch.mask is not None or mode.is_atomic or not buffer.is_tracked:
         flow.used.add(source)
         old = buffer.parts.read(flow, box)
         source, digest = flow.join(source, old.source), hash((digest, old.digest))
@@ -269,7 +273,7 @@ def store(
     if not buffer.is_tracked:
         return
     if value.taint is not None or not buffer.cells.is_clean:
-        _mark(run, actor, op, spot, touch, value.taint, mask)
+        _mark(run, actor, op, resolved, touch, value.taint, mask)
     is_known = is_sure and value.data is not None and view.bits == buffer.ref.bits
     if is_known and value.data is not None and buffer.ref.is_integer:
         buffer.numbers.write(box, view.to_buffer(value.data, box, selected), touch.mask)
@@ -282,23 +286,23 @@ def _mark(
     run: Run,
     actor: Actor,
     op: Op,
-    spot: Spot,
+    resolved: ResolvedView,
     touch: _Touch,
     taint: Array | None,
     mask: Value | None,
 ) -> None:
-    cells, name = spot.buffer.cells, spot.buffer.ref.name
+    cells, name = resolved.buffer.cells, resolved.buffer.ref.name
     marks = run.origins.passing(taint, "store", op)
     is_sure = touch.is_sure and run.is_sure(actor)
     if marks is not None and touch.is_sure:
-        marks = spot.view.to_buffer(marks, touch.box, None if mask is None else mask.data)
+        marks = resolved.view.to_buffer(marks, touch.box, None if mask is None else mask.data)
     elif marks is not None:
         marks = marks.max().reshape((1,) * len(touch.box)) if marks.all() else None
     unchecked = f"whether `{name}` is written before it is used"
     if (
         not is_sure
         and marks is None
-        and not spot.view.unplaced
+        and not resolved.view.unplaced
         and cells.read(touch.box) is not None
     ):
         run.lose(Lost(op, unchecked, source=0 if mask is None else mask.source), actor)
@@ -323,32 +327,32 @@ def update(
     run: Run,
     actor: Actor,
     op: Op,
-    spot: Spot,
+    resolved: ResolvedView,
     value: Value,
-    manner: Manner = PLAINLY,
+    mode: AccessMode = PLAIN,
     mask: Value | None = None,
 ) -> Value:
     """Combines a value with what the ref holds, which it returns."""
-    old = load(run, actor, op, spot, manner, mask, Value())
+    old = load(run, actor, op, resolved, mode, mask, Value())
     source, digest = run.flow.join(old.source, value.source), hash((old.digest, value.digest))
     data = None
-    if old.data is not None and value.data is not None and not manner.is_atomic:
-        data = np.asarray(old.data + value.data) if spot.view.points is None else None
+    if old.data is not None and value.data is not None and not mode.is_atomic:
+        data = np.asarray(old.data + value.data) if resolved.view.points is None else None
     store(
         run,
         actor,
         op,
-        spot,
+        resolved,
         Value(data, either(old.taint, value.taint), source, digest),
-        manner,
+        mode,
         mask,
     )
     return old._replace(data=None)
 
 
-def fill(run: Run, actor: Actor, spot: Spot, origin: Origin | None) -> None:
+def fill(run: Run, actor: Actor, resolved: ResolvedView, origin: Origin | None) -> None:
     """Taints a view, or makes it good, with no access."""
-    buffer, view = spot.buffer, spot.view
+    buffer, view = resolved.buffer, resolved.view
     if buffer.is_tracked and (view.is_box or origin is None):
         box = clip(view.reach().box, buffer.whole)
         marks = origin and run.origins.uniform(origin, len(box))

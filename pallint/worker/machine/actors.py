@@ -21,7 +21,7 @@ Assumption = Literal[
 ]
 
 
-class Moment(NamedTuple):
+class LoopPosition(NamedTuple):
     """How far an actor has come."""
 
     step: int  # counts the steps of the grid and of pipelines
@@ -33,7 +33,7 @@ class Moment(NamedTuple):
     parallel: tuple[tuple[int, int], ...] = ()
 
 
-class Doubt(NamedTuple):
+class UnknownCondition(NamedTuple):
     """A condition or a loop bound that is not known, and the dataflow's node for it."""
 
     op: Op
@@ -47,8 +47,8 @@ class Actor:
     position: dict[AxisKey, int]
     frame: list[Any]  # a value or a buffer in each slot
     parent: "Actor | None" = None  # the warpgroup of a warp
-    moment: Moment = field(default=Moment(0, 0, ()))
-    doubt: Doubt | None = None  # the code that it is in may or may not run
+    loop_position: LoopPosition = field(default=LoopPosition(0, 0, ()))
+    unknown_condition: UnknownCondition | None = None  # the code that it is in may or may not run
     time: int = 0  # counts its events
     last_wait: "Waited | None" = None
     trace: "list[Signalled | Waited]" = field(default_factory=list)
@@ -72,10 +72,10 @@ class Actor:
         """Whose work the tensor core keeps in order. A warpgroup issues it from its first warp."""
         return self.root if self.parent and self is self.parent.warps[0] else self
 
-    def stamp(self, op: Op) -> "tuple[Actor, int, Waited | None, Op, Moment]":
+    def stamp(self, op: Op) -> "tuple[Actor, int, Waited | None, Op, LoopPosition]":
         """The fields of its next event."""
         self.time += 1
-        return self, self.time, self.last_wait, op, self.moment
+        return self, self.time, self.last_wait, op, self.loop_position
 
     def fence(self, op: Op, kind: FenceKind) -> None:
         self.fences.setdefault(kind, []).append(Event(*self.stamp(op)))
@@ -87,7 +87,7 @@ class Event:
     time: int
     after: "Waited | None"  # the actor's wait before it, whose clock it shares
     op: Op
-    moment: Moment
+    loop_position: LoopPosition
 
     def follows(self, actor: Actor, time: int) -> bool:
         """Whether that event of an actor happens before this one, in every schedule."""

@@ -22,7 +22,7 @@ Point = tuple[int, ...]
 MOST_STOLEN = 4
 
 
-class Member(NamedTuple):
+class Assignment(NamedTuple):
     """What one actor is to do."""
 
     device: int
@@ -33,7 +33,7 @@ class Member(NamedTuple):
     loot: Sequence[Point] = ()  # the programs whose work its team gets if it asks for more
 
 
-def crews(run: Run) -> list[list[int]]:
+def device_groups(run: Run) -> list[list[int]]:
     """Returns the devices to run together. One stands for all that nothing tells apart."""
     launch = run.launch
     maps = [op for each in launch.operands if each.index_map for op in each.index_map.walk()]
@@ -75,7 +75,7 @@ def askers(run: Run) -> int:
     return len(run.along([axis for axes in asking for axis in cluster if axis not in axes]))
 
 
-def teams(run: Run, devices: list[int], returned: deque[Point]) -> Iterator[list[Member]]:
+def teams(run: Run, devices: list[int], returned: deque[Point]) -> Iterator[list[Assignment]]:
     """Yields the members that run together. Loot that a team has left comes back in `returned`."""
     shares = [_shares(run, run.grids[device]) for device in devices]
     if is_one_team(run.launch):
@@ -111,10 +111,14 @@ def _shares(run: Run, grid: Grid) -> Iterator[Array]:
     return (chosen[order[start:stop]] for start, stop in itertools.pairwise(edges))
 
 
-def team(run: Run, work: Sequence[tuple[int, Array]], loot: Sequence[Point] = ()) -> list[Member]:
+def team(
+    run: Run, work: Sequence[tuple[int, Array]], loot: Sequence[Point] = ()
+) -> list[Assignment]:
     first = int(work[0][1][0]) if work else 0
     return [
-        Member(device, program, position | device_position(run.launch, device), own, first, loot)
+        Assignment(
+            device, program, position | device_position(run.launch, device), own, first, loot
+        )
         for (device, share), program in itertools.product(work, run.launch.programs)
         for position, own in _members(run, run.grids[device].steps, program, share)
     ]

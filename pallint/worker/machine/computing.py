@@ -67,9 +67,9 @@ def _once(op: Op, instruction: Instruction) -> Instruction:
     made: list[Item] = []
 
     def once(actor: Actor, frame: list[Any]) -> None:
-        if not made or actor.doubt is not None:
+        if not made or actor.unknown_condition is not None:
             instruction(actor, frame)
-            made[:] = [frame[var.slot] for var in op.results if actor.doubt is None]
+            made[:] = [frame[var.slot] for var in op.results if actor.unknown_condition is None]
         for var, item in zip(op.results, made, strict=False):
             frame[var.slot] = item
 
@@ -96,7 +96,7 @@ def informed(run: Run, op: Op, instruction: Instruction) -> Instruction:
     def inform(actor: Actor, frame: list[Any]) -> None:
         instruction(actor, frame)
         key = op, place_of({a: at for a, at in actor.position.items() if a != SECOND_CORE})
-        if actor.doubt is not None:  # so it is no longer in step with that run
+        if actor.unknown_condition is not None:  # so it is no longer in step with that run
             observed.pop(key, None)
         for var, data in zip(
             op.results, observed[key].popleft() if observed.get(key) else (), strict=False

@@ -6,11 +6,11 @@ from dataclasses import replace
 from ..compat import ops
 from ..compat.ops import Op
 from . import accesses, counting, paths
-from .accesses import Manner
+from .accesses import AccessMode
 from .actors import Actor, Task
 from .cells import clip, contains, within
 from .events import Delivered, Overrun, Verb
-from .paths import Spot
+from .paths import ResolvedView
 from .run import Run
 from .taint import Origin, Region
 from .values import Value
@@ -20,22 +20,27 @@ _TILE_LANES = 128
 
 
 def _transfer(
-    run: Run, actor: Actor, op: Op, ends: tuple[Spot, Spot], tasks: tuple[Task, Task], adds: bool
+    run: Run,
+    actor: Actor,
+    op: Op,
+    ends: tuple[ResolvedView, ResolvedView],
+    tasks: tuple[Task, Task],
+    adds: bool,
 ) -> None:
     source, target = ends
     chosen = source.view.chosen if target.view.chosen is None else target.view.chosen
     mask = None if chosen is None else Value(chosen)
-    value = accesses.load(run, actor, op, source, Manner(tasks[0]), mask, Value())
+    value = accesses.load(run, actor, op, source, AccessMode(tasks[0]), mask, Value())
     if source.view.shape != target.view.shape:
         value = value._replace(data=None, taint=None)
     write = accesses.update if adds else accesses.store
-    write(run, actor, op, target, value, Manner(tasks[1], is_atomic=adds), mask)
+    write(run, actor, op, target, value, AccessMode(tasks[1], is_atomic=adds), mask)
     operand = run.operands.get(target.buffer.ref)
     if operand and target.buffer.in_place and (operand.role == "output" or operand.is_aliased):
         run.events.append(Delivered(value.source, (target.buffer, target.view.box)))
 
 
-def _clipped(source: Spot, target: Spot) -> tuple[Spot, Spot]:
+def _clipped(source: ResolvedView, target: ResolvedView) -> tuple[ResolvedView, ResolvedView]:
     """Both ends of a copy, without the elements that either buffer lacks."""
     if _is_inside(source) and _is_inside(target):
         return source, target
@@ -48,33 +53,39 @@ def _clipped(source: Spot, target: Spot) -> tuple[Spot, Spot]:
                 (part,) = within(clip((view.box[axis],), (buffer.whole[axis],)), (view.box[axis],))
                 (spans[own],) = clip((spans[own],), (range(part.start, part.stop),))
     parts = [Stretch(span.start, len(span), 1) for span in spans]
-    left, right = (spot._replace(view=spot.view.indexed(parts)) for spot in (source, target))
+    left, right = (
+        resolved._replace(view=resolved.view.indexed(parts)) for resolved in (source, target)
+    )
     return _somewhere(left), _somewhere(right)
 
 
-def _is_inside(spot: Spot) -> bool:
-    return contains(spot.buffer.whole, spot.view.reach().box)
+def _is_inside(resolved: ResolvedView) -> bool:
+    return contains(resolved.buffer.whole, resolved.view.reach().box)
 
 
-def _somewhere(spot: Spot) -> Spot:
-    return spot if _is_inside(spot) else spot._replace(view=spot.view.anywhere(spot.view.shape))
+def _somewhere(resolved: ResolvedView) -> ResolvedView:
+    return (
+        resolved
+        if _is_inside(resolved)
+        else resolved._replace(view=resolved.view.anywhere(resolved.view.shape))
+    )
 
 
-def _misses(spot: Spot) -> bool:
+def _misses(resolved: ResolvedView) -> bool:
     """Whether a view lies wholly outside its buffer."""
-    box = spot.view.reach().box
-    return not spot.view.unplaced and all(box) and not all(clip(box, spot.buffer.whole))
+    box = resolved.view.reach().box
+    return not resolved.view.unplaced and all(box) and not all(clip(box, resolved.buffer.whole))
 
 
-def _within_tile(spot: Spot) -> bool:
+def _within_tile(resolved: ResolvedView) -> bool:
     """Arrays are padded to whole tiles, and a copy may run on to the end of the last one."""
-    box = spot.view.reach().box
-    tiles = [1] * len(box) + [32 * 8 // max(spot.view.bits, 8), _TILE_LANES]
-    spans = zip(box, spot.buffer.shape, tiles[len(tiles) - len(box) :], strict=True)
+    box = resolved.view.reach().box
+    tiles = [1] * len(box) + [32 * 8 // max(resolved.view.bits, 8), _TILE_LANES]
+    spans = zip(box, resolved.buffer.shape, tiles[len(tiles) - len(box) :], strict=True)
     return all(not s or (0 <= s[0] < n and s[-1] < -(-n // tile) * tile) for s, n, tile in spans)
 
 
-def _pad_slot(run: Run, actor: Actor, source: Spot, target: Spot) -> None:
+def _pad_slot(run: Run, actor: Actor, source: ResolvedView, target: ResolvedView) -> None:
     """A pipeline fetches only part of a ragged block. The rest of the slot is padding."""
     slots, array = target.buffer, source.buffer
     are_boxes = source.view.is_box and target.view.is_box
@@ -93,7 +104,9 @@ def _pad_slot(run: Run, actor: Actor, source: Spot, target: Spot) -> None:
             accesses.fill(run, actor, target._replace(view=replace(target.view, box=slot)), origin)
 
 
-def _ragged_in_reshaped(run: Run, actor: Actor, source: Spot, target: Spot) -> tuple[Spot, Spot]:
+def _ragged_in_reshaped(
+    run: Run, actor: Actor, source: ResolvedView, target: ResolvedView
+) -> tuple[ResolvedView, ResolvedView]:
     """Returns both ends of a pipeline's copy without the padding of a reshaped array."""
     if source.view.beyond:
         region = Region(source.buffer.ref, *source.view.beyond)
@@ -110,9 +123,9 @@ def dma(run: Run, actor: Actor, op: Op, action: ops.Dma) -> None:
     reading = Task(op)
     writing = Task(op, reading)
 
-    def find(path: ops.Path) -> Spot:
+    def find(path: ops.Path) -> ResolvedView:
         lists = [paths.find(run, actor, op, each) for each in path.lists]
-        indices = [accesses.load(run, actor, op, each, Manner(reading)) for each in lists]
+        indices = [accesses.load(run, actor, op, each, AccessMode(reading)) for each in lists]
         return paths.find(run, actor, op, path, indices)
 
     source, target = ends = find(action.source), find(action.target)
@@ -139,9 +152,11 @@ def dma(run: Run, actor: Actor, op: Op, action: ops.Dma) -> None:
         (action.arrival, writing),
     ):
         if path is not None:
-            spot = paths.find(run, actor, op, path)
-            amount = counting.copied_amount(run, actor, op, spot, target)
-            counting.signal(run, actor, op, counting.counter_at(run, actor, op, spot), amount, task)
+            resolved = paths.find(run, actor, op, path)
+            amount = counting.copied_amount(run, actor, op, resolved, target)
+            counting.signal(
+                run, actor, op, counting.counter_at(run, actor, op, resolved), amount, task
+            )
 
 
 def _join_stream(actor: Actor, peer: Hashable, task: Task) -> None:
@@ -175,7 +190,12 @@ def copy_in(run: Run, actor: Actor, op: Op, action: ops.CopyIn) -> None:
 
 
 def _fetch(
-    run: Run, actor: Actor, op: Op, action: ops.CopyIn, ends: tuple[Spot, Spot], task: Task
+    run: Run,
+    actor: Actor,
+    op: Op,
+    action: ops.CopyIn,
+    ends: tuple[ResolvedView, ResolvedView],
+    task: Task,
 ) -> None:
     source, target = ends
     _must_fit(run, actor, op, target, "writes")
@@ -188,18 +208,18 @@ def _fetch(
         _must_fit(run, actor, op, source, "reads")
     origin = None
     if is_missed and not op.in_pipeline:
-        origin = Origin("range", source.buffer.ref, outside, actor.moment, is_finite=True)
+        origin = Origin("range", source.buffer.ref, outside, actor.loop_position, is_finite=True)
     elif action.beyond == "undefined":
-        origin = Origin("padding", source.buffer.ref, outside, actor.moment)
+        origin = Origin("padding", source.buffer.ref, outside, actor.loop_position)
     marks = origin and run.origins.uniform(origin.passing("load", op), 0)
-    accesses.store(run, actor, op, target, Value(None, marks), Manner(task))
+    accesses.store(run, actor, op, target, Value(None, marks), AccessMode(task))
     if not is_missed:
         _transfer(run, actor, op, _clipped(source, target), (task, task), False)
 
 
-def _must_fit(run: Run, actor: Actor, op: Op, spot: Spot, verb: Verb) -> None:
-    if (region := accesses.beyond(run, spot, spot.view.reach().box)) and run.is_sure(actor):
-        run.events.append(Overrun(*actor.stamp(op), spot.buffer, region, verb))
+def _must_fit(run: Run, actor: Actor, op: Op, resolved: ResolvedView, verb: Verb) -> None:
+    if (region := accesses.beyond(run, resolved, resolved.view.reach().box)) and run.is_sure(actor):
+        run.events.append(Overrun(*actor.stamp(op), resolved.buffer, region, verb))
 
 
 def copy_out(run: Run, actor: Actor, op: Op, action: ops.CopyOut) -> None:

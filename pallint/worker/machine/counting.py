@@ -7,27 +7,27 @@ from ..compat.ops import Op, Path, Queue
 from . import accesses, paths
 from .actors import Actor, Assumption, Counter, Event, Running, Signalled, Task, Waited
 from .events import Lost, Overrun
-from .paths import Spot
+from .paths import ResolvedView
 from .run import Halted, Run
 from .values import Value
 
 LEFT_FACTORS = "left factors"  # the stream of the tensor core's reads of them
 
 
-def counter_at(run: Run, actor: Actor, op: Op, spot: Spot) -> Counter:
+def counter_at(run: Run, actor: Actor, op: Op, resolved: ResolvedView) -> Counter:
     """Returns the semaphore or barrier there. It is lost once its count cannot be known."""
-    buffer, view, ref = spot.buffer, spot.view, spot.buffer.ref
+    buffer, view, ref = resolved.buffer, resolved.view, resolved.buffer.ref
     counter = buffer.counters.get(view.box)
-    if counter is not None and actor.doubt is None and view.is_box:
+    if counter is not None and actor.unknown_condition is None and view.is_box:
         return counter
     box = view.reach().box
-    if (region := accesses.beyond(run, spot, box)) and run.is_sure(actor):
+    if (region := accesses.beyond(run, resolved, box)) and run.is_sure(actor):
         run.events.append(Overrun(*actor.stamp(op), buffer, region, "uses"))
         raise Halted
     if ref.role != "scratch":
-        give_up(run, actor, op, spot, "other launches share it")
-    elif actor.doubt is not None or view.unplaced:
-        give_up(run, actor, op, spot)
+        give_up(run, actor, op, resolved, "other launches share it")
+    elif actor.unknown_condition is not None or view.unplaced:
+        give_up(run, actor, op, resolved)
     if box not in buffer.counters:
         counter = buffer.counters[box] = Counter(
             (ref, box, *buffer.owner.values()), ref, box, is_lost=not buffer.is_tracked
@@ -40,12 +40,17 @@ def counter_at(run: Run, actor: Actor, op: Op, spot: Spot) -> Counter:
 
 
 def give_up(
-    run: Run, actor: Actor, op: Op, spot: Spot, reason: str | None = None, source: int = 0
+    run: Run,
+    actor: Actor,
+    op: Op,
+    resolved: ResolvedView,
+    reason: str | None = None,
+    source: int = 0,
 ) -> None:
-    if spot.buffer.is_tracked and not spot.view.unplaced:
-        unchecked = f"the signals and waits on `{spot.buffer.ref.name}`, and what they order"
+    if resolved.buffer.is_tracked and not resolved.view.unplaced:
+        unchecked = f"the signals and waits on `{resolved.buffer.ref.name}`, and what they order"
         run.lose(Lost(op, unchecked, reason, source), actor)
-    run.untrack(spot.buffer)
+    run.untrack(resolved.buffer)
 
 
 def provided(run: Run, key: Hashable, phase: int = 0) -> Counter:
@@ -90,16 +95,18 @@ def wait(actor: Actor, op: Op, counter: Counter, amount: int, decrements: bool =
     actor.last_wait = event
 
 
-def _amount(run: Run, actor: Actor, op: Op, spot: Spot, var: ops.Var) -> int:
+def _amount(run: Run, actor: Actor, op: Op, resolved: ResolvedView, var: ops.Var) -> int:
     item = actor.frame[var.slot]
     amount = paths.steer(run, actor, op, item, "an amount")
     if amount is None or amount < 0:
         reason = None if amount is None else "an amount is negative"
-        give_up(run, actor, op, spot, reason, item.source if isinstance(item, Value) else 0)
+        give_up(run, actor, op, resolved, reason, item.source if isinstance(item, Value) else 0)
     return amount or 0
 
 
-def copied_amount(run: Run, actor: Actor, op: Op, semaphore: Spot, copied: Spot) -> int:
+def copied_amount(
+    run: Run, actor: Actor, op: Op, semaphore: ResolvedView, copied: ResolvedView
+) -> int:
     """A DMA semaphore counts what has been copied, and another kind counts copies."""
     if copied.view.size is None:
         give_up(run, actor, op, semaphore._replace(view=copied.view))
@@ -107,19 +114,19 @@ def copied_amount(run: Run, actor: Actor, op: Op, semaphore: Spot, copied: Spot)
 
 
 def signal_semaphore(run: Run, actor: Actor, op: Op, action: ops.Signal) -> None:
-    for spot in paths.find_all(run, actor, op, action.semaphore):
-        amount = _amount(run, actor, op, spot, action.amount)
-        signal(run, actor, op, counter_at(run, actor, op, spot), amount)
+    for resolved in paths.find_all(run, actor, op, action.semaphore):
+        amount = _amount(run, actor, op, resolved, action.amount)
+        signal(run, actor, op, counter_at(run, actor, op, resolved), amount)
 
 
 def await_semaphore(run: Run, actor: Actor, op: Op, action: ops.Wait) -> Running:
-    spot, described = paths.find(run, actor, op, action.semaphore), None
+    resolved, described = paths.find(run, actor, op, action.semaphore), None
     if isinstance(action.amount, Path):
         described = paths.find(run, actor, op, action.amount, _no_lists(action.amount))
-        amount = copied_amount(run, actor, op, spot, described)
+        amount = copied_amount(run, actor, op, resolved, described)
     else:
-        amount = _amount(run, actor, op, spot, action.amount)
-    counter = counter_at(run, actor, op, spot)
+        amount = _amount(run, actor, op, resolved, action.amount)
+    counter = counter_at(run, actor, op, resolved)
     if counter.is_lost and described and not op.in_pipeline:
         accesses.fill(run, actor, described, None)  # a copy that was not followed may have come
     return wait(actor, op, counter, amount, actor.frame[action.decrements.slot] != 0)
@@ -132,8 +139,8 @@ def _no_lists(path: Path) -> Sequence[Value]:
 def arrive(run: Run, actor: Actor, op: Op, action: ops.Arrive) -> None:
     if not run.leads(actor.position, action.pair):
         return
-    spot, task = paths.find(run, actor, op, action.barrier), None
-    kind = spot.buffer.ref.counts
+    resolved, task = paths.find(run, actor, op, action.barrier), None
+    kind = resolved.buffer.ref.counts
     assert isinstance(kind, ops.BarrierKind)
     if action.after is not None:
         stream = actor.issuer, LEFT_FACTORS if action.is_for_left else action.after
@@ -144,7 +151,9 @@ def arrive(run: Run, actor: Actor, op: Op, action: ops.Arrive) -> None:
         if kind.orders_tensor_core:
             actor.fence(op, "before sync")
     for block in blocks:
-        counter = counter_at(run, actor, op, paths.at_peer(run, spot, block) if block else spot)
+        counter = counter_at(
+            run, actor, op, paths.at_peer(run, resolved, block) if block else resolved
+        )
         signal(run, actor, op, counter, run.arrival, task)
 
 
@@ -155,12 +164,12 @@ def await_phase(run: Run, actor: Actor, op: Op, action: ops.AwaitPhase) -> Runni
     if isinstance(kind, ops.BarrierKind) and kind.orders_tensor_core:
         assert actor.last_wait is not None  # the fence is a part of the wait
         actor.fences.setdefault("after sync", []).append(
-            Event(actor, actor.time, actor.last_wait, op, actor.moment)
+            Event(actor, actor.time, actor.last_wait, op, actor.loop_position)
         )
 
 
 def rendezvous(run: Run, actor: Actor, op: Op, _: ops.Rendezvous) -> Running | None:
-    if actor.doubt is not None:
+    if actor.unknown_condition is not None:
         run.lose(Lost(op, "the order of the subcores"), actor)
         run.team.has_lost_order = True
     if run.team.has_lost_order:
@@ -179,7 +188,7 @@ def meet(run: Run, actor: Actor, op: Op, action: ops.Meet) -> Running | None:
         actor.fence(op, "lanes")
     if action.name is None and lanes == expected:
         return None  # a warpgroup is one actor anyway
-    if actor.doubt is not None or (action.name and name is None):
+    if actor.unknown_condition is not None or (action.name and name is None):
         run.lose(Lost(op, "what this barrier orders"), actor)
         run.team.has_lost_order = True
     if run.team.has_lost_order:
@@ -216,7 +225,7 @@ def close_group(run: Run, actor: Actor, op: Op, action: ops.CloseGroup) -> None:
 def drain(run: Run, actor: Actor, op: Op, action: ops.Drain) -> None:
     left = paths.steer(run, actor, op, actor.frame[action.left.slot], "a count")
     # In a loop of unknown length, any number of groups may have followed these.
-    left = left or 0 if actor.doubt is None else 0
+    left = left or 0 if actor.unknown_condition is None else 0
     assumption: Assumption | None = None if action.is_promised else "wgmma"
     complete(actor, op, action.queue, left, action.reads_only, assumption)
     if action.queue != "wgmma":

@@ -6,7 +6,7 @@ from typing import Any, get_args
 from ..compat import ops
 from ..compat.ops import Op, Var
 from . import accesses, copies, counting, paths, values
-from .accesses import Manner
+from .accesses import AccessMode
 from .actors import Actor, Running, Task
 from .casting import MOST_STOLEN
 from .computing import as_item
@@ -41,13 +41,13 @@ def _position(run: Run, actor: Actor, op: Op, action: ops.Position) -> None:
 
 
 def _load(run: Run, actor: Actor, op: Op, action: ops.Load) -> None:
-    spot, *peers = paths.find_all(run, actor, op, action.source)
-    manner = Manner(action.queue and counting.enqueue(actor, op, action.queue))
-    if manner.task is not None:
-        actor.latest[op] = manner.task
+    resolved, *peers = paths.find_all(run, actor, op, action.source)
+    mode = AccessMode(action.queue and counting.enqueue(actor, op, action.queue))
+    if mode.task is not None:
+        actor.latest[op] = mode.task
     mask = _mask(run, actor, op, action.mask)
     other = _value(actor, action.other) if action.other else None
-    value = accesses.load(run, actor, op, spot, manner, mask, other)
+    value = accesses.load(run, actor, op, resolved, mode, mask, other)
     for each in (accesses.load(run, actor, op, peer) for peer in peers):
         source, digest = run.flow.join(value.source, each.source), hash((value.digest, each.digest))
         value = Value(None, either(value.taint, each.taint), source, digest)
@@ -61,16 +61,16 @@ def _store(run: Run, actor: Actor, op: Op, action: ops.Store) -> None:
     task = (
         Task(op) if action.arrival else action.queue and counting.enqueue(actor, op, action.queue)
     )
-    manner = Manner(task, ((actor, action.queue),) if action.queue else (), action.is_atomic)
+    mode = AccessMode(task, ((actor, action.queue),) if action.queue else (), action.is_atomic)
     value, mask = _value(actor, action.value), _mask(run, actor, op, action.mask)
-    for spot in paths.find_all(run, actor, op, action.target):
+    for resolved in paths.find_all(run, actor, op, action.target):
         if not action.combiner:
             unknown = value._replace(data=None)
             accesses.store(
-                run, actor, op, spot, unknown if action.is_atomic else value, manner, mask
+                run, actor, op, resolved, unknown if action.is_atomic else value, mode, mask
             )
             continue
-        old = accesses.update(run, actor, op, spot, value, manner, mask)
+        old = accesses.update(run, actor, op, resolved, value, mode, mask)
         for var in op.results:
             actor.frame[var.slot] = old
     if action.arrival:
@@ -89,9 +89,9 @@ def _product(run: Run, actor: Actor, op: Op, action: ops.Product) -> None:
         task = actor.issuer.latest[stream] = Task(
             op, actor.issuer.latest.get(stream), queue=action.queue
         )
-    total, manners = (
+    total, modes = (
         paths.find(run, actor, op, action.total),
-        [Manner(task, (stream,))] * len(action.factors),
+        [AccessMode(task, (stream,))] * len(action.factors),
     )
     left, lefts = action.factors[0], (actor.issuer, counting.LEFT_FACTORS)
     if (
@@ -101,18 +101,18 @@ def _product(run: Run, actor: Actor, op: Op, action: ops.Product) -> None:
         and run.commits_left_factors
     ):
         early = Task(op, actor.issuer.latest.get(lefts), queue=action.queue, whole=task)
-        actor.issuer.latest[lefts], manners[0] = early, Manner(early, (stream,))
+        actor.issuer.latest[lefts], modes[0] = early, AccessMode(early, (stream,))
     accumulates = paths.steer(run, actor, op, actor.frame[action.accumulates.slot], "a condition")
-    spots = [f if isinstance(f, Var) else paths.find(run, actor, op, f) for f in action.factors]
+    views = [f if isinstance(f, Var) else paths.find(run, actor, op, f) for f in action.factors]
     blocks = run.along(action.pair)
     loaded = [
         [
             _value(actor, each)
             if isinstance(each, Var)
             else accesses.load(
-                run, actor, op, paths.at_peer(run, each, block) if block else each, manner
+                run, actor, op, paths.at_peer(run, each, block) if block else each, mode
             )
-            for each, manner in zip(spots, manners, strict=True)
+            for each, mode in zip(views, modes, strict=True)
         ]
         for block in blocks
     ]
@@ -128,7 +128,7 @@ def _product(run: Run, actor: Actor, op: Op, action: ops.Product) -> None:
         if accumulates is None:
             run.flow.used.add(own.buffer.parts.everything.source)
         write = accesses.update if accumulates else accesses.store
-        write(run, actor, op, own, result, Manner(task, (stream, (actor.issuer, SUM))))
+        write(run, actor, op, own, result, AccessMode(task, (stream, (actor.issuer, SUM))))
 
 
 def _fence(run: Run, actor: Actor, op: Op, action: ops.Fence) -> None:
@@ -163,15 +163,15 @@ def _steal(run: Run, actor: Actor, op: Op, action: ops.Steal) -> None:
         return counting.signal(run, actor, op, counter, run.arrival - is_first)
     for at, block in enumerate(blocks):
         task, unique = Task(op), Value(digest=len(run.events))
-        accesses.store(run, actor, op, paths.at_peer(run, answer, block), unique, Manner(task))
+        accesses.store(run, actor, op, paths.at_peer(run, answer, block), unique, AccessMode(task))
         counter = counting.counter_at(run, actor, op, paths.at_peer(run, barrier, block))
         counting.signal(run, actor, op, counter, 1 if at else run.arrival, task)
 
 
 def _stolen(run: Run, actor: Actor, op: Op, action: ops.Stolen) -> None:
-    spot = paths.find(run, actor, op, action.answer)
-    run.flow.used.add(accesses.load(run, actor, op, spot).source)
-    point = run.team.answers.get((spot.buffer, spot.view.box))
+    resolved = paths.find(run, actor, op, action.answer)
+    run.flow.used.add(accesses.load(run, actor, op, resolved).source)
+    point = run.team.answers.get((resolved.buffer, resolved.view.box))
     position = dict(zip((axis.key for axis in run.launch.axes), point or (), strict=False))
     answers = [*(position.get(axis, 0) for axis in action.axes), int(point is not None)]
     for var, answer in zip(op.results, answers, strict=True):

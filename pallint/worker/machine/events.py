@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ..compat.ops import Array, AxisKey, Op, Ref
-from .actors import Actor, Assumption, Event, Moment, Task, Waited
+from .actors import Actor, Assumption, Event, LoopPosition, Task, Waited
 from .buffers import Buffer
 from .cells import Box
 from .taint import Origin, Region
@@ -84,7 +84,7 @@ class TaintLeft(NamedTuple):
     origin: Origin
     buffer: Buffer
     box: Box
-    moment: Moment | None  # None at the end of the launch
+    loop_position: LoopPosition | None  # None at the end of the launch
 
 
 class Ended(NamedTuple):
@@ -99,7 +99,7 @@ class Hang(NamedTuple):
     waits: list[Waited]
 
 
-class Lapped(NamedTuple):
+class PhaseOverrun(NamedTuple):
     """A barrier may complete again before this wait has seen its last completion."""
 
     wait: Waited
@@ -134,4 +134,4 @@ class Lost(NamedTuple):
     is_limit: bool = False  # a smaller launch would be followed
 
 
-Observation = Event | Delivered | TaintLeft | Ended | Hang | Lapped | Race | Lost
+Observation = Event | Delivered | TaintLeft | Ended | Hang | PhaseOverrun | Race | Lost

@@ -10,7 +10,7 @@ import numpy as np
 from ..compat import ops
 from ..compat.ops import Body, Op, Ref, Var
 from . import computing, counting, memory, paths
-from .actors import Actor, Doubt, Moment, Running, Waited
+from .actors import Actor, LoopPosition, Running, UnknownCondition, Waited
 from .computing import Instruction
 from .effects import EFFECTS
 from .events import Lost
@@ -76,14 +76,16 @@ class Interpreter:
         return paths.steer(self.run, actor, op, item, "a condition")
 
     @contextmanager
-    def _in_doubt(self, actor: Actor, op: Op, items: Sequence[Item]) -> Iterator[None]:
+    def _under_unknown_condition(
+        self, actor: Actor, op: Op, items: Sequence[Item]
+    ) -> Iterator[None]:
         """For code that may or may not run."""
-        before = actor.doubt
+        before = actor.unknown_condition
         source = self.run.flow.node(*(each.source for each in items if isinstance(each, Value)))
         self.run.flow.used.add(source)
-        actor.doubt = before or Doubt(op, source)
+        actor.unknown_condition = before or UnknownCondition(op, source)
         yield
-        actor.doubt = before
+        actor.unknown_condition = before
 
     def _branch(self, actor: Actor, op: Op, action: ops.Branch) -> Running:
         frame, cases = actor.frame, action.cases
@@ -96,7 +98,7 @@ class Interpreter:
                 is_given = type(frame[action.which.slot]) is Given
                 _assign(frame, op.results, cases[which].results, is_given)
             return
-        with self._in_doubt(actor, op, [frame[action.which.slot]]):
+        with self._under_unknown_condition(actor, op, [frame[action.which.slot]]):
             for case in cases:
                 yield from self.execute(actor, case)
         for var, *own in zip(op.results, *(case.results for case in cases), strict=True):
@@ -106,12 +108,12 @@ class Interpreter:
             frame[var.slot] = Value(None, both(*(o.taint for o in outcomes[1:])), source, digest)
 
     def _repeat(self, actor: Actor, op: Op, action: ops.Repeat) -> Running:
-        frame, body, before = actor.frame, action.body, actor.moment
+        frame, body, before = actor.frame, action.body, actor.loop_position
         index, *carried = body.parameters
         _assign(frame, carried, action.initial)
         low, high, step = (self._decide(actor, op, var) for var in action.bounds)
         if low is None or high is None or not step:
-            yield from self._repeat_in_doubt(actor, op, body, action.bounds)
+            yield from self._repeat_unknown_times(actor, op, body, action.bounds)
             return
         kind = Given if op in self.run.steered else int
         numbers = range(low, high, step)
@@ -120,14 +122,14 @@ class Interpreter:
             _enter_round(actor, op, count)
             if action.is_parallel:
                 parallel = (*before.parallel, (before.iteration, count))
-                actor.moment = actor.moment._replace(parallel=parallel)
+                actor.loop_position = actor.loop_position._replace(parallel=parallel)
             yield from self.execute(actor, body)
             _assign(frame, carried, body.results)
         _leave_loop(actor, before)
         _assign(frame, op.results, carried)
 
     def _while(self, actor: Actor, op: Op, action: ops.While) -> Running:
-        frame, body, before = actor.frame, action.body, actor.moment
+        frame, body, before = actor.frame, action.body, actor.loop_position
         _assign(frame, body.parameters, action.initial)
         for count in self.rounds(actor, op):
             yield from self.execute(actor, action.test)
@@ -139,18 +141,22 @@ class Interpreter:
         _leave_loop(actor, before)
         _assign(frame, op.results, body.parameters, op in self.run.steered)
         if goes_on is None:
-            yield from self._repeat_in_doubt(actor, op, body, action.test.results)
+            yield from self._repeat_unknown_times(actor, op, body, action.test.results)
 
-    def _repeat_in_doubt(self, actor: Actor, op: Op, body: Body, bounds: Sequence[Var]) -> Running:
+    def _repeat_unknown_times(
+        self, actor: Actor, op: Op, body: Body, bounds: Sequence[Var]
+    ) -> Running:
         """Runs a loop of unknown length until another round would clear no more taint."""
         frame, run = actor.frame, self.run
         buffers = [frame[ref.slot] for ref in op.changed if frame[ref.slot] is not None]
         for buffer in buffers:
             buffer.numbers.forget()
-        with self._in_doubt(actor, op, [frame[var.slot] for var in (*bounds, *body.parameters)]):
-            assert actor.doubt is not None
+        with self._under_unknown_condition(
+            actor, op, [frame[var.slot] for var in (*bounds, *body.parameters)]
+        ):
+            assert actor.unknown_condition is not None
             for var in (*body.parameters, *op.results):
-                frame[var.slot] = Value(None, None, actor.doubt.source, len(run.events))
+                frame[var.slot] = Value(None, None, actor.unknown_condition.source, len(run.events))
             for _ in range(_MOST_ROUNDS):
                 before = [buffer.cells.count() for buffer in buffers]
                 yield from self.execute(actor, body)
@@ -200,7 +206,10 @@ class Interpreter:
         counting.signal(run, actor, op, fork, 1)
         for number, warp in enumerate(actor.warps):
             warp.position, warp.frame = {**actor.position, action.axis: number}, actor.frame.copy()
-            warp.moment, warp.doubt = actor.moment, actor.doubt
+            warp.loop_position, warp.unknown_condition = (
+                actor.loop_position,
+                actor.unknown_condition,
+            )
             if self.skipper:
                 self.skipper.enlist_warp(warp, op, number)
             run.team.ready.append(work(warp))
@@ -229,9 +238,13 @@ def _assign(
 
 
 def _enter_round(actor: Actor, loop: Op, count: int) -> None:
-    step, iteration, point, _, _, parallel = actor.moment
-    actor.moment = Moment(step + loop.in_pipeline, iteration + 1, point, loop, count, parallel)
+    step, iteration, point, _, _, parallel = actor.loop_position
+    actor.loop_position = LoopPosition(
+        step + loop.in_pipeline, iteration + 1, point, loop, count, parallel
+    )
 
 
-def _leave_loop(actor: Actor, before: Moment) -> None:
-    actor.moment = before._replace(step=actor.moment.step, iteration=actor.moment.iteration + 1)
+def _leave_loop(actor: Actor, before: LoopPosition) -> None:
+    actor.loop_position = before._replace(
+        step=actor.loop_position.step, iteration=actor.loop_position.iteration + 1
+    )

@@ -13,15 +13,15 @@ from ..compat import ops
 from ..compat.launch import Launch
 from ..compat.ops import Array
 from . import casting, memory
-from .actors import Actor, Moment, Running
+from .actors import Actor, LoopPosition, Running
 from .alike import Alike
 from .blocks import Grid
 from .buffers import Buffer
-from .casting import Member
+from .casting import Assignment
 from .computing import large_masks
 from .events import Delivered, Ended, Lost, TaintLeft
 from .interpreter import Interpreter
-from .ordering import add_greetings, establish_order
+from .ordering import add_next_barrier_signals, establish_order
 from .races import find_races
 from .run import MOST_WORK, UNLESS_ASKED, OutOfWork, Run, Team
 from .scheduler import run_team
@@ -54,7 +54,7 @@ def execute(
                 run = Run(launch, passes_hangs)
                 _Launcher(run, surveys=True).launch(None)
             if followed_by is not None:
-                add_greetings(run, followed_by)
+                add_next_barrier_signals(run, followed_by)
             establish_order(run)
             find_races(run)
         except Exception as error:
@@ -99,7 +99,7 @@ class _Launcher:
 
     def launch(self, limit: int | None) -> bool:
         """Returns False if that would take more work than the limit."""
-        run, crews = self._run, casting.crews(self._run)
+        run, groups = self._run, casting.device_groups(self._run)
         grids = run.distinct_grids
         for grid in grids:
             self._note_unknowns(grid)
@@ -107,18 +107,20 @@ class _Launcher:
         run.is_blind = any(None in grid.steps.grid for grid in grids)
         run.work = run.work if limit is None else min(limit, run.work)
         try:
-            ends = [self._run_crew(crew) for crew in crews]
+            ends = [self._run_group(group) for group in groups]
             run.is_finished = all(ends) and all(grid.steps.is_complete for grid in grids)
             self._release_arrays(is_final=run.is_finished)
         except OutOfWork:
             if limit is not None:
                 return False
-            actor = max(run.team.actors, key=lambda each: each.moment.iteration)
-            reached = f" after grid step {actor.moment.point}" if actor.moment.point else ""
+            actor = max(run.team.actors, key=lambda each: each.loop_position.iteration)
+            reached = (
+                f" after grid step {actor.loop_position.point}" if actor.loop_position.point else ""
+            )
             run.team.has_lost_order = False
             reason = f"it takes too long to follow {UNLESS_ASKED}"
             run.lose(Lost(None, f"the body{reached}", reason, is_limit=True))
-            self._try_last_step(crews[0][0])
+            self._try_last_step(groups[0][0])
         return True
 
     def _note_unknowns(self, grid: Grid) -> None:
@@ -155,7 +157,7 @@ class _Launcher:
                     run.lose(Lost(lock, "races between programs", reason))
                     run.has_hidden_order = True
 
-    def _run_crew(self, devices: list[int]) -> bool:
+    def _run_group(self, devices: list[int]) -> bool:
         run = self._run
         if casting.is_one_team(self._launch) and casting.steals(self._launch):
             reason = "its programs both steal work and share a semaphore"
@@ -170,7 +172,7 @@ class _Launcher:
             returned.extendleft(reversed(run.team.unstarted))
         return True
 
-    def _survey(self, devices: list[int]) -> tuple[Survey, list[list[Member]]] | None:
+    def _survey(self, devices: list[int]) -> tuple[Survey, list[list[Assignment]]] | None:
         """The survey has a budget of its own."""
         run, work = self._run, self._run.work
         teams = list(itertools.islice(casting.teams(run, devices, deque()), _MOST_TEAMS + 1))
@@ -181,7 +183,7 @@ class _Launcher:
         finally:
             run.work = work
 
-    def _run_surveyed(self, survey: Survey, teams: list[list[Member]]) -> bool:
+    def _run_surveyed(self, survey: Survey, teams: list[list[Assignment]]) -> bool:
         run, alike, first = self._run, Alike(self._run, survey), 0
         run.covered |= survey.covered
         run.spans.append(survey.spans)
@@ -191,7 +193,9 @@ class _Launcher:
                 return False
         return True
 
-    def _run_team(self, members: list[Member], surveyed: tuple[Alike, range] | None = None) -> bool:
+    def _run_team(
+        self, members: list[Assignment], surveyed: tuple[Alike, range] | None = None
+    ) -> bool:
         run, interpreter = self._run, self._interpreter
         run.team = Team(members[0].loot if members else ())
         skipper = interpreter.skipper = surveyed and Skipper(run, surveyed[0].survey)
@@ -209,7 +213,7 @@ class _Launcher:
                 self._release(buffer, actor)
         return has_ended
 
-    def _act(self, actor: Actor, member: Member) -> Running:
+    def _act(self, actor: Actor, member: Assignment) -> Running:
         run, own, steps = self._run, member.position, member.steps
         keys, grid = [axis.key for axis in self._launch.axes], run.grids[member.device]
         rounds = self._interpreter.rounds(actor, None, partial(_may_land, grid, steps))
@@ -223,7 +227,9 @@ class _Launcher:
             if count:
                 self._carry_scratch(actor, grid.steps, int(steps[count - 1]), step)
             shown = tuple(at for key, at in zip(keys, point, strict=True) if key not in own)
-            actor.moment = Moment(actor.moment.step + 1, actor.moment.iteration + 1, shown)
+            actor.loop_position = LoopPosition(
+                actor.loop_position.step + 1, actor.loop_position.iteration + 1, shown
+            )
             run.spend(_STEP_WORK * len(grid.blocks))
             self._supply(actor, grid, step, is_first=not count)
             yield from self._interpreter.execute(actor, member.program.body)
@@ -262,7 +268,9 @@ class _Launcher:
         if is_result and is_final and not buffer.cells.is_clean:
             for mark, box in buffer.cells.marked(buffer.valid):
                 run.events.append(
-                    TaintLeft(run.origins[mark], buffer, box, actor.moment if actor else None)
+                    TaintLeft(
+                        run.origins[mark], buffer, box, actor.loop_position if actor else None
+                    )
                 )
 
     def _release_arrays(self, is_final: bool) -> None:

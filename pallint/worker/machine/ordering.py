@@ -15,7 +15,7 @@ from collections.abc import Hashable
 
 from ..compat.ops import Dma
 from .actors import Actor, Assumption, Counter, Signalled, Task, Waited
-from .events import Lapped, Lost
+from .events import Lost, PhaseOverrun
 from .run import UNLESS_ASKED, Run
 
 _MOST_WORK = 6_000_000
@@ -40,7 +40,7 @@ def establish_order(run: Run) -> None:
             _HeldBack(run, held, actors).let_go()
 
 
-def add_greetings(run: Run, following: Run) -> None:
+def add_next_barrier_signals(run: Run, following: Run) -> None:
     """A device that is done goes on to the next launch, and signals the same barrier semaphore."""
     barriers = {
         tuple(buffer.owner.values()): counter
@@ -143,7 +143,7 @@ class _HeldBack:
         counter = wait.counter
         slack = self._totals[counter] - wait.threshold
         if counter.ref and counter.phase and slack >= counter.phase:
-            self._run.events.append(Lapped(wait, self._latest[counter]))
+            self._run.events.append(PhaseOverrun(wait, self._latest[counter]))
         for task in self._assumed.pop(counter, ()) if slack <= 0 else ():
             task.end(wait.actor, wait.time)
         if slack >= max(self._weights[counter].values(), default=0):

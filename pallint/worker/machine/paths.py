@@ -18,7 +18,7 @@ from .values import Given, Item, Value
 from .views import Part, Pick, Stretch, View
 
 
-class Spot(NamedTuple):
+class ResolvedView(NamedTuple):
     buffer: Buffer
     view: View
     is_steered: bool = False  # an operand's values have chosen it
@@ -35,11 +35,13 @@ def steer(run: Run, actor: Actor, op: Op, item: Item, purpose: str) -> int | Non
     return None if item.data is None or item.data.size != 1 else int(item.data.item())
 
 
-def find(run: Run, actor: Actor, op: Op, path: Path, lists: Sequence[Value] = ()) -> Spot:
+def find(run: Run, actor: Actor, op: Op, path: Path, lists: Sequence[Value] = ()) -> ResolvedView:
     return find_all(run, actor, op, path, lists)[0]
 
 
-def find_all(run: Run, actor: Actor, op: Op, path: Path, lists: Sequence[Value] = ()) -> list[Spot]:
+def find_all(
+    run: Run, actor: Actor, op: Op, path: Path, lists: Sequence[Value] = ()
+) -> list[ResolvedView]:
     """There are several only for a multicast. `lists` holds the contents of `path.lists`."""
     frame = actor.frame
     if path.choice is not None:
@@ -54,24 +56,30 @@ def find_all(run: Run, actor: Actor, op: Op, path: Path, lists: Sequence[Value] 
     is_steered = Given in kinds or bool(lists)
     if Value in kinds:
         is_steered |= any(run.flow.has_input[i.source] for i in items if isinstance(i, Value))
-    spots = [Spot(frame[path.ref.slot], view, is_steered)]
+    targets = [ResolvedView(frame[path.ref.slot], view, is_steered)]
     for transform in path.detours:
-        spots = [each for spot in spots for each in _detour(run, actor, op, spot, transform)]
-    return spots
+        targets = [
+            each for resolved in targets for each in _detour(run, actor, op, resolved, transform)
+        ]
+    return targets
 
 
-def _chosen(run: Run, actor: Actor, op: Op, path: Path, lists: Sequence[Value]) -> list[Spot]:
+def _chosen(
+    run: Run, actor: Actor, op: Op, path: Path, lists: Sequence[Value]
+) -> list[ResolvedView]:
     assert path.choice is not None
     which, choices = actor.frame[path.choice[0].slot], path.choice[1]
     number = steer(run, actor, op, which, "an index")
     chosen = choices[min(max(number or 0, 0), len(choices) - 1)].then(*path.transforms)
-    spots = find_all(run, actor, op, chosen, lists)
+    targets = find_all(run, actor, op, chosen, lists)
     if number is not None:
-        return spots
+        return targets
     run.lose(Lost(op, "which ref this selects", source=which.source), actor)
     for ref in path.refs:
         run.untrack(actor.frame[ref.slot])
-    return [spot._replace(view=spot.view.anywhere(spot.view.shape)) for spot in spots]
+    return [
+        resolved._replace(view=resolved.view.anywhere(resolved.view.shape)) for resolved in targets
+    ]
 
 
 def whole_view(run: Run, ref: Ref) -> View:
@@ -149,13 +157,15 @@ def _indexed(
     return view
 
 
-def _detour(run: Run, actor: Actor, op: Op, spot: Spot, transform: ops.Transform) -> list[Spot]:
+def _detour(
+    run: Run, actor: Actor, op: Op, resolved: ResolvedView, transform: ops.Transform
+) -> list[ResolvedView]:
     if isinstance(transform, ops.Member):
-        union = spot.buffer
+        union = resolved.buffer
         member = memory.buffer_of(run, transform.ref, union.owner, union.key)
-        return [spot._replace(buffer=member, union=(union, transform.start))]
+        return [resolved._replace(buffer=member, union=(union, transform.start))]
     if isinstance(transform, ops.Everyone):
-        return [at_peer(run, spot, each) for each in run.along(transform.axes)]
+        return [at_peer(run, resolved, each) for each in run.along(transform.axes)]
     assert isinstance(transform, ops.Peer)
     position: dict[AxisKey, int] = {}
     for axes, var in transform.positions:
@@ -173,17 +183,17 @@ def _detour(run: Run, actor: Actor, op: Op, spot: Spot, transform: ops.Transform
             reason = None if at is None else "the launch is not inside a `shard_map` that has it"
             source = item.source if isinstance(item, Value) else 0
             run.lose(Lost(op, "what this does on another device", reason, source), actor)
-            run.untrack(spot.buffer)
+            run.untrack(resolved.buffer)
             run.team.has_lost_order = True
-            return [spot._replace(view=spot.view.anywhere(spot.view.shape))]
-    return [at_peer(run, spot, {**actor.position, **position})]
+            return [resolved._replace(view=resolved.view.anywhere(resolved.view.shape))]
+    return [at_peer(run, resolved, {**actor.position, **position})]
 
 
-def at_peer(run: Run, spot: Spot, position: dict[AxisKey, int]) -> Spot:
+def at_peer(run: Run, resolved: ResolvedView, position: dict[AxisKey, int]) -> ResolvedView:
     """The same elements, in the buffer of another device, core or block."""
 
     def twin(buffer: Buffer) -> Buffer:
         return memory.buffer_of(run, buffer.ref, {**buffer.owner, **position}, buffer.key)
 
-    union = spot.union and (twin(spot.union[0]), spot.union[1])
-    return Spot(twin(spot.buffer), spot.view, spot.is_steered, union)
+    union = resolved.union and (twin(resolved.union[0]), resolved.union[1])
+    return ResolvedView(twin(resolved.buffer), resolved.view, resolved.is_steered, union)

@@ -11,7 +11,7 @@ FEWEST_ROUNDS = 3  # of a stretch are run before any is skipped, and at least tw
 _MOST_PERIODS = 32  # that are tried; only the time depends on it
 
 
-class Stretch(NamedTuple):
+class Repetition(NamedTuple):
     period: int
     start: int
     stop: int
@@ -40,11 +40,11 @@ class Periods:
     def __bool__(self) -> bool:
         return bool(self._edges)
 
-    def around(self, count: int) -> Iterator[Stretch]:
+    def around(self, count: int) -> Iterator[Repetition]:
         """Yields the stretches in which rounds can be skipped from this one on, longest first."""
         for period, (starts, stops) in reversed(self._edges.items()):
             if (at := int(starts.searchsorted(count - _kept(period), "right")) - 1) >= 0:
-                stretch = Stretch(period, int(starts[at]), int(stops[at]))
+                stretch = Repetition(period, int(starts[at]), int(stops[at]))
                 yield from [stretch] * (stretch.cycles_from(count) > 0)
 
 

@@ -40,12 +40,12 @@ def find_races(run: Run) -> None:
         if access.is_placed and access.buffer.is_tracked and access not in run.repeated:
             by_storage[access.buffer.storage].append(access)
     blamed: set[Hashable] = set()
-    doubtful: list[Race] = []
+    uncertain: list[Race] = []
     unpromised: dict[Hashable, Race] = {}
     for accesses in by_storage.values():
         first = accesses[0]
         is_sequential = all(
-            each.task is None and each.actor is first.actor and not each.moment.parallel
+            each.task is None and each.actor is first.actor and not each.loop_position.parallel
             for each in accesses
         )
         if is_sequential or first.buffer.ref in blamed or all(a.kind == "read" for a in accesses):
@@ -56,14 +56,17 @@ def find_races(run: Run) -> None:
                     unpromised.setdefault((race.assumption, race.first.op.location), race)
                 continue
             if not race.is_sure:
-                doubtful = doubtful or [race]
+                uncertain = uncertain or [race]
                 continue
             involved = {first.buffer.ref, race.first.op, race.second.op}
             if not involved & blamed:
                 run.events.append(race)
             blamed |= involved
             break
-    run.events += [*doubtful, *(r for r in unpromised.values() if r.first.buffer.ref not in blamed)]
+    run.events += [
+        *uncertain,
+        *(r for r in unpromised.values() if r.first.buffer.ref not in blamed),
+    ]
 
 
 def _pieces(access: Access) -> list[Box]:
@@ -176,9 +179,9 @@ def _is_before(first: Access, second: Access) -> bool:
 
 def _are_parallel(first: Access, second: Access) -> bool:
     """Whether they are in two iterations of a parallel loop. Two that add in place commute."""
-    if not second.moment.parallel or first.actor is not second.actor:
+    if not second.loop_position.parallel or first.actor is not second.actor:
         return False
-    rounds = zip(first.moment.parallel, second.moment.parallel, strict=False)
+    rounds = zip(first.loop_position.parallel, second.loop_position.parallel, strict=False)
     adds = all(isinstance(a.op.action, ops.Store) and a.op.action.combiner for a in (first, second))
     return not adds and any(left[0] == right[0] and left != right for left, right in rounds)
 

@@ -105,12 +105,14 @@ class Run(Topology):
 
     def is_sure(self, actor: Actor) -> bool:
         """Whether the actor is where it is whatever the data and the schedule are."""
-        return actor.doubt is None and not self.team.has_lost_order
+        return actor.unknown_condition is None and not self.team.has_lost_order
 
     def lose(self, lost: Lost, actor: Actor | None = None) -> None:
         """Under an unknown condition, that condition is the cause."""
-        if actor is not None and actor.doubt is not None:
-            lost = Lost(actor.doubt.op, lost.unchecked, source=actor.doubt.source)
+        if actor is not None and actor.unknown_condition is not None:
+            lost = Lost(
+                actor.unknown_condition.op, lost.unchecked, source=actor.unknown_condition.source
+            )
         is_news = not self.is_blind and not self.team.has_lost_order
         if is_news and (key := lost.op or lost) not in self._lost:
             self._lost.add(key)

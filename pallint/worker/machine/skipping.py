@@ -14,11 +14,11 @@ import numpy as np
 
 from ..compat import ops
 from ..compat.ops import Op, Var
-from .actors import Actor, Moment
+from .actors import Actor, LoopPosition
 from .balance import Ledger, Parties, ledger_of
 from .cells import clip
 from .events import Access
-from .periods import FEWEST_ROUNDS, Periods, Stretch
+from .periods import FEWEST_ROUNDS, Periods, Repetition
 from .run import Run
 from .survey import relevance
 from .survey.kinds import Survey
@@ -34,13 +34,13 @@ class _Mark(NamedTuple):
 
     events: int
     taints: int
-    moment: Moment
+    loop_position: LoopPosition
     traces: dict[Actor, tuple[int, int]]  # the lengths of each one's trace and of its skips
     visits: dict[Op, int]
 
 
 class _Offer(NamedTuple):
-    stretch: Stretch
+    stretch: Repetition
     ledger: Ledger  # of one period
     since: _Mark
     until: _Mark
@@ -91,7 +91,7 @@ class Skipper:
 
     def rounds(self, actor: Actor, op: Op | None, may_land: MayLand | None = None) -> Iterator[int]:
         """Counts the rounds to run, of a loop or else of the grid, and skips the others."""
-        if actor.doubt is not None or (loop := self._loop(actor, op)) is None:
+        if actor.unknown_condition is not None or (loop := self._loop(actor, op)) is None:
             yield from itertools.count()
             return
         member, _ = place = self._places[actor]
@@ -116,7 +116,7 @@ class Skipper:
     def _mark(self, actor: Actor) -> _Mark:
         traces = {a: (len(a.trace), len(self._skips.get(a, ()))) for a in (actor, *actor.warps)}
         run = self._run
-        return _Mark(len(run.events), run.taints, actor.moment, traces, actor.visits.copy())
+        return _Mark(len(run.events), run.taints, actor.loop_position, traces, actor.visits.copy())
 
     def _offer(self, course: _Course, periods: Periods) -> None:
         now = course.marks[course.count] = self._mark(course.actor)
@@ -203,10 +203,11 @@ class Skipper:
             and event.buffer.ref in self._survey.arrays
             and actor in (event.actor, event.actor.parent)
         )
-        actor.moment = actor.moment._replace(
-            step=actor.moment.step + cycles * (until.moment.step - since.moment.step),
-            iteration=actor.moment.iteration
-            + cycles * (until.moment.iteration - since.moment.iteration),
+        actor.loop_position = actor.loop_position._replace(
+            step=actor.loop_position.step
+            + cycles * (until.loop_position.step - since.loop_position.step),
+            iteration=actor.loop_position.iteration
+            + cycles * (until.loop_position.iteration - since.loop_position.iteration),
         )
         landing = course.count + cycles * stretch.period
         self._restore(course, landing)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ..compat.ops import Array, Op, Ref
-from .actors import Moment
+from .actors import LoopPosition
 from .cells import Box
 
 # "inherited": scratch from a step that another core may have run. "masked": what a mask skipped.
@@ -26,7 +26,7 @@ class Origin(NamedTuple):
     kind: Kind
     ref: Ref
     region: Region | None = None  # the first load fills it in, if nothing has
-    moment: Moment | None = None  # of the first load
+    loop_position: LoopPosition | None = None  # of the first load
     trail: tuple[tuple[Stage, Op], ...] = ()
     is_finite: bool = False  # integers cannot be NaN, so zero does cancel them
     grid_axis: int = 0  # along which it was inherited
@@ -48,7 +48,7 @@ class Origins:
         self._marks: dict[object, int] = {}
 
     def mark(self, origin: Origin) -> int:
-        key = origin._replace(moment=None)  # the first witness serves for all
+        key = origin._replace(loop_position=None)  # the first witness serves for all
         if key not in self._marks:
             self._origins.append(origin)
             self._marks[key] = len(self._origins)

@@ -3,6 +3,8 @@
 Each file here is named after its rule and defines `prove(run)`. Its `FOLLOWS_FROM`, if it has one,
 names the rules whose mistakes may lead to its own: if both concern one ref, it is then told as a
 part of theirs.
+
+May import: compat, machine.
 """
 
 import importlib

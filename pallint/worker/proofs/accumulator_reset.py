@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..compat.ops import Op, Ref
-from ..machine.actors import Moment
+from ..machine.actors import LoopPosition
 from ..machine.buffers import Buffer
 from ..machine.cells import Box, contains
 from ..machine.events import Access, Delivered, Lost
@@ -19,7 +19,7 @@ from ..protocol import Problem
 from .helpers import MISPLACING
 from .helpers.places import Places, at, context, declaration, problem
 from .helpers.taints import is_steered
-from .helpers.wording import moment_text, ref_text
+from .helpers.wording import loop_position_text, ref_text
 
 FOLLOWS_FROM = (
     *MISPLACING,
@@ -46,7 +46,7 @@ class _Sum:
 
     @property
     def steps(self) -> list[int]:
-        return sorted({each.moment.step for each in self.additions})
+        return sorted({each.loop_position.step for each in self.additions})
 
 
 class _Held(NamedTuple):
@@ -155,13 +155,13 @@ class _Sums:
             for total in (waiting[node] for node in behind & waiting.keys()):
                 total.deliveries.append((len(total.steps), event.destination))
 
-    def _uses(self, total: _Sum) -> dict[Moment, Op]:
+    def _uses(self, total: _Sum) -> dict[LoopPosition, Op]:
         """The stores of results, to other refs, that depend on a sum."""
         self._spend((len(self._flow.parents) - total.last.source) // 8 + len(self._results) // 8)
         stores = filter(None, (total.reset, *total.additions))
         derived = self._flow.descendants(each.source for each in stores)
         others = (each for each in self._results if each.buffer.ref is not total.ref)
-        return {each.moment: each.op for each in others if each.source in derived}
+        return {each.loop_position: each.op for each in others if each.source in derived}
 
     def lost(self) -> Iterator[tuple[_Sum, Problem]]:
         useful = {each.op for each in self._results}
@@ -174,16 +174,21 @@ class _Sums:
         for total in (each for each in spoilt if each.ref in self._judged):
             name, uses, reset = ref_text(total.ref), self._uses(total), total.ended_by
             added = next((a for a in total.additions if a.source in self._spoilt), total.last)
-            when, adding = moment_text(added.moment), at(added.op, f"stored in {name} here")
-            is_replaced_later = reset and (reset.moment != total.last.moment or total.reset)
+            when, adding = (
+                loop_position_text(added.loop_position),
+                at(added.op, f"stored in {name} here"),
+            )
+            is_replaced_later = reset and (
+                reset.loop_position != total.last.loop_position or total.reset
+            )
             if len(uses) == 1 and len(total.additions) > 1:
-                ((moment, use),) = uses.items()
-                stores = f"{moment_text(moment)} stores the sum in {name}"
+                ((loop_position, use),) = uses.items()
+                stores = f"{loop_position_text(loop_position)} stores the sum in {name}"
                 blamed = [*at(use, "the sum is stored here"), *context(use), *adding]
                 message = f"{stores}, and what {when} adds is never stored"
                 yield total, problem(message, blamed + _resetting(reset))
             elif reset and is_replaced_later and not uses and total.last.op in useful:
-                overwrites = f"{moment_text(reset.moment)} overwrites {name}"
+                overwrites = f"{loop_position_text(reset.loop_position)} overwrites {name}"
                 blamed = [*_resetting(reset), *adding, *declaration(self._run, total.ref)]
                 yield total, problem(f"{overwrites}, and what {when} put there is lost", blamed)
 
@@ -193,11 +198,17 @@ class _Sums:
             (first, here), (second, there) = total.deliveries[:2]
             if min(first, second - first) < 2 or here == there:
                 continue
-            if len({moment.step for moment in self._uses(total)} & set(total.steps[:second])) > 2:
+            if (
+                len(
+                    {loop_position.step for loop_position in self._uses(total)}
+                    & set(total.steps[:second])
+                )
+                > 2
+            ):
                 continue
-            added = next(a for a in total.additions if a.moment.step == total.steps[first])
+            added = next(a for a in total.additions if a.loop_position.step == total.steps[first])
             message = (
-                f"{moment_text(added.moment)} starts another output block, but "
+                f"{loop_position_text(added.loop_position)} starts another output block, but "
                 f"{ref_text(total.ref)} is not reset and still holds the sum for the block before"
             )
             blamed = [

@@ -14,7 +14,7 @@ from ..protocol import Problem
 from .helpers import STRAYING, witnesses
 from .helpers.places import at, problem
 from .helpers.witnesses import completion, racing_part, task_text, verb
-from .helpers.wording import actor_text, counter_text, moment_text, part_text, step_text, who
+from .helpers.wording import actor_text, counter_text, loop_position_text, part_text, step_text, who
 
 FOLLOWS_FROM = (*STRAYING, "dma-unpaired", "mgpu-barrier")
 
@@ -39,8 +39,8 @@ def _told(run: Run, race: Race) -> tuple[str, str | None]:
     does = f"{who(run, second)} {verb(second)} {racing_part(run, race)}"
     if race.kind == "iterations":
         return (
-            f"{does}, and {moment_text(first.moment)} {verb(first)} it, though the iterations of a "
-            "`parallel_loop` may run in any order"
+            f"{does}, and {loop_position_text(first.loop_position)} {verb(first)} it, "
+            "though the iterations of a `parallel_loop` may run in any order"
         ), "parallel-loop"
     if race.kind == "ambiguous" and first.task and first.task.signal:
         counter = counter_text(first.task.signal.counter)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..compat import ops
 from ..machine.actors import Counter, Waited
-from ..machine.events import Lapped
+from ..machine.events import PhaseOverrun
 from ..machine.run import Run
 from ..protocol import Problem
 from .helpers import STRAYING, witnesses
@@ -18,15 +18,15 @@ FOLLOWS_FROM = STRAYING
 def prove(run: Run) -> Iterator[Problem]:
     if run.launch.backend == "tpu":
         return
-    laps = [lap for lap in witnesses.laps(run) if not lap.wait.is_idle]
+    overruns = [overrun for overrun in witnesses.phase_overruns(run) if not overrun.wait.is_idle]
     if waits := witnesses.hanging_waits(run):
         yield _hang(run, waits)
         return
     # Threads that are out of step miss all their barriers. A lone thread's are each on their own.
     found: dict[object, Problem] = {}
-    for lap in laps:
-        if (key := _scope(run, lap.wait.counter)) not in found:
-            found[key] = _lapped(run, lap)
+    for overrun in overruns:
+        if (key := _scope(run, overrun.wait.counter)) not in found:
+            found[key] = _overrun(run, overrun)
     if not run.has_hidden_order and (early := next(_early_arrivals(run), None)):
         found.setdefault(None, early)
     for counter in run.counters if run.is_finished else ():
@@ -64,23 +64,23 @@ def _hang(run: Run, waits: list[Waited]) -> Problem:
     return problem(message, places, cause, hangs=True, timeline=witnesses.hang_timeline(run, waits))
 
 
-def _lapped(run: Run, lap: Lapped) -> Problem:
-    wait, counter = lap.wait, lap.wait.counter
+def _overrun(run: Run, overrun: PhaseOverrun) -> Problem:
+    wait, counter = overrun.wait, overrun.wait.counter
     assert counter.ref is not None
-    waiter = "it" if wait.actor is lap.by.actor else actor_text(run, wait.actor)
+    waiter = "it" if wait.actor is overrun.by.actor else actor_text(run, wait.actor)
     message = (
-        f"{who(run, lap.by)} can complete {counter_text(counter)} a second time before {waiter} "
-        f"has waited on it; one completion takes {counter.phase // run.arrival} arrival"
+        f"{who(run, overrun.by)} can complete {counter_text(counter)} a second time before "
+        f"{waiter} has waited on it; one completion takes {counter.phase // run.arrival} arrival"
         + "s"
         * (counter.phase > run.arrival)
     )
     places = [
-        *at(lap.by.op, "this arrives"),
+        *at(overrun.by.op, "this arrives"),
         *at(wait.op, "this may miss a completion"),
         *declaration(run, counter.ref),
         *history(run, counter.ref, f"{ref_text(counter.ref)} is also used here"),
     ]
-    cause = "arrival-count" if wait.actor is lap.by.actor else "no-backpressure"
+    cause = "arrival-count" if wait.actor is overrun.by.actor else "no-backpressure"
     return problem(message, places, cause, timeline=witnesses.hang_timeline(run, [wait]))
 
 

@@ -63,8 +63,8 @@ def _between_programs(run: Run, race: Race) -> Problem:
     ref = second.buffer.ref
     is_mixed = "atomic" in (first.kind, second.kind)
     message = (
-        f"{step_text(first.moment.point)} and {step_text(second.moment.point)} run in parallel and "
-        f"both write {witnesses.racing_part(run, race)}"
+        f"{step_text(first.loop_position.point)} and {step_text(second.loop_position.point)} "
+        f"run in parallel and both write {witnesses.racing_part(run, race)}"
         + ", only one of them atomically"
         * is_mixed
     )

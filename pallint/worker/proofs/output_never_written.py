@@ -14,7 +14,7 @@ from ..protocol import Parameter, Problem, Rebinding
 from .helpers import MISPLACING, places
 from .helpers.places import Places, declaration, history, line, of_result, problem
 from .helpers.taints import is_padding, is_workspace
-from .helpers.wording import moment_text, part_text, position_text
+from .helpers.wording import loop_position_text, part_text, position_text
 
 FOLLOWS_FROM = MISPLACING
 
@@ -70,8 +70,10 @@ def _unwritten(run: Run, left: TaintLeft) -> Problem:
     part = ("" if marks is None or np.all(marks) else "parts of ") + part_text(buffer, left.box)
     message = f"nothing is stored to {part}"
     message += f" on {position_text(run, buffer.owner)}" if len(run.distinct_grids) > 1 else ""
-    if left.moment and left.moment.point and not buffer.in_place:
-        message += f" by the time that {moment_text(left.moment)} writes its block out"
+    if left.loop_position and left.loop_position.point and not buffer.in_place:
+        message += (
+            f" by the time that {loop_position_text(left.loop_position)} writes its block out"
+        )
     blamed = history(run, source, "this stores only part of it") + _stores_to_inputs(run)
     blamed += places.grid(run) if buffer.in_place else []
     return problem(message, blamed + declaration(run, source))

@@ -46,7 +46,7 @@ def prove(run: Run) -> Iterator[Problem]:
 
 
 def _idle_warps(run: Run) -> Iterator[Problem]:
-    for wait, by in witnesses.laps(run):
+    for wait, by in witnesses.phase_overruns(run):
         if wait.is_idle:
             message = (
                 f"{who(run, wait)} only waits on {counter_text(wait.counter)}, so nothing keeps "

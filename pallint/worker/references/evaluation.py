@@ -41,7 +41,7 @@ class Rounding(Protocol):
     def of_result(self, value: Array, dtype: Any, is_exact: bool) -> Array: ...
 
 
-class Opaque(Exception):
+class CannotWiden(Exception):
     """The jaxpr holds something that can be computed in its own types only."""
 
 
@@ -148,7 +148,7 @@ def _by_jax(equation: Any, operands: list[Any]) -> list[Any]:
     name, params = equation.primitive.name, dict(equation.params)
     is_scatter = name.startswith("scatter")
     if equation.effects or "callback" in name or (bodies(equation) and not is_scatter):
-        raise Opaque(name)
+        raise CannotWiden(name)
     function = equation.primitive.bind
     if name in _ON_BITS or name == "convert_element_type":
         own = zip(operands, equation.invars, strict=True)

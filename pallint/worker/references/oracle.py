@@ -13,7 +13,7 @@ from ..compat.ops import Array
 from ..entry_syntax import ORDINARY_DATA
 from . import contents, evaluation, rounding, tolerance
 from .evaluation import Function, is_inexact, widened
-from .tolerance import Allowance, Excess
+from .tolerance import Allowance, BeyondTolerance
 
 # The errors of a small result are few, so it takes more trials to learn their size.
 _FEWEST_TRIALS, _MOST_TRIALS, _WORK_FOR_TRIALS = 2, 24, 2**23
@@ -24,7 +24,7 @@ _UNIT_AT_THE_EDGES = 2.0**-11  # unusual data is there to show gross mistakes
 
 class Difference(NamedTuple):
     leaf: int
-    excess: Excess
+    excess: BeyondTolerance
 
 
 class OutsideDomain(Exception):

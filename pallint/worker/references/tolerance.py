@@ -16,7 +16,7 @@ _FEW = 8.0  # the mean of few errors is uncertain
 _SENTINEL = 1e9  # a larger value, such as a mask's, says nothing about the size of the others
 
 
-class Excess(NamedTuple):
+class BeyondTolerance(NamedTuple):
     """An error may be `atol + rtol * abs(exact)`, and their root mean square `spread` of that."""
 
     wrong: Array
@@ -26,12 +26,14 @@ class Excess(NamedTuple):
     spread: float | None = None  # if only that is exceeded
 
 
-def beyond(actual: Array, exact: Array, rtol: float, atol: float) -> Excess | None:
+def beyond(actual: Array, exact: Array, rtol: float, atol: float) -> BeyondTolerance | None:
     """Returns the elements that a tolerance does not cover, if there are any."""
     over = np.nan_to_num(_distance(actual, exact) - atol - rtol * _size(exact), nan=np.inf)
     if not (wrong := np.asarray(over > 0)).any():
         return None
-    return Excess(wrong, tuple(map(int, np.unravel_index(over.argmax(), over.shape))), rtol, atol)
+    return BeyondTolerance(
+        wrong, tuple(map(int, np.unravel_index(over.argmax(), over.shape))), rtol, atol
+    )
 
 
 class Allowance:
@@ -52,7 +54,7 @@ class Allowance:
         self._peak = max(self._peak, float(errors.max(initial=0)))
         self._spread = max(self._spread, weight * _root_mean_square(errors))
 
-    def excess(self, actual: Array) -> Excess | None:
+    def excess(self, actual: Array) -> BeyondTolerance | None:
         rtol = _PEAK_MULTIPLE * self._peak
         errors = _distance(actual, self._exact) / self._scale
         limit = _SPREAD_MULTIPLE * self._spread * (1 + _FEW / np.sqrt(errors.size or 1))

@@ -6,12 +6,12 @@ from ..compat.ops import Array
 from ..entry_syntax import short_name
 from .evaluation import widened
 from .terms import Terms
-from .tolerance import Excess
+from .tolerance import BeyondTolerance
 
 _MOST_CELLS = 32  # along each side of the map
 
 
-def sentence(label: str, actual: Array, exact: Array, excess: Excess, terms: Terms) -> str:
+def sentence(label: str, actual: Array, exact: Array, excess: BeyondTolerance, terms: Terms) -> str:
     got, wanted = (widened(each)[excess.worst].item() for each in (actual, exact))
     limit = excess.atol + excess.rtol * abs(wanted)
     at = " at " if label.startswith("the gradient") else ""

@@ -19,7 +19,7 @@ def _load_worker() -> None:
     spec = importlib.util.spec_from_file_location(_PACKAGE, init)
     assert spec is not None
     sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
-    importlib.import_module(_PACKAGE + ".hooks.lifetime").install(os.environ["PALLINT_REQUEST"])
+    importlib.import_module(_PACKAGE + ".lifetime").install(os.environ["PALLINT_REQUEST"])
 
 
 def _run_shadowed_module() -> None:

@@ -1,1 +1,4 @@
-"""Chooses the variants of a sweep, and writes each as a plain call. Needs no jax."""
+"""Chooses the variants of a sweep, and writes each as a plain call. Needs no jax.
+
+May import: no other part.
+"""

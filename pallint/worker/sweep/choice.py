@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ..protocol import Point, Tried
 from .constants import Constants
 from .edges import FEW, FIRST, LAST, Edges
-from .space import Axis, Space
+from .space import Domain, Space
 
 Row = tuple[tuple[int, int], ...]  # some of the clauses, each with a place
 
@@ -164,7 +164,7 @@ class _Explorer:
         return min(sorted(weights), key=cost)
 
 
-def _matches(key: Point, axes: Sequence[Axis]) -> Iterator[Row]:
+def _matches(key: Point, axes: Sequence[Domain]) -> Iterator[Row]:
     """The ways to give the integers of a table's key to variables that can take them."""
     numeric = [at for at, axis in enumerate(axes) if axis.rows is None]
     for order in itertools.islice(itertools.permutations(numeric), _MOST_ORDERS):

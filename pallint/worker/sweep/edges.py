@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..protocol import Tried
-from .space import Axis
+from .space import Domain
 
 Mark = tuple[int, int]  # a weight, and a value that need not lie on the axis
 FIRST, SECOND, THIRD, LAST = 8, 4, 2, 1
@@ -27,14 +27,14 @@ class Edges:
         self._accepted = [each.point for each in history if not each.is_refused]
         self.has_refusals = len(self._accepted) < len(history)
         # By the identity of the axis, which is kept so that no other gets it.
-        self._fixed: dict[tuple[int, tuple[int, ...], int], tuple[Axis, dict[int, int]]] = {}
+        self._fixed: dict[tuple[int, tuple[int, ...], int], tuple[Domain, dict[int, int]]] = {}
 
     def grain(self, at: int) -> int:
         """What the function seems to want a variable to be a multiple of."""
         return math.gcd(*(point[at] for point in self._accepted)) or _LANES
 
     def weights(
-        self, axis: Axis, others: Sequence[int] = (), blocks: Sequence[int] = (), grain: int = 1
+        self, axis: Domain, others: Sequence[int] = (), blocks: Sequence[int] = (), grain: int = 1
     ) -> dict[int, int]:
         """`others` and `blocks` are the variant's other variables, with many values and few."""
         places = axis.places
@@ -76,7 +76,7 @@ class Edges:
         yield from _beside(THIRD, (end - each for end in (top, *self._extents) for each in others))
 
 
-def _snapped(axis: Axis, marks: Iterable[Mark], grain: int) -> dict[int, int]:
+def _snapped(axis: Domain, marks: Iterable[Mark], grain: int) -> dict[int, int]:
     weights: dict[int, int] = {}
     for weight, mark in sorted(marks):
         for wish in {mark // grain * grain, -(-mark // grain) * grain}:

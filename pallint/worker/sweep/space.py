@@ -26,7 +26,7 @@ class _TooMuchWork(Exception):
     pass
 
 
-class Axis(NamedTuple):
+class Domain(NamedTuple):
     """What one `for` clause, with the `if` clauses after it, allows."""
 
     places: Sequence[int]  # ascending: the values if they are integers, else their positions
@@ -63,13 +63,13 @@ class Clause:
     def __str__(self) -> str:
         return ast.unparse(self.node).strip()
 
-    def evaluate(self, variables: dict[str, Any]) -> tuple[Axis, int]:
+    def evaluate(self, variables: dict[str, Any]) -> tuple[Domain, int]:
         """The axis, and how many values had to be listed for it."""
         self._names.update(variables)
         items = self._items(self._names)
         is_plain = isinstance(self.node.target, ast.Name)
         if isinstance(items, range) and is_plain and not self.node.ifs:
-            return Axis(items if len(items) < 2 or items.step > 0 else items[::-1]), 0
+            return Domain(items if len(items) < 2 or items.step > 0 else items[::-1]), 0
         listed = list(itertools.islice(items, _MOST_VALUES + 1))
         if len(listed) > _MOST_VALUES:
             raise OverflowError
@@ -78,8 +78,8 @@ class Clause:
         self._names[_ITEMS] = listed
         rows = self._rows(self._names)
         if is_plain and all(_is_integer(value) for (value,) in rows):
-            return Axis(sorted({int(value) for (value,) in rows})), len(listed)
-        return Axis(range(len(rows)), rows), len(listed)
+            return Domain(sorted({int(value) for (value,) in rows})), len(listed)
+        return Domain(range(len(rows)), rows), len(listed)
 
 
 def _is_integer(value: object) -> bool:
@@ -107,7 +107,7 @@ class Space:
             raise ClauseError(f"has no variant: `{self._empty}` gives no value{among}")
         self.first, self.last = first, last or first
 
-    def axis(self, prefix: Point) -> Axis:
+    def axis(self, prefix: Point) -> Domain:
         """Of the clause that follows those of `prefix`."""
         needs = self.clauses[len(prefix)].needs
         return self._axis(tuple(place if at in needs else None for at, place in enumerate(prefix)))
@@ -166,7 +166,7 @@ class Space:
         if self._work > _MOST_WORK:
             raise _TooMuchWork
 
-    def _evaluate(self, needed: tuple[int | None, ...]) -> Axis:
+    def _evaluate(self, needed: tuple[int | None, ...]) -> Domain:
         clause, variables = self.clauses[len(needed)], self.variables(needed)
         try:
             axis, work = clause.evaluate(variables)

@@ -8,7 +8,7 @@ from pallint.worker.compat.equations import inner_jaxprs, walk
 from pallint.worker.data import simulate
 from pallint.worker.protocol import CapturedLaunch
 from tests.judge.lowering import chip_for, pretend_device
-from tests.trace.proofs.launches import NOWHERE
+from tests.worker.launches import NOWHERE
 
 LAUNCHES = ("pallas_call", "mpmd_map")
 

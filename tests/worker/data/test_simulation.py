@@ -11,9 +11,9 @@ from jax.experimental.pallas import tpu_sc as plsc
 
 from pallint.worker.data import BUDGET, blame, simulate
 from pallint.worker.proofs import prove
-from tests.trace.proofs.launches import capture
 from tests.worker.data import kernels
 from tests.worker.data.computing import computed
+from tests.worker.launches import capture
 
 X = np.arange(32 * 128, dtype=np.float32).reshape(32, 128)
 ROWS = pl.BlockSpec((8, 128), lambda i: (i, 0))

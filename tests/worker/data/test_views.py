@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pallint.worker.data.elements import bits_of
-from pallint.worker.data.views import Buffer
+from pallint.worker.data.views import DataBuffer
 
 DTYPES = [jnp.dtype(name) for name in ("uint32", "uint16", "uint8", "uint4")]
 
@@ -48,7 +48,7 @@ def test_reads_and_writes_reach_the_right_bits(seed):
     for _ in range(20):
         dtype = DTYPES[random.integers(len(DTYPES))]
         array = random.integers(2 ** bits_of(dtype), size=(4, 16, 8)).astype(dtype)
-        view, bits = Buffer(array).view, as_bits(array)
+        view, bits = DataBuffer(array).view, as_bits(array)
         places = np.arange(bits.size).reshape(bits.shape)
         for _ in range(4):
             view, places = random_step(random, view, places)
@@ -63,7 +63,7 @@ def test_reads_and_writes_reach_the_right_bits(seed):
 
 def test_what_lies_outside_reads_as_poison_and_is_not_written():
     array = np.arange(6, dtype=np.float32).reshape(2, 3)
-    view = Buffer(array).view.select([(1, 2, 1), (-1, 3, 1)])
+    view = DataBuffer(array).view.select([(1, 2, 1), (-1, 3, 1)])
     np.testing.assert_array_equal(view.read(), [[np.nan, 3, 4], [np.nan] * 3])
     view.write(np.full((1, 1), 9, np.float32))
     np.testing.assert_array_equal(array, [[0, 1, 2], [9, 9, 5]])

@@ -136,12 +136,14 @@ def _barrier(e: Equation, found: Instruction, given: Sequence[Var | Path]) -> li
     ]
 
 
-def _argument(given: Var | Path, declared: Any) -> inline.Argument:
+def _argument(given: Var | Path, declared: Any) -> inline.InlineArgument:
     if isinstance(given, Var):
-        return inline.Argument(given.shape, given.dtype, declared)
+        return inline.InlineArgument(given.shape, given.dtype, declared)
     if given.ref.counts is not None or given.ref.space == "tmem":
         raise ValueError("its loads and stores would not be what they seem")
-    return inline.Argument(*_type_of(given), declared, "gmem" if given.ref.is_global else "smem")
+    return inline.InlineArgument(
+        *_type_of(given), declared, "gmem" if given.ref.is_global else "smem"
+    )
 
 
 def _type_of(path: Path) -> tuple[Shape, DType | None]:

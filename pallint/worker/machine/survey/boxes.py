@@ -8,7 +8,7 @@ import numpy as np
 from ...compat.ops import Array, Path, Var
 from .log import Log, Records
 from .numbers import MOST_ELEMENTS, Unknown, digests
-from .windows import Window
+from .windows import Footprint
 
 
 class Batch:
@@ -60,7 +60,7 @@ class Boxes(NamedTuple):
     overhangs: list[Array]  # how far they reach beyond the ref
 
 
-def boxes_of(batch: Batch, window: Window) -> Boxes | None:
+def boxes_of(batch: Batch, window: Footprint) -> Boxes | None:
     """Returns None if an index or a size is not known."""
     boxes = Boxes([], [], [])
     for length, terms, size, step, listed in window.extents:

@@ -8,13 +8,13 @@ import numpy as np
 
 from ...compat.ops import Array, Ref
 from ..blocks import Grid
-from ..casting import Member
+from ..casting import Assignment
 from ..run import Run
 from ..sameness import mixed, overhangs_of, witnesses_of
 
 
 class MemberSteps:
-    def __init__(self, run: Run, members: Sequence[Member], active: Array) -> None:
+    def __init__(self, run: Run, members: Sequence[Assignment], active: Array) -> None:
         self._run, self._active = run, active
         self.counts = np.array([len(member.steps) for member in members]) * active
         self.most, self.ends = int(self.counts.max()), set(self.counts.tolist())
@@ -28,7 +28,7 @@ class MemberSteps:
         self._fixed: dict[Hashable, Any] = {}
         self._place(members[int(active.argmax())], members)
 
-    def _place(self, first: Member, members: Sequence[Member]) -> None:
+    def _place(self, first: Assignment, members: Sequence[Assignment]) -> None:
         launch = self._run.launch
         for at, axis in enumerate(launch.axes):
             sizes = self._table(partial(_size_along, at))

@@ -9,7 +9,7 @@ import numpy as np
 from ...compat import ops
 from ...compat.launch import Operand
 from ...compat.ops import Array, Op, Path, Ref, Var
-from ..casting import Member
+from ..casting import Assignment
 from ..cells import Tiles
 from ..run import Run
 from ..sameness import mixed
@@ -19,14 +19,14 @@ from .boxes import Batch, Boxes, batches, boxes_of
 from .log import Log, Loop
 from .overlaps import Accesses, Overlaps, overlaps
 from .walk import Walk
-from .windows import Window
+from .windows import Footprint
 
 _MOST_ACCESSES = 2**23  # to one array
 _NEAR = 1024  # records between two that meet. Further apart, rounds between them may be skipped
 
 
 class Survey:
-    def __init__(self, run: Run, teams: Sequence[Sequence[Member]]) -> None:
+    def __init__(self, run: Run, teams: Sequence[Sequence[Assignment]]) -> None:
         self._run, self._members = run, [member for team in teams for member in team]
         self._roles = np.array([role for team in teams for role in range(len(team))])
         arrays = roles.written_arrays(run, self._members)
@@ -93,7 +93,7 @@ class Survey:
             window = self._window(path)
             for batch in batches(self.log, records):
                 own = window and self._accesses(op, path, window, batch, site)
-                if own is None or records.is_doubtful:
+                if own is None or records.is_uncertain:
                     return False
                 parts.append(own)
                 if sum(len(each.clocks) for each in parts) > _MOST_ACCESSES:
@@ -115,7 +115,7 @@ class Survey:
         return True
 
     def _accesses(
-        self, op: Op, path: Path, window: Window, batch: Batch, site: int
+        self, op: Op, path: Path, window: Footprint, batch: Batch, site: int
     ) -> Accesses | None:
         boxes, devices = boxes_of(batch, window), self._devices(window, batch)
         if boxes is None or devices is None:
@@ -137,7 +137,7 @@ class Survey:
         same = (np.full(len(members), each) for each in (site, writes, reads))
         return Accesses(next(corners), next(corners), batch.clocks[records], members, *same)
 
-    def _devices(self, window: Window, batch: Batch) -> Array | None:
+    def _devices(self, window: Footprint, batch: Batch) -> Array | None:
         """Returns the number of the device whose array each access goes to."""
         sizes, position = self._run.launch.devices, dict(self._positions)
         for axes, var in window.peers:
@@ -161,7 +161,7 @@ class Survey:
             axis: np.array([each[axis] for each in own])[None, :, None] for axis in launch.devices
         }
 
-    def _cover(self, array: list[Operand], window: Window, found: Overlaps) -> bool:
+    def _cover(self, array: list[Operand], window: Footprint, found: Overlaps) -> bool:
         """Keeps what is written of an output. Returns False if it cannot be laid over the ref."""
         output, edges = array[0], found.edges
         if (output.role != "output" or output.is_aliased) and not self._run.launch.given:
@@ -224,7 +224,7 @@ class Survey:
                         found |= self._spans(batch, boxes, window, axis)
         return found
 
-    def _spans(self, batch: Batch, boxes: Boxes, window: Window, axis: int) -> set[range]:
+    def _spans(self, batch: Batch, boxes: Boxes, window: Footprint, axis: int) -> set[range]:
         is_made = self._masks[self._active[batch.clocks]][..., None]
         start, size, (length, _, _, step, _) = (
             boxes.starts[axis],

@@ -27,7 +27,7 @@ class Records:
     columns: list[Var | Path]  # a path stands for the indices that it holds
     clocks: list[int] = field(default_factory=list)
     rows: list[Sequence[Any]] = field(default_factory=list)
-    is_doubtful: bool = False  # it has been under a condition that is not known
+    is_uncertain: bool = False  # it has been under a condition that is not known
 
 
 class Log:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...compat import ops
 from ...compat.ops import Array, Op, Path, Ref, Shape, Var
-from ..casting import Member
+from ..casting import Assignment
 from ..run import Run
 from ..sameness import mixed
 from .log import Log
@@ -21,12 +21,12 @@ from .windows import window_of
 
 class Memory:
     def __init__(
-        self, run: Run, members: Sequence[Member], refs: set[Ref], frame: list[Any], log: Log
+        self, run: Run, members: Sequence[Assignment], refs: set[Ref], frame: list[Any], log: Log
     ) -> None:
         self._run, self._members, self._frame, self._log = run, members, frame, log
         self._devices = np.array([member.device for member in members])
         self.active = np.ones(len(members), bool)
-        self.is_doubtful = False
+        self.is_uncertain = False
         self.window = cache(lambda path: window_of(run, path))
         self._data: set[Ref] = set()  # inputs whose values the machine is not given
         self.tables = {ref: table for ref in refs if (table := self._open(ref)) is not None}
@@ -124,7 +124,7 @@ class Memory:
                 place
                 and values is not None
                 and type(values) is not Unknown
-                and not self.is_doubtful
+                and not self.is_uncertain
             ):
                 array = np.atleast_1d(values).astype(ref.dtype)
                 fits = array[0].size == math.prod(place.sizes)

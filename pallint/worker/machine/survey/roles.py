@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from ...compat import ops
 from ...compat.launch import Operand
 from ...compat.ops import Op, Ref
-from ..casting import Member
+from ..casting import Assignment
 from ..run import Run
 from ..sameness import overhangs_of
 from .windows import window_of
@@ -24,7 +24,7 @@ def read_only(run: Run) -> set[Ref]:
     }
 
 
-def written_arrays(run: Run, members: Sequence[Member]) -> list[list[Operand]]:
+def written_arrays(run: Run, members: Sequence[Assignment]) -> list[list[Operand]]:
     """Returns the whole arrays that a device's members write in place, each by all its refs."""
     launch, arrays = run.launch, dict[Hashable, list[Operand]]()
     for operand in launch.with_role("input", "output"):

@@ -11,7 +11,7 @@ import numpy as np
 from ...compat import ops
 from ...compat.ops import Array, AxisKey, Body, Op, Path, Ref, Var
 from ..arithmetic import limits
-from ..casting import Member, askers
+from ..casting import Assignment, askers
 from ..rearranging import ranked
 from ..run import Run
 from ..topology import WARPS
@@ -28,7 +28,7 @@ _OPS_FOR_A_UNIT = 4  # of the machine's work
 
 
 class Walk:
-    def __init__(self, run: Run, members: Sequence[Member], watched: set[Ref]) -> None:
+    def __init__(self, run: Run, members: Sequence[Assignment], watched: set[Ref]) -> None:
         """Every access to the `watched` refs is recorded, and of the others those that vary."""
         self._run, self._members, self._watched = run, members, watched
         self.log = Log(len(members))
@@ -70,17 +70,17 @@ class Walk:
         self.memory.active = self.log.masks[self._mask]
 
     @contextmanager
-    def _restoring(self, is_doubtful: bool = False) -> Iterator[Array]:
+    def _restoring(self, is_uncertain: bool = False) -> Iterator[Array]:
         """Yields the active members, and makes them so again afterwards."""
         memory = self.memory
-        before = self._mask, memory.active, memory.is_doubtful
-        memory.is_doubtful |= is_doubtful
+        before = self._mask, memory.active, memory.is_uncertain
+        memory.is_uncertain |= is_uncertain
         yield memory.active
-        self._mask, memory.active, memory.is_doubtful = before
+        self._mask, memory.active, memory.is_uncertain = before
 
     def _begin(self, op: Op | None) -> Loop:
         loop = Loop()
-        self.log.loops[op] += [] if self.memory.is_doubtful else [loop]
+        self.log.loops[op] += [] if self.memory.is_uncertain else [loop]
         return loop
 
     def _round(self, loop: Loop, state: Sequence[Var]) -> None:
@@ -148,7 +148,7 @@ class Walk:
             clocks.append(len(active))
             rows.append(values)
             active.append(self._mask)
-            records.is_doubtful |= memory.is_doubtful
+            records.is_uncertain |= memory.is_uncertain
 
         return record
 
@@ -214,8 +214,8 @@ class Walk:
             return (number < high if step > 0 else number > high) + 0  # type: ignore[no-any-return]
 
         def may_go_on(_: int) -> Number:
-            frame[index.slot] = doubt = unknown(*bounds)
-            return doubt
+            frame[index.slot] = uncertain = unknown(*bounds)
+            return uncertain
 
         is_known = Unknown not in map(type, bounds) and type(step) is int and step != 0
         self._loop(op, action, goes_on if is_known else may_go_on)
@@ -240,7 +240,7 @@ class Walk:
                 if type(verdict := goes_on(count)) is not int:
                     verdict = settled(verdict, self.memory.active)
                 if isinstance(verdict, Unknown):
-                    self._round_in_doubt(op, action.body, verdict)
+                    self._uncertain_round(op, action.body, verdict)
                     break
                 if isinstance(verdict, np.ndarray):
                     left.append((verdict == 0, loop.states[-1]))
@@ -255,20 +255,20 @@ class Walk:
             for var, number in zip(op.results, state, strict=False):
                 frame[var.slot] = merged(has_left, number, frame[var.slot], var)
 
-    def _round_in_doubt(self, op: Op, body: Body, verdict: Unknown) -> None:
+    def _uncertain_round(self, op: Op, body: Body, verdict: Unknown) -> None:
         """Stands for any number of rounds."""
         frame, carried = self._frame, relevance.carried(op)
-        self.memory.is_doubtful = True
+        self.memory.is_uncertain = True
         for ref in op.changed:
             self.memory.forget(ref)
-        doubt = unknown(verdict, *(frame[var.slot] for var in carried))
-        self.log.note(doubt, self._mask)
+        uncertain = unknown(verdict, *(frame[var.slot] for var in carried))
+        self.log.note(uncertain, self._mask)
         for var in carried:
-            frame[var.slot] = doubt
+            frame[var.slot] = uncertain
         self._execute(body)
-        doubt = unknown(doubt, *(frame[var.slot] for var in body.results))
+        uncertain = unknown(uncertain, *(frame[var.slot] for var in body.results))
         for var in carried:
-            frame[var.slot] = doubt
+            frame[var.slot] = uncertain
 
     def _scope(self, op: Op, action: ops.Scope) -> None:
         for ref in action.refs:
@@ -286,7 +286,7 @@ class Walk:
     def _slot(self, answer: Path) -> Hashable:
         place = self.memory.place(answer)
         starts = [settled(each, self.memory.active) for each in place.starts] if place else [None]
-        if self.memory.is_doubtful or any(type(each) is not int for each in starts):
+        if self.memory.is_uncertain or any(type(each) is not int for each in starts):
             raise Unsurveyable
         return answer.ref, *starts
 

@@ -21,7 +21,7 @@ class Extent(NamedTuple):
     listed: ops.Listed | None = None  # the indices, if it is a gather or a scatter
 
 
-class Window(NamedTuple):
+class Footprint(NamedTuple):
     extents: tuple[Extent, ...]
     # The reshapes and bitcasts of the whole ref, after which the extents count.
     frame: tuple[ops.Reshape | ops.Bitcast, ...]
@@ -29,7 +29,7 @@ class Window(NamedTuple):
     is_in_order: bool  # its elements come as they lie in the ref
 
 
-def window_of(topology: Topology, path: Path) -> Window | None:
+def window_of(topology: Topology, path: Path) -> Footprint | None:
     """Returns None if the path is of no such form."""
     operand, bits = topology.operands.get(path.ref), path.ref.bits
     extents = list(map(Extent, operand.block_shape if operand else path.ref.shape))
@@ -66,7 +66,7 @@ def window_of(topology: Topology, path: Path) -> Window | None:
                 return None
     if path.choice is not None or sum(extent.listed is not None for extent in extents) > 1:
         return None
-    return Window(tuple(extents), tuple(frame), tuple(peers), is_in_order)
+    return Footprint(tuple(extents), tuple(frame), tuple(peers), is_in_order)
 
 
 def _narrowed(extent: Extent, part: Var | ops.Span | ops.Listed) -> Extent | None:
@@ -86,7 +86,7 @@ def _reframed(shape: Shape, bits: int, transform: ops.Reshape | ops.Bitcast) -> 
     return (*shape[:axis], shape[axis] * bits // transform.bits, *shape[axis + 1 :])
 
 
-def variables_of(window: Window) -> list[Var]:
+def variables_of(window: Footprint) -> list[Var]:
     """Returns those that its corner, its sizes and its peer depend on."""
     starts = (var for extent in window.extents for var, _ in extent.start)
     sizes = (extent.size for extent in window.extents if extent.size)

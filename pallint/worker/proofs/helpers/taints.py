@@ -12,7 +12,7 @@ from ...machine.sameness import steered_by
 from ...machine.taint import Kind, Origin, Stage
 from ...protocol import Problem
 from .places import Places, at, definitions, line
-from .wording import moment_text, part_text
+from .wording import loop_position_text, part_text
 
 _LABELS = {
     "load": "loaded here",
@@ -32,7 +32,7 @@ class Spread(NamedTuple):
         return replace(found, results=self.results)
 
     def message(self, what: str) -> str:
-        return f"{moment_text(self.origin.moment)} {what}, and {self.outcome}"
+        return f"{loop_position_text(self.origin.loop_position)} {what}, and {self.outcome}"
 
     def first(self, *stages: Stage) -> Places:
         return [p for s in stages if (op := self.origin.first(s)) for p in line(op, _LABELS[s])]

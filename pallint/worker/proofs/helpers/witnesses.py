@@ -6,7 +6,7 @@ from itertools import islice
 from ...compat import ops
 from ...compat.ops import Op
 from ...machine.actors import Actor, Counter, Event, Signalled, Waited
-from ...machine.events import Access, Hang, Lapped, Race
+from ...machine.events import Access, Hang, PhaseOverrun, Race
 from ...machine.run import Run
 from ...protocol import Named, TimelineEntry
 from .places import Places, at, context, definitions, history, line, pipeline_arguments
@@ -177,9 +177,9 @@ def race_timeline(run: Run, race: Race) -> list[TimelineEntry]:
     return [*_leading_to(run, first), *(_entry(run, e) for e in after), *_leading_to(run, second)]
 
 
-def laps(run: Run) -> list[Lapped]:
+def phase_overruns(run: Run) -> list[PhaseOverrun]:
     """Returns the waits that can miss a completion of their barrier."""
-    found = [] if run.has_hidden_order else run.all(Lapped)
+    found = [] if run.has_hidden_order else run.all(PhaseOverrun)
     return [each for each in found if not run.teams[each.wait.actor].has_lost_order]
 
 
@@ -219,7 +219,7 @@ def hanging_waits(run: Run) -> list[Waited]:
     """Of the first deadlock. A warpgroup that waits for its warps is no news."""
     waits = [wait for hang in run.all(Hang)[:1] for wait in hang.waits]
     waits = [wait for wait in waits if not isinstance(wait.op.action, ops.Warps)]
-    return sorted(waits, key=lambda wait: (wait.op.is_internal, wait.moment.iteration))
+    return sorted(waits, key=lambda wait: (wait.op.is_internal, wait.loop_position.iteration))
 
 
 def others_waiting(run: Run, waits: list[Waited]) -> str:

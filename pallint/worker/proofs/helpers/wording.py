@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...compat.ops import AxisKey, Ref
-from ...machine.actors import Actor, Counter, Event, Moment
+from ...machine.actors import Actor, Counter, Event, LoopPosition
 from ...machine.buffers import Buffer
 from ...machine.cells import Box
 from ...machine.run import Run
@@ -15,11 +15,13 @@ def step_text(point: Sequence[int]) -> str:
     return f"grid step ({', '.join(map(str, point))})" if point else "the kernel"
 
 
-def moment_text(moment: Moment | None) -> str:
-    if moment is None or moment.loop is None:
-        return step_text(moment.point if moment else ())
-    kind = "pipeline step" if moment.loop.in_pipeline else "loop iteration"
-    return f"{kind} {moment.round}" + (f" of {step_text(moment.point)}" if moment.point else "")
+def loop_position_text(loop_position: LoopPosition | None) -> str:
+    if loop_position is None or loop_position.loop is None:
+        return step_text(loop_position.point if loop_position else ())
+    kind = "pipeline step" if loop_position.loop.in_pipeline else "loop iteration"
+    return f"{kind} {loop_position.round}" + (
+        f" of {step_text(loop_position.point)}" if loop_position.point else ""
+    )
 
 
 def position_text(run: Run, position: dict[AxisKey, int]) -> str:
@@ -47,10 +49,10 @@ def actor_text(run: Run, actor: Actor) -> str:
 
 def who(run: Run, event: Event) -> str:
     """The subject of a sentence about an event."""
-    actor, moment = actor_text(run, event.actor), event.moment
-    if actor and (moment.point or moment.loop):
-        return f"{actor}, in {moment_text(moment)},"
-    return actor or moment_text(moment)
+    actor, loop_position = actor_text(run, event.actor), event.loop_position
+    if actor and (loop_position.point or loop_position.loop):
+        return f"{actor}, in {loop_position_text(loop_position)},"
+    return actor or loop_position_text(loop_position)
 
 
 def unit(axis: int, rank: int) -> str:

@@ -1,0 +1,167 @@
+"""Holds back a finding about holes in a result until the program shows whether it uses them.
+
+They are used if they are in an array that the program reads or keeps. Padding, which a length or a
+table has left out, may be handed on, and counts only once it is mixed with valid elements.
+An output that the kernel uses as scratch may be kept, and counts only once it is read.
+"""
+
+import functools
+import itertools
+import math
+import sys
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..checking.checker import CHECKER
+from ..checking.visits import Visit
+from ..compat import arrays, computations, equations
+from ..compat.constants import Lazy, given
+from ..process.frames import user_stack
+from ..process.state import Call
+from ..protocol import Location
+from ..results import lineage
+from .following import Hole, holes_of
+
+
+@dataclass(eq=False)
+class _Array:
+    """A result of a computation in which holes took part."""
+
+    siblings: "list[_Array]"
+    maker: tuple[Location, ...] | None  # for a launch's own result: the calls that led to its line
+    holes: dict[Hole, Lazy] = field(default_factory=dict)
+    heirs: "list[_Array]" = field(default_factory=list)  # the results of computations on it
+    taken: float = 0  # how many of its elements those have taken
+    is_used_by_maker: bool = False
+    end: float = math.inf  # the same for arrays that one instruction lets go of
+    watcher: object = None
+
+
+_alive: dict[int, _Array] = {}
+_all: list[_Array] = []
+_followed: set[object] = set()
+_tails: set[object] = set()  # that the program has sliced off an array
+_ends: list[object] = []
+
+
+def after(outline: computations.Outline, visits: list[Visit], inputs: Any, results: Any) -> None:
+    """Follows the holes that a computation was given or has made, to its results."""
+    _tails.update(outline.tails)
+    if outline.tails and outline.only_picks:  # JAX makes one computation for all who do the same
+        _tails.update((at.filename, *each[1:]) for at in user_stack()[:1] for each in outline.tails)
+    carriers = [_alive.get(id(arrays.storage_of(each))) if _alive else None for each in inputs]
+    if not (any(carriers) or visits or outline.empties):
+        return
+    callers = user_stack()
+    # The same lines are taken to do the same with the same holes.
+    new = [h for h in holes_of(outline, visits, callers) if (h.key, callers) not in _followed]
+    _followed.update((each.key, callers) for each in new)
+    old = dict.fromkeys(hole for each in carriers if each for hole in each.holes)
+    if not (new or any(carriers)):
+        return
+    is_maker = any(visit.prepared.call.callers == callers for visit in visits)
+    made: list[_Array] = []
+    is_made = [each is not None for each in results]
+    results = list(itertools.compress(results, is_made))
+    made += [_watch(each, _Array(made, callers[1:] if is_maker else None)) for each in results]
+    for carrier in filter(None, carriers):
+        carrier.heirs += made
+        carrier.taken += sum(each.size for each in results) if outline.only_picks else math.inf
+        _use(carrier, callers)
+    values = list(map(_value, inputs))
+    for hole in (each for each in (*old, *new) if not each.is_settled):
+        marks = [each.holes.get(hole) if each else None for each in carriers]
+        found = hole.follow(outline.body, visits, values, marks, callers)
+        for array, own in zip(made, itertools.compress(found, is_made), strict=False):
+            array.holes |= {hole: own} if own else {}
+
+
+def passing_on(device_put: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps `names.TRANSFER`. The copy of an array has its holes, and takes its place."""
+
+    @functools.wraps(device_put)
+    def transfer(*values: Any, **options: Any) -> Any:
+        results = device_put(*values, **options)
+        for value, result in zip(values, results, strict=True) if _alive else ():
+            if result is not value and (array := _alive.get(id(arrays.storage_of(value)))):
+                array.heirs.append(_watch(result, _Array([], None, dict(array.holes))))
+                array.taken = math.inf
+        return results
+
+    return transfer
+
+
+def _value(value: Any) -> Lazy | None:
+    """Returns None for a made-up array, and for a ref, which may have changed by now."""
+    is_lost = lineage.of(value).stand_in or equations.is_ref(getattr(value, "aval", None))
+    return None if is_lost else given(value)
+
+
+def read(value: Any) -> None:
+    """The program takes an array's contents out of JAX."""
+    if array := _alive.get(id(value)):
+        _use(array, user_stack())
+        for hole, marks in array.holes.items():
+            hole.leave(marks, is_read=True)
+
+
+def settle(visits: Iterable[Visit]) -> None:
+    """Reports what the program has kept, and follows the launches that it has never run."""
+    for array in _all:
+        for hole, marks in array.holes.items():
+            if hole.may_be_reported and not _is_replaced(array, hole):
+                hole.leave(marks)
+    by_body: dict[int, list[Visit]] = {}
+    for visit in visits:
+        by_body.setdefault(id(visit.prepared.call.outline), []).append(visit)
+    for own in by_body.values():
+        _follow_unrun(own[0].prepared.call, own)
+    CHECKER.report_dropped_tails(_tails)
+    for each in (_alive, _all, _followed, _tails, _ends):
+        each.clear()
+
+
+def _follow_unrun(call: Call, visits: list[Visit]) -> None:
+    outline = call.outline
+    _tails.update(outline.tails if outline else ())
+    for hole in holes_of(outline, visits, ()):
+        if outline is None:  # nothing shows its caller, unless the same line has run too
+            if not CHECKER.has_run_at(hole.site):
+                hole.leave(None)
+            continue
+        unknown = [None] * outline.inputs
+        for marks in filter(None, hole.follow(outline.body, visits, unknown, unknown, ())):
+            hole.leave(marks)
+
+
+def _is_replaced(array: _Array, hole: Hole) -> bool:
+    """Whether the program has gone on with something else in its place. A sample is not that."""
+    if any(each.end > array.end for each in (*array.heirs, *array.siblings)):
+        return True
+    if not array.heirs:
+        return any(each.is_used_by_maker for each in array.siblings)
+    return array.taken == math.inf or 2 * array.taken >= hole.count_valid(array.holes[hole])
+
+
+def _use(array: _Array, callers: tuple[Location, ...]) -> None:
+    if array.maker is not None and callers[len(callers) - len(array.maker) :] == array.maker:
+        array.is_used_by_maker = True
+
+
+def _watch(value: Any, array: _Array) -> _Array:
+    if (storage := arrays.storage_of(value)) is not None:
+        _alive[id(storage)] = array
+        array.watcher = weakref.ref(storage, functools.partial(_let_go, id(storage), array))
+    _all.append(array)
+    return array
+
+
+def _let_go(key: int, array: _Array, _: object) -> None:
+    frame = sys._getframe().f_back
+    instruction = frame and (id(frame.f_code), frame.f_lasti)
+    _ends.extend([instruction] if _ends[-1:] != [instruction] else [])
+    array.end = len(_ends)
+    if _alive.get(key) is array:
+        del _alive[key]

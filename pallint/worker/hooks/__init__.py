@@ -1,1 +1,0 @@
-"""The patches on JAX and the pretend chip. The worker's only global state is here."""

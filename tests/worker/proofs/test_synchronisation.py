@@ -1,0 +1,383 @@
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import mosaic_gpu as plgpu
+from jax.experimental.pallas import tpu as pltpu
+from jax.sharding import PartitionSpec
+
+from tests.worker.pairs import ANY, DMA, clean, copy, f32, finds, ones, rows
+
+SLOTS = [pltpu.VMEM((2, 8, 128), jnp.float32), DMA((2,))]
+GPU = {"target": "mosaic-gpu"}
+
+
+def streamed(kernel, **options):
+    call = pl.pallas_call(kernel, f32(32, 128), in_specs=[ANY], scratch_shapes=SLOTS, **options)
+    return call(ones(32, 128))
+
+
+def fetch(x_hbm, slots, sems, i):
+    return pltpu.make_async_copy(x_hbm.at[pl.ds(8 * i, 8)], slots.at[i % 2], sems.at[i % 2])
+
+
+@finds("dma-unpaired", "loop iteration 0 reads `slots[1:2, :, :]` before it waits")
+def test_double_buffering_reads_the_wrong_slot(bug):
+    def kernel(x_hbm, y_ref, slots, sems):
+        fetch(x_hbm, slots, sems, 0).start()
+
+        @pl.loop(0, 4)
+        def _(i):
+            pl.when(i < 3)(lambda: fetch(x_hbm, slots, sems, i + 1).start())
+            fetch(x_hbm, slots, sems, i).wait()
+            y_ref[pl.ds(8 * i, 8)] = slots[(i + 1 if bug else i) % 2]  # blamed
+
+    return streamed(kernel)
+
+
+@finds("dma-unpaired", "for a copy that is not running, so it hangs")
+def test_the_first_copy_is_never_started(bug):
+    def kernel(x_hbm, y_ref, slots, sems):
+        i = pl.program_id(0)
+        pl.when(i == (1 if bug else 0))(lambda: fetch(x_hbm, slots, sems, 0).start())  # blamed
+        pl.when(i < 3)(lambda: fetch(x_hbm, slots, sems, i + 1).start())
+        fetch(x_hbm, slots, sems, i).wait()  # blamed
+        y_ref[...] = slots[i % 2]
+
+    return streamed(kernel, grid=(4,), out_specs=rows())
+
+
+@finds("dma-unpaired", "grid step (3) starts a copy on `sems[0:1]` that is never awaited")
+def test_one_prefetch_too_many(bug):
+    def kernel(x_hbm, y_ref, slots, sems):
+        i = pl.program_id(0)
+        pl.when(i == 0)(lambda: fetch(x_hbm, slots, sems, 0).start())
+
+        @pl.when(i < (4 if bug else 3))  # blamed
+        def _():
+            fetch(x_hbm, slots, sems, (i + 1) % 4).start()  # blamed
+
+        fetch(x_hbm, slots, sems, i).wait()
+        y_ref[...] = slots[i % 2]
+
+    return streamed(kernel, grid=(4,), out_specs=rows())
+
+
+@finds("dma-unpaired", "overwrites `slots[0:1, :, :]` before it waits for the copy out of it")
+def test_a_buffer_is_refilled_while_it_is_sent(bug):
+    def kernel(x_ref, y_hbm, slots, sems):
+        sends = [pltpu.make_async_copy(slots.at[0], y_hbm.at[i], sems.at[i]) for i in range(2)]
+        for i, send in enumerate(sends):
+            slots[0] = x_ref[...] + i  # blamed
+            send.start()  # blamed
+            if not bug:
+                send.wait()
+        for send in sends if bug else ():
+            send.wait()
+
+    return pl.pallas_call(kernel, f32(2, 8, 128), out_specs=ANY, scratch_shapes=SLOTS)(ones(8, 128))
+
+
+@finds("dma-unpaired", "for 8 KiB, and the copies started on it carry only 4 KiB")
+def test_a_wait_describes_a_larger_copy(bug):
+    def kernel(x_hbm, y_ref, sem):
+        for i in range(1 if bug else 2):
+            pltpu.async_copy(x_hbm.at[i], y_ref.at[i], sem)  # blamed
+        pltpu.make_async_copy(x_hbm, y_ref, sem).wait()  # blamed
+
+    call = pl.pallas_call(
+        kernel, f32(2, 8, 128), in_specs=[ANY], scratch_shapes=[DMA], input_output_aliases={0: 0}
+    )
+    return call(ones(2, 8, 128))
+
+
+@finds("dma-unpaired", "waits for 4 on `ready`, which is signalled only up to 3")
+def test_a_wait_outnumbers_the_signals(bug):
+    def kernel(x_ref, y_ref, ready):
+        pl.loop(0, 3 if bug else 4)(lambda _: pl.semaphore_signal(ready))  # blamed
+        pl.semaphore_wait(ready, 4)  # blamed
+        copy(x_ref, y_ref)
+
+    return pl.pallas_call(kernel, f32(8, 128), scratch_shapes=[pltpu.SemaphoreType.REGULAR])(
+        ones(8, 128)
+    )
+
+
+def around_a_ring(kernel, *scratch):
+    call = pl.pallas_call(kernel, f32(8, 128), scratch_shapes=scratch)
+    mesh, whole = jax.sharding.get_abstract_mesh(), PartitionSpec()
+    mesh = jax.sharding.AbstractMesh((4,), ("x",), abstract_device=mesh.abstract_device)
+    with jax.sharding.use_abstract_mesh(mesh):
+        return jax.shard_map(call, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)(
+            ones(8, 128)
+        )
+
+
+@finds("data-race", "`inbox`")
+def test_a_remote_copy_is_read_before_it_arrives(bug):
+    def kernel(x_ref, y_ref, inbox, sent, received):
+        peer = (lax.axis_index("x") + 1) % 4
+        send = pltpu.async_remote_copy(x_ref, inbox, sent, received, (peer,))
+        send.wait_send() if bug else send.wait()
+        y_ref[...] = inbox[...]  # blamed
+        if bug:
+            send.wait_recv()
+
+    return around_a_ring(kernel, pltpu.VMEM((8, 128), jnp.float32), DMA, DMA)
+
+
+@clean()
+def test_one_device_sends_and_another_receives():
+    def kernel(x_ref, y_ref, sent, received):
+        send = pltpu.make_async_remote_copy(x_ref, y_ref, sent, received, (1,))
+        pl.when(lax.axis_index("x") == 1)(send.wait_recv)
+        pl.when(lax.axis_index("x") == 0)(send.start)
+        pl.when(lax.axis_index("x") == 0)(send.wait_send)
+        pl.when(lax.axis_index("x") != 1)(lambda: copy(x_ref, y_ref))
+
+    return around_a_ring(kernel, DMA, DMA)
+
+
+@clean()
+def test_a_slot_counter_in_smem_is_followed():
+    def kernel(x_hbm, y_ref, slots, sems, slot_ref):
+        i = pl.program_id(0)
+
+        @pl.when(i == 0)
+        def _():
+            slot_ref[0] = 0
+            fetch(x_hbm, slots, sems, 0).start()
+
+        slot = slot_ref[0]
+        pl.when(i < 3)(lambda: fetch(x_hbm, slots, sems, i + 1).start())
+        pltpu.make_async_copy(slots.at[slot], slots.at[slot], sems.at[slot]).wait()
+        y_ref[...] = slots[slot]
+        slot_ref[0] = 1 - slot
+
+    scratch = [*SLOTS, pltpu.SMEM((1,), jnp.int32)]
+    return pl.pallas_call(
+        kernel, f32(32, 128), grid=(4,), in_specs=[ANY], out_specs=rows(), scratch_shapes=scratch
+    )(ones(32, 128))
+
+
+def staged(kernel, barrier=None, **options):
+    scratch = [plgpu.SMEM((2, 128), jnp.float32), barrier or plgpu.Barrier()]
+    return plgpu.kernel(kernel, out_type=f32(2, 128), scratch_types=scratch, **options)(
+        ones(2, 128)
+    )
+
+
+@finds("mgpu-missing-wait", "reads `smem` before it waits", **GPU)
+def test_smem_is_read_before_the_barrier(bug):
+    def kernel(x_ref, y_ref, smem, barrier):
+        plgpu.copy_gmem_to_smem(x_ref, smem, barrier)  # blamed
+        if not bug:
+            plgpu.barrier_wait(barrier)
+        y_ref[...] = smem[...]  # blamed
+        if bug:
+            plgpu.barrier_wait(barrier)
+
+    return staged(kernel)
+
+
+@finds("mgpu-barrier", "gets 2 of the 3 arrivals", **GPU)
+def test_a_barrier_expects_an_arrival_too_many(bug):
+    def kernel(x_ref, y_ref, smem, barrier):
+        for i in range(2):
+            plgpu.copy_gmem_to_smem(x_ref.at[i], smem.at[i], barrier)
+        plgpu.barrier_wait(barrier)  # blamed
+        copy(smem, y_ref)
+
+    scratch = [
+        plgpu.SMEM((2, 128), jnp.float32),
+        plgpu.Barrier(num_arrivals=3 if bug else 2),  # blamed
+    ]
+    return plgpu.kernel(kernel, out_type=f32(2, 128), scratch_types=scratch)(ones(2, 128))
+
+
+@finds("mgpu-barrier", "a second time", **GPU)
+def test_two_copies_share_a_barrier_for_one(bug):
+    def kernel(x_ref, y_ref, smem, barrier):
+        for i in range(2):
+            plgpu.copy_gmem_to_smem(x_ref.at[i], smem.at[i], barrier)  # blamed
+        plgpu.barrier_wait(barrier)
+        copy(smem, y_ref)
+
+    return staged(kernel, plgpu.Barrier(num_arrivals=1 if bug else 2))
+
+
+@finds("mgpu-barrier", "warpgroup 1 waits", **GPU)
+def test_a_producer_never_tells_its_consumer(bug):
+    def kernel(x_ref, y_ref, smem, barrier):
+        @pl.when(lax.axis_index("thread") == 0)
+        def _():
+            copy(x_ref, smem)
+            if not bug:
+                plgpu.barrier_arrive(barrier)
+
+        @pl.when(lax.axis_index("thread") == 1)
+        def _():
+            plgpu.barrier_wait(barrier)  # blamed
+            copy(smem, y_ref)
+
+    return staged(kernel, num_threads=2, thread_name="thread")
+
+
+@finds("mgpu-missing-wait", "ends while a copy to `y_ref` is running", **GPU)
+def test_the_last_store_is_left_running(bug):
+    def kernel(x_ref, y_ref, smem, _):
+        copy(x_ref, smem)
+        plgpu.commit_smem()
+        for i in range(2):
+            plgpu.copy_smem_to_gmem(smem.at[i], y_ref.at[i])
+        plgpu.wait_smem_to_gmem(1 if bug else 0)  # blamed
+
+    return staged(kernel)
+
+
+@finds("mgpu-missing-wait", "overwrites `smem[0:1, :]`", **GPU)
+def test_smem_is_refilled_while_it_is_stored(bug):
+    def kernel(x_ref, y_ref, smem, _):
+        @pl.loop(0, 2)
+        def _(i):
+            plgpu.wait_smem_to_gmem(1 if bug else 0, wait_read_only=True)  # blamed
+            smem[0] = x_ref[i]  # blamed
+            plgpu.commit_smem()
+            plgpu.copy_smem_to_gmem(smem.at[0], y_ref.at[i])
+
+        plgpu.wait_smem_to_gmem(0)
+
+    return staged(kernel)
+
+
+@finds("missing-commit-smem", **GPU)
+def test_a_store_follows_the_commit(bug):
+    def kernel(x_ref, y_ref, smem, _):
+        smem[0] = x_ref[0]
+        plgpu.commit_smem()  # blamed
+        smem[1] = x_ref[1]  # blamed
+        if not bug:
+            plgpu.commit_smem()
+        plgpu.copy_smem_to_gmem(smem, y_ref)  # blamed
+        plgpu.wait_smem_to_gmem(0)
+
+    return staged(kernel)
+
+
+@finds("missing-commit-smem", "`wgmma` reads it", **GPU)
+def test_wgmma_reads_an_uncommitted_store(bug):
+    def kernel(x_ref, y_ref, smem, total):
+        copy(x_ref, smem)
+        if not bug:
+            plgpu.commit_smem()
+        plgpu.wgmma(total, smem, smem)  # blamed
+        y_ref[...] = total[...]
+
+    layout = plgpu.TilingTransform((8, 64)), plgpu.SwizzleTransform(128)
+    scratch = [
+        plgpu.SMEM((64, 64), jnp.float16, transforms=layout),
+        plgpu.ACC((64, 64), jnp.float32),
+    ]
+    return plgpu.kernel(kernel, out_type=f32(64, 64), scratch_types=scratch)(
+        jnp.ones((64, 64), jnp.float16)
+    )
+
+
+@clean(**GPU)
+def test_a_thread_reads_what_a_later_one_stores_to_gmem():
+    def kernel(x_ref, y_ref, _, ready):
+        @pl.when(lax.axis_index("thread") == 0)
+        def _():
+            plgpu.barrier_wait(ready)
+            y_ref[0] = y_ref[1]
+
+        @pl.when(lax.axis_index("thread") == 1)
+        def _():
+            y_ref[1] = x_ref[1]
+            plgpu.barrier_arrive(ready)
+
+    return staged(kernel, num_threads=2, thread_name="thread")
+
+
+@finds("dma-unpaired", "waits for 2 on the barrier semaphore, which is signalled only up to 1")
+def test_a_device_waits_for_two_neighbours_and_greets_one(bug):
+    def kernel(x_ref, y_ref):
+        barrier = pltpu.get_barrier_semaphore()
+        for offset in (1,) if bug else (1, 3):
+            pl.semaphore_signal(barrier, device_id=((lax.axis_index("x") + offset) % 4,))  # blamed
+        pl.semaphore_wait(barrier, 2)  # blamed
+        copy(x_ref, y_ref)
+
+    return around_a_ring(kernel)
+
+
+@finds("mgpu-missing-wait", "while `wgmma` may still be reading it", **GPU)
+def test_a_pipeline_refills_what_wgmma_reads(bug):
+    tiled = plgpu.TilingTransform((8, 64)), plgpu.SwizzleTransform(128)
+
+    def kernel(x_gmem, y_gmem, total):
+        def step(_, block):
+            plgpu.wgmma(total, block, block)  # blamed
+            plgpu.wgmma_wait(1)  # blamed
+
+        delay = 0 if bug else 1
+        spec = plgpu.BlockSpec((64, 64), lambda k: (k, 0), transforms=tiled, delay_release=delay)
+        plgpu.emit_pipeline(step, grid=(4,), in_specs=[spec], max_concurrent_steps=2)(x_gmem)
+        y_gmem[...] = total[...]
+
+    call = plgpu.kernel(kernel, out_type=f32(64, 64), scratch_types=[plgpu.ACC((64, 64))])
+    return call(jnp.ones((256, 64), jnp.float16))
+
+
+@clean()
+def test_a_copy_signals_a_regular_semaphore():
+    def kernel(x_hbm, y_ref, done):
+        pltpu.make_async_copy(x_hbm, y_ref, done).start()
+        pl.semaphore_wait(done, 1)
+
+    scratch = [pltpu.SemaphoreType.REGULAR]
+    return pl.pallas_call(kernel, f32(8, 128), in_specs=[ANY], scratch_shapes=scratch)(ones(8, 128))
+
+
+@finds("read-before-init", "before all of it is written")
+def test_an_empty_ref_starts_unwritten(bug):
+    def kernel(x_ref, y_ref):
+        total = jax.empty_ref(f32(8, 128), memory_space=pltpu.VMEM)
+        if not bug:
+            total[...] = x_ref[...]
+        y_ref[...] = total[...]  # blamed
+
+    return pl.pallas_call(kernel, f32(8, 128))(ones(8, 128))
+
+
+@clean(**GPU)
+def test_two_warpgroups_store_and_send_the_same():
+    def kernel(x_gmem, y_gmem, tile):
+        tile[...] = x_gmem[...]
+        plgpu.commit_smem()
+        plgpu.copy_smem_to_gmem(tile, y_gmem)
+        plgpu.wait_smem_to_gmem(0)
+
+    scratch = [plgpu.SMEM((64, 64), jnp.float32)]
+    call = plgpu.kernel(
+        kernel, out_type=f32(64, 64), scratch_types=scratch, num_threads=2, thread_name="wg"
+    )
+    return call(ones(64, 64))
+
+
+@finds("mgpu-barrier", "nothing waits for that", **GPU)
+def test_a_barrier_completes_again_and_again_for_nobody(bug):
+    def kernel(x_gmem, y_gmem, done):
+        @pl.when(lax.axis_index("wg") == 0)
+        def _():
+            y_gmem[...] = x_gmem[...]
+            for _ in range(3):
+                plgpu.barrier_arrive(done)  # blamed
+                if not bug:
+                    plgpu.barrier_wait(done)
+
+    scratch = [plgpu.Barrier()]
+    call = plgpu.kernel(
+        kernel, out_type=f32(64, 64), scratch_types=scratch, num_threads=2, thread_name="wg"
+    )
+    return call(ones(64, 64))
