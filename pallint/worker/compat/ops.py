@@ -213,7 +213,7 @@ class Compute(NamedTuple):
     window: tuple[slice, ...] = ()
     contraction: Contraction | None = None
     parameters: Mapping[str, Any] = MappingProxyType({})  # all that bear on its results
-    bind: Callable[..., Sequence[Array]] | None = None  # has JAX compute it on the CPU
+    bind: Callable[..., Sequence[Array]] | None = None  # computes it: JAX, or its row's data
 
 
 class Position(NamedTuple):

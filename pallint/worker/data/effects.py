@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..compat import ops
+from ..compat.elements import is_float
 from ..compat.ops import Array, Combiner, Op, Var
 from . import counters, memory, products
-from .elements import is_float
 from .execution import DataActor, Execution, NotComputed, Running
 from .operations import array_of, item_of
 from .views import OUTSIDE, SKIPPED, DataView, whole

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..compat import elements
 from ..compat.launch import Launch
 from ..compat.ops import Array, DType, Op, Ref, Shape
 from ..machine.topology import Position, Topology
-from . import elements
 from .views import Coordinate, DataBuffer, DataView
 
 Running = Iterator[None]  # an actor's work, which yields whenever it has to wait

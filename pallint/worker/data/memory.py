@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..compat import ops
+from ..compat.elements import bits_of
 from ..compat.ops import Array, Op, Path, Ref, Var
 from ..machine.topology import Position
-from .elements import bits_of
 from .execution import DataActor, Execution, NotComputed, Window, Write
 from .views import Coordinate, DataBuffer, DataView, whole
 

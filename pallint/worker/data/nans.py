@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compat import ops
+from ..compat import elements, ops
 from ..compat.launch import Launch
 from ..compat.ops import Array, Op
 from ..machine.rearranging import MOVES
 from ..proofs.helpers.places import at
 from ..protocol import Problem
-from . import elements
 from .execution import DataActor, Execution, NotComputed
 from .launching import execute
 from .operations import array_of

@@ -11,11 +11,12 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from ..compat import elements
 from ..compat.ops import Array, Compute, DType, Op, Var
 from ..machine.arithmetic import ELEMENTWISE, limits, on_integers
 from ..machine.rearranging import MOVES, ranked
-from ..machine.values import REDUCTIONS
-from . import elements, lanes, products
+from ..machine.values import ON_LANES, REDUCTIONS
+from . import products
 from .execution import DataActor, Instruction, NotComputed
 from .views import whole
 
@@ -95,8 +96,8 @@ def function_of(op: Op, action: Compute) -> Function:
     if name == "iota":
         lengths = [n if axis == action.numbers[0] else 1 for axis, n in enumerate(result.shape)]
         return lambda: np.arange(math.prod(lengths)).astype(result.dtype).reshape(lengths)
-    if name in lanes.FUNCTIONS:
-        return _spelt_out(operands, functools.partial(lanes.FUNCTIONS[name], op, action.parameters))
+    if name in ON_LANES and action.bind is None:
+        return _spelt_out(operands, ON_LANES[name])
     if name == "select_n" or (name == "convert_element_type" and _converts_alike(*dtypes)):
         return _EXACT[name]
     if all(map(_is_usual, dtypes)) and name != "convert_element_type" and not is_empty:
@@ -109,7 +110,7 @@ def function_of(op: Op, action: Compute) -> Function:
             return _spelt_out(operands, lambda value: reduction.reduce(value, action.numbers, wide))
     if action.parameters.get("asm", "").startswith(_TANH):
         return np.tanh
-    return _spelt_out(operands, functools.partial(_by_jax, op, action))
+    return _spelt_out(operands, functools.partial(_by_its_row, op, action))
 
 
 def _is_usual(dtype: DType) -> bool:
@@ -132,10 +133,10 @@ def _spelt_out(operands: Sequence[Var], function: Function) -> Function:
     return lambda *arrays: function(*map(whole, arrays, shapes))
 
 
-def _by_jax(op: Op, action: Compute, *arrays: Array) -> Sequence[Array]:
+def _by_its_row(op: Op, action: Compute, *arrays: Array) -> Sequence[Array]:
     try:
         if action.bind is not None:
             return action.bind(*arrays)
-    except NotImplementedError:  # it has no lowering for a CPU
+    except NotImplementedError:  # it has neither data of its own nor a lowering for a CPU
         pass
     raise NotComputed(f"only the chip can compute `{op.name}`")

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..compat import ops
+from ..compat import elements, ops
 from ..compat.ops import Array, Contraction, DType, Factor, Op, Shape, Var
-from . import elements, memory
+from . import memory
 from .execution import DataActor, Execution, NotComputed
 from .views import whole
 

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..compat import ops
+from ..compat import elements, ops
 from ..compat.launch import Launch, Operand
 from ..compat.ops import Array, AxisKey, Op
 from ..machine.cells import bounding_box
 from ..proofs.helpers import places
 from ..proofs.helpers.wording import ref_text
 from ..protocol import Problem
-from . import elements, nans
+from . import nans
 from .execution import Execution, Write
 from .launching import execute, returned
 from .work import Meter

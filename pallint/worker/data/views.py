@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..compat import elements
+from ..compat.elements import bits_of
 from ..compat.ops import Array, DType, Shape
 from ..machine.rearranging import ranked
-from . import elements
-from .elements import bits_of
 
 OUTSIDE, SKIPPED = -1, -2  # addresses: beyond the buffer, and left out of a gather on purpose
 # An integer, an array of them, or a slice's start, size and stride.

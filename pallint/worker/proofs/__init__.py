@@ -1,8 +1,8 @@
 """Proves mistakes that raise no error, from what the machine has observed of a launch.
 
-Each file here is named after its rule and defines `prove(run)`. Its `FOLLOWS_FROM`, if it has one,
-names the rules whose mistakes may lead to its own: if both concern one ref, it is then told as a
-part of theirs.
+Each file here defines `prove(run)`, and is found by itself. It is named after its rule, or names
+that in `RULE`. Its `FOLLOWS_FROM`, if it has one, names the rules whose mistakes may lead to its
+rule's: if both concern one ref, the one is then told as a part of the other.
 
 May import: compat, machine.
 """
@@ -63,7 +63,7 @@ def _found(run: Run, errors: list[Exception]) -> list[Problem]:
     """Returns what the proofs find. One that fails adds to `errors`, and costs no other."""
     problems: list[Problem] = []
     errors += [run.error] if run.error else []
-    for rule, proof in _proofs().items():
+    for rule, proof in _proofs():
         try:
             with np.errstate(all="ignore"):
                 problems.extend(replace(each, rule=rule) for each in proof.prove(run))
@@ -87,10 +87,12 @@ def _is_apart_from_hang(run: Run, problem: Problem) -> bool:
 
 
 @cache
-def _proofs() -> dict[str, ModuleType]:
+def _proofs() -> list[tuple[str, ModuleType]]:
+    """Returns each proof with the name of its rule."""
     names = (module.name for module in pkgutil.iter_modules(__path__) if not module.ispkg)
     last = sorted(names, key="partial_check".__eq__)  # another proof may give up too
-    return {name.replace("_", "-"): importlib.import_module(f".{name}", __name__) for name in last}
+    found = ((name, importlib.import_module(f".{name}", __name__)) for name in last)
+    return [(getattr(proof, "RULE", name.replace("_", "-")), proof) for name, proof in found]
 
 
 def _joined(kept: Problem, other: Problem) -> Problem:
@@ -111,7 +113,8 @@ def _refs(launch: Launch, problem: Problem) -> set[Ref]:
 def _without_consequences(launch: Launch, problems: Iterable[Problem]) -> list[Problem]:
     kept = list(problems)
     for found in list(kept):
-        rules = getattr(_proofs()[found.rule], "FOLLOWS_FROM", ())
+        own = (proof for rule, proof in _proofs() if rule == found.rule)
+        rules = {rule for proof in own for rule in getattr(proof, "FOLLOWS_FROM", ())}
         causes = (
             at
             for at, each in enumerate(kept)

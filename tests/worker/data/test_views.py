@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from pallint.worker.data.elements import bits_of
+from pallint.worker.compat.elements import bits_of
 from pallint.worker.data.views import DataBuffer
 
 DTYPES = [jnp.dtype(name) for name in ("uint32", "uint16", "uint8", "uint4")]

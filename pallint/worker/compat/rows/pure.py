@@ -8,12 +8,12 @@ from .. import binding, ops
 from ..decoder import Atom, Equation, Row, variables_in
 from ..equations import inner_jaxprs
 
+Data = Callable[..., Any]
 _UNARY = """abs acos acosh asin asinh atan atanh cbrt ceil clz cos cosh erf erf_inv erfc exp exp2
     expm1 floor is_finite log log1p log2 logistic neg not one_minus_square population_count
     prng_split random_unwrap rsqrt sign sin sinh sqrt square tan tanh"""
-_BINARY = """_copysign add add_any and atan2 div eq ge gt le lt masked_cummax masked_cummin
-    masked_cumsum max min mulhi ne nextafter or pow random_fold_in rem shift_left
-    shift_right_arithmetic shift_right_logical sub unique xor"""
+_BINARY = """_copysign add add_any and atan2 div eq ge gt le lt max min mulhi ne nextafter or pow
+    random_fold_in rem shift_left shift_right_arithmetic shift_right_logical sub xor"""
 _REDUCTIONS = "reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum reduce_xor"
 _SCANS = "cumlogsumexp cummax cummin cumprod cumsum"
 _CONVOLUTION = """batch_group_count dimension_numbers feature_group_count lhs_dilation padding
@@ -25,7 +25,6 @@ _ARITHMETIC: dict[str, tuple[int | None, str]] = {
     **dict.fromkeys(_REDUCTIONS.split(), (1, "axes")),
     **{f"mosaic_gpu_{name}": (1, "axes accumulator_ilp") for name in _REDUCTIONS.split()},
     **dict.fromkeys(_SCANS.split(), (1, "axis reverse")),
-    **dict.fromkeys(("all_reduce_ffs", "all_reduce_population_count"), (1, "reduce")),
     **dict.fromkeys(("argmax", "argmin"), (1, "axes index_dtype")),
     **dict.fromkeys(("clamp", "fmuladd"), (3, "")),
     **dict.fromkeys(("conv", "conv_general_dilated"), (None, _CONVOLUTION)),
@@ -50,11 +49,8 @@ _ARITHMETIC: dict[str, tuple[int | None, str]] = {
     "integer_pow": (1, "y"),
     "iota": (0, "dimension dtype shape"),
     "iota_2x32_shape": (0, "shape"),
-    "masked_sort": (None, "descending"),
     "mul": (2, "out_dtype"),
     "multiple_of": (1, "values"),
-    "pack": (2, "format preferred_element_type"),
-    "pack_elementwise": (None, "packed_dtype"),
     "pad": (2, "padding_config"),
     "prng_join": (None, "impl"),
     "prng_random_bits": (0, "shape"),
@@ -76,8 +72,6 @@ _ARITHMETIC: dict[str, tuple[int | None, str]] = {
     "tile": (1, "reps"),
     "top_k": (1, "axis is_stable k"),
     "transpose": (1, "permutation"),
-    "unpack": (1, "format preferred_element_type"),
-    "unpack_elementwise": (1, "index packed_dtype unpacked_dtype"),
     "unstack": (1, "axis"),
 }
 _NUMBERS: dict[str, Callable[[dict[str, Any]], Any]] = {
@@ -120,7 +114,15 @@ _UNMODELLED = """create_linear jaxpr_call matmul_acc_lhs matmul_lhs_fifo matmul_
     matmul_push_rhs pin pretend unpin wgmma"""
 
 
-def arithmetic(e: Equation, count: int | None, names: str) -> None:
+def function(count: int | None, names: str, data: Data | None = None) -> Row:
+    """Returns the row of a function of `count` arrays, which may have the named parameters.
+
+    `data(e, *arrays)` returns its result, or a list of them. Without it, JAX computes them.
+    """
+    return Row(partial(arithmetic, count=count, names=names, data=data))
+
+
+def arithmetic(e: Equation, count: int | None, names: str, data: Data | None = None) -> None:
     """Emits a function of this many operands, which may have the named parameters."""
     params = {name: e.param(name) for name in names.split() if e.has(name)}
     numbers = _NUMBERS[e.name](params) if e.name in _NUMBERS else params.get("axes", ())
@@ -138,7 +140,7 @@ def arithmetic(e: Equation, count: int | None, names: str) -> None:
         window,
         params["dimension_numbers"] if e.name == "dot_general" else None,
         params,
-        partial(binding.bind, e.eqn),
+        partial(data, e) if data else partial(binding.bind, e.eqn),
     )
     e.emit(action)
 
@@ -187,10 +189,7 @@ def _print(e: Equation) -> None:
 
 
 ROWS: dict[str, Row] = {
-    **{
-        name: Row(partial(arithmetic, count=count, names=names))
-        for name, (count, names) in _ARITHMETIC.items()
-    },
+    **{name: function(*form) for name, form in _ARITHMETIC.items()},
     **{name: Row(_identity, names) for name, names in _IDENTITIES.items()},
     **dict.fromkeys(_IGNORED.split(), Row(_ignore)),
     **dict.fromkeys(_UNMODELLED.split(), Row(_unmodelled)),

@@ -6,8 +6,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ..compat import jaxprs
-from ..compat.ops import Array, DType
+from . import jaxprs
+from .ops import Array, DType
 
 bits_of = functools.cache(jaxprs.item_bits)
 
