@@ -14,7 +14,7 @@ if TYPE_CHECKING:
         run_entries,
     )
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Finding",
     "PallintError",

@@ -21,8 +21,11 @@ INTRODUCTION = """\
 # Rules
 
 `pallint explain CODE` shows a rule's page. "Found by" names the depths that can find it: `static`
-is plain `pallint check`, and the others are described in [Tracing](tracing.md),
-[Compiling](compiling.md) and [Proofs](proofs.md). A `mixed` fix is safe in some cases only.
+is plain `pallint check`, `traced` and `simulated` [run your code](running.md), and `compiled` adds
+[the chip's compiler](tuning.md#compiling). A `mixed` fix is safe in some cases only.
+
+An `error` will fail or compute the wrong thing, and a `warning` is very probably a mistake. Both
+fail a check. A `note` is advice, or says what was not checked.
 """
 
 

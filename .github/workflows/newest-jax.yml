@@ -1,4 +1,4 @@
-# A failure here is the work list for a new release of JAX; see docs/upgrading-jax.md.
+# A failure here is the work list for a new release of JAX; see docs/contributing.md.
 name: Newest JAX
 
 on:

@@ -5,14 +5,13 @@ import re
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.command_line import Folder, clean_environment
+from tests.fixture_files import ROOT
 
-PAGE = (Path(__file__).parents[2] / "docs" / "references.md").read_text("utf-8")
-WRONG = re.search(r"```python\n(.*?)```", PAGE, re.S)[1]
+WRONG = (ROOT / "examples" / "softmax.py").read_text("utf-8")
 RIGHT = WRONG.replace("* 128", "* x_ref.shape[0]")
 OTHERS = """
 import jax
@@ -56,7 +55,7 @@ def test_the_manuals_kernel_leads_to_a_witness_that_can_be_repeated(tmp_path):
         r"(softmax.py:11:5.*?); it fails.*(to repeat it: .*?)\n", found.output, re.S
     ).groups()
     assert found.exit_code == 1
-    assert message in " ".join(PAGE.split()) and command in PAGE
+    assert "f32[66, 66], block=64" in command
     again = folder.run(*shlex.split(command.partition("pallint")[2]), *options[:2])
     assert again.exit_code == 1 and message in again.output
 
