@@ -137,11 +137,11 @@ def test_the_parts_of_the_worker_do_not_import_one_another_in_a_circle():
     assert graph.keys() <= set(graphlib.TopologicalSorter(graph).static_order())
 
 
-def test_what_is_private_in_jax_is_known_in_compat_only():
+def test_what_is_private_in_jax_is_known_in_compat_and_the_patches_only():
     """Its modules, in an import or a string, and the names of its classes, functions and locals."""
     telling = re.compile(r"\b_src\b|f_locals\.get\(\"|(?:co_name|\)\.__name__) (?:==|in)")
     users = {path for path in IN_WORKER if telling.search(path.read_text(encoding="utf-8"))}
-    assert {path.relative_to(WORKER).parts[0] for path in users} == {"compat"}
+    assert {path.relative_to(WORKER).parts[0] for path in users} == {"compat", "patches.py"}
 
 
 def test_the_analyses_hold_no_global_state():

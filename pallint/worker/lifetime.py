@@ -1,36 +1,18 @@
 """Switches the worker on in this process. Nothing heavy loads until the program imports jax."""
 
 import atexit
-import importlib
 import os
 import sys
 from types import ModuleType
 
 from .compat.names import installed_release
 from .guard import writes
-from .process import endings, expected_errors, reach
-from .process.patching import after_import
+from .process import endings, expected_errors, patching, reach
 from .process.state import STATE
 from .programs import children
 from .protocol import ENVIRONMENT, OLDEST_TRACED_JAX, Fatal, WorkerStarted, decode
 from .results import comparisons
 from .testing import unit_tests
-
-_PARTS = (
-    "chip.hardware",
-    "chip.devices",
-    "capture.launchers",
-    "errors.origins",
-    "results.lineage",
-    "results.stand_ins",
-    "chip.host_code",
-    "capture.runs",
-    "capture.lowering",
-    "capture.gradients",
-    "capture.amounts",
-    "errors.inline",
-    "errors.meshes",
-)
 
 
 def install(request_path: str) -> None:
@@ -45,7 +27,7 @@ def install(request_path: str) -> None:
     expected_errors.install()
     writes.install()
     children.install(request_path)
-    after_import("jax", _hook_jax)
+    patching.after_import("jax", _patch_jax)
 
 
 def can_trace() -> bool:
@@ -54,16 +36,19 @@ def can_trace() -> bool:
     return installed_release() >= OLDEST_TRACED_JAX
 
 
-def _hook_jax(jax: ModuleType) -> None:
+def _patch_jax(jax: ModuleType) -> None:
     if not can_trace():
         return
-    for name in _PARTS:
-        try:
-            importlib.import_module(f".{name}", __package__).install()
-        except (ImportError, AttributeError) as error:
-            message = f"jax {jax.__version__} lacks something that tracing needs: {error}"
-            STATE.emit(Fatal(message))
-            return
+    try:
+        from .chip import hardware, host_code
+        from .patches import PATCHES
+    except (ImportError, AttributeError) as error:
+        STATE.emit(Fatal(f"jax {jax.__version__} lacks something that tracing needs: {error}"))
+        return
+    hardware.configure()
+    patching.after_import("timeit", host_code.time_once)
+    for patch in PATCHES:
+        patching.apply(patch)
 
 
 def flush() -> None:

@@ -79,7 +79,7 @@ def after(outline: computations.Outline, visits: list[Visit], inputs: Any, resul
 
 
 def passing_on(device_put: Callable[..., Any]) -> Callable[..., Any]:
-    """Wraps `names.TRANSFER`. The copy of an array has its holes, and takes its place."""
+    """Returns a transfer whose copy of an array has its holes, and takes its place."""
 
     @functools.wraps(device_put)
     def transfer(*values: Any, **options: Any) -> Any:

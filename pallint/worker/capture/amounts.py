@@ -10,9 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..compat import names
 from ..entry_syntax import type_of
-from ..process import patching
 from ..process.frames import is_user_file, user_stack
 from ..process.state import STATE
 from ..protocol import FoundProblem, Problem
@@ -20,12 +18,7 @@ from ..protocol import FoundProblem, Problem
 _NON_INTEGER, _RANGE = "semaphore-value-non-integer", "semaphore-value-range"
 
 
-def install() -> None:
-    for function in names.SEMAPHORE_FUNCTIONS:
-        patching.wrap(function, _watched)
-
-
-def _watched(function: Callable[..., Any]) -> Callable[..., Any]:
+def watched(function: Callable[..., Any]) -> Callable[..., Any]:
     signature = inspect.signature(function)
     name = list(signature.parameters)[1]
 

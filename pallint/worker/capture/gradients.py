@@ -5,11 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from jax.extend.core import Primitive
-
-from ..compat import activity, names, primitives
+from ..compat import activity, primitives
 from ..compat.frames import location_of
-from ..process import patching
 from ..process.frames import is_user_file, stack, user_stack
 from ..process.state import STATE
 from ..process.tags import call_of
@@ -17,16 +14,7 @@ from ..protocol import Failure, Location, StandIn, error_text
 from ..results import stand_ins
 
 
-def install() -> None:
-    for primitive in names.LAUNCH_PRIMITIVES:
-        patching.visit(primitive, _watch)
-
-
-def _watch(primitive: Primitive) -> None:
-    primitives.wrap_jvp(primitive, lambda rule: _guarded(primitive, rule))
-
-
-def _guarded(primitive: Any, rule: Callable[..., Any] | None) -> Callable[..., Any]:
+def guarded(primitive: Any, rule: Callable[..., Any] | None) -> Callable[..., Any]:
     def jvp(primals: Sequence[Any], tangents: Sequence[Any], **params: Any) -> Any:
         call = call_of(params)
         is_reverse = activity.is_for_reverse_mode(stack())

@@ -12,11 +12,11 @@ import jax
 from jax.export import is_symbolic_dim
 
 from ..chip import backends
-from ..compat import activity, names, options, parameters, tracebacks
+from ..compat import activity, options, parameters, tracebacks
 from ..compat.frames import is_jax_file
 from ..entry_syntax import type_of
 from ..errors import failures, locating, origins
-from ..process import expected_errors, patching, reach
+from ..process import expected_errors, reach
 from ..process.frames import adopt, definition_of, stack, user_stack
 from ..process.state import STATE, Call
 from ..protocol import CheckedLaunch, FoundProblem, Problem, StandIn
@@ -26,12 +26,7 @@ _BODY_NAMES = ("kernel", "body")
 _OUTPUT_NAMES = ("out_shape", "out_type")
 
 
-def install() -> None:
-    for launcher in names.LAUNCHERS:
-        patching.wrap(launcher, _watched)
-
-
-def _watched(launcher: Callable[..., Any]) -> Callable[..., Any]:
+def watched(launcher: Callable[..., Any]) -> Callable[..., Any]:
     positional = list(inspect.signature(launcher).parameters)
 
     @functools.wraps(launcher)

@@ -14,9 +14,8 @@ import numpy as np
 from ..callers import holes
 from ..checking.checker import CHECKER
 from ..checking.visits import Prepared
-from ..compat import activity, computations, names, parameters, primitives
+from ..compat import activity, computations, parameters, primitives
 from ..errors import failures, locating
-from ..process import patching
 from ..process.frames import stack, user_stack
 from ..process.state import STATE, Call
 from ..process.tags import call_of, tagged, untagged
@@ -35,26 +34,14 @@ _SPLIT = "the launch is exported, or `shard_map` leaves some of its axes to XLA"
 _UNCHECKED = "the launch is not checked here"
 
 
-def install() -> None:
-    for primitive in names.LAUNCH_PRIMITIVES:
-        patching.visit(primitive, _watch)
-    patching.visit(names.CORE_MAP_PRIMITIVE, functools.partial(_tag_binds, is_launch=False))
-    patching.wrap(names.RUN_JITTED, functools.partial(computations.offering_first, _without_xla))
-    primitives.wrap_cpu_lowering(stand_ins.MADE_UP, _counting)
-
-
-def _watch(primitive: Any) -> None:
-    _tag_binds(primitive, is_launch=True)
-    primitives.wrap_cpu_lowering(primitive, functools.partial(_capturing, primitive))
-
-
 def _enclosing_mesh() -> Any:
     mesh = jax.sharding.get_abstract_mesh()
     return mesh if mesh.manual_axes else None
 
 
-def _tag_binds(primitive: Any, is_launch: bool) -> None:
-    original = primitive.bind
+def tagging(original: Any, is_launch: bool) -> Callable[..., Any]:
+    """Returns a `bind` that puts the user's call into the equation's parameters."""
+    primitive = original.__self__
 
     def bind(*args: Any, **params: Any) -> Any:
         is_new = STATE.is_watching and not call_of(params)
@@ -65,7 +52,7 @@ def _tag_binds(primitive: Any, is_launch: bool) -> None:
             _staged[call] = primitive, params, avals, _enclosing_mesh()
         return original(*args, **tagged(params, call))
 
-    primitive.bind = bind
+    return bind
 
 
 def _has_fixed_shape(aval: Any) -> bool:
@@ -80,7 +67,7 @@ def _current_call() -> Call | None:
     return new_call(Call(callers[0], callers)) if callers else None
 
 
-def _capturing(primitive: Any, original: Callable[..., Any]) -> Callable[..., Any]:
+def capturing(primitive: Any, original: Callable[..., Any]) -> Callable[..., Any]:
     def rule(context: Any, *nodes: Any, **params: Any) -> Any:
         call = call_of(params)
         if call is None or not STATE.is_watching:
@@ -138,6 +125,8 @@ def _calling_back(context: Any, nodes: Sequence[Any], prepared: Prepared) -> lis
 
 
 def _counting(original: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns a rule that counts how often a made-up array is asked for."""
+
     def rule(context: Any, node: Any, stand_in: StandIn | None) -> Any:
         if stand_in and not STATE.is_abstract and primitives.can_call_back(context):
             mesh = _enclosing_mesh()
@@ -147,9 +136,12 @@ def _counting(original: Callable[..., Any]) -> Callable[..., Any]:
     return rule
 
 
+primitives.wrap_cpu_lowering(stand_ins.MADE_UP, _counting)
+
+
 @functools.lru_cache(_KEPT_LAUNCHES)
-def _without_xla(body: Any) -> computations.Execute | None:
-    """Runs a computation that is just one launch: to compile it costs more than to check it."""
+def without_xla(body: Any) -> computations.Execute | None:
+    """Returns a function that runs a computation which is just one launch, or None for another."""
     if (found := computations.sole_equation(body)) is None:
         return None
     (equation, positions), call = found, call_of(found[0].params)

@@ -10,8 +10,8 @@ from typing import Any
 from ..callers import holes
 from ..checking.checker import CHECKER
 from ..chip import host_code
-from ..compat import computations, equations, names, options, sources
-from ..process import endings, patching, reach
+from ..compat import computations, equations, options, sources
+from ..process import endings, reach
 from ..process.frames import user_stack
 from ..process.state import STATE, Call
 from ..process.tags import call_of
@@ -37,18 +37,7 @@ class ComputationRun:
 _running: list[ComputationRun] = []
 
 
-def install() -> None:
-    patching.wrap(names.LOWER_COMPUTATION, functools.partial(computations.watching, Computation))
-    patching.wrap(names.PRUNE, _outlining)
-    patching.wrap(names.DISCHARGE_REFS, computations.noting_discharge)
-    patching.wrap(names.COMPILE_COMPUTATION, computations.running_watched)
-    patching.wrap(names.TRANSFER, holes.passing_on)
-    stand_ins.READERS.append(holes.read)
-
-
-def _outlining(prune: Callable[..., Any]) -> Callable[..., Any]:
-    """Wraps `names.PRUNE`, so that the launches which it drops are known with their callers."""
-
+def outlining(prune: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(prune)
     def pruning(body: Any, *args: Any, **kwargs: Any) -> Any:
         if STATE.is_watching:

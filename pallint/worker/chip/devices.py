@@ -5,10 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import jax
-
-from ..compat import names, runtime
-from ..process import patching
+from ..compat import runtime
 from ..process.state import STATE, family_of
 from ..protocol import ChipFacts
 from . import backends
@@ -20,7 +17,7 @@ _GPU_SHARE = 0.75  # of its memory, which XLA takes for itself
 _EMPTY = ("num_allocs", "bytes_in_use", "peak_bytes_in_use", "largest_alloc_size", "bytes_reserved")
 
 
-def install() -> None:
+def disguise_devices(owner: type) -> None:
     attributes = {
         "device_kind": property(lambda _: _chip()["kind"]),
         "memory_stats": lambda _: _memory_stats(_chip()),
@@ -36,11 +33,13 @@ def install() -> None:
         "slice_index": _only_on("gpu", lambda *_: 0),
     }
     for name, attribute in attributes.items():
-        setattr(jax.Device, name, attribute)
-    _disguise(jax.Device, "platform", backends.shown_platform)
-    _disguise(runtime.Client, "platform", backends.shown_platform)
-    _disguise(runtime.Client, "platform_version", _platform_version)
-    patching.wrap(names.DESCRIBE_DEVICE, _with_cores)
+        setattr(owner, name, attribute)
+    _disguise(owner, "platform", backends.shown_platform)
+
+
+def disguise_clients(owner: type) -> None:
+    _disguise(owner, "platform", backends.shown_platform)
+    _disguise(owner, "platform_version", _platform_version)
 
 
 def _chip() -> ChipFacts:
@@ -108,9 +107,7 @@ def _name(device: Device) -> str:
     return f"TPU_{device.id}(process={device.process_index},({place}))"
 
 
-def _with_cores(describe: Callable[..., None]) -> Callable[..., None]:
-    """A mesh of CPUs describes its devices without a core count, which Pallas needs."""
-
+def with_cores(describe: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(describe)
     def init(self: Any, *args: object, **kwargs: object) -> None:
         describe(self, *args, **kwargs)

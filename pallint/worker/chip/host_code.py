@@ -10,9 +10,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ..compat import computations, names, primitives, products
+from ..compat import computations, primitives, products
+from ..compat.primitives import Rule
 from ..errors import operations
-from ..process import patching
 from ..process.frames import user_stack
 from ..process.state import STATE
 from ..protocol import Location, StandIn
@@ -22,19 +22,8 @@ _ROUNDED_ALIKE = range(2**13, 2**30 + 1)  # the others are left to XLA, which is
 _TOO_LARGE = "so large a matrix product needs `--simulate`"
 
 
-def install() -> None:
-    patching.after_import("timeit", _time_once)
-    primitives.wrap_cpu_lowering(jax.lax.dot_general_p, _as_in_kernels)
-    for primitive in products.PRIMITIVES:
-        primitives.wrap_cpu_lowering(primitive, _on_any_operands)
-    primitives.wrap_cpu_lowering(jax.lax.dot_general_p, _skipping_large_products)
-    patching.wrap(names.ATTENTION, _without_cudnn)
-    patching.visit(names.RAGGED_ALL_TO_ALL, functools.partial(_lower_as, _ragged_all_to_all))
-    for pin in names.PINS:
-        patching.visit(pin, functools.partial(_lower_as, lambda array, **_: array))
-
-
-def _time_once(timeit: ModuleType) -> None:
+def time_once(timeit: ModuleType) -> None:
+    """Has `timeit` run its statement once, however often it is asked to."""
     measure = timeit.Timer.timeit
 
     @functools.wraps(measure)
@@ -44,12 +33,12 @@ def _time_once(timeit: ModuleType) -> None:
     timeit.Timer.timeit = once
 
 
-def _on_any_operands(original: Callable[..., Any]) -> Callable[..., Any]:
+def on_any_operands(_primitive: Any, original: Rule) -> Rule:
     return functools.partial(products.lower_widened, original)
 
 
-def _as_in_kernels(original: Callable[..., Any]) -> Callable[..., Any]:
-    """Sums as the data run does. Tests expect a reference to round as on the chip's one unit."""
+def summing_as_kernels(_primitive: Any, original: Rule) -> Rule:
+    """Returns a rule that has a product of middling size computed as the data run would."""
 
     def rule(context: Any, *nodes: Any, **params: Any) -> Any:
         from ..data.products import contraction
@@ -68,7 +57,7 @@ def _as_in_kernels(original: Callable[..., Any]) -> Callable[..., Any]:
     return rule
 
 
-def _without_cudnn(attend: Callable[..., Any]) -> Callable[..., Any]:
+def without_cudnn(attend: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(attend)
     def attention(*args: Any, implementation: str | None = None, **kwargs: Any) -> Any:
         chosen = "xla" if implementation == "cudnn" else implementation
@@ -77,14 +66,14 @@ def _without_cudnn(attend: Callable[..., Any]) -> Callable[..., Any]:
     return attention
 
 
-def _lower_as(function: Callable[..., Any], primitive: Any) -> None:
+def lowering_as(function: Callable[..., Any], _primitive: Any, _original: Rule) -> Rule:
     def rule(context: Any, *nodes: Any, **params: Any) -> Any:
         return primitives.lower_on_values(functools.partial(function, **params), context, *nodes)
 
-    primitives.wrap_cpu_lowering(primitive, lambda _: rule)
+    return rule
 
 
-def _ragged_all_to_all(operand: Any, output: Any, *tables: Any, **axis: Any) -> Any:
+def ragged_all_to_all(operand: Any, output: Any, *tables: Any, **axis: Any) -> Any:
     """Each device gathers all operands, and takes the rows that are sent to it."""
     lax: Any = jax.lax
     starts, sizes, targets = (
@@ -121,7 +110,7 @@ def _is_too_large(left: Sequence[Any], result: Sequence[Any], params: dict[str, 
     return not STATE.request.simulate and isinstance(count, int) and count > _MOST_PRODUCTS
 
 
-def _skipping_large_products(original: Callable[..., Any]) -> Callable[..., Any]:
+def skipping_large_products(_primitive: Any, original: Rule) -> Rule:
     def rule(context: Any, *nodes: Any, **params: Any) -> Any:
         shapes = context.avals_in[0].shape, context.avals_out[0].shape
         if STATE.is_abstract or not (STATE.is_watching and _is_too_large(*shapes, params)):

@@ -64,10 +64,10 @@ def spec_in_work(
     for depth, frame in enumerate(stack):
         variables = frame.f_locals
         owner = variables.get("self")
-        if type(owner).__name__ == names.INDEX_MAP.name:
+        if type(owner).__name__ == "_IndexMapFunc":
             specs = (each.f_locals.get("self") for each in stack[depth:])
             return "index map", next(filter(is_users, specs), owner)
-        if frame.f_code.co_name == names.TO_BLOCK_MAPPING.name.partition(".")[2]:
+        if frame.f_code.co_name == "to_block_mapping":
             return "index map" if _ABOUT_RESULTS.search(text) else "block", owner
         if depth < _NEAR_BLOCK and "block" in text.lower() and is_pallas(frame):
             mappings = (variables.get(name) for name in _BLOCK_VARIABLES)

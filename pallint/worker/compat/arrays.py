@@ -47,7 +47,7 @@ def storage_of(value: Any) -> Any:
 
 
 def watch_reads(read: Callable[[Any, FrameType], None], owner: type) -> None:
-    """`read` gets each `names.ARRAY` whose contents are asked for, and the frame that asks."""
+    """`read` gets each array whose contents are asked for, and the frame that asks."""
 
     def watched(original: Any) -> property:
         def get(self: Any) -> Any:

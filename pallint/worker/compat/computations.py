@@ -60,7 +60,7 @@ _discharged: ContextVar[list[Discharged]] = ContextVar("discharged")
 
 
 def noting_discharge(discharge: Callable[..., Any]) -> Callable[..., Any]:
-    """Wraps `names.DISCHARGE_REFS`."""
+    """Returns a discharge of refs that tells `watching` what it has made."""
 
     @functools.wraps(discharge)
     def discharging(jaxpr: Any, *args: Any, **kwargs: Any) -> Any:
@@ -73,7 +73,7 @@ def noting_discharge(discharge: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def watching(watcher: Callable[..., Any], lower: Callable[..., Any]) -> Callable[..., Any]:
-    """Wraps `names.LOWER_COMPUTATION`. A computation for the CPU gets a `watcher` of its jaxpr."""
+    """Returns a lowering that gives each computation for the CPU a `watcher` of its jaxpr."""
 
     @functools.wraps(lower)
     def lowering(jaxpr: Any, *args: Any, **kwargs: Any) -> Any:
@@ -95,7 +95,7 @@ def watching(watcher: Callable[..., Any], lower: Callable[..., Any]) -> Callable
 
 
 def running_watched(compile_: Callable[..., Any]) -> Callable[..., Any]:
-    """Wraps `names.COMPILE_COMPUTATION`. The watcher's `run` gets a function and its arguments."""
+    """Returns a compilation whose executables hand each of their runs to the watcher's `run`."""
 
     @functools.wraps(compile_)
     def compiling(computation: Any, *args: Any, **kwargs: Any) -> Any:
@@ -206,7 +206,7 @@ def forget_failed_callbacks() -> None:
 def offering_first(
     substitute: Callable[[Any], Execute | None], run: Callable[..., Any]
 ) -> Callable[..., Any]:
-    """Wraps `names.RUN_JITTED`. `substitute` may run a jaxpr that needs only one device."""
+    """Returns a dispatch that lets `substitute` run a jaxpr which needs only one device."""
 
     @functools.wraps(run)
     def running(*arguments: Any, **params: Any) -> Any:

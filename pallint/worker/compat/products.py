@@ -11,8 +11,6 @@ from jaxlib.mlir.dialects import stablehlo
 
 from .primitives import is_partitioned_automatically
 
-PRIMITIVES = (lax.dot_general_p, lax.ragged_dot_general_p)
-
 
 def lower_widened(original: Callable[..., Any], context: Any, *nodes: Any, **params: Any) -> Any:
     """Rounds the factors as the algorithm does, multiplies in 32 bits, and rounds once more."""

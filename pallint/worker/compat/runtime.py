@@ -15,7 +15,6 @@ from jaxlib.mlir import ir
 from .frames import WORKER_FOLDER, is_jax_file, module_of
 
 Device = Any  # jaxlib's class has no types, and each plugin adds attributes of its own
-Client = xla_client.Client
 
 _USED_VMEM = re.compile(
     r'"tpu_custom_call".*"used_scoped_memory_configs":[^]]*?"memory_space":"1"[^}]*"size":"(\d+)"'
@@ -44,7 +43,6 @@ def needs_the_cpu(frame: FrameType) -> bool:
 
 
 def without_overrides(options_for: Callable[..., object]) -> Callable[..., object]:
-    """The `compiler_options` of a `jit` are for the chip's compiler, and the CPU's refuses them."""
     return lambda *args, **kwargs: options_for(*args, **{**kwargs, "env_options_overrides": None})
 
 

@@ -11,15 +11,10 @@ from typing import Any
 
 import jax
 
-from ..compat import fragments, names
-from ..process import patching
+from ..compat import fragments
 from ..process.state import STATE, Call, Mismatch
 from ..protocol import Failure
 from .origins import origin
-
-
-def install() -> None:
-    patching.wrap(names.INLINE_MGPU, _watched)
 
 
 def explain(failure: Failure, call: Call) -> Failure:
@@ -37,7 +32,7 @@ def explain(failure: Failure, call: Call) -> Failure:
     )
 
 
-def _watched(inline_mgpu: Callable[..., Any]) -> Callable[..., Any]:
+def watched(inline_mgpu: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(inline_mgpu)
     def declare(**options: Any) -> Callable[..., Any]:
         decorate = inline_mgpu(**options)

@@ -7,17 +7,11 @@ from typing import Any
 
 import jax
 
-from ..compat import names
-from ..process import patching
 from ..process.frames import user_stack
 from ..process.state import STATE
 from ..protocol import Failure, Location
 
 _set_at: dict[object, Location] = {}
-
-
-def install() -> None:
-    patching.wrap(names.SET_MESH, _watched)
 
 
 def explain(failure: Failure) -> Failure:
@@ -34,7 +28,7 @@ def explain(failure: Failure) -> Failure:
     )
 
 
-def _watched(set_mesh: Callable[..., None]) -> Callable[..., None]:
+def watched(set_mesh: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(set_mesh)
     def init(self: object, mesh: Any) -> None:
         set_mesh(self, mesh)

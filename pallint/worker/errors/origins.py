@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..compat import names, parameters
+from ..compat import parameters
 from ..compat.frames import location_of
-from ..process import patching
 from ..process.frames import definition_of, is_user_file, stack
 from ..process.state import STATE
 from ..protocol import Location, Part
@@ -21,14 +20,7 @@ _STAMP = "_pallint_origin"
 _NEAR = 4  # frames; a user's frame further out did not write the object, JAX made it
 
 
-def install() -> None:
-    for owner, kind in names.SET_UP_CLASSES.items():
-        patching.wrap(owner.member("__init__"), functools.partial(_stamping, kind))
-    patching.wrap(names.TO_BLOCK_MAPPING, _noting_blocks)
-    patching.wrap(names.INDEX_MAP.member("__call__"), _noting_floats)
-
-
-def _stamping(kind: str, original: Callable[..., None]) -> Callable[..., None]:
+def stamping(kind: str, original: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(original)
     def init(self: object, *args: object, **kwargs: object) -> None:
         original(self, *args, **kwargs)
@@ -49,9 +41,7 @@ def _written_at(frames: Iterable[FrameType]) -> Location | None:
     return None
 
 
-def _noting_blocks(original: Callable[..., Any]) -> Callable[..., object]:
-    """A block's dtype is known only when its spec meets an array."""
-
+def noting_blocks(original: Callable[..., Any]) -> Callable[..., object]:
     @functools.wraps(original)
     def to_block_mapping(self: object, *args: object, **kwargs: object) -> object:
         mapping = original(self, *args, **kwargs)
@@ -64,9 +54,7 @@ def _noting_blocks(original: Callable[..., Any]) -> Callable[..., object]:
     return to_block_mapping
 
 
-def _noting_floats(original: Callable[..., Sequence[object]]) -> Callable[..., object]:
-    """A pipeline takes a float from an index map, and fails much later, with no word of the map."""
-
+def noting_floats(original: Callable[..., Sequence[object]]) -> Callable[..., object]:
     def evaluate(self: object, *args: object, **kwargs: object) -> object:
         indices = original(self, *args, **kwargs)
         starts = (getattr(index, "start", index) for index in indices)

@@ -21,7 +21,7 @@ _ASSERTIONS = (
     *("assert_allclose", "assert_array_equal", "assert_equal"),
     *("assert_array_almost_equal", "assert_almost_equal"),
 )
-_PREDICATES = ("allclose", "array_equal")
+PREDICATES = ("allclose", "array_equal")
 _ABOUT_TYPES = ("shape", "dtype", "ndim", "size", "sharding")
 
 
@@ -33,17 +33,16 @@ class Comparison(NamedTuple):
 
 def install() -> None:
     patching.after_import("numpy.testing", functools.partial(_wrap, _ASSERTIONS, _assertion))
-    for name in ("numpy", "jax.numpy"):
-        patching.after_import(name, functools.partial(_wrap, _PREDICATES, _predicate))
+    patching.after_import("numpy", functools.partial(_wrap, PREDICATES, predicate))
 
 
 def _wrap(names: tuple[str, ...], watch: Callable[..., Any], module: ModuleType) -> None:
     for name in names:
-        compare = getattr(module, name)
-        setattr(module, name, functools.wraps(compare)(watch(compare)))
+        setattr(module, name, watch(getattr(module, name)))
 
 
 def _assertion(compare: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(compare)
     def watched(*args: Any, **kwargs: Any) -> None:
         __tracebackhide__ = True  # pytest reads this
         try:
@@ -55,7 +54,8 @@ def _assertion(compare: Callable[..., None]) -> Callable[..., None]:
     return watched
 
 
-def _predicate(compare: Callable[..., Any]) -> Callable[..., Any]:
+def predicate(compare: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(compare)
     def watched(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         verdict = compare(*args, **kwargs)

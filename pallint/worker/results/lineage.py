@@ -5,8 +5,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from ..compat import arrays, names
-from ..process import patching
+from ..compat import arrays
 from ..protocol import Context, StandIn
 
 _MOST_LAUNCHES = 4  # that a failed comparison is led back to; it fails all the same
@@ -18,10 +17,6 @@ class Lineage(NamedTuple):
 
 
 _known: dict[int, tuple[object, Lineage]] = {}
-
-
-def install() -> None:
-    patching.wrap(names.TRANSFER, _passing_on)
 
 
 def joined(lineages: Iterable[Lineage]) -> Lineage:
@@ -46,7 +41,7 @@ def record(lineage: Lineage, values: Iterable[Any]) -> None:
             _known[key] = weakref.ref(array, functools.partial(_known.pop, key)), lineage
 
 
-def _passing_on(device_put: Callable[..., Any]) -> Callable[..., Any]:
+def passing_on(device_put: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(device_put)
     def transfer(*values: Any, **options: Any) -> Any:
         results = device_put(*values, **options)

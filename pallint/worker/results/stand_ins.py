@@ -6,30 +6,20 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..compat import arrays, computations, names, parameters, primitives
-from ..process import endings, patching
+from ..compat import arrays, computations, parameters, primitives
+from ..process import endings
 from ..process.frames import is_user_file, stack
 from ..process.state import STATE
 from ..protocol import StandIn
 from . import lineage
 
 REJECTED = "JAX rejects the launch"
-_DESCRIPTIONS = ("as_text", "compiler_ir", "cost_analysis", "memory_analysis")
 
 # It stays in a jaxpr that `jit` has cached, and so tells each later run.
 MADE_UP = primitives.new_marker("pallint_made_up")
-READERS: list[Callable[[Any], None]] = []  # each is told of an array that the program reads
-
-
-def install() -> None:
-    patching.visit(names.ARRAY, functools.partial(arrays.watch_reads, _on_read))
-    for stage in (jax.stages.Lowered, jax.stages.Compiled):
-        for name in filter(vars(stage).__contains__, _DESCRIPTIONS):
-            setattr(stage, name, _guarded(getattr(stage, name)))
 
 
 def zeros(shape: tuple[int, ...], dtype: Any, stand_in: StandIn | None) -> Any:
@@ -48,7 +38,8 @@ def arrays_for(
     return results
 
 
-def _on_read(array: Any, reader: FrameType) -> None:
+def on_read(then: Callable[[Any], None], array: Any, reader: FrameType) -> None:
+    """Ends a program that reads a made-up array. `then` is told of any other that it reads."""
     __tracebackhide__ = True  # pytest reads this
     if not STATE.is_watching or arrays.decides_nothing(stack(reader)):
         return
@@ -56,14 +47,13 @@ def _on_read(array: Any, reader: FrameType) -> None:
     own = lineage.of(array)
     if stand_in := own.stand_in or STATE.trust.stand_in:
         endings.end(stand_in, "reads an array")
-    for reader_of_arrays in READERS:
-        reader_of_arrays(array)
+    then(array)
     if own.launches and not any(each is array for each in STATE.trust.fetched):
         STATE.trust.fetched.append(array)
 
 
-def _guarded(describe: Callable[..., object]) -> Callable[..., object]:
-    """What JAX says of a program with launches is not what it would say on the chip."""
+def undescribed(describe: Callable[..., object]) -> Callable[..., object]:
+    """Returns a method that ends a program which calls it on a computation with launches."""
 
     @functools.wraps(describe)
     def description(stage: Any, *args: object, **kwargs: object) -> object:

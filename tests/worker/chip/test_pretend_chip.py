@@ -66,25 +66,25 @@ ASKS_EARLY = """
 """
 MISFITS = """
     from _pallint_worker.compat.names import PALLAS_CORE, Private
-    from _pallint_worker.process import patching
+    from _pallint_worker.process.patching import Patch, apply, wraps
 
-    patching.wrap(Private(PALLAS_CORE, "Renamed"), print)
-    patching.wrap(Private("jax._src.moved", "function"), print)
-    patching.wrap(Private(PALLAS_CORE, "BlockSpec.renamed"), print)
-    patching.wrap(Private(PALLAS_CORE, "NotYet", since=(99,)), print)
-    patching.wrap(Private(PALLAS_CORE, "ForAPlace", is_needed=False), print)
-    patching.wrap(Private(PALLAS_CORE, "BlockSpec.for_a_place", is_needed=False), print)
+    apply(Patch("", wraps(print), [Private(PALLAS_CORE, "Renamed")]))
+    apply(Patch("", wraps(print), [Private("jax._src.moved", "function")]))
+    apply(Patch("", wraps(print), [Private(PALLAS_CORE, "BlockSpec.renamed")]))
+    apply(Patch("", wraps(print), [Private(PALLAS_CORE, "NotYet", since=(99,))]))
+    apply(Patch("", wraps(print), [Private(PALLAS_CORE, "ForAPlace")], is_needed=False))
+    apply(Patch("", wraps(print), [Private(PALLAS_CORE, "BlockSpec.for_a_place")], is_needed=False))
 """
 ONE_MISFIT = """
     from _pallint_worker.compat.names import PALLAS_CORE, Private
-    from _pallint_worker.process import patching
+    from _pallint_worker.process.patching import Patch, apply, wraps
 
     def kernel(x_ref, o_ref):
         o_ref[...] = x_ref[...]
 
     x = jnp.ones((8, 128))
     pl.pallas_call(kernel, x)(x)
-    patching.wrap(Private(PALLAS_CORE, "Renamed", is_needed={}), print)
+    apply(Patch("", wraps(print), [Private(PALLAS_CORE, "Renamed")], is_needed={}))
 """
 BUG_IN_A_HOOK = """
     from _pallint_worker.errors import origins
