@@ -55,7 +55,7 @@ def renew_pictures():
 
     with sync_playwright() as driver, tempfile.TemporaryDirectory() as scratch:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1120, "height": 200})
+        page = browser.new_page(viewport={"width": 1120, "height": 720})
         for name, (options, part) in PICTURES.items():
             html = Path(scratch, name).with_suffix(".html")
             command = [sys.executable, "-m", "pallint", "inspect", *options, "--html", html]
@@ -63,6 +63,7 @@ def renew_pictures():
             page.goto(html.as_uri())
             if name == "inspect.png":
                 page.get_by_role("slider").fill("16")
+                page.get_by_role("slider").blur()
             page.locator(part).screenshot(path=ROOT / "docs" / name)
 
 
