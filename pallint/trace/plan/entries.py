@@ -4,6 +4,7 @@ import ast
 import itertools
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -56,7 +57,8 @@ def module_at(filename: str, root: str) -> UserModule:
 def _outermost_imported(filename: str, root: str) -> Path | None:
     """The outermost folder around a file that its imports treat as a package."""
     try:
-        nodes = list(ast.walk(ast.parse(Path(filename).read_bytes())))
+        with warnings.catch_warnings(action="ignore"):
+            nodes = list(ast.walk(ast.parse(Path(filename).read_bytes())))
     except (OSError, SyntaxError, ValueError, RecursionError):
         return None
     sources = [node for node in nodes if isinstance(node, ast.ImportFrom)]

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import sysconfig
+import warnings
 from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType
 
@@ -104,7 +105,7 @@ def _users_code(function: object) -> CodeType | None:
 @functools.cache
 def syntax_of(filename: str) -> ast.Module:
     try:
-        with open(filename, "rb") as file:
+        with open(filename, "rb") as file, warnings.catch_warnings(action="ignore"):
             return ast.parse(file.read())
     except (OSError, SyntaxError, ValueError, RecursionError):
         return ast.Module([], [])
