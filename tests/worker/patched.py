@@ -36,7 +36,11 @@ def changes(before):
 
 
 def main():
-    for name in ("jax.extend.core", *(f"jax.experimental.pallas.{each}" for each in BACKENDS)):
+    for name in (
+        "jax.export",
+        "jax.extend.core",
+        *(f"jax.experimental.pallas.{each}" for each in BACKENDS),
+    ):
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
     before = snapshot()
