@@ -9,6 +9,8 @@ from pallint.target import Target
 from pallint.trace.options import TraceOptions
 from tests.releases import JAX_VERSION, skip_without_triton
 
+pytest_plugins = ["tests.marking"]
+
 # Read when jax or libtpu loads: no accelerator, and no query to a cloud metadata server.
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["TPU_SKIP_MDS_QUERY"] = "1"
