@@ -16,7 +16,7 @@ from pallint.project.discovery import Input, discover
 from pallint.project.project import Choices, Project
 from pallint.project.settings import OUTPUT_FORMATS, check_setting, parse_entries, parse_layer
 from pallint.public import Finding, published
-from pallint.source.document import Documents, encode_text
+from pallint.source.loading import Documents, encode_text
 from pallint.target import Backend
 from pallint.trace.rows import Row
 

@@ -169,7 +169,7 @@ class _Session:
         from pallint.report import render
         from pallint.report.summary import folded, reach_lines, shortfall, summary_lines
         from pallint.report.terminal import location, short_path
-        from pallint.source.document import Documents
+        from pallint.source.loading import Documents
         from pallint.trace.session import read_records
         from pallint.worker.protocol import WRITE_CAUSE
 

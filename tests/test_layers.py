@@ -1,6 +1,7 @@
 """Imports go one way, and only the worker imports jax."""
 
 import ast
+import functools
 import graphlib
 import importlib.util
 import re
@@ -29,8 +30,11 @@ PARTS = sorted(path.parent.name for path in WORKER.glob("*/__init__.py"))
 JAX_AND_ITS_DEPENDENCIES = {"jax", "jaxlib", "numpy", "ml_dtypes"}
 
 
+@functools.cache
 def nodes(path):
-    return ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+    """Returns its imports and its classes."""
+    every = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+    return [node for node in every if isinstance(node, ast.Import | ast.ImportFrom | ast.ClassDef)]
 
 
 def imported(path):
@@ -60,11 +64,12 @@ def dotted(path):
     return ".".join(path.relative_to(ROOT).with_suffix("").parts)
 
 
-def test_the_static_side_has_no_import_cycle():
+def test_pallint_itself_has_no_import_cycle():
     """Imports for type checking and inside functions count too."""
     graph = {
         dotted(path): {part for name in imported(path) for part in (name, name.rpartition(".")[0])}
-        for path in under("catalog", "names", "model", "checks")
+        for path in MODULES
+        if WORKER not in path.parents
     }
     assert graph.keys() <= set(graphlib.TopologicalSorter(graph).static_order())
 

@@ -15,7 +15,7 @@ from pallint.project.project import Project
 from pallint.report import FOR_PEOPLE, render
 from pallint.report.summary import folded, reach_lines, render_statistics, shortfall, summary_lines
 from pallint.report.terminal import printable, short_path
-from pallint.source.document import Documents
+from pallint.source.loading import Documents
 
 
 def report(

@@ -10,7 +10,7 @@ from pallint.lint.deeper import Depth, check_traced
 from pallint.lint.outcome import Outcome, check_inputs
 from pallint.project.discovery import Input, discover
 from pallint.project.project import Project
-from pallint.source.document import Documents
+from pallint.source.loading import Documents
 
 
 class Invocation:

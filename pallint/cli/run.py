@@ -12,7 +12,7 @@ from pallint.errors import PallintError
 from pallint.lint.baseline import run_name
 from pallint.lint.deeper import Depth, check_program
 from pallint.project.project import Project
-from pallint.source.document import Documents
+from pallint.source.loading import Documents
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

@@ -13,7 +13,8 @@ from pallint.project.discovery import Input
 from pallint.project.project import Project
 from pallint.project.selection import ALWAYS_SELECTED
 from pallint.project.stamps import stamp_of
-from pallint.source.document import Cell, Document, load_document, read_bytes
+from pallint.source.document import Cell, Document
+from pallint.source.loading import load_document, read_bytes
 from pallint.source.text import SourceError
 
 MAX_PASSES = 20

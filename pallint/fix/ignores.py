@@ -11,7 +11,8 @@ from pallint.lint.sifting import static_findings
 from pallint.lint.suppressions import DIRECTIVE
 from pallint.project.discovery import Input
 from pallint.project.selection import ALWAYS_SELECTED
-from pallint.source.document import Document, Documents
+from pallint.source.document import Document
+from pallint.source.loading import Documents
 from pallint.source.text import Source
 
 # Hiding these would only hide that something is unchecked, or that a comment is wrong.

@@ -18,8 +18,8 @@ from pallint.lint.outcome import Outcome
 from pallint.project.atomic import write_atomically
 from pallint.project.project import Project
 from pallint.project.selection import ALWAYS_SELECTED, rules_matching
-from pallint.source.document import Documents
 from pallint.source.folders import workspace
+from pallint.source.loading import Documents
 from pallint.source.validity import python_accepts
 
 VERSION = 1

@@ -16,7 +16,7 @@ from pallint.names.canonical import canonical
 from pallint.phrases import counted
 from pallint.project.discovery import Input, files_around
 from pallint.project.project import Project
-from pallint.source.document import load_document, read_bytes
+from pallint.source.loading import load_document, read_bytes
 from pallint.source.relevance import mentions_pallas
 from pallint.source.text import SourceError
 from pallint.trace.files import File, callee

@@ -8,7 +8,7 @@ from pallint.findings import FILE_START, Finding, Place
 from pallint.lint.suppressions import Suppression, find_suppressions
 from pallint.project.jax_version import jax_version_for
 from pallint.project.project import FileSettings
-from pallint.source.document import load_document
+from pallint.source.loading import load_document
 from pallint.source.text import SourceError
 
 

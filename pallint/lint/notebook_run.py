@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from pallint.errors import PallintError
 from pallint.findings import FILE_START, Finding, Place, Related
-from pallint.source.document import Documents
+from pallint.source.loading import Documents
 from pallint.source.notebook import Notebook
 from pallint.trace.options import Progress, TraceOptions, TraceResult
 from pallint.trace.session import run_program

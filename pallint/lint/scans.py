@@ -1,7 +1,7 @@
 """What can be told of a file without checking it. The cache keeps the answers."""
 
 from pallint.project.discovery import Input
-from pallint.source.document import load_document, read_bytes
+from pallint.source.loading import load_document, read_bytes
 from pallint.source.relevance import mentions_pallas
 from pallint.source.text import SourceError
 

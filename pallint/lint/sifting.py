@@ -9,7 +9,8 @@ from pallint.lint.stale import invalid_findings, unused_findings
 from pallint.lint.suppressions import VERBS, Selector, Suppression, find_suppressions
 from pallint.project.project import Project
 from pallint.project.selection import ALWAYS_SELECTED
-from pallint.source.document import Cell, Documents
+from pallint.source.document import Cell
+from pallint.source.loading import Documents
 
 _Use = tuple[str, Selector, Cell]  # a rule's name in a comment of a file
 

@@ -4,8 +4,8 @@ import os
 from functools import cached_property
 
 from pallint.model.graph import Module
-from pallint.source.document import read_bytes
 from pallint.source.folders import Folders
+from pallint.source.loading import read_bytes
 from pallint.source.syntax import SyntaxTree
 from pallint.source.text import Source, SourceError
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pallint.findings import Finding
-from pallint.source.document import Documents
+from pallint.source.loading import Documents
 
 FOR_PEOPLE = ("full", "concise")
 

@@ -10,7 +10,7 @@ from pallint.findings import Finding, Fix, Place, Position
 from pallint.fix.edits import splice
 from pallint.report.frames import GUTTER_STYLE, Line, Mark, clipped, frame, gutter
 from pallint.report.terminal import SEVERITY_COLORS, location, one_line, printable_lines
-from pallint.source.document import Documents
+from pallint.source.loading import Documents
 from pallint.source.text import LINE_END, Source
 
 _EVIDENCE = {"traced": "tracing", "compiled": "compiling", "simulated": "simulating"}

@@ -10,7 +10,7 @@ from pallint.project.jax_version import jax_version_for
 from pallint.project.project import Project
 from pallint.project.selection import rules_matching
 from pallint.report.terminal import printable
-from pallint.source.document import Documents
+from pallint.source.loading import Documents
 from pallint.target import format_version
 
 

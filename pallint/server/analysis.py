@@ -12,7 +12,7 @@ from pallint.lint.outcome import check_inputs
 from pallint.lint.workers import Worker
 from pallint.project.discovery import Input
 from pallint.project.project import Choices, Project
-from pallint.source.document import Documents, encode_text
+from pallint.source.loading import Documents, encode_text
 from pallint.source.text import Source
 
 

@@ -17,7 +17,8 @@ from pallint.project.settings import parse_layer
 from pallint.report.pages import rule_page
 from pallint.server.actions import KINDS, code_actions
 from pallint.server.state import TRACED, Server
-from pallint.source.document import Document, Documents
+from pallint.source.document import Document
+from pallint.source.loading import Documents
 
 server = Server()
 _tracing = threading.Lock()

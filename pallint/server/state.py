@@ -15,7 +15,7 @@ from pallint.errors import PallintError
 from pallint.findings import Finding
 from pallint.server.analysis import Analysis, Analyzer
 from pallint.server.convert import Converter
-from pallint.source.document import Documents
+from pallint.source.loading import Documents
 from pallint.source.text import Source
 
 TRACED = "<traced>"  # the origin of the latest deeper check

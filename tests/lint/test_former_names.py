@@ -16,7 +16,7 @@ from pallint.findings import Place, Position, Related, Span
 from pallint.lint.baseline import without_baseline
 from pallint.lint.sifting import sift
 from pallint.project.project import Project
-from pallint.source.document import Documents
+from pallint.source.loading import Documents
 from tests.command_line import Folder
 
 RELEASED = Path(__file__).parent / "released"

@@ -6,7 +6,7 @@ from sarif_pydantic import Sarif
 
 from pallint.findings import Edit, Finding, Fix, Place, Position, Related, Span
 from pallint.report import render
-from pallint.source.document import Documents
+from pallint.source.loading import Documents
 
 TEXT = "def f(i):\n\ts = '世界'; return (i / STEP, 0)\n\n\n\nspec = g(\n    f,\n)\n"
 

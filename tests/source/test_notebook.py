@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from pallint.catalog.rules import rule
 from pallint.findings import Edit, Fix, Position, Span
-from pallint.source.document import load_document
+from pallint.source.loading import load_document
 from pallint.source.text import SourceError
 from tests.command_line import BAD_LINE, HEADER, Folder, notebook
 
