@@ -13,7 +13,7 @@ from ..compat.frames import WORKER_FOLDER
 from ..process.state import STATE
 from . import backends
 
-CUDA_VERSION = 12090
+CUDA_VERSION = 13000
 CUDA_VERSIONS = SimpleNamespace(cuda_runtime_get_version=lambda: CUDA_VERSION)
 _PLATFORMS = {"tpu": ("tpu",), "gpu": ("gpu", "cuda"), "cpu": ()}
 _MILLISECONDS = 1.0  # what the profiler says of any kernel

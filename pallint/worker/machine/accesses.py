@@ -164,9 +164,9 @@ def load(
 
 
 def _load_beyond(run: Run, actor: Actor, op: Op, resolved: ResolvedView, region: Region) -> Value:
-    # Kernels fetch the next item ahead of time, and ignore it after the last.
-    is_carried = op.loop is not None and bool(op.results) and op.results[0] not in run.consumed
-    if op.results and (not resolved.view.shape or (is_carried and run.launch.backend == "tpu")):
+    # Kernels fetch the next item ahead of time, and ignore it or mask it after the last.
+    may_be_dropped = run.launch.backend == "tpu" and run.consumed.isdisjoint(op.results)
+    if op.results and (not resolved.view.shape or may_be_dropped):
         origin = Origin("range", resolved.buffer.ref, region, actor.loop_position).passing(
             "load", op
         )

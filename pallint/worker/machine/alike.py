@@ -1,18 +1,25 @@
 """Leaves out the programs and cores that the survey cannot tell from one that has been run."""
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
 
 from ..compat import ops
 from .actors import Running
 from .run import Run
 from .survey.kinds import Survey
+from .survey.profiles import Profile, Profiler
+
+_MOST_PROFILES = 128  # only the time depends on it
 
 
 class Alike:
     def __init__(self, run: Run, survey: Survey) -> None:
         self._run, self.survey = run, survey
-        self._done = collections.Counter[tuple[int, ...]]()
+        self._done = collections.Counter[Hashable]()  # kinds of teams, and of neighbouring tiles
+        self._tallies: list[collections.Counter[Hashable]] = []  # of the teams that were run
         launch = run.launch
         changed = {ref for op in launch.ops for ref in op.changed}
         shared = (ref for ref in changed if ref.is_global or ref.role in ("input", "output"))
@@ -28,13 +35,35 @@ class Alike:
 
     def once(self, members: Sequence[int]) -> Iterator[None]:
         """Yields once, for these members to be run, unless enough others like them have been."""
-        run, kind = self._run, tuple(self.survey.classes[each] for each in members)
+        run, survey = self._run, self.survey
+        kind, profile = tuple(survey.classes[each] for each in members), None
+        has_many = survey.log.members > 2 * len(members)
+        if self._done[kind] < self._enough and has_many and len(self._tallies) < _MOST_PROFILES:
+            is_witness = any(map(survey.is_witness, members))
+            profile = None if is_witness else self._profiler.of_team(members)
+        if profile and self._is_known(profile):
+            self._done[kind] = self._enough
         if self._done[kind] >= self._enough:
             run.has_skipped_rounds = True
             return
         taints = run.taints
         yield
-        self._done[kind] += taints == run.taints  # the survey does not follow masks
+        if taints == run.taints:  # the survey does not follow masks
+            self._done.update([kind, *(profile.neighbours if profile else ())])
+            self._tallies += [profile.tally] if profile else []
+
+    def _is_known(self, profile: Profile) -> bool:
+        """Whether its parts have all been run, and its counts balance if those of the others do."""
+        if any(self._done[pair] < self._enough for pair in profile.neighbours):
+            return False
+        tallies = [*self._tallies, profile.tally]
+        keys = set[Hashable]().union(*tallies)
+        matrix = np.array([[tally[key] for key in keys] for tally in tallies], np.float64)
+        return bool(np.linalg.matrix_rank(matrix) == np.linalg.matrix_rank(matrix[:-1]))
+
+    @cached_property
+    def _profiler(self) -> Profiler:
+        return Profiler(self.survey)
 
     def alone(self, running: Running, member: int) -> Running:
         """Runs one member of a team, unless it is a core like others that shares nothing."""

@@ -13,7 +13,7 @@ from .actors import Actor
 from .arithmetic import limits, on_integers
 from .events import Assumed, Lost, Wrapped
 from .run import Run
-from .survey.relevance import claim
+from .survey.relevance import claim, steering
 from .topology import SECOND_CORE
 from .values import ABSORBING, Given, Item, Value, as_value
 
@@ -79,13 +79,13 @@ def _once(op: Op, instruction: Instruction) -> Instruction:
 def large_masks(launch: Launch) -> set[Var]:
     """Returns the large arrays of integers that do no more than select among floats."""
     made = [op for op in launch.ops if isinstance(op.action, Compute)]
-    steering = {var for op in launch.ops if type(op.action) is not Compute for var in op.inputs}
-    steering |= {var for op in launch.ops for body in op.bodies for var in body.results}
+    needed = {var for op in launch.ops if type(op.action) is not Compute for var in op.inputs}
+    needed |= {var for op in launch.ops for body in op.bodies for var in body.results}
     for op in reversed(made):
-        steering.update(op.results if claim(op) else ())
-        if any(v.is_integer and (v in steering or not v.shape) for v in op.results):
-            steering.update(op.inputs)
-    masks = (var for op in made for var in op.results if var.is_integer and var not in steering)
+        needed.update(op.results if claim(op) else ())
+        if any(v.is_integer and (v in needed or not v.shape) for v in op.results):
+            needed.update(op.inputs)
+    masks = (var for op in made for var in op.results if var.is_integer and var not in needed)
     return {var for var in masks if math.prod(var.shape) >= _LARGE and var not in launch.fixed}
 
 
@@ -193,9 +193,8 @@ def _chosen(run: Run, op: Op, operands: list[Value]) -> Item | None:
     if which.data is None or which.taint is not None or which.data.min() != which.data.max():
         return None
     run.flow.used.add(which.source)
-    run.taints += (
-        any(each.taint is not None for each in cases) and op.inputs[0] not in run.launch.fixed
-    )
+    is_surveyed = op.inputs[0] in run.launch.fixed or steering(op)
+    run.taints += not is_surveyed and any(each.taint is not None for each in cases)
     chosen = cases[min(max(int(which.data.max()), 0), len(cases) - 1)]
     chosen = chosen._replace(taint=run.origins.passing(chosen.taint, "mask", op))
     return as_item(run, chosen, op.results[0], run.flow.has_input[which.source])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compat import ops
-from ..compat.ops import AxisKey, Op, Path, Ref, Var
+from ..compat.ops import AxisKey, Op, Path, Ref, Shape, Var
 from . import memory
 from .actors import Actor
 from .buffers import Buffer
@@ -16,6 +16,8 @@ from .events import Lost, StrayPeer, TaintUsed
 from .run import Halted, Run
 from .values import Given, Item, Value
 from .views import Part, Pick, Stretch, View
+
+_FEW_ROWS = 2**14  # only the time depends on it
 
 
 class ResolvedView(NamedTuple):
@@ -90,19 +92,24 @@ def whole_view(run: Run, ref: Ref) -> View:
 
 def _view(run: Run, actor: Actor, op: Op, path: Path, lists: list[Value]) -> View:
     # What comes before the first variable index is the same every time.
-    done, view = path.fixed_prefix, run.views.get(path)
+    fixed = path.fixed_prefix - _is_put_off(path, path.fixed_prefix - 1)
+    done, view = fixed, run.views.get(path)
     if view is None:
         done, view = 0, whole_view(run, path.ref)
+    shape = None
     for at, transform in enumerate(path.transforms[done:], done):
-        if at == path.fixed_prefix:
+        if at == fixed:
             run.views[path] = view
+        before = view
         match transform:
             case ops.Index(parts):
-                view = _indexed(run, actor, op, view, parts, lists)
-            case ops.Reshape(shape):
-                view = view.reshaped(shape)
+                view, shape = _indexed(run, actor, op, view, shape, parts, lists), None
+            case ops.Reshape() if _is_put_off(path, at):
+                shape = transform.shape
+            case ops.Reshape():
+                view = _placed(run, actor, op, before, view.reshaped(transform.shape))
             case ops.Bitcast(bits, _):
-                view = view.bitcast(bits)
+                view = _placed(run, actor, op, before, view.bitcast(bits))
             case ops.Transpose(order):
                 view = view.transposed(order)
             case ops.Member(member):
@@ -114,14 +121,32 @@ def _view(run: Run, actor: Actor, op: Op, path: Path, lists: list[Value]) -> Vie
     return view
 
 
+def _is_put_off(path: Path, at: int) -> bool:
+    """Whether a transform is a large reshape, which is applied only to the part that is indexed."""
+    match path.transforms[at : at + 2] if at >= 0 else ():
+        case ops.Reshape(shape), ops.Index():
+            return math.prod(shape[:-1]) > _FEW_ROWS and not path.is_gather
+    return False
+
+
+def _placed(run: Run, actor: Actor, op: Op, before: View, after: View) -> View:
+    """Returns `after`, with a note if the way there has lost which elements it holds."""
+    if after.unplaced and not before.unplaced and not after.beyond and 0 not in after.shape:
+        reason = "the ref is reshaped or bitcast in a way that pallint cannot follow"
+        run.lose(Lost(op, "which elements this touches", reason), actor)
+    return after
+
+
 def _indexed(
     run: Run,
     actor: Actor,
     op: Op,
     view: View,
+    shape: Shape | None,
     indices: Sequence[Var | ops.Span | ops.Listed],
     lists: list[Value],
 ) -> View:
+    """Returns a part of the view, which is first given this shape, if any."""
     parts: list[Part] = []
     unknown: list[Value] = []
     chosen = None
@@ -139,19 +164,20 @@ def _indexed(
         else:
             listed, ignored = index if isinstance(index, ops.Listed) else (index, None)
             if isinstance(listed, Var):
-                value, shape = actor.frame[listed.slot], listed.shape
+                value, sizes = actor.frame[listed.slot], listed.shape
             else:
                 value = lists.pop(0)
-                shape = tuple(size or 0 for size in find(run, actor, op, listed).view.shape)
+                sizes = tuple(size or 0 for size in find(run, actor, op, listed).view.shape)
             steer(run, actor, op, value, "an index")
             unknown += [value] if value.data is None else []
-            parts.append(Pick(value.data, shape))
+            parts.append(Pick(value.data, sizes))
             if ignored is not None and value.data is not None:
                 chosen = np.asarray(value.data != ignored)
     for value in unknown:
         if value.taint is None:
             run.lose(Lost(op, "which elements this touches", source=value.source), actor)
-    view = view.indexed(parts)
+    part = view.indexed(parts) if shape is None else view.part_of_reshaped(shape, parts)
+    view = part if shape is None or unknown else _placed(run, actor, op, view, part)
     if chosen is not None and view.points is not None:
         view = replace(view, chosen=chosen.reshape(-1, *[1] * (len(view.shape) - 1)))
     return view

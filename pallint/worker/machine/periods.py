@@ -40,12 +40,27 @@ class Periods:
     def __bool__(self) -> bool:
         return bool(self._edges)
 
+    def all(self) -> list[Repetition]:
+        pairs = ((p, pair) for p, edges in self._edges.items() for pair in zip(*edges, strict=True))
+        return [Repetition(period, int(start), int(stop)) for period, (start, stop) in pairs]
+
     def around(self, count: int) -> Iterator[Repetition]:
         """Yields the stretches in which rounds can be skipped from this one on, longest first."""
         for period, (starts, stops) in reversed(self._edges.items()):
             if (at := int(starts.searchsorted(count - _kept(period), "right")) - 1) >= 0:
                 stretch = Repetition(period, int(starts[at]), int(stops[at]))
                 yield from [stretch] * (stretch.cycles_from(count) > 0)
+
+
+def shortened(kinds: Array) -> tuple[Array, int]:
+    """Returns the rounds without those that their longest stretch can skip, and their number."""
+    stretches = Periods(kinds).all()
+    if not stretches:
+        return kinds, 0
+    period, start, _ = longest = max(stretches, key=lambda each: each.stop - each.start)
+    first = start + _kept(period)
+    count = longest.cycles_from(first) * period
+    return np.concatenate((kinds[:first], kinds[first + count :])), count
 
 
 def _kept(period: int) -> int:

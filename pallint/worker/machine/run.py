@@ -155,8 +155,9 @@ class Run(Topology):
 
     @cached_property
     def consumed(self) -> set[Var]:
-        """The variables that some op takes."""
-        return {var for op in self.launch.ops for var in op.inputs}
+        """The variables that some op takes, other than as a case of a `where`."""
+        taken = (op.inputs[: 1 if op.name == "select_n" else None] for op in self.launch.ops)
+        return {var for inputs in taken for var in inputs}
 
 
 def _sources(op: Op) -> list[Op]:

@@ -1,9 +1,9 @@
 """The elements of a buffer that a ref's indices and other transforms select."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from ..compat.ops import Array, Shape
 from .cells import Box, bounding_box, clip, compact, cut, within
 
-_MOST_POINTS = 2**22  # beyond that, it is not sure which elements an access touches
+_MOST_POINTS = 2**22  # beyond that, a note
 
 
 class Pick(NamedTuple):
@@ -174,22 +174,46 @@ class View:
         old = [size for size in self.shape if size is not None]
         if self.unplaced or len(old) != len(self.shape) or math.prod(old) != math.prod(shape):
             return self.anywhere(shape)
+        if 0 in shape:
+            return self.anywhere(shape)
         if self.points is None and [n for n in old if n != 1] == [n for n in shape if n != 1]:
             axes = (axis for axis, size in zip(self.axes, old, strict=True) if size != 1)
             return replace(
                 self, axes=tuple(None if n == 1 else next(axes) for n in shape), shape=shape
             )
-        points = []
-        for each in self._picked({}, 0).points or ():
-            before, after = [1] * len(old), [1] * len(shape)
-            for left, right in _groups(old, shape):
-                if math.prod(each.shape[left]) > 1:
-                    before[left], after[right] = old[left], shape[right]
-            if math.prod(before) > _MOST_POINTS:
-                return self.anywhere(shape)
-            packed = each.shape[-1]
-            points.append(np.broadcast_to(each, (*before, packed)).reshape(*after, packed))
-        return replace(self, axes=(None,) * len(shape), shape=shape, points=tuple(points))
+        return self._regrouped(shape, tuple(map(range, shape)))
+
+    def part_of_reshaped(self, shape: Shape, parts: Sequence[Part]) -> "View":
+        """Returns `reshaped(shape).indexed(parts)`, at a cost that the rest does not add to."""
+        whole = View.whole(shape, [False] * len(shape), self.bits)
+        is_regrouped = [n for n in self.shape if n != 1] != [n for n in shape if n != 1]
+        is_placed = not self.unplaced and self.size == whole.size and len(parts) == len(shape)
+        if not (is_placed and is_regrouped) or (part := whole.indexed(parts)).points is not None:
+            return self.reshaped(shape).indexed(parts)
+        if part.unplaced:
+            return self.anywhere(part.shape)
+        if overhanging := self._overhanging(
+            parts, part.box, shape, partial(self.part_of_reshaped, shape)
+        ):
+            return overhanging
+        own = [Stretch(0, each.size, 1) if isinstance(each, Stretch) else 0 for each in parts]
+        return self._regrouped(shape, part.box).indexed(own)
+
+    def _regrouped(self, shape: Shape, part: Box) -> "View":
+        """Returns a part of what a reshape makes of the view."""
+        old, sizes = [size or 0 for size in self.shape], tuple(map(len, part))
+        along = dict.fromkeys(range(len(old)), np.zeros((1,) * (len(shape) + 1), np.int64))
+        varying = {axis for each in self.points or () for axis in _varying(each)}
+        for left, right in _groups(old, shape):
+            if self.points is not None and varying.isdisjoint(range(len(old))[left]):
+                continue
+            if math.prod(sizes[right]) > _MOST_POINTS:
+                return self.anywhere(sizes)
+            ranges = np.ix_(*(np.arange(span.start, span.stop, span.step) for span in part[right]))
+            flat = np.ravel_multi_index(ranges, shape[right], "clip")
+            for axis, each in enumerate(np.unravel_index(flat, old[left]), left.start):
+                along[axis] = _at_rank(each, len(shape) - right.stop + 1, len(shape) + 1)
+        return self._at(along, sizes)
 
     def bitcast(self, bits: int) -> "View":
         """A TPU packs neighbouring rows into one wider element."""
@@ -257,18 +281,27 @@ class View:
         known, bounds = tuple(s for s in spans if s is not None), tuple(n or 0 for n in self.shape)
         if len(known) < len(spans):
             return self.anywhere(view.shape)
-        if all(known) and (kept := clip(known, tuple(map(range, bounds)))) != known:
-            fewer = [
-                Stretch(span.start, len(span), span.step) if isinstance(part, Stretch) else part
-                for part, span in zip(parts, kept, strict=True)
-            ]
-            starts_inside = all(a[:1] == b[:1] for a, b in zip(kept, known, strict=True))
-            inside = self._sliced(fewer) if starts_inside else None
-            return replace(self.anywhere(view.shape), beyond=(known, bounds), inside=inside)
+        if overhanging := self._overhanging(parts, known, bounds, self._sliced):
+            return overhanging
         slices = (*(slice(span.start, span.stop, span.step) for span in known), slice(None))
         dropped = tuple(at for at, part in enumerate(parts) if not isinstance(part, tuple))
         view.points = tuple(cut(each, slices).squeeze(dropped) for each in self.points)
         return view
+
+    def _overhanging(
+        self, parts: Sequence[Part], box: Box, shape: Shape, select: "Callable[[list[Part]], View]"
+    ) -> "View | None":
+        """Returns the view for parts that select a box beyond this shape, and else None."""
+        if not all(box) or (kept := clip(box, tuple(map(range, shape)))) == box:
+            return None
+        fewer = [
+            Stretch(span.start, len(span), span.step) if isinstance(part, Stretch) else part
+            for part, span in zip(parts, kept, strict=True)
+        ]
+        starts_inside = all(a[:1] == b[:1] for a, b in zip(kept, box, strict=True))
+        sizes = tuple(len(s) for s, p in zip(box, parts, strict=True) if isinstance(p, tuple))
+        inside = select(fewer) if starts_inside else None
+        return replace(self.anywhere(sizes), beyond=(box, shape), inside=inside)
 
     def _picked(self, picks: dict[int, Pick], position: int) -> "View":
         gathered = np.broadcast_shapes(*(pick.shape for pick in picks.values()))
@@ -284,6 +317,10 @@ class View:
         for own, (values, _) in picks.items():
             after = len(shape) - position - len(gathered) + 1
             along[own] = _at_rank(np.asarray(values, np.int64), after, len(shape) + 1)
+        return self._at(along, shape)
+
+    def _at(self, along: dict[int, Array], shape: tuple[int | None, ...]) -> "View":
+        """Returns the elements with these coordinates along the view's own axes."""
         if self.points is None:
             offsets = {axis: along[own] for own, axis in enumerate(self.axes)}
             zero = np.zeros((1,) * (len(shape) + 1), np.int64)

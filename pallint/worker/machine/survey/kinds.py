@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from .walk import Walk
 from .windows import Footprint
 
 _MOST_ACCESSES = 2**23  # to one array
+_KEPT_SEQUENCES = 64  # only the time depends on it
 _NEAR = 1024  # records between two that meet. Further apart, rounds between them may be skipped
 
 
@@ -47,7 +48,7 @@ class Survey:
                 self._common[clocks] += kinds[:, 0]
             else:
                 self._varying.append((clocks, kinds))
-        self.sequence = cache(self._sequence)
+        self._sequence = lru_cache(_KEPT_SEQUENCES)(self._find_sequence)
 
     def _kinds(self) -> Iterator[tuple[Array, Array]]:
         for number, (op, records) in enumerate(self.log.records.items()):
@@ -191,7 +192,7 @@ class Survey:
             total += (mixed(mixed(kinds) + clocks.astype(np.uint64)[:, None]) * is_active).sum(0)
         return [-1 - at if at in self._pins else each for at, each in enumerate(total.tolist())]
 
-    def _sequence(self, member: int) -> tuple[Array, Array]:
+    def _find_sequence(self, member: int) -> tuple[Array, Array]:
         """Returns the kinds of a member's records, and how many of them precede each clock."""
         kinds, is_active = self._common.copy(), self._masks[:, member][self._active]
         for clocks, varying in self._varying:
@@ -200,12 +201,21 @@ class Survey:
             kinds[pin.start : pin.stop] = mixed(np.arange(pin.start, pin.stop, dtype=np.uint64))
         return kinds[is_active], np.concatenate(([0], np.cumsum(is_active)))
 
+    def between(self, member: int, start: int, stop: int) -> bytes:
+        """Returns the kinds of a member's records from one clock up to another."""
+        kinds, places = self._sequence(member)
+        return kinds[places[start] : places[stop]].tobytes()
+
+    def is_witness(self, member: int) -> bool:
+        """Whether the machine must see one of its accesses meet another."""
+        return member in self._pins
+
     def takes_part(self, member: int, clock: int) -> bool:
         return bool(self._masks[self._active[clock], member])
 
     def rounds(self, member: int, loop: Loop) -> Array:
         """Returns a kind for each round of a loop that a member begins."""
-        kinds, places = self.sequence(member)
+        kinds, places = self._sequence(member)
         clocks = np.array(loop.clocks)
         count = np.count_nonzero(self._masks[self._active[clocks[:-1]], member])
         edges = places[clocks[: count + 1]].tolist()

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...compat.ops import Array, Compute, Op, Var
 from .. import values
-from ..arithmetic import ELEMENTWISE, compute, limits, on_integers
+from ..arithmetic import ELEMENTWISE, limits, on_integers
 from ..rearranging import ranked
 from ..sameness import mixed
 from ..taint import Origins
@@ -63,7 +63,7 @@ def number_of(array: Array, var: Var) -> Number:
 
 def settled(number: Number, active: Array) -> Number:
     """Returns a scalar as an `int` if it is the same for the active members."""
-    if isinstance(number, np.ndarray) and (own := number[active]).min() == own.max():
+    if isinstance(number, np.ndarray) and not np.count_nonzero((own := number[active]) != own[0]):
         return int(own[0])
     return number
 
@@ -88,8 +88,12 @@ def prepare(op: Op, action: Compute, frame: list[Any], members: int) -> Callable
     fitting, out = limits(result.dtype) if apply and result.dtype else range(0), result.slot
     first, second, third = (*slots, *slots[-1:] * 2, out, out, out)[:3]
     one = two = three = cast(Any, None)
+    on_arrays = _elementwise(action, result) if is_small and action.name in ELEMENTWISE else None
 
     def general(*operands: Any) -> None:
+        if on_arrays and (array := on_arrays(operands)) is not None:
+            frame[out] = number_of(array, result)
+            return
         for var, number in zip(op.results, _results(op, action, operands, is_small), strict=True):
             frame[var.slot] = number
 
@@ -126,10 +130,34 @@ def prepare(op: Op, action: Compute, frame: list[Any], members: int) -> Callable
     )
 
 
+def _elementwise(action: Compute, result: Var) -> Callable[[Sequence[Any]], Array | None]:
+    """Returns what applies a primitive to all members' values, or gives None if it cannot."""
+    function, rank = ELEMENTWISE[action.name], len(result.shape)
+    has_dtypes = all(var.dtype for var in (*action.operands, result))
+    is_division = action.name in ("div", "rem")
+
+    def apply(operands: Sequence[Any]) -> Array | None:
+        arrays = []
+        for number, var in zip(operands, action.operands, strict=True):
+            if type(number) is Unknown or not has_dtypes:
+                return None
+            if type(number) is int:
+                arrays.append(np.asarray(number, var.dtype))
+            else:
+                is_ready = number.ndim > rank and number.dtype == var.dtype
+                arrays.append(number if is_ready else array_of(number, var, rank))
+        if is_division and np.count_nonzero(arrays[1]) < arrays[1].size:
+            return None  # the hardware decides
+        made = np.asarray(function(*arrays), result.dtype)
+        return made if made.ndim else made.reshape((1,) * (rank + 1))
+
+    return apply
+
+
 def _results(op: Op, action: Compute, operands: Sequence[Any], is_small: bool) -> Sequence[Number]:
     if action.name == "select_n" and type(operands[0]) is int:
         return [operands[min(max(operands[0], 0), len(operands) - 2) + 1]]
-    is_known = is_small and Unknown not in map(type, operands)
+    is_known = is_small and action.name not in ELEMENTWISE and Unknown not in map(type, operands)
     if not is_known or (arrays := _computed(op, action, operands)) is None:
         return [unknown(*operands)] * len(op.results)
     return list(map(number_of, arrays, op.results))
@@ -138,10 +166,6 @@ def _results(op: Op, action: Compute, operands: Sequence[Any], is_small: bool) -
 def _computed(op: Op, action: Compute, operands: Sequence[Any]) -> Sequence[Array] | None:
     name, result = action.name, op.results[0]
     pairs = zip(operands, action.operands, strict=True)
-    if name in ELEMENTWISE:
-        arrays = [array_of(number, var, len(result.shape)) for number, var in pairs]
-        made = compute(name, arrays, result.dtype)
-        return None if made is None else [made]
     arrays = [array_of(number, var, len(var.shape)) for number, var in pairs]
     if name == "slice":
         kept = zip(action.window, arrays[0].shape[1:], strict=True)

@@ -1,5 +1,7 @@
 """Which variables and integer refs the survey must follow, and what tells two accesses apart."""
 
+from collections.abc import Hashable, Iterable
+
 from ...compat import ops
 from ...compat.launch import Launch
 from ...compat.ops import Op, Path, Ref, Var
@@ -44,6 +46,24 @@ def carried(op: Op) -> tuple[Var, ...]:
     if isinstance(op.action, ops.Repeat):
         return op.action.body.parameters[1:]
     return op.action.body.parameters if isinstance(op.action, ops.While) else ()
+
+
+def twins(body: Iterable[Op]) -> dict[Op, Var]:
+    """Returns, for each op that computes what an earlier one has, the result of that one."""
+    found: dict[Op, Var] = {}
+    firsts: dict[Hashable, Var] = {}
+    same: dict[Var, Var] = {}
+    for op in body:
+        if isinstance(action := op.action, ops.Compute) and len(op.results) == 1:
+            (result,) = op.results
+            operands = (
+                (var.constant, var.dtype) if type(var.constant) is int else same.get(var, var)
+                for var in action.operands
+            )
+            key = action.name, repr(action.parameters), result.shape, result.dtype, *operands
+            if (first := firsts.setdefault(key, result)) is not result:
+                found[op] = same[result] = first
+    return found
 
 
 def followed(launch: Launch) -> tuple[set[Var], set[Ref]]:

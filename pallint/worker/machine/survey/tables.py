@@ -89,6 +89,10 @@ class Table:
         return (0, *index) if len(self._rows) == 1 and len(index) + 1 == self._values.ndim else None
 
     def _index(self, place: Place) -> tuple[Array, ...]:
+        if place.sizes.count(1) == len(place.sizes):
+            ends = zip(place.starts, self._values.shape[1:], strict=True)
+            single = (self._rows, *(np.minimum(np.maximum(at, 0), n - 1) for at, n in ends))
+            return tuple(each.reshape(-1, *place.sizes) for each in single)
         spans = np.ix_([0], *(np.arange(n) * step for n, step in zip(*place[1:], strict=True)))
         leading = (-1, *[1] * len(place.sizes))
         return self._rows.reshape(leading), *(

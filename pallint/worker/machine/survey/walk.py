@@ -4,6 +4,7 @@ import itertools
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -90,12 +91,14 @@ class Walk:
 
     def _execute(self, body: Body) -> None:
         if (prepared := self._prepared.get(id(body))) is None:
-            prepared = self._prepared[id(body)] = [i for op in body.ops for i in self._prepare(op)]
+            twins = relevance.twins(op for op in body.ops if self._wanted.issuperset(op.results))
+            prepared = [each for op in body.ops for each in self._prepare(op, twins.get(op))]
+            self._prepared[id(body)] = prepared
         self._run.spend(len(prepared) // _OPS_FOR_A_UNIT + 1)
         for instruction in prepared:
             instruction()
 
-    def _prepare(self, op: Op) -> Iterator[Instruction]:
+    def _prepare(self, op: Op, twin: Var | None) -> Iterator[Instruction]:
         is_wanted = not self._wanted.isdisjoint(op.results)
         if (record := self._recorder(op)) is not None:
             yield record
@@ -103,7 +106,9 @@ class Walk:
             yield self._claim_recorder(op, claimed)
         match action := op.action:
             case ops.Compute():
-                if is_wanted:
+                if twin is not None:
+                    yield partial(_copy, self._frame, op.results[0].slot, twin.slot)
+                elif is_wanted:
                     yield numbers.prepare(op, action, self._frame, len(self._members))
             case ops.Position():
                 yield lambda: self._position(op, action)
@@ -191,8 +196,10 @@ class Walk:
             results: list[Number] = [which if type(which) is Unknown else 0] * len(op.results)
             for number, case in enumerate(cases):
                 if not isinstance(which, Unknown):
-                    self._switch(active & (np.clip(which * 1, 0, len(cases) - 1) == number))
-                if self.memory.active.any():
+                    is_last = number == len(cases) - 1
+                    taken = which >= number if is_last else which == number if number else which <= 0
+                    self._switch(active & taken)
+                if (case.ops or op.results) and np.count_nonzero(self.memory.active):
                     self._execute(case)
                     made = zip(case.results, results, strict=False)
                     results = [
@@ -310,6 +317,10 @@ class Walk:
                 answers[:, at] = [*(position.get(axis, 0) for axis in action.axes), 1]
         for var, answer in zip(op.results, answers, strict=True):
             self._frame[var.slot] = settled(answer.astype(var.dtype), self.memory.active)
+
+
+def _copy(frame: list[Any], target: int, source: int) -> None:
+    frame[target] = frame[source]
 
 
 def _first_number(var: Var | Ref) -> Number | None:

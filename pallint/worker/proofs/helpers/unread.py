@@ -121,6 +121,8 @@ def dropped_remainders(run: Run) -> Iterator[Problem]:
             continue
         for axis, size in enumerate(operand.block_shape):
             spans = {access.box[axis] for access in own}
+            if any(span[-1] == size - 1 for span in spans):
+                continue
             spans = spans.union(*(surveyed(operand.ref, axis) for surveyed in run.spans))
             chunk = max(map(len, spans), default=1)
             covered = chunk * len(spans)
