@@ -516,7 +516,7 @@ class Op:
         is_loop = parent is None or isinstance(parent.action, Repeat | While)
         return parent if is_loop or parent is None else parent.loop
 
-    @property
+    @cached_property
     def enclosing(self) -> "list[Op]":
         """The conditions, loops and scopes around it, the innermost first."""
         return [self.parent, *self.parent.enclosing] if self.parent else []

@@ -59,6 +59,8 @@ def _touch(
 ) -> _Touch | None:
     """None if it touches nothing."""
     buffer, view = resolved.buffer, resolved.view
+    if mask is None and not buffer.is_stray and (reach := view.reach_inside(buffer.whole)):
+        return tuple.__new__(_Touch, (*reach, None))
     box, selected, is_exact = view.reach(None if mask is None else mask.data)
     if not all(box) or 0 in view.shape:
         return None
@@ -85,7 +87,7 @@ def _record(
     touch: _Touch,
     kind: Literal["read", "write"],
     mode: AccessMode,
-    content: Content,
+    content: tuple[int, int],
 ) -> None:
     access = Access(
         *actor.stamp(op),
@@ -150,17 +152,18 @@ def load(
     if ref.role in ("input", "prefetch") or (ref.role == "output" and run.operands[ref].is_aliased):
         part = buffer.offset, box, *[buffer.owner[axis] for axis in run.launch.devices]
         source = flow.join(source, flow.load(ref, part))
-        digest = hash((digest, ref, part, *(each.tobytes() for each in view.points or ())))
+        digest = hash((digest, ref, part, *map(np.ndarray.tobytes, view.points or ())))
     if view.unplaced:
         digest = len(run.events)  # like no other
-    _record(run, actor, op, resolved, touch, "read", mode, Content(source, digest))
+    _record(run, actor, op, resolved, touch, "read", mode, (source, digest))
     if not run.is_sure(actor):
         flow.used.add(source)
     marks = None if buffer.cells.is_clean else _marks(run, actor, op, resolved, touch)
     numbers = _numbers(resolved, touch, marks) if touch.is_sure and view.bits == ref.bits else None
     if numbers is not None and buffer.numbers.are_given and not flow.has_input[source]:
         source = flow.join(source, SCALARS)
-    return _masked(run, actor, op, resolved, Value(numbers, marks, source, digest), mask, other)
+    value = tuple.__new__(Value, (numbers, marks, source, digest))
+    return value if mask is None else _masked(run, actor, op, resolved, value, mask, other)
 
 
 def _load_beyond(run: Run, actor: Actor, op: Op, resolved: ResolvedView, region: Region) -> Value:
@@ -177,6 +180,8 @@ def _load_beyond(run: Run, actor: Actor, op: Op, resolved: ResolvedView, region:
 
 def _numbers(resolved: ResolvedView, touch: _Touch, marks: Array | None) -> Array | None:
     """They are known if each one is, that is neither masked nor tainted."""
+    if not resolved.view.shape and resolved.view.points is None:
+        return resolved.buffer.numbers.scalar(touch.box)
     if (found := resolved.buffer.numbers.read(touch.box)) is None:
         return None
     values, known = found
@@ -263,8 +268,8 @@ def store(
     is_sure = touch.is_sure and run.is_sure(actor)
     source, digest = flow.node(value.source), value.digest
     if value.data is not None:
-        digest = hash(compact(value.data).tobytes())
-    _record(run, actor, op, resolved, touch, "write", mode, Content(source, digest))
+        digest = hash((compact(value.data) if value.data.ndim else value.data).tobytes())
+    _record(run, actor, op, resolved, touch, "write", mode, (source, digest))
     if not is_sure or touch.mask is not None or mode.is_atomic or not buffer.is_tracked:
         flow.used.add(source)
         old = buffer.parts.read(flow, box)

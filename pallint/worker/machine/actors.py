@@ -125,7 +125,7 @@ class Task:
             task.is_lost, task = True, task.implies
 
     def precedes(self, event: Event) -> bool:
-        is_over = self.is_lost or any(event.follows(*seen) for seen in self.seen.items())
+        is_over = self.is_lost or any(map(event.follows, self.seen, self.seen.values()))
         return is_over or (self.whole is not None and self.whole.precedes(event))
 
     def assumed_for(self, event: Event) -> Assumption | None:

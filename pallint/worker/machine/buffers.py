@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable
 from types import EllipsisType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,10 +63,10 @@ class Numbers:
         index = _slices(box)
         return self._values[index].copy(), self._known[index]
 
-    def scalar(self, box: Box) -> int | None:
-        index = tuple([span.start for span in box])
+    def scalar(self, box: Box) -> Array | None:
+        index: Any = (*[span.start for span in box], ...)
         is_known = self._values is not None and self._known[index]
-        return int(self._values[index]) if is_known and self._values is not None else None
+        return self._values[index].copy() if is_known and self._values is not None else None
 
     def write(self, box: Box, values: Array | None, mask: Array | None = None) -> None:
         if self._values is None:

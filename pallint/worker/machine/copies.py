@@ -60,7 +60,8 @@ def _clipped(source: ResolvedView, target: ResolvedView) -> tuple[ResolvedView, 
 
 
 def _is_inside(resolved: ResolvedView) -> bool:
-    return contains(resolved.buffer.whole, resolved.view.reach().box)
+    view, whole = resolved.view, resolved.buffer.whole
+    return bool(view.reach_inside(whole)) or contains(whole, view.reach().box)
 
 
 def _somewhere(resolved: ResolvedView) -> ResolvedView:

@@ -20,8 +20,7 @@ class Dataflow:
 
     def node(self, *parents: int) -> int:
         self.parents.append(parents)
-        has_input = self.has_input
-        has_input.append(True in [has_input[each] for each in parents])
+        self.has_input.append(any(map(self.has_input.__getitem__, parents)))
         return len(self.parents) - 1
 
     def join(self, left: int, right: int) -> int:

@@ -58,7 +58,7 @@ def find_all(
     is_steered = Given in kinds or bool(lists)
     if Value in kinds:
         is_steered |= any(run.flow.has_input[i.source] for i in items if isinstance(i, Value))
-    targets = [ResolvedView(frame[path.ref.slot], view, is_steered)]
+    targets = [tuple.__new__(ResolvedView, (frame[path.ref.slot], view, is_steered, None))]
     for transform in path.detours:
         targets = [
             each for resolved in targets for each in _detour(run, actor, op, resolved, transform)
@@ -152,7 +152,9 @@ def _indexed(
     chosen = None
 
     def number(var: Var) -> int | None:
-        if (found := steer(run, actor, op, item := actor.frame[var.slot], "an index")) is None:
+        if type(item := actor.frame[var.slot]) is not Value:
+            return int(item)
+        if (found := steer(run, actor, op, item, "an index")) is None:
             unknown.append(item)
         return found
 

@@ -18,7 +18,7 @@ from .taint import Origins
 from .topology import Topology
 from .views import View
 
-MOST_WORK = 16_000_000  # a unit is about one operation on scalars; beyond that, a note
+MOST_WORK = 32_000_000  # a unit is about one operation on scalars; beyond that, a note
 _QUIET_WORK = 50_000
 UNLESS_ASKED = "without `--prove-all`"
 _Kind = TypeVar("_Kind", bound=Observation)

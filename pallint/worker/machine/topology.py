@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Hashable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from ..compat.launch import Launch, Operand
 from ..compat.ops import AxisKey, BarrierKind, Everyone, Meet, Op, Path, Peer, Ref, Warps
@@ -19,6 +19,7 @@ class Topology:
         self.launch = launch
         self.operands: dict[Ref, Operand] = {each.ref: each for each in launch.operands}
         self._owners: dict[Ref, tuple[AxisKey, ...]] = {}
+        self.axes_of_kind, self._along = cache(self._axes_of_kind), cache(self._positions_along)
 
     @cached_property
     def sizes(self) -> dict[AxisKey, int]:
@@ -26,12 +27,15 @@ class Topology:
         axes = (axis for program in self.launch.programs for axis in program.axes)
         return self.launch.devices | {a.key: a.size for a in axes if a.size is not None}
 
-    def axes_of_kind(self, *kinds: str) -> tuple[AxisKey, ...]:
+    def _axes_of_kind(self, *kinds: str) -> tuple[AxisKey, ...]:
         axes = (axis for program in self.launch.programs for axis in program.axes)
         return tuple(dict.fromkeys(axis.key for axis in axes if axis.kind in kinds))
 
     def along(self, axes: Sequence[AxisKey]) -> list[Position]:
         """Returns every position along these axes."""
+        return self._along(*axes)
+
+    def _positions_along(self, *axes: AxisKey) -> list[Position]:
         points = itertools.product(*(range(self.sizes.get(axis, 1)) for axis in axes))
         return [dict(zip(axes, point, strict=True)) for point in points]
 

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ..compat.ops import Array, Shape
-from .cells import Box, bounding_box, clip, compact, cut, within
+from .cells import Box, bounding_box, clip, compact, contains, cut, within
 
 _MOST_POINTS = 2**22  # beyond that, a note
 
@@ -51,6 +51,7 @@ class View:
     chosen: Array | None = None  # the elements that take part, if not all do
     beyond: tuple[Box, Shape] | None = None  # an index that has left a reshaped ref, and its shape
     inside: "View | None" = None  # the start of such a view, if that has not left it
+    _inside: Reach | Literal[False] | None = field(default=False, init=False)
 
     @classmethod
     def whole(cls, shape: Shape, squeezed: Sequence[bool], bits: int) -> "View":
@@ -75,6 +76,13 @@ class View:
     @cached_property
     def _reach(self) -> Reach:
         return Reach(self.box, None) if self.points is None else self._scattered(self.chosen)
+
+    def reach_inside(self, whole: Box) -> Reach | None:
+        """Returns what it touches if that is known, not empty, and inside its ref's buffers."""
+        if self._inside is False:
+            is_placed = not self.unplaced and 0 not in self.shape and all(self._reach.box)
+            self._inside = self._reach if is_placed and contains(whole, self._reach.box) else None
+        return self._inside
 
     def reach(self, mask: Array | None = None) -> Reach:
         if mask is None or self.unplaced or mask.all():
@@ -348,7 +356,7 @@ def _varying(array: Array) -> set[int]:
 def _progression(values: Array) -> range | None:
     if values.size == 1:
         return range(values.item(), values.item() + 1)
-    distinct = np.unique(values).tolist()
+    distinct = sorted(set(values.ravel().tolist()))
     span = range(distinct[0], distinct[-1] + 1, distinct[1] - distinct[0])
     return span if distinct == list(span) else None
 

@@ -172,6 +172,69 @@ def specialised(plan, *, slots, consumers):
     )(plan, ones(rows, DEPTH * 64))
 
 
+CAUSAL = ["no wait", "fewer fetches", "more fetches", "early release"]
+BLOCKS = 24
+
+
+def causal(plan, *, slots, tiles):
+    """Each tile is longer than the last. A mistake lies in those from one length on."""
+
+    def kernel(plan_ref, x, y, taken, given, full, empty):
+        thread, program = lax.axis_index("thread"), lax.axis_index("program")
+
+        def work(turn, done):
+            tile = turn * (BLOCKS // tiles) + program
+            length = tile + 1
+
+            def makes(mistake):
+                return (plan_ref[0] == CAUSAL.index(mistake) + 1) & (tile >= plan_ref[1])
+
+            def produce(k):
+                slot = (done + k) % slots
+                pl.when(done + k >= slots)(lambda: plgpu.barrier_wait(empty.at[slot]))
+                source = x.at[pl.ds(k % BLOCKS * 64, 64)]
+                plgpu.copy_gmem_to_smem(source, taken.at[slot], full.at[slot])
+
+            def consume(k, total):
+                slot = (done + k) % slots
+                is_late, is_early = (makes(each) & (k == tile // 2) for each in CAUSAL[::3])
+                pl.when(~is_late)(lambda: plgpu.barrier_wait(full.at[slot]))
+                pl.when(is_early)(lambda: plgpu.barrier_arrive(empty.at[slot]))
+                total += taken[slot]
+                plgpu.commit_smem()
+                pl.when(is_late)(lambda: plgpu.barrier_wait(full.at[slot]))
+                pl.when(~is_early)(lambda: plgpu.barrier_arrive(empty.at[slot]))
+                return total
+
+            # The wrong lengths leave each slot where it would be, so only the counts tell.
+            fetches = length + slots * (1 * makes("more fetches") - makes("fewer fetches"))
+            pl.when(thread == 1)(lambda: pl.loop(0, fetches)(produce))
+
+            @pl.when(thread == 0)
+            def _():
+                given[...] = lax.fori_loop(0, length, consume, 0 * ones(64, 64))
+                plgpu.commit_smem()
+                plgpu.copy_smem_to_gmem(given, y.at[pl.ds(tile * 64, 64)])
+                plgpu.wait_smem_to_gmem(0)
+
+            return done + length
+
+        lax.fori_loop(0, tiles, work, 0)
+
+    scratch = [plgpu.SMEM((*n, 64, 64), jnp.float32) for n in ([slots], [])]
+    scratch += [plgpu.Barrier(num_barriers=slots)] * 2
+    return plgpu.kernel(
+        lambda *refs: pl.run_scoped(
+            lambda *own: kernel(*refs, *own), *scratch, collective_axes="thread"
+        ),
+        out_type=f32(BLOCKS * 64, 64),
+        grid=(BLOCKS // tiles,),
+        grid_names=("program",),
+        num_threads=2,
+        thread_name="thread",
+    )(plan, ones(BLOCKS * 64, 64))
+
+
 RING = ["no permit", "early read", "same block", "no store"]
 
 

@@ -75,6 +75,18 @@ def test_warpgroups_in_several_programs(verdicts, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
+def test_programs_that_differ_in_their_lengths(verdicts, seed):
+    choose, tiles = random.Random(seed), 1 + seed % 2
+    launch = launch_of(partial(repeating.causal, slots=2, tiles=tiles), 2, target="mosaic-gpu")
+    assert not verdicts(launch, (0, 0), must_skip=True)
+    if tiles == 1:
+        plain = replace(launch, values=[[np.zeros(2, np.int32)]])
+        assert len(launching.execute(plain).teams) < repeating.BLOCKS  # of twice as many threads
+    for plan in plans(choose, seed, repeating.CAUSAL, repeating.BLOCKS):
+        assert verdicts(launch, plan)
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_a_ring_of_devices(verdicts, seed):
     choose, launch = random.Random(seed), launch_of(partial(repeating.ring, devices=3), 2)
     assert not verdicts(launch, (0, 0), must_skip=True)

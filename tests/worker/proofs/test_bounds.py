@@ -259,3 +259,14 @@ def test_a_stride_of_zero_repeats_a_row():
         y_ref[...] = x_ref[pl.ds(1, 8, stride=0), :]
 
     return pl.pallas_call(kernel, f32(8, 128))(ones(2, 128))
+
+
+@finds("ref-index-out-of-range", "and that reaches `y_ref[24:32, :]`")
+def test_a_load_beyond_the_end_may_be_masked(bug):
+    def kernel(x_ref, y_ref):
+        following = pl.program_id(0) + 1
+        beyond = x_ref[following]  # blamed
+        y_ref[...] = jnp.where(following < 4 + bug, beyond, 0.0)
+
+    call = pl.pallas_call(kernel, f32(32, 128), grid=(4,), out_specs=rows())
+    return call(ones(4, 8, 128))

@@ -83,7 +83,9 @@ class Profiler:
     def _loop(self, member: int, loop: Loop, lanes: list[list[Piece]] | None) -> Piece:
         survey, is_dealing = self._survey, loop in self._dealing
         if not self._within(_start(loop), loop.clocks[-1]):
-            if (key := survey.between(member, _start(loop), loop.clocks[-1])) not in self._innermost:
+            if (
+                key := survey.between(member, _start(loop), loop.clocks[-1])
+            ) not in self._innermost:
                 kinds, count = shortened(survey.rounds(member, loop))
                 self._innermost[key] = Piece(hash(kinds.tobytes()), (count,))
             return self._innermost[key]

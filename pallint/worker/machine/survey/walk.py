@@ -197,7 +197,9 @@ class Walk:
             for number, case in enumerate(cases):
                 if not isinstance(which, Unknown):
                     is_last = number == len(cases) - 1
-                    taken = which >= number if is_last else which == number if number else which <= 0
+                    taken = (
+                        which >= number if is_last else which == number if number else which <= 0
+                    )
                     self._switch(active & taken)
                 if (case.ops or op.results) and np.count_nonzero(self.memory.active):
                     self._execute(case)
