@@ -131,13 +131,14 @@ def render(
     output_format: Literal["full", "concise", "json", "sarif", "github"] = "full",
     source: str | None = None,
     filename: StrPath | None = None,
+    verbose: bool = False,
 ) -> str:
     """The findings as `pallint check` prints them. Pass on what `check_source` was given."""
     if output_format not in OUTPUT_FORMATS:
         raise PallintError(f"the output format must be one of {', '.join(OUTPUT_FORMATS)}")
     unsaved = {} if source is None else {_path_of(filename): encode_text(source)}
-    own = [internal.Finding(*each) for each in findings]
-    return report.render(own, output_format, Documents(unsaved))
+    own = [internal.Finding(*each, **vars(each)) for each in findings]
+    return report.render(own, output_format, Documents(unsaved), verbose=verbose)
 
 
 def _path_of(filename: StrPath | None) -> str:

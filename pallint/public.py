@@ -4,12 +4,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pallint import findings as internal
-from pallint.findings import Evidence, Fix, Place, Related, Severity
+from pallint.findings import Evidence, Fix, Place, Related, Severity, TimelineStep
 
 
-class Finding(NamedTuple):
-    """Callers may unpack it, so the fields that pallint adds for its own use stay out of it."""
-
+class _Fields(NamedTuple):
     code: str
     name: str
     severity: Severity
@@ -21,5 +19,17 @@ class Finding(NamedTuple):
     fix: Fix | None = None
 
 
+class Finding(_Fields):
+    """Callers may unpack it, so what later releases add is an attribute, and no item."""
+
+    label: str = ""
+    notes: tuple[str, ...] = ()
+    timeline: tuple[TimelineStep, ...] = ()
+
+
 def published(findings: Iterable[internal.Finding]) -> list[Finding]:
-    return [Finding._make(each[: len(Finding._fields)]) for each in findings]
+    listed = []
+    for each in findings:
+        listed.append(public := Finding._make(each[: len(Finding._fields)]))
+        public.label, public.notes, public.timeline = each.label, each.notes, each.timeline
+    return listed

@@ -53,6 +53,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Let the tests change and delete files that were there before the run.",
     )
     group.addoption(
+        "--pallint-verbose", action="store_true", help="Show every place that leads to a finding."
+    )
+    group.addoption(
         "--pallint-write-baseline",
         action="store_true",
         help="Accept the findings into the baseline.",
@@ -193,7 +196,8 @@ class _Session:
         reached = reach_lines(outcome.reached, self._project)
         lines = [*fold, *reached, *closing, *written, *outcome.warnings, *gate]
         color = config.get_terminal_writer().hasmarkup
-        self._report = render(shown, "full", documents, color=color) + "\n".join(lines) + "\n"
+        text = render(shown, "full", documents, color=color, verbose=config.option.pallint_verbose)
+        self._report = text + "\n".join(lines) + "\n"
         failures = {
             f"{each.name} at {location(each.place)}": render([each], "full", documents)
             for each in findings

@@ -5,6 +5,7 @@ import textwrap
 
 from pallint.checks.runner import check_source
 from pallint.fix.edits import EditSet, splice
+from pallint.phrases import headline
 from pallint.source.text import Source
 from pallint.target import NEWEST_JAX, Target
 from tests.releases import LAST_WITH_TRITON
@@ -80,3 +81,15 @@ def fixed_fixture(fixture):
 
 def fixed_path(fixture):
     return fixture.path.with_name(fixture.path.name.replace("bad", "fixed", 1))
+
+
+def assert_readable(found):
+    """Each message is one short sentence as it was written, with nothing cut from it."""
+    for each in found:
+        assert headline(each.message) == (each.message, "") and len(each.message) <= 200, each
+        is_quoted = each.is_raised or each.severity == "note"
+        assert is_quoted or not any(note.startswith(each.message[:40]) for note in each.notes), each
+        assert is_quoted or not re.search(r"grid step \(|iteration \d|device \d", each.message), (
+            each
+        )
+        assert len(each.briefly().related) <= 4

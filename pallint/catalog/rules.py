@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from pallint.catalog import RULES_FOLDER
 from pallint.findings import Evidence, Finding, Fix, Place, Related, Severity
+from pallint.phrases import headline
 from pallint.target import Backend
 
 Sign = tuple[tuple[str, str | bool], ...]  # facts about an error, each with a pattern or a truth
@@ -40,6 +41,7 @@ class Rule(NamedTuple):
     help_on: tuple[tuple[Backend, str], ...] = ()
     causes: tuple[Cause, ...] = ()
     formerly: tuple[str, ...] = ()  # the rules that earlier releases reported it under
+    is_help_general: bool = False  # it lists remedies for several mistakes, so no finding shows it
     # For the deeper checks; docs/contributing.md explains each.
     fails: Literal["to lower", "silently"] | None = None
     places: tuple[str, ...] = ()
@@ -75,13 +77,21 @@ class Rule(NamedTuple):
         help: str | None = None,
         related: tuple[Related, ...] = (),
         fix: Fix | None = None,
+        label: str = "",
     ) -> Finding:
-        severity, help = severity or self.severity, help or self.help_for(cause, backend)
-        names = (*self.formerly, *(self.cause(cause).formerly if cause else ()))
-        formerly = tuple(name for name in names if rule(name).applies_to(backend))
+        """`help` is a remedy from the facts of this finding. It replaces that of the page."""
+        if help is None:
+            help = "" if self.is_help_general and not cause else self.help_for(cause, backend)
+        names = (self.cause(cause) if cause else self).formerly
+        message, rest = headline(message)
         return Finding(
-            self.code, self.name, severity, evidence, message, help, place, related, fix, cause
-        )._replace(formerly=formerly)
+            *(self.code, self.name, severity or self.severity, evidence, message, help, place),
+            related=related,
+            fix=fix,
+            label=label,
+            cause=cause,
+            formerly=tuple(name for name in names if rule(name).applies_to(backend)),
+        ).with_notes(rest)
 
 
 @cache
@@ -106,6 +116,7 @@ def rule(name: str) -> Rule:
         help_on=tuple(data.get("help_on", {}).items()),
         causes=causes,
         formerly=tuple(data.get("formerly", ())),
+        is_help_general=data.get("is_help_general", False),
         fails=data.get("fails"),
         places=tuple(data.get("places", ())),
         operations=tuple(data.get("operations", ())),
@@ -119,7 +130,7 @@ def rule(name: str) -> Rule:
 def _cause(name: str, data: dict[str, Any], page: dict[str, Any]) -> Cause:
     return Cause(
         name=name,
-        formerly=tuple(data.get("formerly", ())),
+        formerly=tuple(data.get("formerly", page.get("formerly", ()))),
         summary=data["summary"],
         help=data["help"],
         help_on=tuple(data.get("help_on", {}).items()),

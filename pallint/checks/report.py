@@ -19,3 +19,5 @@ class Report(NamedTuple):
     severity: Severity | None = None
     cause: str | None = None  # on the rule's page; with the backend, it picks the help
     backend: Backend | None = None
+    label: str = ""  # for the marked line
+    replaces: Sequence[tuple[str, Site]] = ()  # the findings that earlier releases made instead

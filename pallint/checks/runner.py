@@ -102,7 +102,8 @@ def _findings(name: str, reports: Iterable[Report]) -> Iterator[Finding]:
     by_site: dict[Site, list[Report]] = {}
     for report in reports:
         by_site.setdefault(report.site, []).append(report)
-    for report, *repeats in by_site.values():
+    for same in by_site.values():
+        report, *repeats = same
         # A test that expects an error does not expect JAX to lack a name.
         is_tested = "raises" in report.site.source.text.lower() and name not in _about_the_api()
         expected = expected_failures(report.site) if is_tested else set()
@@ -113,13 +114,18 @@ def _findings(name: str, reports: Iterable[Report]) -> Iterator[Finding]:
             fix = fix._replace(applicability="unsafe")
         notes = {site: text for text, site in reversed(report.related) if site}
         notes.pop(report.site, None)
-        yield rule(name).finding(
-            report.site.place,
-            report.message,
-            severity=report.severity,
-            cause=report.cause,
-            backend=report.backend,
-            help=report.help,
-            related=tuple(Related(text, site.place) for site, text in reversed(notes.items())),
-            fix=fix,
+        yield (
+            rule(name)
+            .finding(
+                report.site.place,
+                report.message,
+                severity=report.severity,
+                cause=report.cause,
+                backend=report.backend,
+                help=report.help,
+                related=tuple(Related(text, site.place) for site, text in reversed(notes.items())),
+                fix=fix,
+                label=report.label,
+            )
+            ._replace(replaces=tuple((old, at.place) for each in same for old, at in each.replaces))
         )

@@ -44,7 +44,11 @@ def _explain_error(text: str, output_format: str) -> None:
         if re.fullmatch(r"[\w-]+", text):
             require_known([text])
         raise PallintError(f"no rule explains this error; `{found.command}` finds its line")
-    helps = {each: each.help(found.text, found.backend) for each in found.diagnoses}
+    helps = {
+        each: each.workaround(found.text, found.backend)
+        or each.rule.help_for(each.cause_name, found.backend)
+        for each in found.diagnoses
+    }
     if output_format == "json":
         extras = {each: {"cause": each.cause_name, "help": help} for each, help in helps.items()}
         _write_json([_as_json(each.rule) | extra for each, extra in extras.items()])

@@ -40,6 +40,7 @@ class Output(NamedTuple):
     color: str = "auto"
     statistics: bool = False
     quiet: bool = False
+    verbose: bool = False
     exit_zero: bool = False
     baseline: str | None = None
     no_baseline: bool = False
@@ -245,6 +246,9 @@ output_options = _group(
     ),
     click.Option(["--statistics"], is_flag=True, help="Count the findings of each rule."),
     click.Option(["--quiet", "-q"], is_flag=True, help="Print the findings and nothing else."),
+    click.Option(
+        ["--verbose", "-v"], is_flag=True, help="Show every place that leads to a finding."
+    ),
     click.Option(["--exit-zero"], is_flag=True, help="Exit with 0 even if there are findings."),
     click.Option(
         ["--fail-under"],

@@ -48,7 +48,7 @@ def report(
         shown, fold = folded(findings, project) if output_format in FOR_PEOPLE else (findings, [])
         if output_format == "json":
             shown = sorted([*shown, *outcome.reached], key=reading_order)
-        text = render(shown, output_format, documents, color=color)
+        text = render(shown, output_format, documents, color=color, verbose=output.verbose)
         text += "".join(f"{line}\n" for line in fold)
     if output_format in FOR_PEOPLE and not output.quiet:
         is_idle = not (findings or outcome.counts or outcome.reading.has_files)

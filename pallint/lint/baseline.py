@@ -78,7 +78,8 @@ def _own_keys(finding: Finding, baseline: str, documents: Documents) -> Iterator
 
 def _former_keys(finding: Finding, baseline: str, documents: Documents) -> Iterator[_Key]:
     """An earlier release may have used another name, or put another end of the mistake first."""
-    for place in (finding.place, *(note.place for note in finding.related)):
+    yield from (_key(name, place, baseline, documents) for name, place in finding.replaces)
+    for place in finding.places:
         yield from (_key(name, place, baseline, documents) for name in finding.names)
 
 

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 
 from pallint.errors import PallintError
-from pallint.findings import FILE_START, Finding, Place, Related
+from pallint.findings import FILE_START, Finding, Place
 from pallint.source.loading import Documents
 from pallint.source.notebook import Notebook
 from pallint.trace.options import Progress, TraceOptions, TraceResult
@@ -46,9 +46,8 @@ def run_notebook(
         return place._replace(filename=filename) if is_script else place
 
     def mapped(finding: Finding) -> Finding:
-        related = tuple(Related(cells.in_cells(text), moved(at)) for text, at in finding.related)
-        message, place = cells.in_cells(finding.message), moved(finding.place)
-        return notebook.localize(finding._replace(message=message, place=place, related=related))
+        message, notes = cells.in_cells(finding.message), tuple(map(cells.in_cells, finding.notes))
+        return notebook.localize(finding._replace(message=message, notes=notes).moved(moved))
 
     return result._replace(
         findings=list(map(mapped, result.findings)),

@@ -43,16 +43,24 @@ def exit_code(findings: Sequence[Finding]) -> int:
 
 
 def without_echoes(findings: Sequence[Finding]) -> list[Finding]:
-    """A wrong result is not told beside the mistake that explains it, unless that is hidden."""
+    """Leaves out what a mistake that is shown explains: a wrong result, or a note on its place."""
 
     def launches(finding: Finding) -> set[object]:
         return {finding.place, *(at for label, at in finding.related if "launch" in label)}
 
     others = [f for f in findings if f.name != "wrong-result" and f.severity != "note"]
     faulty = set().union(*map(launches, others))
-    return [
-        each
-        for each in findings
-        if (each.name, each.cause) != ("wrong-result", "explained")
-        or faulty.isdisjoint(launches(each))
-    ]
+    rejected = {
+        (each.place.filename, each.place.span.start.row)
+        for each in others
+        if each.severity == "error"
+    }
+
+    def is_echo(each: Finding) -> bool:
+        if (each.name, each.cause) == ("partial-check", "release"):
+            return (each.place.filename, each.place.span.start.row) in rejected
+        return (each.name, each.cause) == ("wrong-result", "explained") and bool(
+            faulty & launches(each)
+        )
+
+    return [each for each in findings if not is_echo(each)]

@@ -1,9 +1,10 @@
 """Decides which findings the user sees: selection, exclusions, suppressions and duplicates."""
 
 import os
-from collections.abc import Container, Iterable, Iterator, Mapping
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
-from pallint.findings import Finding, Place, Span
+from pallint.findings import Finding, Place, Related, Span
 from pallint.lint.jobs import FileResult
 from pallint.lint.stale import invalid_findings, unused_findings
 from pallint.lint.suppressions import VERBS, Selector, Suppression, find_suppressions
@@ -13,6 +14,7 @@ from pallint.source.document import Cell
 from pallint.source.loading import Documents
 
 _Use = tuple[str, Selector, Cell]  # a rule's name in a comment of a file
+_PARTICULARS = re.compile(r"`[^`]*`|\d+")
 
 
 def reading_order(finding: Finding) -> tuple[str, int, Span, str]:
@@ -50,10 +52,26 @@ def sift(
         or "site-packages" in name.split(os.sep)  # wherever the environment lies
         or not project.excludes(name)
     ]
-    kept = list(filter(sieve.lets_through, in_scope))
+    kept = list(filter(sieve.lets_through, _one_a_line(in_scope)))
     kept = [finding for finding in kept if not sieve.has_moved_from_a_comment(finding)]
     kept += filter(sieve.lets_through, list(sieve.stale_suppressions()))
     return sorted(kept, key=reading_order)
+
+
+def _one_a_line(findings: Iterable[Finding]) -> list[Finding]:
+    """Findings on one line that differ only in names and numbers are one, unless each has a fix."""
+    kept: dict[object, Finding] = {}
+    for each in sorted(findings, key=reading_order):
+        filename, span, cell = each.place
+        key: object = each.code, filename, cell, span.start.row, _PARTICULARS.sub("", each.message)
+        if each.fix or each.severity == "note" or each.code.startswith("PAL0"):
+            key = id(each)
+        if (first := kept.setdefault(key, each)) is not each:
+            kept[key] = first._replace(
+                related=(Related(each.message, each.place), *first.related, *each.related),
+                replaces=(*first.replaces, (each.name, each.place), *each.replaces),
+            )
+    return list(kept.values())
 
 
 class _Sieve:
@@ -68,17 +86,19 @@ class _Sieve:
             self._suppressions[filename] = find_suppressions(document) if document else ()
         return self._suppressions[filename]
 
-    def _matching(self, finding: Finding, place: Place, *verbs: str) -> set[_Use]:
+    def _matching(self, names: Sequence[str], place: Place, *verbs: str) -> set[_Use]:
         return {
             (place.filename, selector, suppression.cell)
             for suppression in self._suppressions_in(place.filename)
             if suppression.verb.text in verbs and suppression.covers(place)
             for selector in suppression.selectors
-            if selector.matches(finding)
+            if selector.matches(names)
         }
 
     def lets_through(self, finding: Finding) -> bool:
-        matching = self._matching(finding, finding.place, *VERBS)
+        matching = self._matching(finding.names, finding.place, *VERBS)
+        for name, place in finding.replaces:
+            matching |= self._matching([name], place, "ignore")
         self._used |= matching
         selection = self._project.for_file(finding.place.filename).selection
         return not matching and selection.is_on(*finding.names)
@@ -90,7 +110,7 @@ class _Sieve:
         """
         if finding.evidence == "static" and not finding.formerly:
             return False
-        ends = (self._matching(finding, place, "ignore") for _, place in finding.related)
+        ends = (self._matching(finding.names, place, "ignore") for _, place in finding.related)
         idle = next(filter(None, (matching - self._used for matching in ends)), set())
         self._used |= idle
         return bool(idle)

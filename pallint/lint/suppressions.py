@@ -1,10 +1,10 @@
 """Reads `# pallint: ignore[...]` and `# pallint: ignore-file[...]` comments."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from pallint.findings import Finding, Place, Position, Span
+from pallint.findings import Place, Position, Span
 from pallint.project.selection import rules_matching
 from pallint.source.document import Cell, Document
 
@@ -23,8 +23,8 @@ class Selector(NamedTuple):
     text: str
     span: Span
 
-    def matches(self, finding: Finding) -> bool:
-        return not rules_matching(self.text).isdisjoint(finding.names)
+    def matches(self, names: Iterable[str]) -> bool:
+        return not rules_matching(self.text).isdisjoint(names)
 
 
 class Suppression(NamedTuple):

@@ -325,6 +325,11 @@ class Launch:
     callers: tuple[RunningFunction, ...] = ()  # innermost first
 
     @property
+    def stray_keywords(self) -> dict[str, Item]:
+        """Those that are passed to what `pallas_call` returns, which takes none."""
+        return self.operands.keywords if self.operands and self.launcher == "pl.pallas_call" else {}
+
+    @property
     def launcher(self) -> str:
         return self.call.name
 

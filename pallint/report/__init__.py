@@ -14,8 +14,10 @@ def render(
     documents: Documents | None = None,
     *,
     color: bool = False,
+    verbose: bool = False,
 ) -> str:
-    """Each format is imported only when it is asked for."""
+    """`verbose` shows every related place. Each format is imported only when it is asked for."""
+    findings = findings if verbose else [each.briefly() for each in findings]
     documents = documents or Documents()
     if output_format == "full":
         from pallint.report.full import render_full

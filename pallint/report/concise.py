@@ -15,5 +15,6 @@ def render_concise(findings: Sequence[Finding], color: bool) -> str:
         if color:
             place = click.style(place, bold=True)
             label = click.style(label, fg=SEVERITY_COLORS[finding.severity], bold=True)
-        lines.append(f"{place}: {label} {finding.name}: {one_line(finding.message)}\n")
+        facts = f" ({finding.label})" if finding.label else ""
+        lines.append(f"{place}: {label} {finding.name}: {one_line(finding.message + facts)}\n")
     return "".join(lines)

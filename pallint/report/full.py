@@ -8,6 +8,7 @@ from rich.style import Style
 
 from pallint.findings import Finding, Fix, Place, Position
 from pallint.fix.edits import splice
+from pallint.report.details import timeline_lines
 from pallint.report.frames import GUTTER_STYLE, Line, Mark, clipped, frame, gutter
 from pallint.report.terminal import SEVERITY_COLORS, location, one_line, printable_lines
 from pallint.source.loading import Documents
@@ -32,10 +33,9 @@ def _paint(line: Line, color: bool) -> str:
 
 def _describe(finding: Finding, documents: Documents) -> Iterator[Line]:
     style = f"bold {SEVERITY_COLORS[finding.severity]}"
-    headline, *details = printable_lines(finding.message.strip())
+    headline = one_line(finding.message)
     yield [(f"{finding.severity}[{finding.code}] {finding.name}", style), (f": {headline}", "bold")]
-    places = [finding.place, *(place for _, place in finding.related)]
-    width = len(str(max(place.span.end.row for place in places) + 1))
+    width = len(str(max(place.span.end.row for place in finding.places) + 1))
     for index, (place, marks) in enumerate(_marks_by_file(finding, style)):
         yield [
             (" " * width + (":::" if index else "-->"), GUTTER_STYLE),
@@ -45,9 +45,10 @@ def _describe(finding: Finding, documents: Documents) -> Iterator[Line]:
             yield from frame(source, marks, width)
         else:
             yield from ([gutter(width), (mark.label, "")] for mark in marks if mark.label)
-    if finding.evidence in _EVIDENCE:
-        details.append(f"found by {_EVIDENCE[finding.evidence]}")
-    yield from _footnote("note", details, width)
+    yield from _footnote("timeline", timeline_lines(finding), width)
+    how = [f"found by {_EVIDENCE[finding.evidence]}"] if finding.evidence in _EVIDENCE else []
+    for note in finding.notes or how:
+        yield from _footnote("note", printable_lines(note), width)
     yield from _footnote("help", printable_lines(finding.help) if finding.help else [], width)
     if fix := finding.fix:
         title = "fix" if fix.applicability == "safe" else "unsafe fix"
@@ -60,7 +61,7 @@ def _describe(finding: Finding, documents: Documents) -> Iterator[Line]:
 def _marks_by_file(finding: Finding, style: str) -> list[tuple[Place, list[Mark]]]:
     """Each file or cell with its first place, the finding's own file first."""
     groups: dict[object, tuple[Place, list[Mark]]] = {}
-    marks = [(finding.place, Mark(finding.place.span, "", True, style))]
+    marks = [(finding.place, Mark(finding.place.span, one_line(finding.label), True, style))]
     for message, place in finding.related:
         marks.append((place, Mark(place.span, one_line(message), False, GUTTER_STYLE)))
     for place, mark in marks:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 from pallint.findings import Finding
+from pallint.report.details import detail_lines
 from pallint.report.terminal import location, printable, printable_lines, short_path
 from pallint.source.folders import path_in_repository
 
@@ -27,9 +28,9 @@ def _annotation(finding: Finding) -> str:
         properties |= {"line": start.row, "endLine": end.row}
         if start.row == end.row:  # GitHub rejects columns on a span of several lines
             properties |= {"col": start.column, "endColumn": end.column}
-    lines = [f"{location(finding.place)}: {finding.code} {finding.message}"]
+    lines = [f"{location(finding.place)}: {finding.code} {finding.message}", *detail_lines(finding)]
     lines += [f"{location(place)}: {message}" for message, place in finding.related]
-    lines.append(f"help: {finding.help}")
+    lines += [f"help: {finding.help}"] if finding.help else []
     message = "\n".join(printable_lines("\n".join(lines))).translate(_IN_MESSAGE)
     listed = ",".join(
         f"{key}={printable(str(value).translate(_IN_PROPERTY))}"

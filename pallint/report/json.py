@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from pallint.findings import Finding, Fix, Place, Span
+from pallint.findings import Finding, Fix, Place, Span, TimelineStep
 
 
 def render_json(findings: Sequence[Finding]) -> str:
@@ -18,12 +18,19 @@ def as_json(finding: Finding) -> dict[str, Any]:
         "severity": finding.severity,
         "evidence": finding.evidence,
         "message": finding.message,
+        "label": finding.label,
+        "notes": finding.notes,
         "help": finding.help,
         **_place(finding.place),
         "related": [{"message": message, **_place(place)} for message, place in finding.related],
         "fix": _fix(finding.fix) if finding.fix else None,
+        **({"timeline": list(map(_step, finding.timeline))} if finding.timeline else {}),
         **({"tests": finding.tests} if finding.tests else {}),
     }
+
+
+def _step(step: TimelineStep) -> dict[str, Any]:
+    return {"actor": step.actor, "action": step.action, "place": step.place and _place(step.place)}
 
 
 def _place(place: Place) -> dict[str, Any]:

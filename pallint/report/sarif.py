@@ -10,6 +10,7 @@ from urllib.parse import quote
 from pallint import __version__
 from pallint.catalog.rules import Rule, rule
 from pallint.findings import Finding, Fix, Place, Span
+from pallint.report.details import detail_lines
 from pallint.report.pages import rule_page
 from pallint.source.folders import path_in_repository, repository_top
 
@@ -52,11 +53,12 @@ def _result(finding: Finding, rule_index: int, top: str) -> Json:
         f"[{text.translate(_IN_LINK)}]({index})"
         for index, (text, _) in enumerate(finding.related, 1)
     )
+    details = (each.translate(_IN_LINK) for each in detail_lines(finding))
     result = {
         "ruleId": finding.code,
         "ruleIndex": rule_index,
         "level": finding.severity,
-        "message": _message("\n".join([finding.message, *links]), finding.place),
+        "message": _message("\n".join([finding.message, *details, *links]), finding.place),
         "locations": [_location(finding.place, top)],
         "relatedLocations": [
             {"id": index, "message": _message(message, place), **_location(place, top)}

@@ -52,11 +52,11 @@ class Converter:
             types.DiagnosticRelatedInformation(
                 types.Location(self._uri_of(place.filename), self.range(place)), message
             )
-            for message, place in finding.related
+            for message, place in finding.briefly().related
         ]
         return types.Diagnostic(
             self.range(finding.place),
-            f"{finding.message}\nhelp: {finding.help}",
+            "\n".join([finding.message, *[f"help: {finding.help}"] * bool(finding.help)]),
             severity=_SEVERITIES[finding.severity],
             code=finding.code,
             source="pallint",

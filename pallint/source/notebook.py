@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pallint.findings import FILE_START, Edit, Finding, Fix, Place, Position, Related, Span
+from pallint.findings import FILE_START, Edit, Finding, Fix, Place, Position, Span
 from pallint.source.document import Cell, Document
 from pallint.source.limits import MAX_SOURCE_BYTES, require_size
 from pallint.source.magics import blank_magics
@@ -57,12 +57,10 @@ class Notebook(Document):
         return replace_sources(self._json, sources).encode(self._encoding, "backslashreplace")
 
     def localize(self, finding: Finding) -> Finding:
-        place = self._in_cell(finding.place)
-        related = tuple(Related(text, self._in_cell(where)) for text, where in finding.related)
-        fix = finding.fix
-        if fix and place.cell:
-            fix = self._fix_in_cell(fix, place.cell)
-        return finding._replace(place=place, related=related, fix=fix)
+        finding = finding.moved(self._in_cell)
+        if finding.fix and finding.place.cell:
+            return finding._replace(fix=self._fix_in_cell(finding.fix, finding.place.cell))
+        return finding
 
     def _in_cell(self, place: Place) -> Place:
         if place.filename != self.source.filename or not self._numbers:

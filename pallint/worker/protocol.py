@@ -99,6 +99,7 @@ class TimelineEntry:
     action: str
     location: Location | None
     is_culprit: bool = False
+    is_missing: bool = False  # it does not happen, and would prevent the race
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Problem:
     """A mistake whose rule the worker knows."""
 
     rule: str
-    message: str
+    message: str  # one sentence, without the step, the device and the sizes
     # With their labels. The first that can be found is the finding's place, or else the launch is.
     places: tuple[tuple[str, Anchor], ...] = ()
     evidence: Literal["traced", "compiled", "simulated"] = "traced"
@@ -120,6 +121,9 @@ class Problem:
     is_workspace: bool = False  # nor, of an output that serves as scratch, unless it reads them
     # Nor if the caller slices this end off an array: the array's shape, an axis, and the length.
     tail: tuple[int, ...] = ()
+    label: str = ""  # those facts, for the finding's own line
+    help: str | None = None  # a remedy that they single out, in place of the page's
+    notes: tuple[str, ...] = ()
 
     @property
     def may_be_harmless(self) -> bool:
@@ -336,7 +340,7 @@ class Context:
     parts: tuple[Part, ...] = ()
     callers: tuple[Location, ...] = ()  # the user's frames that called it, innermost first
     attempt: int | None = None
-    is_backend_assumed: bool = False  # and the kernel works on another backend
+    assumed_backend: str | None = None  # the likelier one, if the launch shows none
     test: str | None = None  # pytest's id of the test that was running
     key: str = ""  # the same for each repeat of a launch, on any chip; empty until it is traced
 

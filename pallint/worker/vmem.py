@@ -34,10 +34,18 @@ class Excess(NamedTuple):
     limit: VmemLimit
     is_certain: bool
 
-    def message(self, parts: str = "") -> str:
+    def message(self) -> str:
         needs = f"the kernel needs at least {size_text(self.size)} of VMEM, and {self.limit.clause}"
-        doubt = "" if self.is_certain else "; it fits only if XLA keeps whole arrays in VMEM"
-        return f"{needs}{parts and ': '}{parts}{doubt}"
+        return needs if self.is_certain else f"{needs}, unless XLA keeps whole arrays in VMEM"
+
+    def remedy(self, capacity: VmemLimit) -> str:
+        smaller = "se smaller blocks or scratch buffers"
+        if self.size >= capacity.size:
+            return f"U{smaller}: no limit gives more than the chip has."
+        return (
+            f"Set `{STATED}` in `pltpu.CompilerParams` above {size_text(self.size)}, up to "
+            f"{size_text(capacity.size)}; or u{smaller}."
+        )
 
 
 def padded(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -21,7 +21,7 @@ def swept(kernel, mistake, clauses, terms="", variants=VARIANTS):
         entry, equals = f"shipped.py:{kernel.call} {clauses}", f"reference{terms}"
         result = pallint.run_entries(entry, equals=equals, chip=kernel.chip, variants=variants)
     found = [each for each in result.findings if each.severity != "note"]
-    for line in [*(f"{each.name}: {each.message}" for each in found), *result.summary]:
+    for line in [*(f"{each.name}: {each.message} {each.notes}" for each in found), *result.summary]:
         print(f"    {line}", flush=True)
     return found, sum(row.comparison.status == "equal" for row in result.rows)
 

@@ -4,13 +4,14 @@ import pytest
 
 from pallint.catalog.rules import rule
 from tests.fixture_files import fixtures
-from tests.reading import fixed_fixture, fixed_path, fixture_findings
+from tests.reading import assert_readable, fixed_fixture, fixed_path, fixture_findings
 
 
 @pytest.mark.parametrize("fixture", fixtures(), ids=repr)
 def test_findings_are_on_the_marked_lines(fixture):
     found = fixture_findings(fixture)
     assert {(each.place.span.start.row, each.name) for each in found} == fixture.expected
+    assert_readable(found)
     if fixture.causes:
         assert {each.cause for each in found} <= set(fixture.causes)
     for each in filter(lambda each: each.fix, found):

@@ -52,7 +52,7 @@ def test_the_manuals_kernel_leads_to_a_witness_that_can_be_repeated(tmp_path):
     options = ["--output-format", "concise", "--variants"]
     found = folder.run("check", "--trace", *options, "24", "softmax.py")
     message, command = re.search(
-        r"(softmax.py:11:5.*?); it fails.*(to repeat it: .*?)\n", found.output, re.S
+        r"(softmax.py:11:5.*?) \(for n=66.*(to repeat it: .*?)\n", found.output, re.S
     ).groups()
     assert found.exit_code == 1
     assert "f32[66, 66], block=64" in command

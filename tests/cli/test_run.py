@@ -57,7 +57,8 @@ def test_a_finding_of_another_jax_than_the_pinned_one_says_so(tmp_path):
     old = "from jax.experimental.pallas import tpu as pltpu\npltpu.TPUCompilerParams()\n"
     folder = Folder(tmp_path, {"k.py": old, "requirements.txt": "jax==0.6.0"})
     [found] = json.loads(folder.run("run", "--output-format", "json", "k.py").stdout)
-    assert found["name"] == "removed-api" and found["message"].endswith("not the project's 0.6.0)")
+    assert found["name"] == "removed-api" and "TPUCompilerParams" in found["message"]
+    assert "the project's 0.6.0" in found["notes"][-1]
 
 
 def test_a_finding_in_a_package_of_the_projects_own_environment_is_shown(tmp_path):

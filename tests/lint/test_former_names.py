@@ -38,7 +38,7 @@ ROWS_LEFT = {
     "commented.py": [],
     "accepted.py": [],
     "whole_file.py": [RACE, ALIGNMENT],
-    "wrong_comments.py": [RACE, ALIGNMENT],
+    "wrong_comments.py": [RACE],  # on its line, the vague name hides any error of JAX's,
     "by_name.py": [ALIGNMENT],
     "by_code.py": [ALIGNMENT],
     "by_prefix.py": [ALIGNMENT],

@@ -2,8 +2,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pallint.catalog.rules import rule
+from pallint.findings import Place, Position, Span
+from pallint.lint.sifting import sift
 from pallint.lint.stale import invalid_findings, unused_findings
 from pallint.lint.suppressions import find_suppressions
+from pallint.project.project import Project
 from pallint.source.document import Document
 from pallint.source.text import Source
 from tests.command_line import BAD, BAD_LINE, GOOD, HEADER, Folder
@@ -137,3 +141,13 @@ def test_any_text_gives_suppressions_that_point_at_their_own_words(text):
             *unused_findings("k.py", suppression, (), ()),
         ]
         assert all(finding.place.span.start.row == suppression.span.start.row for finding in stale)
+
+
+def test_the_same_mistake_twice_on_a_line_is_one_finding(tmp_path):
+    def found(column, message):
+        span = Span(Position(1, column), Position(1, column + 1))
+        return rule("grid-coverage").finding(Place(str(tmp_path / "k.py"), span), message)
+
+    given = [found(1, "`a` ends at 8"), found(3, "`b` ends at 16"), found(5, "`c` is skipped")]
+    twice, other = sift(Project(), given, {}, [str(tmp_path / "k.py")])
+    assert (twice.places, other) == ([given[0].place, given[1].place], given[2])

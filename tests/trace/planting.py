@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 MARK = re.compile(r"  # (trace|lower|compile) ([\w-]+): (.+) -> (.+)$")
 WIDEST_SPAN = 6
-MOST_RELATED = 6
 
 
 class Bug(NamedTuple):
@@ -37,7 +36,7 @@ def planted(backend):
 
 def rows_of(finding):
     """The lines of the finding's own file that it points at, narrowly enough to be of use."""
-    places = [finding.place, *(note.place for note in finding.related)]
+    places = [finding.place, *(note.place for note in finding.briefly().related)]
     spans = [place.span for place in places if place.filename == finding.place.filename]
     rows = [range(span.start.row, span.end.row + 1) for span in spans]
     return {row for each in rows if len(each) <= WIDEST_SPAN for row in each}

@@ -11,11 +11,11 @@ from pallint.trace.findings.refuted import unrefuted
 from pallint.trace.options import TraceOptions
 from pallint.trace.session import trace_files
 from tests.fixture_files import ROOT, fixtures
-from tests.reading import fixture_findings
+from tests.lint.releases import left_by_the_release
+from tests.reading import assert_readable, fixture_findings
 from tests.releases import JAX_VERSION
 
 FIXTURES = [e for e in fixtures() if e.applies_to(JAX_VERSION) and "def main(" in e.text]
-MOST_RELATED = 8
 
 
 def batch_of(fixture):
@@ -43,12 +43,11 @@ def result_of(batch):
 
 def in_file(finding, filename):
     """A static finding as if it had been read from the fixture's own path."""
-    related = [n._replace(place=n.place._replace(filename=filename)) for n in finding.related]
-    return finding._replace(place=finding.place._replace(filename=filename), related=tuple(related))
+    return finding.moved(lambda place: place._replace(filename=filename))
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=repr)
-def test_tracing_agrees_with_the_fixture(fixture, has_compiler):
+def test_tracing_agrees_with_the_fixture(fixture, has_compiler, tmp_path):
     if fixture.judge == "compile" and not has_compiler(fixture.target):
         pytest.skip("the compiler is not installed")
     filename, result = str(fixture.path), result_of(batch_of(fixture))
@@ -63,7 +62,8 @@ def test_tracing_agrees_with_the_fixture(fixture, has_compiler):
     names = {"kernel-rejected": fixture.rule} if is_vague else {}
     told = [(each.place.span.start.row, names.get(each.name, each.name)) for each in found]
     assert set(told) == fixture.expected | fixture.traced, [each.message for each in deeper]
-    assert all(len(each.related) <= MOST_RELATED for each in deeper)
+    assert_readable([*own, *found])
+    assert left_by_the_release(fixture, found, tmp_path) == []
     if rule(fixture.rule).evidence != ("static",) and fixture.header.get("only") != "reading":
         assert any(each.evidence != "static" for each in found), [each.message for each in own]
     if fixture.causes and fixture.traced:

@@ -4,7 +4,7 @@ import pytest
 
 from pallint.trace.session import trace_files
 from tests.releases import INSTALLED_BACKENDS, needs_triton
-from tests.trace.planting import MOST_RELATED, planted, rows_of
+from tests.trace.planting import planted, rows_of
 
 BUGS = [(backend, bug) for backend in INSTALLED_BACKENDS for bug in planted(backend)[2]]
 
@@ -40,7 +40,6 @@ def test_only_the_cause_is_marked(findings, backend):
     assert innocent
     for each in findings(backend, "bad"):
         assert not innocent & rows_of(each), each
-        assert len(each.related) <= MOST_RELATED, each
 
 
 @pytest.mark.parametrize("backend", INSTALLED_BACKENDS)
@@ -54,7 +53,7 @@ def test_a_compiler_that_aborts_costs_one_finding_with_its_last_words(findings, 
         pytest.skip("the CUDA plugin is not installed")
     compiled = [each for each in findings("triton", "bad") if each.evidence == "compiled"]
     assert [each.name for each in compiled] == ["kernel-rejected", "triton-shared-memory"]
-    assert "powers of 2" in compiled[0].message
+    assert "powers of 2" in compiled[0].notes[0]
 
 
 def test_a_wrong_declaration_comes_with_its_correction(findings):

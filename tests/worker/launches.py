@@ -51,6 +51,11 @@ def problems_of(function, *arguments, **options):
     return [problem for launch in launches for problem in prove(launch)]
 
 
+def told(problem):
+    """All that a problem says, but for its related places."""
+    return " | ".join(filter(None, [problem.message, problem.label, *problem.notes, problem.help]))
+
+
 def rows_of(problem, site):
     """The lines that a problem points at, leaving out places too wide to locate anything."""
     locator = Locator(Outlines(Files(), Target(None, (), JAX_VERSION)), Context(site))

@@ -12,9 +12,10 @@ import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
+from pallint.phrases import LONGEST_MESSAGE
 from pallint.worker.proofs import prove
 from tests.releases import HAS_TRITON, needs_triton
-from tests.worker.launches import capture, problems_of, rows_of
+from tests.worker.launches import capture, problems_of, rows_of, told
 
 ANY = pl.BlockSpec(memory_space=pl.ANY)
 plt = importlib.import_module("jax.experimental.pallas.triton") if HAS_TRITON else None
@@ -62,7 +63,8 @@ def finds(rule, witness="", **options):
             (launch,) = capture(lambda: program(True), **options)
             problems = prove(launch)
             assert {problem.rule for problem in problems} == {rule}, problems
-            assert any(witness in problem.message for problem in problems), problems
+            assert any(witness in told(each) for each in problems), [*map(told, problems)]
+            assert all(len(each.message) <= LONGEST_MESSAGE for each in problems)
             lines, first = inspect.getsourcelines(program)
             blamed = {row for row, line in enumerate(lines, first) if "# blamed" in line}
             assert blamed and blamed <= set().union(

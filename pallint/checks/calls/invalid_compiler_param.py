@@ -15,13 +15,16 @@ def check(model: Model) -> Iterator[Report]:
         given = call.value("has_side_effects")
         if type(given) is Const and given.kind != "bool" and model.target.jax_version >= (0, 10, 2):
             problem = f"takes a bool or a `pltpu.SideEffectType`, not {given.value!r}"
-            yield _report(call, "has_side_effects", problem)
+            yield _report(call, "has_side_effects", problem, "Pass `True` or `False`.")
     for call in model.calls("pltriton.CompilerParams"):
         warps = int_of(call.value("num_warps"))
         if warps is not None and warps.bit_count() != 1 and call.context.certain:
-            yield _report(call, "num_warps", f"must be a power of two, and is {warps}")
+            help = f"Pass {1 << max(warps, 1).bit_length()}."
+            yield _report(call, "num_warps", f"must be a power of two, and is {warps}", help)
 
 
-def _report(call: Call, field: str, problem: str) -> Report:
+def _report(call: Call, field: str, problem: str, help: str) -> Report:
     origin = (call.value(field) or Unknown()).origin
-    return Report(call.site_of(field), f"`{field}` {problem}", [("it comes from here", origin)])
+    return Report(
+        call.site_of(field), f"`{field}` {problem}", [("it comes from here", origin)], help=help
+    )

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import libcst as cst
+
 from pallint.checks.helpers.wording import launch_note, setting_note, takes
 from pallint.checks.report import Report
 from pallint.model.definitions import function_name, heading
@@ -10,6 +12,7 @@ from pallint.model.model import Model
 from pallint.model.parameters import signature_of
 from pallint.model.values import Const, Number, Seq, items_of
 from pallint.phrases import counted
+from pallint.source.walk import walk
 
 _BIND = "Bind each static parameter by its name, with `functools.partial`."
 _NOUNS: dict[Role, str] = {
@@ -24,6 +27,9 @@ _NOUNS: dict[Role, str] = {
 def check(model: Model) -> Iterator[Report]:
     for launch in model.launches:
         mismatch, kernel = launch.mismatch, launch.kernel
+        if launch.stray_keywords:
+            yield _on_the_launch(launch)
+            continue
         if mismatch is None and launch.context.certain:
             yield from _keywords(launch)
         if mismatch is None or kernel is None or _declarations_are_wrong(launch):
@@ -44,7 +50,32 @@ def check(model: Model) -> Iterator[Report]:
         message = f"`{function_name(kernel)}` {problem}: {', '.join(parts) or 'nothing'}"
         has_no_outputs = not launch.is_pipeline and launch.lacks("out_shape")
         cause = "no-outputs" if has_no_outputs and mismatch.given < mismatch.fewest else None
-        yield Report(heading(kernel), message, notes, cause=cause)
+        help = None
+        if mismatch.bound_twice:
+            help = f"Move `{mismatch.bound_twice}` behind the refs, or make it keyword-only."
+        elif mismatch.given < mismatch.fewest and not cause:
+            help = "Bind the other parameters with `functools.partial`, or declare their refs."
+        yield Report(heading(kernel), message, notes, help=help, cause=cause)
+
+
+def _on_the_launch(launch: Launch) -> Report:
+    given, kernel = launch.stray_keywords, launch.kernel
+    (first, item), *_ = given.items()
+    name = function_name(kernel) if kernel else "kernel"
+    bound = ", ".join(f"{key}=..." for key in given)
+    names = (node for node in walk(kernel.node) if type(node) is cst.Name) if kernel else ()
+    uses = [kernel.site.at(node) for node in names if kernel and node.value in given]
+    return Report(
+        (item.site and item.site.parent) or launch.site,
+        f"a launch takes no keywords, so `{first}` never reaches `{name}`",
+        [setting_note(launch, "kernel", "the kernel is given here")],
+        help=(
+            f"Pass `functools.partial({name}, {bound})` as the kernel, and only arrays to "
+            "the launch."
+        ),
+        cause="keywords",
+        replaces=[("ref-used-as-value", each) for each in uses],
+    )
 
 
 def _keywords(launch: Launch) -> Iterator[Report]:

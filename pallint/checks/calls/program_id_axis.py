@@ -20,8 +20,10 @@ def check(model: Model) -> Iterator[Report]:
             continue
         notes = [setting_note(launch, "grid", "the grid"), launch_note(launch)]
         if run and call.name == "pl.program_id" and launch.on_tensor_core:
-            message = "a TPU index map cannot call `program_id`; use the map's own arguments"
-            yield Report(call.site, message, notes)
+            message = "a TPU index map cannot call `program_id`"
+            yield Report(
+                call.site, message, notes, help="Use the map's own argument for that axis."
+            )
         elif axis < 0 and launch.on_tensor_core and call.name == "pl.program_id":
             yield Report(call.site_of("axis"), "on TPU, a grid axis cannot be negative", notes)
         elif launch.grid is not None and axis >= len(launch.grid) and _is_reached(call, launch):

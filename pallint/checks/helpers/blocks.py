@@ -89,6 +89,14 @@ def program_axis(value: Value) -> int | None:
     )
 
 
+def is_floored_to_zero(size: Value) -> bool:
+    """Whether a division has made a size 0. Any other 0 may be that of an empty array."""
+    term = size.term
+    if int_of(size) != 0 or term is None or term.op != "//":
+        return False
+    return bool(int_of(term.operands[0])) or is_floored_to_zero(term.operands[0])
+
+
 def block_bytes(buffer: Buffer) -> int:
     """The size of one copy of the buffer, without padding; 0 if it is not known."""
     count = element_count(buffer.shape)

@@ -1,6 +1,7 @@
 """Holds a grid against the known sizes of the arrays that it steps through."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import NamedTuple
 
 import libcst as cst
@@ -33,27 +34,88 @@ class _Dimension(NamedTuple):
     block: int
     extent: int
 
+    @property
+    def axis(self) -> int | None:
+        """The grid axis whose index is returned as it is."""
+        return grid_axis(self.run, self.result.value)
 
-def extent_reports(launch: Launch, buffer: Buffer) -> Iterator[Report]:
+    @property
+    def steps(self) -> int | None:
+        grid = self.launch.grid
+        return int_of(grid[self.axis]) if grid and self.axis is not None else None
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.extent // self.block)
+
+
+def _dimensions(launch: Launch, buffer: Buffer) -> list[_Dimension]:
     run, items, shape = buffer.index_map, block_indices(buffer), buffer.array_shape
     if run is None or items is None or shape is None or len(shape) != len(items):
-        return
+        return []
     sizes = items_of(run.block) or []
+    dimensions = []
     for index, (size, _), extent in zip(items, sizes, map(int_of, shape), strict=True):
         block = None if type(size) is Record else int_of(block_size(size))
         if block and extent:
-            dimension = _Dimension(launch, buffer, run, index, block, extent)
-            yield from (_moving if int_of(index.value) is None else _fixed)(dimension)
+            dimensions.append(_Dimension(launch, buffer, run, index, block, extent))
+    return dimensions
+
+
+def extent_reports(launch: Launch) -> Iterator[Report]:
+    every = [_dimensions(launch, each) for each in launch.with_role("input", "output")]
+    # The grid axes that have as many steps as some array has blocks.
+    fitting = {each.axis for own in every for each in own if each.steps == each.blocks}
+    for own in every:
+        reports = [
+            report
+            for each in own
+            for report in (
+                _moving(each, fitting) if int_of(each.result.value) is None else _fixed(each)
+            )
+        ]
+        pairs = (_swapped(*pair, reports) for pair in combinations(own, 2) if reports)
+        yield from list(filter(None, pairs))[:1] or reports
+
+
+def _swapped(one: _Dimension, other: _Dimension, replaced: list[Report]) -> Report | None:
+    """The one report for two dimensions that each fit the grid axis of the other."""
+    first, second, whole = one.result.site, other.result.site, one.run.results[0].site
+    is_crossed = (one.steps, other.steps) == (
+        other.blocks,
+        one.blocks,
+    ) and one.blocks != other.blocks
+    if not (is_crossed and first and second and whole) or one.axis == other.axis:
+        return None
+    return Report(
+        whole,
+        "the index map takes the grid's axes in the wrong order",
+        [("the grid", one.launch.site_of("grid")), spec_note(one.run.spec)],
+        unsafe("Swap the two indices", first.replace(second.text), second.replace(first.text)),
+        f"Swap `{first.brief}` and `{second.brief}` in what the map returns.",
+        label=(
+            f"they take {one.steps} and {other.steps} steps, for {one.blocks} and "
+            f"{other.blocks} blocks"
+        ),
+        replaces=[("grid-coverage", each.site) for each in replaced],
+    )
 
 
 def _fixed(dimension: _Dimension) -> Iterator[Report]:
     launch, buffer, run, index, block, extent = dimension
     if extent > block and _needs_all(launch, buffer):
-        message = f"this is always one block of {block}, but the output's dimension has {extent}"
-        yield Report(index.site or run.spec.site, message, [spec_note(run.spec)])
+        message = f"this index never moves, so a part of `{buffer.name}` is never written"
+        label = f"it is one block of {block}, in a dimension of {extent}"
+        help = (
+            f"Return a grid index here, from an axis of {dimension.blocks} steps; or make the "
+            "block span the dimension."
+        )
+        yield Report(
+            index.site or run.spec.site, message, [spec_note(run.spec)], help=help, label=label
+        )
 
 
-def _moving(dimension: _Dimension) -> Iterator[Report]:
+def _moving(dimension: _Dimension, fitting: set[int | None]) -> Iterator[Report]:
     launch, buffer, run, index, block, extent = dimension
     axis, offset = _shifted_axis(run, index.value)
     steps = int_of(launch.grid[axis]) if launch.grid and axis is not None else None
@@ -66,28 +128,45 @@ def _moving(dimension: _Dimension) -> Iterator[Report]:
         ("the size comes from here", grid.value.origin),
         spec_note(run.spec),
     ]
+    one_each = (
+        f"Give this axis one step for each block: {dimension.blocks}, by `pl.cdiv(size, block)`."
+    )
     is_fetched = buffer.space == "VMEM" or _is_always_touched(launch, buffer)
     if is_fetched and (offset < 0 or last * block >= extent):
-        message = f"grid step {steps - 1} selects block {last}, past a dimension of {extent}"
-        if offset < 0:
-            message = f"grid step 0 selects block {offset}, before the start of the array"
-        yield Report((index.site if offset else None) or grid_site, message, notes)
+        count, name = dimension.blocks, f"`{buffer.name}`"
+        label = (
+            f"step {0 if offset < 0 else steps - 1} selects block "
+            f"{offset if offset < 0 else last} of {count}"
+        )
+        if offset:
+            message = (
+                "the index map selects a block "
+                f"{'before the start' if offset < 0 else 'past the end'} of {name}"
+            )
+            help = f"Drop the offset, or clamp the index with `jnp.clip(index, 0, {count - 1})`."
+            yield Report(index.site or grid_site, message, notes, help=help, label=label)
+        elif axis in fitting:  # so the grid is right for another array
+            message = f"{name} has fewer blocks than grid axis {axis} has steps"
+            old = [("grid-coverage", grid_site)]
+            yield Report(index.site or grid_site, message, notes, label=label, replaces=old)
+        else:
+            message = f"grid axis {axis} has more steps than {name} has blocks"
+            yield Report(grid_site, message, notes, help=one_each, label=label)
     elif not offset and steps * block < extent:
         is_dropped = _is_summed(launch, buffer, axis) and _divides(grid.value, extent)
         is_dropped = is_dropped and not _is_sliced_by_the_caller(buffer)
         if is_dropped or _needs_all(launch, buffer):
-            message = (
-                f"the grid never reaches elements {steps * block}:{extent} of an {buffer.role}"
-            )
+            message = f"the grid never reaches the end of the {buffer.role} `{buffer.name}`"
+            label = f"it leaves out elements {steps * block}:{extent}"
             # Rounding a sum's grid up would only add padding to it.
-            yield Report(grid_site, message, notes, None if is_dropped else _round_up(grid.value))
+            fix = None if is_dropped else _round_up(grid.value, dimension.blocks)
+            help = one_each + " Mask the last, partial block before it is added." * is_dropped
+            yield Report(grid_site, message, notes, fix, help, label=label)
     elif not offset and steps * block > extent and (total := _unmasked_sum(launch, buffer, axis)):
-        message = (
-            f"the last block of `{buffer.name}` reaches {steps * block - extent} elements past "
-            f"a dimension of {extent}, and this sums their garbage"
-        )
+        message = f"the last block of `{buffer.name}` is partial, and this sums its padding"
+        label = f"it reaches {steps * block - extent} elements past a dimension of {extent}"
         help = "Mask the padding with `jnp.where`, or pad the array to a whole block."
-        yield Report(total.site, message, notes, help=help)
+        yield Report(total.site, message, notes, help=help, label=label)
 
 
 def _is_always_touched(launch: Launch, buffer: Buffer) -> bool:
@@ -164,10 +243,14 @@ def _unmasked_sum(launch: Launch, buffer: Buffer, axis: int) -> Access | None:
     return None
 
 
-def _round_up(size: Value) -> Fix | None:
-    site = size.origin
+def _round_up(size: Value, wanted: int) -> Fix | None:
+    """Only if `pl.cdiv` gives the wanted number."""
+    site, sides = size.origin, [*map(int_of, size.term.operands)] if size.term else []
+    total, piece = sides if len(sides) == 2 else (None, None)
+    if not (total and piece) or -(-total // piece) != wanted:
+        return None
     if site is None or not isinstance(site.node, cst.BinaryOperation):
         return None
     spelt = spell(site, f"{PALLAS}.cdiv") if size.term and size.term.op == "//" else None
-    sides = ", ".join(site.at(side).text for side in (site.node.left, site.node.right))
-    return unsafe("Round up", site.replace(f"{spelt[0]}({sides})"), *spelt[1]) if spelt else None
+    both = ", ".join(site.at(side).text for side in (site.node.left, site.node.right))
+    return unsafe("Round up", site.replace(f"{spelt[0]}({both})"), *spelt[1]) if spelt else None

@@ -18,6 +18,11 @@ _ACCUMULATORS = {
     "float32": ("float32",),
     "int8": ("int32",),
 }
+_REMEDIES = {
+    "accumulate in": "Give the `plgpu.ACC` that dtype, and cast the result afterwards.",
+    "in GMEM": "Copy it to SMEM first.",
+    "loaded value": "Pass the ref itself, without `[...]`.",
+}
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -30,7 +35,8 @@ def check(model: Model) -> Iterator[Report]:
             cause, problem = layout
         if problem:
             notes = [declaration_note(one.buffer) for one in operands if type(one) is Ref]
-            yield Report(call.site, problem, notes, cause=cause)
+            help = next((text for words, text in _REMEDIES.items() if words in problem), None)
+            yield Report(call.site, problem, notes, help=help, cause=cause)
 
 
 def _kinds(accumulator: Value, left: Value, right: Value) -> str | None:
@@ -38,7 +44,7 @@ def _kinds(accumulator: Value, left: Value, right: Value) -> str | None:
         return "the right operand of `wgmma` must be a ref in SMEM, not a loaded value"
     for side, operand in (("left", left), ("right", right)):
         if type(operand) is Ref and operand.buffer.space == "GMEM":
-            return f"the {side} operand of `wgmma` is in GMEM; copy it to SMEM first"
+            return f"the {side} operand of `wgmma` is in GMEM"
     first, second, total = dtype_of(left), dtype_of(right), dtype_of(accumulator)
     if first in _ACCUMULATORS and second in _ACCUMULATORS and first != second:
         return f"the operands of `wgmma` must have one dtype, not {first} and {second}"

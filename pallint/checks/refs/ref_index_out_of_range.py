@@ -14,41 +14,62 @@ from pallint.model.values import Const, Guard, Item, Number, Slice, Value, int_o
 from pallint.phrases import counted
 from pallint.source.site import Site
 
+_BLOCK = "Give one index for each dimension of the block; a `None` in its shape drops that one."
+
 
 def check(model: Model) -> Iterator[Report]:
     for ref, index, site, context in indexings(model):
         if not context.certain:
             continue
-        for where, problem in _problems(ref, index, context):
-            yield Report(where or site, problem, ref_notes(ref, context))
+        for where, problem, help in _problems(ref, index, context):
+            yield Report(where or site, problem, ref_notes(ref, context), help=help)
+    driven: dict[tuple[Launch, str], list[Report]] = {}  # one index may overrun several refs
     for access in model.accesses:
         context = access.context
         is_plain = access.index and access.via is None and access.ref.buffer.space != "GMEM"
         if is_plain and context.launch and context.certain and not context.traced_guards("when"):
-            yield from _driven(context.launch, access)
+            for report in _driven(context.launch, access):
+                driven.setdefault((context.launch, report.site.text), []).append(report)
+    for first, *others in driven.values():
+        yield first._replace(
+            related=[*(("and so does this", each.site) for each in others), *first.related],
+            replaces=[("ref-index-out-of-range", each.site) for each in others],
+        )
 
 
 def _problems(
     ref: Ref, index: Sequence[Item], context: Surroundings
-) -> Iterator[tuple[Site | None, str]]:
+) -> Iterator[tuple[Site | None, str, str]]:
     for value, site in index:
         if type(value) is Slice and (int_of(value.step) or 1) < 0:
-            yield site, "a ref cannot be sliced with a negative step"
+            yield (
+                site,
+                "a ref cannot be sliced with a negative step",
+                "Load it, and reverse the value.",
+            )
     if ref.shape is None:
         return
     count = sum(is_window(item.value) or is_position(item.value) for item in index)
     if count > len(ref.shape):
         indices = counted(count, "index", "indices")
-        yield None, f"{indices} are too many for a ref of shape {show(ref.shape)}"
+        yield None, f"{indices} are too many for a ref of shape {show(ref.shape)}", _BLOCK
     for item, dimension in align(ref.shape, index) or ():
         size = int_of(dimension)
         if item is None or size is None:
             continue
         position = int_of(item.value)
         if position is not None and not -size <= position < size and _is_reached(item, context):
-            yield item.site, f"index {position} is out of range for a dimension of {size}"
+            yield (
+                item.site,
+                f"index {position} is out of range for a dimension of {size}",
+                f"Use an index from 0 to {size - 1}.",
+            )
         elif (span := window_bounds(item.value)) and span[1] > size and ref.buffer.space != "GMEM":
-            yield item.site, f"elements {span[0]}:{span[1]} run past a dimension of {size}"
+            yield (
+                item.site,
+                f"elements {span[0]}:{span[1]} run past a dimension of {size}",
+                f"End the slice at {size}.",
+            )
 
 
 def _is_reached(index: Item, context: Surroundings) -> bool:
@@ -83,8 +104,9 @@ def _driven(launch: Launch, access: Access) -> Iterator[Report]:
         notes = ref_notes(access.ref, access.context)
         if first is not None and count and extent:
             if first + count > extent:
-                message = f"in the end this takes elements {first}:{first + count} of {extent}"
-                yield Report(site, message, notes)
+                message = f"on the last step, `{site.brief}` reaches past the end of its ref"
+                label = f"it takes elements {first}:{first + count} of {extent}"
+                yield Report(site, message, notes, label=label)
         elif same(size, dimension) and _steps_by(launch, start, size):
             message = "the ref is already this step's block, so every later step runs past it"
             help = "The BlockSpec selects the block; index it with `[...]`."

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from pallint.checks.grading import unsafe
+from pallint.checks.helpers.blocks import is_floored_to_zero
 from pallint.checks.helpers.edits import JNP, suffix, wrap, wrap_in_call
 from pallint.checks.helpers.wording import declaration_note
 from pallint.checks.report import Report
@@ -12,7 +13,7 @@ from pallint.findings import Fix
 from pallint.model.dtypes import dtype_of, kind_of
 from pallint.model.graph import Access, Array
 from pallint.model.model import Model
-from pallint.model.shapes import differ, is_whole, shape_of, show
+from pallint.model.shapes import differ, element_count, is_whole, shape_of, show
 from pallint.model.values import Const, Number, Value
 from pallint.names.imports import spell
 from pallint.source.site import Site
@@ -27,20 +28,30 @@ def check(model: Model) -> Iterator[Report]:
             value.kind or type(value) is Array
         ):
             continue
+        if access.ref.buffer.spec and any(map(is_floored_to_zero, access.ref.buffer.shape or ())):
+            continue  # the block is at fault
         if problem := _problem(access, value, site):
             notes = [("the target", access.site), declaration_note(access.ref.buffer)]
-            yield Report(site, f"`{access.site.brief}` {problem[0]}", notes, problem[1])
+            yield Report(site, f"`{access.site.brief}` {problem[0]}", notes, *problem[1:])
 
 
-def _problem(access: Access, value: Value, site: Site) -> tuple[str, Fix | None] | None:
+def _problem(access: Access, value: Value, site: Site) -> tuple[str, Fix | None, str] | None:
+    """Returns the end of the message, a fix and the remedy."""
     shape = shape_of(value)
     if shape == () and access.bulk and (access.shape or _is_block(access)):
-        return "is an array, and a store does not broadcast a scalar", _fill(access, site)
+        help = "Fill the target's shape with `jnp.full`."
+        return "is an array, and a store does not broadcast a scalar", _fill(access, site), help
     if shape is not None and access.shape is not None and differ(shape, access.shape):
-        return f"has shape {show(access.shape)}, but the stored value has {show(shape)}", None
+        problem = f"has shape {show(access.shape)}, but the stored value has {show(shape)}"
+        count = element_count(shape)
+        help = (
+            f"Reshape the value to {show(access.shape)}; a reduction keeps its axis with "
+            "`keepdims=True`."
+        )
+        return problem, None, help * (count is not None and count == element_count(access.shape))
     if (actual := _other_type(value, access.ref.dtype)) is not None:
         problem = f"holds {access.ref.dtype}, and a store does not convert {actual}"
-        return problem, _cast(access, site, value)
+        return problem, _cast(access, site, value), f"Cast the value to {access.ref.dtype}."
     return None
 
 

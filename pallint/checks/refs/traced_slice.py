@@ -16,6 +16,8 @@ from pallint.names.bindings import enclosing
 from pallint.names.imports import spell
 from pallint.source.site import Site
 
+_INTEGERS = "Keep the arithmetic in integers, with `//`."
+
 
 def check(model: Model) -> Iterator[Report]:
     for ref, index, site, context in indexings(model):
@@ -27,9 +29,13 @@ def check(model: Model) -> Iterator[Report]:
             elif (
                 value.kind == "float" and ref.certain and "triton" not in model.backends_at(context)
             ):
-                yield Report(where, f"`{where.brief}` is a float, and cannot index a ref")
+                yield Report(
+                    where, f"`{where.brief}` is a float, and cannot index a ref", help=_INTEGERS
+                )
             elif bound := _float_bound(value, where):
-                yield Report(bound, f"`{bound.brief}` holds a float, and cannot slice a ref")
+                yield Report(
+                    bound, f"`{bound.brief}` holds a float, and cannot slice a ref", help=_INTEGERS
+                )
     for use in model.calls("op.getitem"):
         for value, where in use.arguments.positional[1:]:
             if type(value) is Slice and (is_traced(value.start) or is_traced(value.stop)):
@@ -44,7 +50,14 @@ def check(model: Model) -> Iterator[Report]:
                 and is_traced(value.call.value("size"))
             ):
                 message = "the size of a loaded or stored slice must be a Python int, and is traced"
-                yield Report(value.call.site_of("size"), message, [("it is used here", where)])
+                yield Report(
+                    value.call.site_of("size"),
+                    message,
+                    [("it is used here", where)],
+                    help=(
+                        "Slice the largest size that can occur, and mask the rest with `jnp.where`."
+                    ),
+                )
 
 
 def _float_bound(window: Value, site: Site) -> Site | None:

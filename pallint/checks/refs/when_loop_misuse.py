@@ -29,7 +29,12 @@ def check(model: Model) -> Iterator[Report]:
         yield from _body(run)
     for call in model.calls("op.call-when-result"):
         message = f"`{call.site.brief}` calls None: `@pl.when` has already run the function"
-        yield Report(call.site, message, [("it runs here", (call.value(0) or Unknown()).origin)])
+        yield Report(
+            call.site,
+            message,
+            [("it runs here", (call.value(0) or Unknown()).origin)],
+            help="Remove the call.",
+        )
     for write in model.calls("op.leak"):
         yield from _leak(write)
     for keyword in ("if", "with", "for"):
@@ -52,9 +57,17 @@ def _condition(call: Call) -> Iterator[Report]:
     condition, site = call.value("condition") or Unknown(), call.site_of("condition")
     term = condition.term
     if type(condition) is Function and isinstance(condition.node, cst.FunctionDef):
-        yield Report(call.site, "`pl.when` needs a condition; without one, the body never runs")
+        yield Report(
+            call.site,
+            "`pl.when` needs a condition; without one, the body never runs",
+            help="Write `@pl.when(condition)`.",
+        )
     elif type(condition) is Array and condition.shape and call.context.certain:
-        yield Report(site, f"the condition must be a scalar, and has shape {show(condition.shape)}")
+        yield Report(
+            site,
+            f"the condition must be a scalar, and has shape {show(condition.shape)}",
+            help="Select with `jnp.where`, or reduce it with `jnp.all` or `jnp.any`.",
+        )
     elif term and term.op == "unary ~" and _is_python_bool(term.operands[0], call):
         yield Report(
             site,
@@ -72,8 +85,8 @@ def _is_python_bool(value: Value, call: Call) -> bool:
 def _body(run: Call) -> Iterator[Report]:
     body, opener = run.value(0), run.value("opener")
     if is_const(body, None) and type(run.site_of(0).node) is cst.Call:
-        message = f"`{run.site_of(0).brief}` runs the body at once; pass the function itself"
-        yield Report(run.site_of(0), message)
+        message = f"`{run.site_of(0).brief}` runs the body at once"
+        yield Report(run.site_of(0), message, help="Pass the function itself, without brackets.")
     if type(body) is not Function or type(opener) is not Record:
         return
     name = opener.call.name
@@ -83,12 +96,19 @@ def _body(run: Call) -> Iterator[Report]:
     notes = [(f"`{name}` calls it", run.site)]
     if signature.mismatch(given):
         wanted = "the index as its only argument" if given else "no arguments"
-        yield Report(heading(body), f"the body of `{name}` takes {wanted}", notes)
+        yield Report(
+            heading(body),
+            f"the body of `{name}` takes {wanted}",
+            notes,
+            help="Give it those parameters, and take the rest from the outer function.",
+        )
     elif name == "pl.loop" or is_traced(opener.call.value("condition")):
         result = run.result
         if result is not None and is_none(result) is False:
             site = _returned(body) or heading(body)
-            yield Report(site, f"the body of `{name}` must not return a value", notes)
+            yield Report(
+                site, f"the body of `{name}` must not return a value", notes, help=_KEEP_IN_A_REF
+            )
 
 
 def _fori_body(run: Call) -> Iterator[Report]:
@@ -106,10 +126,12 @@ def _fori_body(run: Call) -> Iterator[Report]:
             run.site_of(0),
             "the body of `lax.fori_loop` must return the carry",
             [("the body", heading(body))],
+            help="End the body with `return carry`.",
         )
     elif before is not None and after is not None and differ(before, after):
         message = f"the carry starts with shape {show(before)}, but the body returns {show(after)}"
-        yield Report(run.site, message, [("the body", heading(body))])
+        help = f"Start from a value of shape {show(after)}, as with `jnp.zeros`."
+        yield Report(run.site, message, [("the body", heading(body))], help=help)
 
 
 def _returned(body: Function) -> Site | None:

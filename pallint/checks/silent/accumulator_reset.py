@@ -64,7 +64,10 @@ def check(model: Model) -> Iterator[Report]:
         if guards := kernel_guards(launch, first):
             yield from _conditional_reset(reduction, first, guards)
         elif _is_lost(reduction, first):
-            yield Report(first.site, _afresh(reduction), reduction.notes)
+            help = (
+                f"Do this only under `pl.when(pl.program_id({max(axes)}) == 0)`, and add with `+=`."
+            )
+            yield Report(first.site, _afresh(reduction), reduction.notes, help=help)
 
 
 def _reduces(launch: Launch, axis: int) -> bool:
@@ -159,7 +162,9 @@ def _conditional_reset(
         return
     if axis in selecting_axes(outputs[0]):
         message = f"`{buffer.name}` is reset by grid axis {axis}, but sums along {reduction.along}"
-        yield Report(site, message, reduction.notes)
+        yield Report(
+            site, message, reduction.notes, help=f"Test `pl.program_id({max(axes)}) == 0` instead."
+        )
     elif axis in axes and buffer.role == "scratch":
         yield from _hand_over(reduction, axis)
 
@@ -187,7 +192,9 @@ def _hand_over(reduction: _Reduction, axis: int) -> Iterator[Report]:
             message = (
                 f"`{output.name}` gets the sum on the first step of {reduction.along}, not the last"
             )
-            yield Report(guards[0].site, message, [("the store", stores[0].site), *reduction.notes])
+            help = f"Test `pl.program_id({axis}) == pl.num_programs({axis}) - 1` instead."
+            notes = [("the store", stores[0].site), *reduction.notes]
+            yield Report(guards[0].site, message, notes, help=help)
         elif inner and covers_block(sums[0]) and output.spec:
             message = (
                 f"`{buffer.name}` sums along grid axis {axis}, but the blocks of the inner "

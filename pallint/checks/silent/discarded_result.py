@@ -31,6 +31,7 @@ def check(model: Model) -> Iterator[Report]:
                 site,
                 "`pl.when(...)` does nothing until it decorates a function",
                 fix=_decorate(site),
+                help="Write `@pl.when(...)` above the function that it is for.",
             )
         elif site in hints:
             first = written_in(hints[site], hints[site].item(0))
@@ -44,7 +45,8 @@ def check(model: Model) -> Iterator[Report]:
                 site, "`pl.multiple_of` returns the marked value, and this drops it", fix=fix
             )
         elif site in launchers and launchers[site].item(0):
-            yield Report(site, f"`{launchers[site].name}` does nothing until its result is called")
+            message = f"`{launchers[site].name}` does nothing until its result is called"
+            yield Report(site, message, help="Call the result with the pipeline's refs.")
         elif site in loops and _only_computes(loops[site]):
             yield Report(site, "`lax.fori_loop` returns the final carry, and this drops it")
         elif site in updates:

@@ -22,8 +22,7 @@ def check(model: Model) -> Iterator[Report]:
             yield from _element_offsets(run.launch, run)
     for launch in model.launches:
         if launch.launcher == "pl.pallas_call" and launch.grid and launch.context.certain:
-            for buffer in launch.with_role("input", "output"):
-                yield from extent_reports(launch, buffer)
+            yield from extent_reports(launch)
 
 
 def _element_offsets(launch: Launch, run: IndexMap) -> Iterator[Report]:
@@ -43,6 +42,7 @@ def _element_offsets(launch: Launch, run: IndexMap) -> Iterator[Report]:
                     f"`{site.brief}` counts elements, but an index map counts blocks",
                     map_notes(run),
                     _keep_operand(site, at),
+                    "Return the block's number, without multiplying it by the block's size.",
                     severity="warning" if int_of(size) is None else None,
                 )
 

@@ -28,7 +28,10 @@ def check(model: Model) -> Iterator[Report]:
             if is_traced(value) and (load := loaded_by(item)):
                 fix = insert_at(load.site, call.context, is_guess=True)
                 yield Report(
-                    site, f"`{site.brief}` is a loaded value; a DMA copies between refs", fix=fix
+                    site,
+                    f"`{site.brief}` is a loaded value; a DMA copies between refs",
+                    fix=fix,
+                    help="Pass the ref, or a view made with `.at[...]`.",
                 )
             elif type(value) is Ref and launch and launch.on_tensor_core and _is_strided(value):
                 yield Report(site, "a DMA cannot copy a slice with a step", [launch_note(launch)])
@@ -42,7 +45,7 @@ def check(model: Model) -> Iterator[Report]:
             yield Report(call.site, problem, list(map(declaration_note, ends)))
     for wait in model.calls("copy().wait_send"):
         if name_of(wait.value(0)) in LOCAL_COPIES:
-            yield Report(wait.site, "a local copy has no `wait_send`; use `wait`")
+            yield Report(wait.site, "a local copy has no `wait_send`", help="Call `wait`.")
 
 
 def _is_strided(ref: Ref) -> bool:

@@ -26,7 +26,12 @@ def _buffer(launch: Launch, buffer: Buffer) -> Iterator[Report]:
     )
     if spec and is_partial and launch.context.certain:
         message = "a block in `ANY` memory must be the whole array"
-        yield Report(spec.site_of("block_shape"), message, [launch_note(launch)])
+        yield Report(
+            spec.site_of("block_shape"),
+            message,
+            [launch_note(launch)],
+            help="Drop the block shape and the index map, or the `memory_space`.",
+        )
     for access in buffer.accesses:
         if access.index is not None and access.context.certain:
             verb = "stored to" if access.writes else "loaded"

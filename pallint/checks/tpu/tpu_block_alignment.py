@@ -48,8 +48,9 @@ def _block(
     launch: Launch, buffer: Buffer, spec: Call, block: list[Item], takes_few_rows: bool
 ) -> Iterator[Report]:
     if not block and buffer.space == "VMEM":
-        message = "a TPU block in VMEM needs at least one dimension; put a scalar in SMEM"
-        yield Report(spec.site_of("block_shape"), message, [launch_note(launch)])
+        message = "a TPU block in VMEM needs at least one dimension"
+        help = "Pass the scalar with shape `(1,)` and `pl.BlockSpec(memory_space=pltpu.SMEM)`."
+        yield Report(spec.site_of("block_shape"), message, [launch_note(launch)], help=help)
     for axis in range(len(block))[::-1][:2]:
         value, site = block[axis]
         size = (
@@ -69,6 +70,7 @@ def _block(
             site or spec.site,
             f"on TPU this block dimension must be {allowed} or {whole}, and it is {size}",
             [("the size comes from here", made), spec_note(spec), launch_note(launch)],
+            help=f"Make it {wanted}, or as large as the array's dimension.",
             severity=None if extent else "warning",
         )
 

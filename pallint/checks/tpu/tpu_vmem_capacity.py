@@ -49,6 +49,7 @@ def _report(model: Model, launch: Launch, held: dict[Buffer, Holding], chip: Chi
             ("the limit", stated.site if stated else None),
             launch_note(launch),
         ],
+        help=excess.remedy(capacity),
         severity="error" if is_certain else "warning",
     )
 

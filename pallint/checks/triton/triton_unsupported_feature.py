@@ -10,6 +10,13 @@ from pallint.model.model import Model
 from pallint.model.values import items_of
 
 CALLS = ("pltriton.load",)
+_REMEDIES = {
+    "scratch_shapes": "Keep the temporaries in values, and carry them through `lax.fori_loop`.",
+    "num_scalar_prefetch": (
+        "Pass the scalars as an ordinary input, and index with them in the kernel."
+    ),
+    "grid": "Launch the largest grid that can occur, and skip the spare steps with `pl.when`.",
+}
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -32,10 +39,13 @@ def check(model: Model) -> Iterator[Report]:
                     launch.site_of(setting),
                     f"Triton does not support {feature}",
                     [launch_note(launch)],
+                    help=_REMEDIES[setting],
                 )
     for call in model.calls(*CALLS):
         other = call.value("other")
         if call.lacks("mask") and other is not None and is_none(other) is False:
             yield Report(
-                call.site_of("other"), "`other` fills masked elements, so it needs a `mask`"
+                call.site_of("other"),
+                "`other` fills masked elements, so it needs a `mask`",
+                help="Pass a `mask`, or drop `other`.",
             )

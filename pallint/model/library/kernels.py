@@ -15,6 +15,9 @@ Group = tuple[Role, list[Value] | None]
 
 def run_kernel(machine: Machine, launch: Launch, kernel: Value) -> None:
     signature = signature_of(kernel)
+    if signature and launch.stray_keywords:  # they are evidently meant for the kernel, and no refs
+        meant = Arguments([], dict(launch.stray_keywords))
+        signature = signature._replace(bound=prepend(signature.bound, meant))
     arguments = _arguments(machine, launch, signature)
     for operand in launch.operands.values if launch.operands and launch.is_pipeline else ():
         escape(operand, mutable=False)

@@ -1,34 +1,34 @@
 """Turns the worker's records into findings."""
 
+import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from pallint.catalog.rules import all_rules, rule
-from pallint.findings import Finding, Place, Related
+from pallint.findings import Finding, Place, Related, TimelineStep
 from pallint.trace.findings import wording
 from pallint.trace.findings.corrections import correction
 from pallint.trace.findings.diagnose import Diagnosis, diagnose, is_about_absent_hardware
-from pallint.trace.findings.former import with_former_names
 from pallint.trace.findings.locate.anchors import Locator
 from pallint.trace.findings.locate.errors import ErrorPlaces, keyword_at_fault
+from pallint.trace.findings.locate.gradients import fixed_gradient_dtypes
 from pallint.trace.findings.locate.names import set_here
 from pallint.trace.plan.outlines import Outlines
-from pallint.worker.protocol import Context, CutShort, Failure, FoundProblem, Location
+from pallint.worker.conventions import BACKEND_NAMES
+from pallint.worker.protocol import Context, CutShort, Failure, FoundProblem, Location, Problem
 
-_MOST_RELATED = 8
 _MOST_CALLERS = 2
 _MOST_FOLLOWED = 4  # places whose sizes are followed to their values
-_CHOOSE_A_TARGET = (
-    "This is wrong on a TPU only, and the launch does not show its backend: "
-    "choose one with `--target`."
-)
 _ByChip = dict[str | None, Finding]
 
 
 class Collector:
     """The same mistake, met in several launches or on several chips, is one finding."""
 
-    def __init__(self, outlines: Outlines) -> None:
+    def __init__(self, outlines: Outlines, launching: Sequence[str] = ()) -> None:
+        """`launching` are the files that hold launches."""
+        self._launching = launching
         self._outlines, self._files = outlines, outlines.files
         self._found: dict[object, _ByChip] = {}
         self._rejections: dict[object, _ByChip] = {}
@@ -56,12 +56,15 @@ class Collector:
         """Call this after the failures: a proof may be about what JAX has rejected anyway."""
         problem, context = found.problem, found.context
         known, locator = rule(problem.rule), Locator(self._outlines, context)
-        notes = [note for label, at in problem.places for note in locator.resolve(label, at)]
-        place = notes[0].place if notes else self._files.place(context.site)
-        notes += self._sizes(known.places, notes, locator)
+        resolved = list(filter(None, (locator.resolve(*each) for each in problem.places)))
+        named = [first for first, *_ in resolved] or [Related("", self._files.place(context.site))]
+        place = named[0].place
+        own, *others = [behind for _, *behind in resolved] or [[]]
+        own += self._sizes(known.places, [*named[:1], *own[:1], *named[1:]], locator)
+        notes = [*named[:_MOST_FOLLOWED], *own[:1], *named[_MOST_FOLLOWED:], *own, *chain(*others)]
         if by_chip := self._rejections.get((problem.rule, _call_of(context))):
             first = by_chip[context.chip]
-            notes = [Related(problem.message, place), *first.related, *notes]
+            notes = [Related(problem.label or problem.message, place), *first.related, *notes]
             by_chip[context.chip] = first._replace(related=self._tidy(notes, first.place, context))
             return
         finding = known.finding(
@@ -70,10 +73,24 @@ class Collector:
             evidence=problem.evidence,
             severity=None if problem.is_certain else "warning",
             cause=problem.cause,
-            backend=context.backend,
+            backend=context.assumed_backend or context.backend,
+            help=problem.help,
             related=self._tidy(notes, place, context),
+            label=problem.label,
+        ).with_notes(*problem.notes)
+        finding = finding._replace(timeline=self._timeline(problem))
+        is_portable = len(known.backends) in (0, len(BACKEND_NAMES)) and not known.help_on
+        self._add(finding if is_portable else _with_backend(finding, context), context.chip)
+
+    def _timeline(self, problem: Problem) -> tuple[TimelineStep, ...]:
+        """That of a race. For a deadlock, the marked lines say who waits where."""
+        steps = (each for each in problem.timeline if each.location or each.is_missing)
+        return tuple(
+            TimelineStep(
+                each.actor, each.action, self._files.place(each.location) if each.location else None
+            )
+            for each in (() if problem.hangs else steps)
         )
-        self._add(finding, context.chip)
 
     def add_ending(self, ending: CutShort) -> None:
         place = self._files.place(ending.location)
@@ -100,41 +117,60 @@ class Collector:
         calls = [call for at in failure.trail[:1] for call in locator.code_of(at)]
         notes = [note for call in calls for note in keyword_at_fault(failure, call)]
         notes = notes or [Related("", self._files.place(at)) for at in failure.trail[:1]]
-        place = notes[0].place if notes else otherwise
-        words = wording.outside_launch(failure, known)
+        place = raised_at = notes[0].place if notes else otherwise
+        files = dict.fromkeys([*(at.filename for at in failure.trail), *self._launching])
+        dtypes = (
+            c for name in files for c in fixed_gradient_dtypes(failure.text, self._files[name])
+        )
+        if known is None and (dtype := next(dtypes, None)):
+            known, place = _cause("invalid-shape-argument", "gradient-dtype"), dtype.note("").place
+            notes = [Related("the gradient meets the other dtype here", raised_at)]
+        words = wording.words_of(failure, known)
         known = known or Diagnosis(rule("trace-failed"))
         sizes = self._sizes(known.entry.places, notes, locator)
         finding = known.rule.finding(
             place,
-            "".join(words),
+            words.message,
             evidence="traced",
             cause=known.cause_name,
-            related=self._tidy([*self._callers(failure.trail[1:]), *sizes], place),
+            related=self._tidy([*notes, *self._callers(failure.trail[1:]), *sizes], place),
         )
-        return with_former_names(finding._replace(raised=words.error), failure)
+        return _raised(finding, words.note, ("trace-failed", raised_at))
 
     def _in_launch(self, failure: Failure, known: Diagnosis, context: Context) -> Finding:
         locator = Locator(self._outlines, context, failure.trail)
         places = ErrorPlaces(locator, failure, context)
         known = next(_disguised(failure, places), known)
+        if failure.stage != "compile" and places.has("empty block"):
+            known = _cause("unsupported-block-dimension", "empty")
         blamed, hints = places.find(known.entry.places)
+        help, label = known.workaround(failure.text, context.backend), ""
+        if known.rule.name == "kernel-rejected" and (misfit := places.misfit()):
+            blamed, help, label = [misfit[0], *blamed], misfit[1], misfit[0].message
         place = blamed[0].place if blamed else self._files.place(context.site)
         sizes = self._sizes(known.entry.places, [*blamed, *hints], locator)
-        notes = [*blamed, *hints, *self._callers(failure.trail[1:]), *sizes]
-        words = wording.in_launch(failure, known, context)
+        notes = [*blamed, *hints, *sizes, *self._callers(failure.trail[1:])]
+        is_on_operation = bool(blamed) and blamed[0].message.startswith("with ")
+        calls = [code.node for at in failure.trail[:1] for code in locator.code_of(at)]
+        called = next(
+            (ast.unparse(each.func) for each in calls if isinstance(each, ast.Call)), None
+        )
+        words = wording.words_of(failure, known, called)
         finding = known.rule.finding(
             place,
-            "".join(words),
+            words.message,
             evidence="compiled" if failure.stage == "compile" else "traced",
             cause=known.cause_name,
-            help=known.help(failure.text, context.backend),
+            backend=context.backend,
+            help=help,
             related=self._tidy(notes, place, context),
             fix=correction(failure, self._files),
-        )._replace(raised=words.error)
-        finding = with_former_names(finding, failure)
-        if context.is_backend_assumed:
-            return finding._replace(severity="note", help=_CHOOSE_A_TARGET)
-        return finding
+            label=blamed[0].message if is_on_operation else label,
+        )
+        finding = _raised(finding, words.note, ("kernel-rejected", place))
+        if context.assumed_backend not in (None, context.backend):
+            finding = finding._replace(severity="note")
+        return finding if failure.stage == "trace" else _with_backend(finding, context)
 
     def _sizes(
         self, places: Sequence[str], notes: Sequence[Related], locator: Locator
@@ -165,8 +201,27 @@ class Collector:
         """Each line once, and the way to the launch last."""
         way = list(self._way_here(context)) if context else []
         taken = [place, *(note.place for note in way)]
-        causes = _one_a_line(note for note in notes if note.place not in taken)[:_MOST_RELATED]
+        causes = _one_a_line(note for note in notes if note.place not in taken)
         return (*causes, *(note for note in way if note.place != place))
+
+
+def _cause(name: str, cause: str) -> Diagnosis:
+    return Diagnosis(rule(name), rule(name).cause(cause))
+
+
+def _raised(finding: Finding, note: str, vague: tuple[str, Place]) -> Finding:
+    """A release that did not know this error reported it under the `vague` rule and place."""
+    return finding._replace(is_raised=True, replaces=(vague,)).with_notes(note)
+
+
+def _with_backend(finding: Finding, context: Context) -> Finding:
+    """Says which backend a launch that names none was judged for."""
+    if context.assumed_backend is None:
+        return finding
+    return finding.with_notes(
+        f"the launch names no backend and was judged for {BACKEND_NAMES[context.assumed_backend]}, "
+        "the likelier one; choose with `--target`, or give it a backend's `compiler_params`"
+    )
 
 
 def _call_of(context: Context) -> object:
@@ -194,16 +249,13 @@ def _weight(finding: Finding) -> tuple[int, bool]:
 
 
 def _across_chips(by_chip: _ByChip, names_chips: bool) -> Finding:
-    """Chips share a sentence only if its figures are the same for them."""
-    first, *others = sorted(by_chip.items(), key=lambda pair: _weight(pair[1]), reverse=True)
+    """Returns the gravest finding, with a note on the chips that share each set of figures."""
+    ranked = sorted(by_chip.items(), key=lambda pair: _weight(pair[1]), reverse=True)
+    first = ranked[0][1]
     if not names_chips or None in by_chip:
-        return first[1]
+        return first
     alike: dict[str, list[str]] = {}
-    for chip, finding in [first, *others]:
-        # An error names its chip only to say where it was met; a proof gives that chip's facts.
-        words = finding.message.replace(str(chip), "") if finding.raised else finding.message
-        alike.setdefault(words, []).append(str(chip))
-    lines = [f"{by_chip[chips[0]].message} (on {', '.join(chips)})" for chips in alike.values()]
-    message, raised = "\n".join(lines), first[1].raised
-    lead = len(first[1].message) - len(raised or "")
-    return first[1]._replace(message=message, raised=raised and message[lead:])
+    for chip, finding in ranked:
+        alike.setdefault(finding.message, []).append(str(chip))
+    told = ((", ".join(chips), text) for text, chips in alike.items())
+    return first.with_notes(*(f"on {on}" + f": {t}" * (t != first.message) for on, t in told))

@@ -40,10 +40,9 @@ class Diagnosis(NamedTuple):
     def cause_name(self) -> str | None:
         return self.cause.name if self.cause else None
 
-    def help(self, error: str, backend: str | None) -> str:
-        missing = None if self.cause else _UNIMPLEMENTED.search(error)
-        workaround = workaround_for(missing[1], backend) if missing else None
-        return workaround or self.rule.help_for(self.cause_name, backend)
+    def workaround(self, error: str, backend: str | None) -> str | None:
+        missing = None if self.cause else missing_primitive(error)
+        return workaround_for(missing, backend) if missing else None
 
 
 def diagnose(failure: Failure) -> Diagnosis | None:
@@ -91,6 +90,11 @@ def by_operation(name: str, backend: str | None) -> list[Diagnosis]:
 def operation_in(text: str) -> str:
     """The operation that a compiler quotes, or the innermost primitive whose rule was running."""
     return ["", *map("".join, _OPERATION.findall(text))][-1]
+
+
+def missing_primitive(error: str) -> str | None:
+    match = _UNIMPLEMENTED.search(error)
+    return match[1] if match else None
 
 
 def miscalled_function(failure: Failure) -> str | None:

@@ -19,7 +19,7 @@ def unrefuted(
         for each in findings
         if each.evidence != "static"
         or rule(each.name).fails != "to lower"
-        or not all(map(lines.cover, [each.place, *(note.place for note in each.related)]))
+        or not all(map(lines.cover, each.places))
     ]
 
 
@@ -33,8 +33,7 @@ def outside(tests: Collection[Location], findings: Iterable[Finding]) -> list[Fi
     return [
         each
         for each in findings
-        if each.evidence != "static"
-        or not any(map(is_inside, [each.place, *(note.place for note in each.related)]))
+        if each.evidence != "static" or not any(map(is_inside, each.places))
     ]
 
 

@@ -40,7 +40,7 @@ def result_of(
         installed, oldest = format_version(max(versions)), format_version(OLDEST_TRACED_JAX)
         warning = f"tracing needs jax {oldest} or newer; with {installed}, the code was only read"
         return TraceResult([], [], LaunchCounts(), [warning], [], is_only_read=True)
-    collector = Collector(outlines)
+    collector = Collector(outlines, log.files)
     for failure in log.mistakes:
         collector.add_failure(failure, _fallback_place(failure, log, filenames))
     for found in log.of(FoundProblem):
@@ -71,9 +71,9 @@ def _on_another_jax(finding: Finding, installed: Version, target: Target) -> Fin
     if finding.name not in API_RULES:
         return finding
     ran, wanted = format_version(installed), format_version(target.jax_version)
-    return finding._replace(
-        message=f"{finding.message} (with the installed jax {ran}, not the project's {wanted})",
-        help=f"{finding.help} To trace with jax {wanted}, choose its interpreter with `--python`.",
+    return finding.with_notes(
+        f"this ran on the installed jax {ran}; to trace with the project's {wanted}, "
+        "choose its interpreter with `--python`"
     )
 
 

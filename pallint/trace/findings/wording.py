@@ -1,9 +1,11 @@
-"""Puts an error in one line: the rule's cause, the real types, then JAX's own words."""
+"""Puts an error into words: what is wrong by its rule, and JAX's own text as a note."""
 
 import re
 from typing import NamedTuple
 
-from pallint.trace.findings.diagnose import Diagnosis
+from pallint.phrases import LONGEST_MESSAGE, headline
+from pallint.trace.findings.api_errors import API_RULES
+from pallint.trace.findings.diagnose import Diagnosis, missing_primitive
 from pallint.worker.conventions import BACKEND_NAMES
 from pallint.worker.protocol import Context, Failure
 
@@ -36,10 +38,8 @@ _ASIDES = re.compile(
 
 
 class Words(NamedTuple):
-    """A message in two halves."""
-
-    cause: str
-    error: str = ""  # what only tracing knows, which can follow a static finding's message too
+    message: str
+    note: str = ""  # JAX's own
 
 
 def detail(text: str) -> str:
@@ -57,28 +57,44 @@ def whole(text: str) -> str:
     return short if len(short) <= _LONGEST_DETAIL else short[: _LONGEST_DETAIL - 3] + "..."
 
 
-def outside_launch(failure: Failure, known: Diagnosis | None) -> Words:
+def words_of(failure: Failure, known: Diagnosis | None, called: str | None = None) -> Words:
+    """`called` is the function that the failing line calls, as its author wrote it."""
+    context, text = failure.context, detail(failure.text)
     if failure.rule:
         return Words(failure.text)
     if known is None:
         return Words(f"the code stopped with {whole(failure.text)}")
-    return Words(_cause(known), f"; running it fails: {detail(failure.text)}")
-
-
-def in_launch(failure: Failure, known: Diagnosis, context: Context) -> Words:
-    shown = ", ".join(context.operands[:_MOST_OPERANDS])
-    operands = shown and f" with {shown}{', ...' * (len(context.operands) > _MOST_OPERANDS)}"
-    if failure.rule:
-        return Words(failure.text, operands and f"; traced{operands}")
-    doing = _STAGE_VERBS[failure.stage]
-    if failure.stage != "trace" and context.backend:
-        doing += f" for {BACKEND_NAMES[context.backend]} ({context.chip})"
-    result = f"stops at {failure.operation}" if failure.operation else "fails"
-    text = detail(failure.text)
+    if context is None:
+        return Words(_with_gist(known, text), f"running it fails: {text}")
     if text == "AssertionError" and failure.traceback:
         text += f" at `{failure.traceback.splitlines()[-1]}`"
-    figures = _ragged_block(context) if known.cause_name == "ragged-before-hopper" else ""
-    return Words(_cause(known) + figures, f"; {doing}{operands} {result}: {text}")
+    shown = ", ".join(context.operands[:_MOST_OPERANDS])
+    operands = shown and f" with {shown}{', ...' * (len(context.operands) > _MOST_OPERANDS)}"
+    backend = BACKEND_NAMES.get(context.backend or "") if failure.stage != "trace" else None
+    where = f" for {backend} ({context.chip})" if backend else ""
+    result = f"stops at `{failure.operation.partition('(')[0]}`" if failure.operation else "fails"
+    note = f"{_STAGE_VERBS[failure.stage]}{where}{operands} {result}: {text}"
+    if known.rule.name == "kernel-rejected":
+        message = headline(f"{backend or 'JAX'} rejects this: {_gist(text)}")[0]
+    elif not known.cause and (primitive := missing_primitive(failure.text)):
+        message = f"{backend or 'this backend'} does not support `{called or primitive}`"
+    elif known.cause_name == "ragged-before-hopper":
+        message = _summary(known) + _ragged_block(context)
+    else:
+        message = _with_gist(known, text)
+    return Words(message, note)
+
+
+def _gist(text: str) -> str:
+    return headline(re.sub(r"^\w+(?:Error|Exception): ", "", text))[0]
+
+
+def _with_gist(known: Diagnosis, text: str) -> str:
+    """Returns the page's summary. That of a whole family does not tell which mistake this is."""
+    summary, gist = _summary(known), _gist(text)
+    is_vague = not known.cause and (known.rule.is_help_general or known.rule.name in API_RULES)
+    fits = " " in gist and len(f"{summary}: {gist}") <= LONGEST_MESSAGE
+    return f"{summary}: {gist}" if is_vague and fits else summary
 
 
 def _ragged_block(context: Context) -> str:
@@ -92,7 +108,7 @@ def _ragged_block(context: Context) -> str:
     return ""
 
 
-def _cause(known: Diagnosis) -> str:
-    """The rule's summary as the start of a message."""
+def _summary(known: Diagnosis) -> str:
+    """The page's summary as a message."""
     summary = known.entry.summary.rstrip(".")
     return summary if summary.startswith(_PROPER_NAMES) else summary[0].lower() + summary[1:]

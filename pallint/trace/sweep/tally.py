@@ -64,7 +64,7 @@ def kind_of(finding: Finding) -> object:
 
 def _identity(finding: Finding) -> tuple[object, Place]:
     """A launch overflows a memory only once, whichever buffer is the largest and gets marked."""
-    launch = finding.related[-1].place if finding.related else finding.place
+    launch = next((at for label, at in finding.related if label == "the launch"), finding.place)
     return kind_of(finding), launch if is_about_capacity(finding) else finding.place
 
 

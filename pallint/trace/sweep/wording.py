@@ -19,17 +19,20 @@ _BAR_WIDTH = 20
 
 
 def with_variants(findings: Iterable[Finding], tallies: Sequence[Tally]) -> list[Finding]:
-    remarks: dict[tuple[object, Place], str] = {}
+    """Returns each mistake once, with the variant that shows it."""
+    remarks: dict[tuple[object, Place], tuple[str, str]] = {}
     repeats: set[tuple[object, Place]] = set()
     for tally in tallies:
-        for finding, remark in _remarks(tally):
-            remarks.setdefault((kind_of(finding), finding.place), remark)
+        for finding, values, note in _remarks(tally):
+            remarks.setdefault((kind_of(finding), finding.place), (values, note))
         repeats |= {(kind_of(e.finding), at) for e in tally.mistakes() for at in e.places}
-    return [
-        each._replace(message=each.message + remarks.get(key, ""))
-        for each in findings
-        if (key := (kind_of(each), each.place)) in remarks or key not in repeats
-    ]
+    told = []
+    for each in findings:
+        if (key := (kind_of(each), each.place)) in remarks or key not in repeats:
+            values, note = remarks.get(key, ("", ""))
+            label = ": ".join(filter(None, [values and f"for {values}", each.label]))
+            told.append(each._replace(label=label).with_notes(note))
+    return told
 
 
 def summaries(tallies: Sequence[Tally]) -> list[str]:
@@ -129,19 +132,24 @@ def _all(tally: Tally) -> str:
     return "them all" if count == tally.size else f"all {count:,} that were tried"
 
 
-def _remarks(tally: Tally) -> Iterator[tuple[Finding, str]]:
+def _remarks(tally: Tally) -> Iterator[tuple[Finding, str, str]]:
+    """Yields each finding with its smallest variant's values, and a note on that variant."""
     if not tally.entry.is_sweep:
-        yield from ((each.finding, "") for each in tally.mistakes())
+        yield from ((each.finding, "", "") for each in tally.mistakes())
         return
     if not (count := len(tally.checked)):
         for result in tally.refused[:1]:
-            text = f"; no variant was checked, as the function refuses {_all(tally)}, such as "
+            text = f"no variant was checked, as the function refuses {_all(tally)}, such as "
             for finding in result.findings:
-                yield finding, text + _pasted(tally, result)
+                yield finding, _values(result), text + _pasted(tally, result)
     for first, _, results in tally.mistakes():
         verb = "this holds for" if first.severity == "note" else "it fails in"
         share = f"{len(results):,} of {count:,} variant{'s' * (count > 1)} tried"
-        yield first, f"; {verb} {share}, the smallest being {_pasted(tally, results[0])}"
+        yield (
+            first,
+            _values(results[0]),
+            f"{verb} {share}, the smallest being {_pasted(tally, results[0])}",
+        )
 
 
 def _pasted(tally: Tally, result: VariantResult) -> str:

@@ -99,6 +99,7 @@ class Checker:
             known = LaunchFacts("lower" if isinstance(built, Lowered) else "trace")
             return Prepared(call, launch, context, known, is_quiet=True) if is_needed else None
         context = replace(call.context(backend), operands=tuple(map(type_of, avals)))
+        context = replace(context, assumed_backend=None if shown else backend)
         if STATE.attempt:  # `jit` traces once for entries that differ only in values
             context = replace(context, attempt=STATE.attempt.id)
         with self._lock, self._guard(context):
@@ -108,8 +109,8 @@ class Checker:
             prepared = Prepared(call, launch, replace(context, key=key), known)
             if is_new:
                 if is_split and backend == "tpu":
-                    self._report_split(prepared, is_assumed=shown is None)
-                self._build(prepared, is_assumed=shown is None)
+                    self._report_split(prepared)
+                self._build(prepared)
                 lines = operations.lines_of(launch)
                 STATE.emit(CheckedLaunch(prepared.context, known.stage, lines=lines))
             elif prepared.known.is_on_gpu:
@@ -270,7 +271,7 @@ class Checker:
     def has_mistake(self, context: Context) -> bool:
         return self._known.get(context.key, LaunchFacts()).has_mistake
 
-    def _build(self, prepared: Prepared, is_assumed: bool) -> None:
+    def _build(self, prepared: Prepared) -> None:
         with _step(prepared.context.key, "lower", prepared.context) as is_safe:
             if not is_safe:
                 prepared.launch = replace(prepared.launch, crashes_lowering=True)
@@ -278,7 +279,7 @@ class Checker:
             built: Lowered | Answer | Failure | Problem = rejections.lowered(
                 prepared.launch, prepared.call
             )
-            if isinstance(built, Failure) and is_assumed and prepared.launch.backend == "tpu":
+            if isinstance(built, Failure) and prepared.context.assumed_backend == "tpu":
                 _try_on_gpu(prepared)
         if isinstance(built, Lowered):
             prepared.known.stage = "lower"
@@ -293,9 +294,11 @@ class Checker:
             parts = prepared.call.context().parts  # lowering a pipeline adds some
             STATE.emit(replace(built, context=replace(prepared.context, parts=parts)))
 
-    def _report_split(self, prepared: Prepared, is_assumed: bool) -> None:
+    def _report_split(self, prepared: Prepared) -> None:
         text = "the launch is part of a computation on several devices, but not inside `shard_map`"
-        context = replace(prepared.context, is_backend_assumed=is_assumed)
+        context = prepared.context
+        if context.assumed_backend:  # only a GPU would run it, so that is what it may be meant for
+            context = replace(context, assumed_backend=parameters.default_on_gpu())
         split = Failure("lower", text, (), context, attempt=context.attempt, rule="sharded-operand")
         STATE.emit(meshes.explain(split))
 
@@ -385,16 +388,25 @@ def _finish(visit: Visit, work: Work) -> None:
 
 
 def _try_on_gpu(prepared: Prepared) -> None:
-    """A launch that shows no backend may be meant for the one on which it works."""
+    """Moves a launch that a TPU rejects to Triton, unless it fails or goes wrong only there."""
+    from .. import proofs
+
+    def is_wrong(launch: CapturedLaunch) -> bool:
+        found = apart(prepared.call, launch.backend, lambda: proofs.prove(launch))
+        return any(each.is_certain and each.rule not in _HARMLESS for each in found)
+
+    on_gpu = _on_gpu(prepared.launch)
     if not has_triton(installed_release()):
         return
-    if not isinstance(rejections.try_lowering(_on_gpu(prepared.launch), prepared.call), Exception):
+    if isinstance(rejections.try_lowering(on_gpu, prepared.call), Exception):
+        return
+    if not is_wrong(on_gpu) or is_wrong(prepared.launch):
         prepared.known.is_on_gpu = True
         _move_to_gpu(prepared)
 
 
 def _move_to_gpu(prepared: Prepared) -> None:
-    prepared.context = replace(prepared.context, is_backend_assumed=True)
+    prepared.context = replace(prepared.context, assumed_backend="triton")
     prepared.launch = _on_gpu(prepared.launch)
 
 

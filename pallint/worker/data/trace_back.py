@@ -39,19 +39,20 @@ def to_store(launch: Launch, result: int, wrong: Array) -> Problem:
     op, *others = sorted(amounts, key=lambda each: -amounts[each])
     box = bounding_box(wrong.any(0), tuple(map(range, operand.shape)))
     total, part = int(wrong.sum()), ref_text(operand.ref, box, operand.shape)
-    message = f"{total:,} of {wrong.size:,} elements are wrong, in {part}"
+    message = f"{total:,} of the {wrong.size:,} elements of {ref_text(operand.ref)} are wrong"
     share = "them" if amounts[op] == total else f"{amounts[op]:,} of them"
     if op is None:
         found = [*operand.places[::-1], *launch.setting("the grid", "grid")]
-        message += f": nothing stores to {share}"
+        message, label = f"{message}, and nothing stores to {share}", f"they lie in {part}"
     else:
         found = [*places.at(op, "stored here"), *_non_finite(launch, result, values, wrong)]
         kind = "store" if isinstance(op.action, ops.Store | ops.Product) else "copy"
-        message += f": this {kind} wrote {share}{_by_whom(run, writes[op])}"
+        message += f", and this {kind} wrote {share}"
+        label = f"it wrote {part}{_by_whom(run, writes[op])}"
         found += _earlier_stores(launch, op)
     for other in filter(None, others[:_OTHER_STORES]):
         found += places.line(other, f"{amounts[other]:,} more were stored here")
-    return replace(places.problem(message, found), evidence="simulated")
+    return replace(places.problem(message, found, label=label), evidence="simulated")
 
 
 def _writers(run: Execution, operand: Operand, device: int) -> Array:

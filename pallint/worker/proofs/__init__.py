@@ -99,7 +99,8 @@ def _joined(kept: Problem, other: Problem) -> Problem:
     """Returns `kept`, which the caller's code can excuse only if it excuses both."""
     results = sorted({*kept.results, *other.results}) if kept.results and other.results else ()
     is_alike = bool(kept.tail) == bool(other.tail) and bool(kept.results) == bool(other.results)
-    return replace(kept, results=tuple(results), tail=kept.tail if is_alike else ())
+    places = tuple(dict.fromkeys((*kept.places, *other.places)))
+    return replace(kept, places=places, results=tuple(results), tail=kept.tail if is_alike else ())
 
 
 def _refs(launch: Launch, problem: Problem) -> set[Ref]:
@@ -123,7 +124,7 @@ def _without_consequences(launch: Launch, problems: Iterable[Problem]) -> list[P
         if found in kept and (at := next(causes, None)) is not None:
             cause = kept[at]
             result = [(f"as a result, {found.message}", place) for _, place in found.places[:1]]
-            places = (*cause.places[:2], *result, *found.places[1:2], *cause.places[2:])
+            places = (*cause.places[:3], *result, *cause.places[3:], *found.places[1:])
             kept[at] = replace(
                 _joined(cause, found), places=places, hangs=cause.hangs or found.hangs
             )

@@ -17,7 +17,7 @@ from ..machine.events import Access, Delivered, Lost
 from ..machine.run import UNLESS_ASKED, OutOfWork, Run
 from ..protocol import Problem
 from .helpers import MISPLACING
-from .helpers.places import Places, at, context, declaration, problem
+from .helpers.places import Places, at, conditions, context, declaration, problem
 from .helpers.taints import is_steered
 from .helpers.wording import loop_position_text, ref_text
 
@@ -183,14 +183,43 @@ class _Sums:
             )
             if len(uses) == 1 and len(total.additions) > 1:
                 ((loop_position, use),) = uses.items()
-                stores = f"{loop_position_text(loop_position)} stores the sum in {name}"
                 blamed = [*at(use, "the sum is stored here"), *context(use), *adding]
-                message = f"{stores}, and what {when} adds is never stored"
-                yield total, problem(message, blamed + _resetting(reset))
+                label = f"{loop_position_text(loop_position)} stores it, and {when} adds more"
+                last = self._on_step("pl.num_programs({}) - 1", loop_position, added.loop_position)
+                help = f"Store it after the last addition{last and ', under '}{last}."
+                message = f"the sum in {name} is stored before it is complete"
+                yield total, problem(message, blamed + _resetting(reset), label=label, help=help)
             elif reset and is_replaced_later and not uses and total.last.op in useful:
-                overwrites = f"{loop_position_text(reset.loop_position)} overwrites {name}"
+                label = (
+                    f"{loop_position_text(reset.loop_position)} overwrites what {when} has stored"
+                )
                 blamed = [*_resetting(reset), *adding, *declaration(self._run, total.ref)]
-                yield total, problem(f"{overwrites}, and what {when} put there is lost", blamed)
+                if not self._flow.has_input[reset.source]:  # one condition may reset several sums
+                    blamed[:0] = conditions(reset.op)[:1]
+                message = f"{name} is overwritten in the middle of its sum"
+                yield (
+                    total,
+                    problem(message, blamed, label=label, help=self._for_a_reset(reset, added)),
+                )
+
+    def _for_a_reset(self, reset: Access, added: Access) -> str:
+        first = self._on_step("0", reset.loop_position, added.loop_position)
+        when = f"only under {first}" if first else "once, before the first addition"
+        if self._flow.has_input[reset.source]:
+            return f"Add with `+=` here, and zero {ref_text(reset.buffer.ref)} {when}."
+        return f"Reset it {when}."
+
+    def _on_step(self, index: str, one: LoopPosition, other: LoopPosition) -> str:
+        """Returns a `pl.when` for one end of the axes that a sum with these steps runs along."""
+        grid = self._run.distinct_grids[0]
+        axes = [
+            axis
+            for axis, size in enumerate(grid.steps.shape)
+            if size > 1 and not any(each.moves_along(axis) for each in grid.with_role("output"))
+        ]
+        tests = [f"pl.program_id({axis}) == {index.format(axis)}" for axis in axes]
+        both = " & ".join(f"({each})" for each in tests) if tests[1:] else "".join(tests)
+        return f"`pl.when({both})`" if both and one.point != other.point else ""
 
     def carried(self) -> Iterator[tuple[_Sum, Problem]]:
         """A scan hands out its total on every step. A reduction does so once for a block."""
@@ -207,15 +236,19 @@ class _Sums:
             ):
                 continue
             added = next(a for a in total.additions if a.loop_position.step == total.steps[first])
+            name = ref_text(total.ref)
             message = (
-                f"{loop_position_text(added.loop_position)} starts another output block, but "
-                f"{ref_text(total.ref)} is not reset and still holds the sum for the block before"
+                f"{name} is not reset for the next output block, and still holds the last one's sum"
             )
+            label = f"{loop_position_text(added.loop_position)} starts another block"
+            when = self._on_step("0", *(each.loop_position for each in total.additions[:2]))
+            help = f"Zero {name} at the start of every block{when and ', under '}{when}."
             blamed = [
                 *(context(total.reset.op)[:1] if total.reset else []),
                 *_resetting(total.reset),
+                *at(added.op, "added to here"),
             ]
-            yield total, problem(message, blamed + at(added.op, "added to here"))
+            yield total, problem(message, blamed, label=label, help=help)
 
 
 def _replaces(store: Access) -> bool:

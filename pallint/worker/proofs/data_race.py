@@ -1,30 +1,38 @@
 """Accesses of two actors that nothing orders, and waits that do not tell which copy has ended."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
 from ..compat import ops
-from ..machine.actors import Waited
+from ..machine.actors import Counter, Event, Signalled, Waited
 from ..machine.blocks import Blocks
+from ..machine.cells import overlap
 from ..machine.events import Access, Race
 from ..machine.launching import execute
 from ..machine.run import Run
 from ..protocol import Problem
-from .helpers import STRAYING, witnesses
-from .helpers.places import at, problem
-from .helpers.witnesses import completion, racing_part, task_text, verb
-from .helpers.wording import actor_text, counter_text, loop_position_text, part_text, step_text, who
+from .helpers import STRAYING, races
+from .helpers.places import Places, at, definitions, line, problem
+from .helpers.races import completion, noun, subject, task_text, told, verb
+from .helpers.wording import (
+    actor_text,
+    counter_text,
+    part_text,
+    position_text,
+    ref_text,
+    step_text,
+    who,
+)
 
 FOLLOWS_FROM = (*STRAYING, "dma-unpaired", "mgpu-barrier")
 
 
 def prove(run: Run) -> Iterator[Problem]:
-    for race in witnesses.races(run, "actors", "programs", "ambiguous", "iterations"):
-        if not witnesses.is_shared_result(run, race):
-            message, cause = _told(run, race)
-            places, timeline = witnesses.race_places(run, race), witnesses.race_timeline(run, race)
-            yield problem(message, places, cause, timeline=timeline)
+    for race in races.races(run, "actors", "programs", "ambiguous", "iterations"):
+        if not races.is_shared_result(run, race):
+            yield _problem(run, _as_meant(run, race))
     if run.launch.previous and run.launch.backend == "tpu" and run.is_finished:
         yield from _too_early(execute(run.launch.previous, followed_by=run))
     for grid in run.distinct_grids:
@@ -34,32 +42,125 @@ def prove(run: Run) -> Iterator[Problem]:
                 yield from _overwritten_input(run, inputs[output.operand.twin], output)
 
 
-def _told(run: Run, race: Race) -> tuple[str, str | None]:
+def _as_meant(run: Run, race: Race) -> Race:
+    """Returns a race with the write first, if the run had the read come before any write."""
     first, second = race.first, race.second
-    does = f"{who(run, second)} {verb(second)} {racing_part(run, race)}"
-    if race.kind == "iterations":
-        return (
-            f"{does}, and {loop_position_text(first.loop_position)} {verb(first)} it, "
-            "though the iterations of a `parallel_loop` may run in any order"
-        ), "parallel-loop"
+    if race.kind != "actors" or first.kind != "read" or first.buffer.ref.role != "scratch":
+        return race
+    earlier = itertools.takewhile(lambda each: each is not first, run.all(Access))
+    writes = (e for e in earlier if e.kind != "read" and e.buffer is first.buffer)
+    is_filled = any(overlap(each.box, first.box) for each in writes)
+    return race if is_filled else race._replace(first=second, second=first)
+
+
+def _problem(run: Run, race: Race) -> Problem:
+    first, second, name = race.first, race.second, ref_text(race.second.buffer.ref)
+    if race.kind in ("iterations", "programs"):
+        is_loop = race.kind == "iterations"
+        one = "iteration of a `parallel_loop`" if is_loop else "program"
+        message = f"one {one} {verb(second)} {name} where another {verb(first)} it, in any order"
+        return told(run, race, message, "parallel-loop" if is_loop else "programs", [])
     if race.kind == "ambiguous" and first.task and first.task.signal:
-        counter = counter_text(first.task.signal.counter)
-        return (
-            f"{does} while {task_text(first)} may still be running: {who(run, first)} starts it, "
-            f"and other signals on {counter} can end the wait that is meant for it"
-        ), "shared-semaphore"
+        return _shared_semaphore(run, race, first.task.signal.counter)
     is_own = all(e.buffer.owner.items() <= e.actor.position.items() for e in (first, second))
-    if run.launch.backend == "tpu" and is_own and "read" not in (first.kind, second.kind):
-        return f"{does}, and so does {actor_text(run, first.actor)}, in no fixed order", "cores"
-    if first.task is not None and race.kind == "actors":
-        return (
-            f"{does} while {task_text(first)} may still be running: {who(run, first)} starts it, "
-            f"and {completion(first)} would have to come first"
-        ), "still-running"
-    other = who(run, first)
-    if race.kind == "programs":
-        return f"{does}, and {other} runs in parallel and {verb(first)} it", "programs"
-    return f"{does}, and {other} {verb(first)} it; neither waits for a signal from the other", None
+    both_write = is_own and "read" not in (first.kind, second.kind)
+    if run.launch.backend == "tpu" and both_write:
+        return told(run, race, f"two cores write the same part of {name}", "cores", [])
+    if first.task is not None:
+        return _still_running(run, race)
+    peer = "device or core" if run.launch.backend == "tpu" else "thread"
+    message = (
+        f"{subject(race)} while another {peer} may still be {verb(first)[:-1].rstrip('e')}ing it"
+    )
+    if both_write and first.op is second.op:
+        help = f"Give each {peer} its own part of {name}, indexed by `lax.axis_index`."
+        return told(run, race, f"several {peer}s write the same part of {name}", None, [], help)
+    missing = [(first.actor, "signals that it is done"), (second.actor, "waits for that signal")]
+    return told(run, race, message, None, missing, *_handshake(run, race))
+
+
+def _shared_semaphore(run: Run, race: Race, counter: Counter) -> Problem:
+    """Two copies into one place need two places. Two into different ones need two semaphores."""
+    first, name = race.first, ref_text(race.second.buffer.ref)
+    missing = [(race.second.actor, "waits on a semaphore that only this copy signals")]
+    if race.second.task and race.second.kind == first.kind == "write":
+        message = f"a second copy into the same part of {name} starts while the first is running"
+        help = (
+            "Give the second copy another slot and its semaphore, or wait for the first before it."
+        )
+        return told(run, race, message, "shared-semaphore", missing, help)
+    message = (
+        f"{subject(race)} after a wait on {counter_text(counter)} that another copy can end, "
+        f"so {task_text(first)} may still be running"
+    )
+    return told(run, race, message, "shared-semaphore", missing)
+
+
+def _still_running(run: Run, race: Race) -> Problem:
+    first, second = race.first, race.second
+    wait, signal = completion(run, first), races.next_signal(first)
+    message = f"{subject(race)} while {task_text(first)} may still be running"
+    is_announced = first.task and (first.task.signal or first.task.queue == "tensor core")
+    is_receiver = first.buffer.owner.items() <= second.actor.position.items()
+    if is_announced and is_receiver and first.kind != "read":
+        help = f"Call {wait} before the {noun(second)}, where that runs."
+        return told(run, race, message, "still-running", [(second.actor, f"calls {wait}")], help)
+    if run.launch.backend == "tpu":
+        missing = [(second.actor, "waits for a signal that the buffer is free again")]
+        return told(run, race, message, "still-running", missing, *_handshake(run, race))
+    missing = [(first.actor, f"calls {wait}")]
+    if signal and second.follows(signal.actor, signal.time):
+        help = f"Call {wait} before the marked arrival, in the thread that arrives."
+        culprit = line(signal.op, f"{who(run, signal)} releases it too early")
+        culprit = [] if signal.op.is_internal else culprit
+        return told(
+            run, race, message, "still-running", missing, help if culprit else None, culprit
+        )
+    missing += [(first.actor, "arrives on a barrier"), (second.actor, "waits on that barrier")]
+    help = (
+        f"In the thread that starts it, call {wait} and then arrive on a barrier; "
+        f"wait on that before the {noun(second)}."
+    )
+    return told(run, race, message, "still-running", missing, help)
+
+
+def _handshake(run: Run, race: Race) -> tuple[str, Places]:
+    """Returns how to order two actors, and the signal or the wait that is misplaced, if any is."""
+    first, second = race.first, race.second
+    signal, wait = races.next_signal(first), races.last_wait(second)
+    owner = second.buffer.owner
+    senders = [each.actor.position.items() for each in wait.counter.signals] if wait else []
+    if wait and run.launch.devices and not any(owner.items() <= each for each in senders):
+        sent, name = wait.counter.signals[0], counter_text(wait.counter)
+        label = f"{actor_text(run, second.actor)} gets no signal from {position_text(run, owner)}"
+        help = f"Signal {name} on the device that copies to this one: change the `device_id`."
+        return help, [*line(sent.op, label), *definitions(sent.op)[:1]]
+    for event in _in_round_of(first):
+        is_seen = races.is_plain_signal(event) and second.follows(first.actor, event.time)
+        if is_seen and event.time < first.time and first.actor is not second.actor:
+            help = f"Move the marked signal below the {noun(first)}."
+            return help, line(event.op, f"{who(run, event)} signals too early")
+    for event in _in_round_of(second):
+        if isinstance(event, Waited) and event.clock.get(first.actor, 0) >= first.time:
+            help = f"Move the marked wait above the {noun(second)}."
+            return help, line(event.op, f"{who(run, event)} waits too late")
+    if isinstance(signal, Signalled) and not any(
+        w.actor is second.actor for w in signal.counter.waits
+    ):
+        return f"Wait on {counter_text(signal.counter)} before the {noun(second)}.", []
+    means = "a semaphore" if run.launch.backend == "tpu" else "a barrier"
+    return (
+        f"Signal {means} once the other is done with it, and wait on that before the "
+        f"{noun(second)}.",
+        [],
+    )
+
+
+def _in_round_of(access: Access) -> list[Event]:
+    """Returns its actor's own signals and waits in the same step and round, the nearest first."""
+    trace = (each for each in access.actor.trace if not each.op.is_internal)
+    alike = (each for each in trace if each.loop_position == access.loop_position)
+    return sorted(alike, key=lambda each: abs(each.time - access.time))
 
 
 def _too_early(run: Run) -> Iterator[Problem]:
@@ -75,13 +176,15 @@ def _too_early(run: Run) -> Iterator[Problem]:
         )
         if barrier is not None and peers and not run.teams[access.actor].has_lost_order:
             message = (
-                f"{who(run, access)} writes {part_text(access.buffer, access.box)} on "
-                f"{actor_text(run, peers[0])}, which may still be in the launch before: the next "
-                "launch signals the same barrier semaphore, so the wait can end without it"
+                f"{ref_text(access.buffer.ref)} is written on a peer that may still be in "
+                "the launch "
+                "before, since the next launch's signal can end the barrier"
             )
-            places = [*at(barrier.op, "this barrier"), *at(access.op, "the copy")]
+            part = f"{part_text(access.buffer, access.box)} on {actor_text(run, peers[0])}"
+            places = [*at(barrier.op, "this barrier"), *at(access.op, f"this writes {part}")]
             places += run.launch.setting("both launches have this id", "collective_id")
-            yield problem(message, places, "reused-barrier", is_certain=False)
+            label = f"{who(run, barrier)} can pass this early"
+            yield problem(message, places, "reused-barrier", label=label, is_certain=False)
             return
 
 
@@ -110,9 +213,13 @@ def _overwritten_input(run: Run, given: Blocks, result: Blocks) -> Iterator[Prob
     if (late := np.flatnonzero(given.changes & (earlier < np.arange(steps.count)))).size:
         step = int(late[0])
         message = (
-            f"{step_text(steps.point(step))} fetches block {given.index(step)} of "
-            f"`{given.operand.name}`, where {step_text(steps.point(int(earlier[step])))} has "
-            f"already written `{result.operand.name}`, which aliases it"
+            f"a block of `{given.operand.name}` is fetched after its alias "
+            f"`{result.operand.name}` has overwritten it"
         )
-        aliases = run.launch.setting("the alias", "input_output_aliases")
-        yield problem(message, [*aliases, *given.operand.places, *result.operand.places], "aliased")
+        label = (
+            f"{step_text(steps.point(step))} fetches block {given.index(step)}, which "
+            f"{step_text(steps.point(int(earlier[step])))} has written"
+        )
+        places = run.launch.setting("the alias", "input_output_aliases")
+        places += [*given.operand.places, *result.operand.places]
+        yield problem(message, places, "aliased", label=label)

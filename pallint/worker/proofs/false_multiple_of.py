@@ -8,7 +8,7 @@ from ..machine.events import Access, Assumed
 from ..machine.run import Run
 from ..protocol import Problem
 from .helpers.places import at, definitions, problem
-from .helpers.wording import who
+from .helpers.wording import source_text, who
 
 
 def prove(run: Run) -> Iterator[Problem]:
@@ -26,9 +26,11 @@ def prove(run: Run) -> Iterator[Problem]:
             makers = (m for op in indices if op for m in (op, *op.makers(lambda v: v.is_integer)))
             if assumed := next((own[maker] for maker in makers if maker in own), None):
                 value, factor = assumed.counterexample or (0, 0)
-                message = f"{who(run, assumed)} declares {value} to be a multiple of {factor}"
-                blamed = [*at(assumed.op, "here"), *at(event.op, "the compiler relies on it here")]
-                yield problem(message, blamed + definitions(assumed.op))
+                claim = source_text(assumed.op) or "pl.multiple_of"
+                message = f"`{claim}` promises a multiple of {factor}, and the index is not one"
+                blamed = [*at(assumed.op, ""), *at(event.op, "the compiler relies on it here")]
+                label = f"{who(run, assumed)} has {value}"
+                yield problem(message, blamed + definitions(assumed.op), label=label)
                 told.add(assumed.op)
                 for each in false.values():
                     each.pop(assumed.op, None)

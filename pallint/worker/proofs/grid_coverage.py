@@ -9,7 +9,7 @@ from ..machine.events import Overrun, TaintLeft
 from ..machine.run import Run
 from ..machine.taint import Region
 from ..protocol import Problem
-from .helpers import places
+from .helpers import index_maps, places
 from .helpers.gaps import gaps, is_cut_to_fit
 from .helpers.places import (
     at,
@@ -46,27 +46,37 @@ def _in_grid(run: Run, grid: Grid) -> Iterator[Problem]:
     used = {each.buffer.ref for each in run.all(Overrun) if each.kind == "block"}
     for blocks in grid.blocks:
         if blocks.outside and (blocks.operand.is_copied or blocks.operand.ref in used):
-            yield _out_of_range(run, blocks, *blocks.outside)
+            yield _out_of_range(run, grid, blocks, *blocks.outside)
         elif blocks.operand.role == "output" and not blocks.outside:
             yield from _holes(run, blocks)
     if not any(blocks.outside for blocks in grid.blocks):  # whose blocks were meant for the rest
         yield from unread_blocks(run, grid)
     for output in run.launch.with_role("output") if not grid.steps.total else ():
         if not output.is_aliased and all(output.shape):
-            message = f"grid {grid.steps.grid} has no steps, so nothing writes `{output.name}`"
-            found = problem(message, places.grid(run) + output.places)
+            found = problem(
+                f"the grid has no steps, so nothing writes `{output.name}`",
+                places.grid(run) + output.places,
+                label=f"it is {grid.steps.grid}",
+                help=(
+                    "Count the steps with `pl.cdiv`, so that an array smaller than a block has one."
+                ),
+            )
             yield of_result(run, output.ref, found, run.launch.is_sized_by_data)
 
 
-def _out_of_range(run: Run, blocks: Blocks, step: int, axis: int) -> Problem:
+def _out_of_range(run: Run, grid: Grid, blocks: Blocks, step: int, axis: int) -> Problem:
     operand = blocks.operand
     box = tuple(
         span if span and at == axis else range(0) for at, span in enumerate(blocks.window(step))
     )
     verb = "writes" if operand.role == "output" else "reads"
-    where = beyond_text(Region(operand.ref, box, operand.shape), "an array of")
+    where = beyond_text(Region(operand.ref, box, operand.shape))
+    message, help, is_the_grid = index_maps.why_outside(grid, blocks, axis)
     return problem(
-        f"{step_text(blocks.steps.point(step))} {verb} {where}", operand.places + places.grid(run)
+        message,
+        places.grid(run) + operand.places if is_the_grid else operand.places + places.grid(run),
+        label=f"{step_text(blocks.steps.point(step))} {verb} {where}",
+        help=help,
     )
 
 
@@ -77,12 +87,16 @@ def _holes(run: Run, blocks: Blocks) -> Iterator[Problem]:
         return
     for axis, gap in (found := list(gaps(blocks)))[:1]:
         size = operand.shape[axis]
-        message = (
-            f"no step of grid {grid} writes {span_text(gap.start, gap.stop, axis, operand.shape)} "
-            f"of `{operand.name}`, an array of {size} {unit(axis, len(operand.shape))}"
-        )
         is_tail = (gap.stop == size and blocks.distinct > 1) or blocks.steps.count == 1
-        hole = problem(message, sizes + spec if is_tail else spec + sizes)
+        hole = problem(
+            f"no step writes {'the end' if gap.stop == size else 'a part'} of `{operand.name}`",
+            sizes + spec if is_tail else spec + sizes,
+            label=(
+                f"grid {grid} leaves out {span_text(gap.start, gap.stop, axis, operand.shape)} "
+                f"of {size}"
+            ),
+            help=index_maps.for_a_gap(blocks, axis, gap),
+        )
         if operand.is_aliased:  # it keeps the input's values, which the caller may yet update
             hole = replace(hole, is_certain=False, tail=(*operand.shape, axis, len(gap)))
         yield of_result(run, operand.ref, hole)
@@ -93,48 +107,61 @@ def _holes(run: Run, blocks: Blocks) -> Iterator[Problem]:
             range(index * axis.size, min((index + 1) * axis.size, size))
             for index, axis, size in zip(first, operand.block, operand.shape, strict=True)
         ]
-        message = (
-            f"no step of grid {grid} writes {ref_text(operand.ref, box, operand.shape)}: "
-            f"the index map reaches {blocks.distinct} of {math.prod(blocks.counts)} blocks"
+        message = f"the index map skips some blocks of `{operand.name}`"
+        label = (
+            f"grid {grid} reaches {blocks.distinct} of {math.prod(blocks.counts)} blocks, "
+            f"and not {ref_text(operand.ref, box, operand.shape)}"
         )
-        if is_cut_to_fit(blocks):
-            aliases = run.launch.setting("no input fills it", "input_output_aliases")
-            yield of_result(
-                run, operand.ref, problem(message, spec + sizes + aliases, "padding"), True
-            )
-        else:
-            yield of_result(run, operand.ref, problem(message, spec + sizes))
+        is_padded = is_cut_to_fit(blocks)
+        aliases = run.launch.setting("no input fills it", "input_output_aliases") * is_padded
+        hole = problem(
+            message, spec + aliases + sizes, "padding" if is_padded else None, label=label
+        )
+        yield of_result(run, operand.ref, hole, is_padded)
 
 
 def _in_body(run: Run) -> Iterator[Problem]:
     for each in {each.op.location: each for each in reversed(run.all(Overrun))}.values():
         op, ref = each.op, each.buffer.ref
+        label = f"{who(run, each)} {each.verb} {beyond_text(each.region)}"
         if each.kind == "padding":
-            where = beyond_text(each.region, "an array of")
-            message = f"{who(run, each)} writes {where}, and no mask stops the store at its end"
-            loads = (m for m in op.makers(lambda _: True) if m.paths)
-            blamed = [*at(op, "stored here"), *definitions(op), *declaration(run, ref)]
-            yield problem(message, blamed + [p for m in loads for p in line(m, "loaded here")])
+            message = (
+                f"the last block of {ref_text(ref)} is partial, and no mask stops this store at "
+                "the array's end"
+            )
+            loads = (
+                p for m in op.makers(lambda _: True) if m.paths for p in line(m, "loaded here")
+            )
+            blamed = [*at(op, "stored here"), *definitions(op), *declaration(run, ref), *loads]
+            help = (
+                "Store with `pallas.triton.store(ref, value, mask=...)`, true only inside "
+                "the array."
+            )
+            yield problem(message, blamed, label=label, help=help)
         elif each.kind == "ref" and op.in_pipeline:
             specs = "out_specs" if ref.role == "output" else "in_specs"
-            message = f"{who(run, each)} {each.verb} {beyond_text(each.region)}"
-            yield problem(message, pipeline_arguments(op, specs, "grid"))
+            message = f"the pipeline's grid and index maps lead outside {ref_text(ref)}"
+            yield problem(message, pipeline_arguments(op, specs, "grid"), label=label)
     for spread in spreads(run, "padding"):
         if (region := spread.origin.region) is not None:
-            blamed = [
-                *spread.first("reduce", "load"),
-                *spread.path,
-                *declaration(run, spread.origin.ref),
-            ]
-            yield spread.told(problem(spread.message(f"reads {_padding_text(region)}"), blamed))
+            blamed = [*spread.first("reduce", "load"), *spread.path, *declaration(run, region.ref)]
+            message = f"the padding of a partial block of {ref_text(region.ref)} is used"
+            help = (
+                "Replace it right after the load, with `jnp.where(position < size, x, 0)`; a "
+                "product with 0 keeps a NaN."
+            )
+            yield spread.told(problem(message, blamed, help=help), _padding_text(region))
     for left in {each.buffer.ref: each for each in reversed(run.all(TaintLeft))}.values():
         ref = left.buffer.ref
         pipelines = [op for op in run.launch.changers(ref) if op.in_pipeline]
         is_hole = pipelines and left.origin.ref is ref and not left.origin.first("load")
         if is_hole and not is_padding(run, left) and not is_workspace(run, ref):
-            message = f"no step of the pipeline writes {part_text(left.buffer, left.box)}"
-            blamed = pipeline_arguments(pipelines[0], "grid", "out_specs")
-            yield of_result(run, ref, problem(message, blamed))
+            found = problem(
+                f"no step of the pipeline writes a part of {ref_text(ref)}",
+                pipeline_arguments(pipelines[0], "grid", "out_specs"),
+                label=f"it leaves out {part_text(left.buffer, left.box)}",
+            )
+            yield of_result(run, ref, found)
 
 
 def _padding_text(region: Region) -> str:

@@ -13,9 +13,16 @@ def prove(run: Run) -> Iterator[Problem]:
     for stray in run.all(StrayPeer)[:1]:
         axes = " and ".join(f"`{axis}`" for axis in stray.axes)
         message = (
-            f"{who(run, stray)} addresses position {stray.position} along {axes}, "
-            f"which goes from 0 to {stray.size - 1}"
+            "a copy or a signal goes to a device "
+            f"{'before the first' if stray.position < 0 else 'after the last'} along {axes}"
         )
-        yield problem(
-            message, [*at(stray.op, "here"), *context(stray.op)], "out-of-range", hangs=True
-        )
+        label = f"{who(run, stray)} addresses position {stray.position} of {stray.size}"
+        help = "Wrap the position with `% n`, or skip the copy at the edge."
+        if any(op.name == "rem" for op in stray.op.makers(lambda var: var.is_integer)):
+            help = (
+                "Write `% n` in place of `lax.rem`, which keeps the sign."
+                if stray.position < 0
+                else ""
+            )
+        places = [*at(stray.op, ""), *context(stray.op)]
+        yield problem(message, places, "out-of-range", label=label, help=help, hangs=True)

@@ -7,8 +7,8 @@ from ..compat import ops
 from ..machine.actors import Counter, Waited
 from ..machine.events import PhaseOverrun
 from ..machine.run import Run
-from ..protocol import Problem
-from .helpers import STRAYING, witnesses
+from ..protocol import Problem, TimelineEntry
+from .helpers import STRAYING, waits
 from .helpers.places import at, context, declaration, history, problem
 from .helpers.wording import actor_text, counter_text, ref_text, who
 
@@ -18,9 +18,9 @@ FOLLOWS_FROM = STRAYING
 def prove(run: Run) -> Iterator[Problem]:
     if run.launch.backend == "tpu":
         return
-    overruns = [overrun for overrun in witnesses.phase_overruns(run) if not overrun.wait.is_idle]
-    if waits := witnesses.hanging_waits(run):
-        yield _hang(run, waits)
+    overruns = [overrun for overrun in waits.phase_overruns(run) if not overrun.wait.is_idle]
+    if hanging := waits.hanging_waits(run):
+        yield _hang(run, hanging)
         return
     # Threads that are out of step miss all their barriers. A lone thread's are each on their own.
     found: dict[object, Problem] = {}
@@ -41,47 +41,71 @@ def _scope(run: Run, counter: Counter) -> object:
     return counter.ref if all(len(run.teams[each].actors) == 1 for each in actors) else None
 
 
-def _hang(run: Run, waits: list[Waited]) -> Problem:
-    wait, counter = waits[0], waits[0].counter
+def _hang(run: Run, hanging: list[Waited]) -> Problem:
+    wait, counter, name = hanging[0], hanging[0].counter, counter_text(hanging[0].counter)
     if counter.ref is None:
-        arrived = counter.total
-        what = f"which {arrived} of the {counter.phase} lanes that it needs come to"
+        arrived, needed, unit = counter.total, counter.phase, "lanes"
     elif counter.phase:
-        needed = counter.phase // run.arrival
-        arrived = (counter.total - wait.threshold + counter.phase) // run.arrival
-        what = f"which gets {max(arrived, 0)} of the {needed} arrivals that it needs"
+        arrived = max((counter.total - wait.threshold + counter.phase) // run.arrival, 0)
+        needed, unit = counter.phase // run.arrival, "arrivals"
     else:
-        arrived = counter.total - counter.consumed
-        what = f"for {wait.amount}, and it is signalled only up to {arrived}"
-    message = (
-        f"{who(run, wait)} waits on {counter_text(counter)}, {what}, so it hangs"
-        f"{witnesses.others_waiting(run, waits)}"
+        arrived, needed, unit = counter.total - counter.consumed, wait.amount, "signals"
+    places, help = waits.hang_places(run, hanging), None
+    users = run.launch.users(counter.ref) if counter.ref else []
+    if arrived > 0:
+        cause, why = "arrival-count", f"it gets fewer {unit} than it needs"
+        places[2:2] = declaration(run, counter.ref) if counter.ref else []
+        help = f"Set `num_arrivals={arrived}` on {name}, or add the missing arrivals."
+        help = help if unit == "arrivals" else f"Make the count match the {unit} that come."
+    elif users and all(isinstance(op.action, ops.AwaitPhase | ops.Wait) for op in users):
+        cause, why = "wait-without-arrival", "nothing in the kernel arrives on it"
+        help = f"Arrive on {name} where its data is ready, or start the copy that it is for."
+    elif len({each.op for each in hanging}) > 1:
+        cause, why = "circular-wait", "the threads that could arrive are waiting too"
+    else:
+        cause, why = "wait-without-arrival", "no arrival is left to come"
+        help = (
+            "Wait exactly as often as the barrier completes, under the same conditions as its "
+            "arrivals."
+        )
+    return problem(
+        f"the wait on {name} never ends, since {why}",
+        places,
+        cause,
+        label=f"{who(run, wait)} gets {arrived} of {needed} {unit}",
+        help=help,
+        hangs=True,
+        timeline=waits.hang_timeline(run, hanging),
     )
-    places = witnesses.hang_places(run, waits)
-    places[2:2] = declaration(run, counter.ref) if counter.ref and arrived > 0 else []
-    cause = "arrival-count" if arrived > 0 else "wait-without-arrival"
-    cause = "circular-wait" if len({each.op for each in waits}) > 1 and arrived <= 0 else cause
-    return problem(message, places, cause, hangs=True, timeline=witnesses.hang_timeline(run, waits))
 
 
 def _overrun(run: Run, overrun: PhaseOverrun) -> Problem:
-    wait, counter = overrun.wait, overrun.wait.counter
+    wait, counter, name = overrun.wait, overrun.wait.counter, counter_text(overrun.wait.counter)
     assert counter.ref is not None
-    waiter = "it" if wait.actor is overrun.by.actor else actor_text(run, wait.actor)
-    message = (
-        f"{who(run, overrun.by)} can complete {counter_text(counter)} a second time before "
-        f"{waiter} has waited on it; one completion takes {counter.phase // run.arrival} arrival"
-        + "s"
-        * (counter.phase > run.arrival)
-    )
     places = [
         *at(overrun.by.op, "this arrives"),
-        *at(wait.op, "this may miss a completion"),
+        *at(wait.op, f"{who(run, wait)} may miss a completion"),
         *declaration(run, counter.ref),
         *history(run, counter.ref, f"{ref_text(counter.ref)} is also used here"),
     ]
-    cause = "arrival-count" if wait.actor is overrun.by.actor else "no-backpressure"
-    return problem(message, places, cause, timeline=witnesses.hang_timeline(run, [wait]))
+    waiter, arriver = (actor_text(run, each.actor) or "the kernel" for each in (wait, overrun.by))
+    is_alone = wait.actor is overrun.by.actor
+    missing = f"waits until {waiter} has taken that completion"
+    timeline = [
+        TimelineEntry(arriver, f"completes {name}", counter.signals[0].op.location),
+        TimelineEntry(arriver, f"waits on {name}" if is_alone else missing, None, is_missing=True),
+        TimelineEntry(arriver, f"completes {name} again", overrun.by.op.location, True),
+        TimelineEntry(waiter, f"waits on {name}", wait.op.location, True),
+    ]
+    return problem(
+        f"{name} can complete a second time before the first is awaited",
+        places,
+        "arrival-count" if is_alone else "no-backpressure",
+        label=(
+            f"{who(run, overrun.by)} arrives, and `num_arrivals` is {counter.phase // run.arrival}"
+        ),
+        timeline=timeline,
+    )
 
 
 def _early_arrivals(run: Run) -> Iterator[Problem]:
@@ -92,12 +116,12 @@ def _early_arrivals(run: Run) -> Iterator[Problem]:
             is_known = not run.teams[early.actor].has_lost_order
             if is_known and not early.follows(late.actor, late.time):
                 message = (
-                    f"{who(run, early)} can arrive at {counter_text(counter)} for its next use "
-                    f"before {actor_text(run, late.actor)} has come to this one, and be counted "
-                    "in its place"
+                    f"a thread can arrive at {counter_text(counter)} for its next use, and be "
+                    "counted in the place of one that is late for this use"
                 )
-                places = [*at(early.op, "this may come early"), *at(late.op, "this may come late")]
-                yield problem(message, places, "no-backpressure")
+                places = [*at(early.op, ""), *at(late.op, f"{who(run, late)} may come late")]
+                label = f"{who(run, early)} may come early"
+                yield problem(message, places, "no-backpressure", label=label)
 
 
 def _is_unawaited(run: Run, counter: Counter) -> bool:
@@ -120,6 +144,6 @@ def _is_unawaited(run: Run, counter: Counter) -> bool:
 def _unawaited(run: Run, counter: Counter) -> Problem:
     assert counter.ref is not None
     last = counter.signals[-1]
-    message = f"{who(run, last)} arrives on {counter_text(counter)}, and nothing waits for that"
+    message = f"{counter_text(counter)} gets an arrival that nothing waits for"
     places = [*at(last.op, "here"), *context(last.op), *history(run, counter.ref, "also used here")]
-    return problem(message, places, "arrival-without-wait")
+    return problem(message, places, "arrival-without-wait", label=f"{who(run, last)} arrives")

@@ -9,7 +9,7 @@ from ..protocol import Problem
 from .helpers.places import at, problem
 
 _REGISTERS = 512  # for each lane of a warpgroup: a block has 65,536
-_GRAIN = 8
+_GRAIN, _LEAST = 8, 24  # of a warpgroup's count
 
 
 def prove(run: Run) -> Iterator[Problem]:
@@ -26,10 +26,16 @@ def prove(run: Run) -> Iterator[Problem]:
     counts = [settings[each].count if each in settings else share for each in members]
     if sum(counts) > (pool := share * len(members)):
         message = (
-            f"the warpgroups hold {' + '.join(map(str, counts))} = {sum(counts)} registers for "
-            f"each lane, and the block starts with {len(members)} x {share} = {pool}, so "
-            "the last to ask waits for ever"
+            "the warpgroups ask for more registers than their block has, so the last waits for ever"
         )
+        label = f"{' + '.join(map(str, counts))} = {sum(counts)} for each lane, of {pool}"
         largest = sorted(settings.values(), key=lambda each: -each.count)
+        most = counts.count(top := largest[0].count)
+        fitting = (pool - sum(counts) + most * top) // most // _GRAIN * _GRAIN
+        help = (
+            f"Lower {top} to {fitting}, or the other counts by as much."
+            if fitting >= _LEAST
+            else None
+        )
         places = [p for each in largest for p in at(each.op, f"this sets {each.count}")]
-        yield problem(message, places, hangs=True)
+        yield problem(message, places, label=label, help=help, hangs=True)

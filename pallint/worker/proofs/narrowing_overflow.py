@@ -16,17 +16,22 @@ _ORDERINGS = ("ge", "gt", "le", "lt")
 
 def prove(run: Run) -> Iterator[Problem]:
     """Code that packs or hashes cuts integers short on purpose, but does not order the results."""
+    casts: dict[Op, list[Wrapped]] = {}  # the two sides of a comparison are one mistake
     for op, wrapped in {each.op: each for each in reversed(run.all(Wrapped))}.items():
-        use, dtype = _use(run, op), op.results[0].dtype
-        if use is not None and dtype is not None:
-            message = (
-                f"{who(run, wrapped)} casts {wrapped.value} to {dtype}, which ends at "
-                f"{limits(dtype)[-1 if wrapped.value > 0 else 0]}, so it becomes {wrapped.result}"
-            )
-            types = [("the type", Positional(each, 0)) for each in op.frames[:1]]
-            yield problem(
-                message, [*at(op, "here"), *types, *line(use, "used here"), *definitions(op)]
-            )
+        if (use := _use(run, op)) and op.results[0].dtype is not None:
+            casts.setdefault(use, []).insert(0, wrapped)
+    for use, (wrapped, *others) in casts.items():
+        op, dtype = wrapped.op, wrapped.op.results[0].dtype
+        assert dtype is not None
+        types = [("the type", Positional(each, 0)) for each in op.frames[:1]]
+        alike = [place for each in others for place in line(each.op, "this overflows too")]
+        end = limits(dtype)[-1 if wrapped.value > 0 else 0]
+        yield problem(
+            f"a position is cast to {dtype}, which ends at {end}, and wraps round",
+            [*at(op, ""), *alike, *types, *line(use, "used here"), *definitions(op)],
+            label=f"in {who(run, wrapped).rstrip(',')}, {wrapped.value} becomes {wrapped.result}",
+            help=f"Keep the positions in `jnp.int32`, not {dtype}.",
+        )
 
 
 def _use(run: Run, cast: Op) -> Op | None:

@@ -9,10 +9,10 @@ from ..machine.cells import Box
 from ..machine.events import Access, Race
 from ..machine.run import Run
 from ..protocol import Problem
-from .helpers import STRAYING, places, witnesses
+from .helpers import STRAYING, places, races
 from .helpers.places import at, context, declaration, of_result, pipeline_arguments, problem
 from .helpers.taints import is_workspace
-from .helpers.wording import part_text, step_text
+from .helpers.wording import part_text, ref_text, step_text
 
 FOLLOWS_FROM = STRAYING
 
@@ -26,8 +26,8 @@ def prove(run: Run) -> Iterator[Problem]:
                 if is_workspace(run, blocks.operand.ref):
                     found = of_result(run, blocks.operand.ref, found, is_workspace=True)
                 yield found
-    for race in witnesses.races(run, "programs"):
-        if witnesses.is_shared_result(run, race):
+    for race in races.races(run, "programs"):
+        if races.is_shared_result(run, race):
             yield _between_programs(run, race)
     yield from _in_pipelines(run)
 
@@ -37,36 +37,69 @@ def _in_grid(run: Run, blocks: Blocks) -> Iterator[Problem]:
     if blocks.shared:
         first, second, axis = blocks.shared
         message = (
+            f"grid axis {axis} is parallel, but its steps write the same block of `{operand.name}`"
+        )
+        label = (
             f"{step_text(point(first))} and {step_text(point(second))} both write block "
-            f"{blocks.index(first)} of `{operand.name}`, and grid axis {axis} is parallel"
+            f"{blocks.index(first)}"
         )
         has_one_core = on_tpu and run.launch.chip["cores"] == 1 and not run.launch.on_sparse_core
-        message += (
-            f": {run.launch.chip['name']} has one core, but a TPU with two splits it" * has_one_core
-        )
-        blamed = operand.places + places.semantics(run)
+        note = f"{run.launch.chip['name']} has one core, but a TPU with two splits the axis"
+        is_sum = any(op.is_update for op in run.launch.changers(operand.ref))
+        help = f'Mark grid axis {axis} `"arbitrary"` in `dimension_semantics`.'
         yield problem(
-            message, blamed, "parallel-axis" if on_tpu else None, is_certain=not has_one_core
+            message,
+            operand.places + places.semantics(run),
+            "parallel-axis" if on_tpu else None,
+            label=label,
+            help=help if on_tpu and is_sum else _own_blocks(blocks, axis),
+            notes=(note,) * has_one_core,
+            is_certain=not has_one_core,
         )
     elif blocks.revisit and not operand.is_read_back:
         first, second = blocks.revisit
         message = (
-            f"{step_text(point(second))} comes back to block {blocks.index(first)} of "
-            f"`{operand.name}`, which was written out after {step_text(point(first))} "
-            "and is not read back"
+            f"a block of `{operand.name}` is written out and visited again, without being read back"
         )
-        yield problem(message, operand.places + places.grid(run), "evicted" if on_tpu else None)
+        label = (
+            f"{step_text(point(second))} comes back to block {blocks.index(first)} of "
+            f"{step_text(point(first))}"
+        )
+        pairs = enumerate(zip(point(first), point(second), strict=True))
+        axis = next(axis for axis, (one, other) in pairs if one != other)
+        help = (
+            f"Move grid axis {axis} to the end of the grid, in every index map and "
+            "`program_id` too."
+        )
+        yield problem(
+            message,
+            operand.places + places.grid(run),
+            "evicted" if on_tpu else None,
+            label=label,
+            help="" if blocks.moves_along(axis) else _own_blocks(blocks, axis) or help,
+        )
+
+
+def _own_blocks(blocks: Blocks, axis: int) -> str:
+    """Returns the remedy for an index map that leaves out a grid axis which has blocks waiting."""
+    for dimension, (index, count) in enumerate(zip(blocks.indices, blocks.counts, strict=True)):
+        if index is not None and index.size == 1 and count == blocks.steps.shape[axis] > 1:
+            return (
+                f"Return the index of grid axis {axis} for dimension {dimension} of "
+                f"`{blocks.operand.name}`."
+            )
+    return ""
 
 
 def _between_programs(run: Run, race: Race) -> Problem:
     first, second = race.first, race.second
     ref = second.buffer.ref
     is_mixed = "atomic" in (first.kind, second.kind)
-    message = (
+    message = f"programs that run in parallel write the same part of {ref_text(ref)}"
+    message += ", only one of them atomically" * is_mixed
+    label = (
         f"{step_text(first.loop_position.point)} and {step_text(second.loop_position.point)} "
-        f"run in parallel and both write {witnesses.racing_part(run, race)}"
-        + ", only one of them atomically"
-        * is_mixed
+        f"both write {races.racing_part(run, race)}"
     )
     stores = [p for each in (first, second) for p in at(each.op, "stored here")]
     spec = declaration(run, ref)
@@ -79,8 +112,19 @@ def _between_programs(run: Run, race: Race) -> Problem:
     if second.op.in_pipeline:
         blamed = pipeline_arguments(second.op, "out_specs", "grid")
     is_sum = run.launch.backend == "triton" and any(op.is_update for op in run.launch.changers(ref))
-    cause, timeline = "racing-sum" if is_sum else None, witnesses.race_timeline(run, race)
-    return problem(message, blamed + places.grid(run), cause, timeline=timeline)
+    help = (
+        None if is_sum else f"Give each program its own part of {ref_text(ref)}, by its grid index."
+    )
+    return problem(
+        message,
+        blamed + places.grid(run),
+        "racing-sum" if is_sum else None,
+        label=label,
+        help="Start from an input of zeros that is aliased to the output, and drop the plain store."
+        if is_mixed
+        else help,
+        timeline=races.race_timeline(run, race, []),
+    )
 
 
 def _in_pipelines(run: Run) -> Iterator[Problem]:
@@ -97,9 +141,16 @@ def _in_pipelines(run: Run) -> Iterator[Problem]:
         boxes = sent.setdefault((access.actor, access.buffer, runs), {})
         if access.box in boxes and access.box != next(reversed(boxes)) and ref not in read:
             message = (
-                f"the pipeline writes {part_text(access.buffer, access.box)} out, moves on, and "
-                "comes back to that block without reading it back"
+                f"the pipeline writes a block of {ref_text(ref)} out and visits it again, without "
+                "reading it back"
             )
-            yield problem(message, pipeline_arguments(access.op, "out_specs", "grid"))
+            yield problem(
+                message,
+                pipeline_arguments(access.op, "out_specs", "grid"),
+                label=f"it comes back to {part_text(access.buffer, access.box)}",
+                help=(
+                    "Put the axes that the output's index map ignores last in the pipeline's grid."
+                ),
+            )
             read.add(ref)  # once is enough
         boxes[access.box] = None

@@ -14,7 +14,7 @@ from ..protocol import Parameter, Problem, Rebinding
 from .helpers import MISPLACING, places
 from .helpers.places import Places, declaration, history, line, of_result, problem
 from .helpers.taints import is_padding, is_workspace
-from .helpers.wording import loop_position_text, part_text, position_text
+from .helpers.wording import loop_position_text, part_text, position_text, ref_text
 
 FOLLOWS_FROM = MISPLACING
 
@@ -25,7 +25,10 @@ def prove(run: Run) -> Iterator[Problem]:
         ref = output.ref
         is_judged = ref.dtype is not None and not output.is_aliased and run.grids[0].blocks
         if is_judged and not launch.changers(ref):
-            found = problem(f"nothing is stored to `{ref.name}`", _meant_as_stores(run, ref))
+            help = f"Store the result into it: `{ref.name}[...] = value`."
+            found = problem(
+                f"nothing is stored to `{ref.name}`", _meant_as_stores(run, ref), help=help
+            )
             yield of_result(run, ref, found)
             continue
         own = [left for left in run.all(TaintLeft) if left.buffer.ref is ref]
@@ -39,7 +42,9 @@ def prove(run: Run) -> Iterator[Problem]:
         elif padding and not unwritten and not is_workspace(run, ref):
             yield from (of_result(run, ref, each) for each in _empty(run, output, own[0]))
         if padding:
-            yield of_result(run, ref, replace(_unwritten(run, padding[0]), cause="padding"), True)
+            yield of_result(
+                run, ref, replace(_unwritten(run, padding[0]), cause="padding", help=None), True
+            )
 
 
 def _meant_as_stores(run: Run, ref: Ref) -> Places:
@@ -68,15 +73,23 @@ def _unwritten(run: Run, left: TaintLeft) -> Problem:
     buffer, source = left.buffer, left.origin.ref
     marks = buffer.cells.read(left.box)
     part = ("" if marks is None or np.all(marks) else "parts of ") + part_text(buffer, left.box)
-    message = f"nothing is stored to {part}"
-    message += f" on {position_text(run, buffer.owner)}" if len(run.distinct_grids) > 1 else ""
+    label = f"nothing is stored to {part}"
+    label += f" on {position_text(run, buffer.owner)}" if len(run.distinct_grids) > 1 else ""
     if left.loop_position and left.loop_position.point and not buffer.in_place:
-        message += (
-            f" by the time that {loop_position_text(left.loop_position)} writes its block out"
-        )
+        label += f" when {loop_position_text(left.loop_position)} writes its block out"
+    name, skips = ref_text(buffer.ref), places.skipping(run, source)
+    message, help = f"a part of {name} is never written", ""
+    if skips:
+        message = f"this condition skips the store, so {message}"
+        help = "Store on the other steps too, or make the condition true once for every block."
+    if skips and not any(
+        each.buffer.ref is source for each in run.all(Access) if each.kind != "read"
+    ):
+        message = f"this condition is never true, so {name} is never written"
+        help = "Store on a step that the grid has: the last is `pl.num_programs(axis) - 1`."
     blamed = history(run, source, "this stores only part of it") + _stores_to_inputs(run)
     blamed += places.grid(run) if buffer.in_place else []
-    return problem(message, blamed + declaration(run, source))
+    return problem(message, blamed + declaration(run, source), label=label, help=help)
 
 
 def _empty(run: Run, output: Operand, left: TaintLeft) -> Iterator[Problem]:
@@ -99,9 +112,10 @@ def _empty(run: Run, output: Operand, left: TaintLeft) -> Iterator[Problem]:
         is_whole = not any(each.buffer.ref is output.ref for each in other.all(TaintLeft))
         if other.is_finished and is_whole and not other.all(Overrun):
             message = (
-                f"a 0 in `{table.name}` leaves {part_text(left.buffer, left.box)} undefined, "
-                "though any other length has it written"
+                f"a 0 in `{table.name}` leaves a block of `{output.name}` unwritten, unlike any "
+                "other length"
             )
             blamed = history(run, left.origin.ref, "stored here")
-            yield problem(message, blamed, "zero-length", is_certain=False)
+            label = f"nothing is stored to {part_text(left.buffer, left.box)}"
+            yield problem(message, blamed, "zero-length", label=label, is_certain=False)
             return

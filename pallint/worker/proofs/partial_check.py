@@ -20,7 +20,8 @@ def prove(run: Run) -> Iterator[Problem]:
     for (reason, cause), losses in list(by_reason.items())[:_MOST_NOTES]:
         things = list(dict.fromkeys(lost.unchecked for lost in losses))
         places = [place for lost in losses for place in _places(lost)]
-        yield problem(f"not checked, because {reason}: {'; '.join(things[:3])}", places, cause)
+        notes = tuple(f"nor checked: {each}" for each in things[1:3])
+        yield problem(f"not checked, because {reason}: {things[0]}", places, cause, notes=notes)
     for race in (each for each in run.all(Race) if not each.is_sure and not by_reason):
         unchecked = f"whether these two accesses to {ref_text(race.second.buffer.ref)} race"
         places = [*line(race.second.op, "one access"), *line(race.first.op, "the other")]

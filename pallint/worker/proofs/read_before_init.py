@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..compat import ops
+from ..compat.ops import Ref
 from ..machine.events import Access
 from ..machine.run import Run
 from ..machine.taint import Origin
@@ -18,30 +19,30 @@ FOLLOWS_FROM = (*DISORDER, "output-block-revisited")
 
 def prove(run: Run) -> Iterator[Problem]:
     for spread in spreads(run, "masked"):
-        what = f"loads {ref_text(spread.origin.ref)} with no `other` for what its mask skips"
-        yield spread.told(problem(spread.message(what), [*spread.first("load"), *spread.path]))
-    for spread in spreads(run, "unwritten", "inherited"):
-        yield spread.told(_unwritten(run, spread))
+        name = ref_text(spread.origin.ref)
+        message = f"{name} is loaded with no `other` for what its mask skips"
+        help = "Pass `other=0` to the load, or another value that leaves the result as it is."
+        yield spread.told(problem(message, [*spread.first("load"), *spread.path], help=help), name)
+    yield from (_unwritten(run, spread) for spread in spreads(run, "unwritten", "inherited"))
 
 
 def _unwritten(run: Run, spread: Spread) -> Problem:
     origin, ref, launch = spread.origin, spread.origin.ref, run.launch
-    blamed = [*spread.first("load"), *history(run, ref, f"{ref_text(ref)} is written here")]
+    name, part = ref_text(ref), ref_text(*origin.region) if origin.region else ref_text(ref)
+    blamed = [*spread.first("load"), *history(run, ref, f"{name} is written here")]
     if launch.function:
         rebinding = f"this rebinds the name `{ref.name}` and stores nothing"
         blamed.insert(1, (rebinding, Rebinding(launch.function, ref.name)))
         blamed.append((f"`{ref.name}` is declared here", Parameter(launch.function, ref.name)))
     blamed += declaration(run, ref) + spread.path
     if origin.kind == "inherited":
-        what = (
-            f"reads `{ref.name}` as an earlier step left it, which ran on another core if "
-            f"parallel grid axis {origin.grid_axis} is split"
+        message = (
+            f"{name} is carried along the parallel grid axis {origin.grid_axis}, which two cores "
+            "can split"
         )
         blamed[1:1] = places.semantics(run)
-        return problem(
-            spread.message(what), blamed, "parallel-axis", is_certain=launch.chip["cores"] > 1
-        )
-    part = ref_text(*origin.region) if origin.region else ref_text(ref)
+        found = problem(message, blamed, "parallel-axis", is_certain=launch.chip["cores"] > 1)
+        return spread.told(found, part)
     load, operand, cause = origin.first("load"), run.operands.get(ref), None
     if load and isinstance(load.action, ops.Store) and load.action.is_atomic:
         cause = "atomic" if launch.backend != "tpu" else None
@@ -55,7 +56,26 @@ def _unwritten(run: Run, spread: Spread) -> Problem:
     elif origin.first("reduce") and is_left_to_data(run, ref):
         cause = "unfetched-rows"
         blamed[1:1] = spread.first("reduce")
-    return problem(spread.message(f"reads {part} before all of it is written"), blamed, cause)
+    help = None if cause else _remedy(run, ref)
+    return spread.told(
+        problem(f"{name} is read before it is written", blamed, cause, help=help), part
+    )
+
+
+def _remedy(run: Run, ref: Ref) -> str | None:
+    """Returns it by what the kernel stores to the ref. The page has the one for a bare sum."""
+    stores, name = run.launch.changers(ref), ref_text(ref)
+    fills = [op for op in stores if not op.is_update]
+    if not stores:
+        return f"Fill {name} before it is read: nothing stores to it or copies into it."
+    if not fills:
+        return None
+    if any(guard in op.enclosing for guard in places.skipping(run, ref) for op in fills):
+        return (
+            f"Make the condition that fills {name} true on the first step that reads each "
+            "part of it."
+        )
+    return ""
 
 
 def _is_on_second_core_only(run: Run, origin: Origin) -> bool:

@@ -34,8 +34,7 @@ def prove(run: Run) -> Iterator[Problem]:
             yield problem(message, at(op, "stored here"), "padding", is_certain=False)
     for ref in (each for each in stores if each not in read_back):
         message = (
-            f"`{ref.name}` is an input that no output aliases, and nothing reads back what is "
-            "stored to it, so the result is lost"
+            f"the result is stored to `{ref.name}`, an input that no output aliases, and is lost"
         )
         yield problem(message, [place for op in stores[ref] for place in at(op, "stored here")])
 

@@ -11,7 +11,7 @@ from ..protocol import Problem
 from .helpers import MISPLACING
 from .helpers.places import at, context, line, problem
 from .helpers.taints import is_steered
-from .helpers.wording import part_text, who
+from .helpers.wording import part_text, ref_text, who
 
 FOLLOWS_FROM = (*MISPLACING, "read-before-init")
 
@@ -47,10 +47,9 @@ def prove(run: Run) -> Iterator[Problem]:
         if not any(overlap(box, each) for each in others) and not any(
             is_steered(run, op) for op in users
         ):
-            message = (
-                f"{who(run, fill)} fills {part_text(fill.buffer, box)}, and nothing ever reads it"
-            )
+            message = f"a copy fills a part of {ref_text(ref)} that nothing ever reads"
+            label = f"{who(run, fill)} fills {part_text(fill.buffer, box)}"
             instead = [p for e in others.values() for p in line(e.op, "this reads another part")]
             places = [*at(fill.op, "filled here"), *instead, *context(fill.op)]
-            yield problem(message, places, is_certain=False)
+            yield problem(message, places, label=label, is_certain=False)
             blamed.add(ref)

@@ -50,10 +50,10 @@ def report_elements(result: Any, wrong: Array, text: str, otherwise: Context) ->
     """For a comparison of pallint's own. `otherwise` stands in if no launch leads to the result."""
     launches = list(lineage.of(result).launches)
     if launches and (found := _in_a_kernel(np.asarray(result), wrong)):
-        problem, launches = replace(found[0], message=f"{found[0].message}; {text}"), found[1]
+        problem, launches = replace(found[0], notes=(text,)), found[1]
     else:
-        message = f"{wrong.sum():,} of {wrong.size:,} compared elements are wrong; {text}"
-        problem = _after(launches, message)
+        message = f"{wrong.sum():,} of {wrong.size:,} compared elements are wrong"
+        problem = _after(launches, message, text)
     _emit(problem, launches or [otherwise], ())
 
 
@@ -188,15 +188,15 @@ def _by_value(result: Array, compared: Array, wrong: Array, is_exact: bool) -> A
 def _outside(side: Any, other: Any, wrong: Array, launches: list[Context]) -> Problem:
     first = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
     got, wanted = (np.broadcast_to(_wide(each), wrong.shape)[first] for each in (side, other))
-    where = f"{wrong.sum():,} of {wrong.size:,} compared elements are wrong: {list(first)} is"
-    message = (
-        f"{where if wrong.ndim else 'the compared value is'} {got:.6g}, not {wanted:.6g}; "
-        "the trace ends outside the kernel, in code that follows this launch"
+    count = (
+        f"{wrong.sum():,} of {wrong.size:,} compared elements are" if wrong.ndim else "a value is"
     )
-    return _after(launches, message)
+    message = f"{count} wrong after code that follows this launch"
+    note = f"{list(first) if wrong.ndim else 'it'} is {got:.6g}, not {wanted:.6g}"
+    return _after(launches, message, note)
 
 
-def _after(launches: list[Context], message: str) -> Problem:
+def _after(launches: list[Context], message: str, note: str) -> Problem:
     places = [("the launch", each.site) for each in launches[:1]]
     places += [("an earlier launch that leads there", each.site) for each in launches[1:]]
-    return Problem(_RULE, message, tuple(places), "simulated", cause="outside")
+    return Problem(_RULE, message, tuple(places), "simulated", cause="outside", notes=(note,))

@@ -8,6 +8,7 @@ def at(row, start=5, end=20, filename="/kernels.py"):
 
 
 LAUNCH = Related("the launch", at(30))
+RAISED = "tracing with f32[8] fails: Boom"
 FIX = Fix("safe", "Use //", (Edit(at(3).span, "//"),))
 
 
@@ -18,18 +19,16 @@ def read(name, place, **others):
 def traced(name, place, *related, message=None, **others):
     """An error that JAX raised, or with a `message`, a proof."""
     options = {"evidence": "traced", "related": (*related, LAUNCH), **others}
-    raised = None if message else "; tracing with f32[8] fails: Boom"
-    return (
-        rule(name).finding(place, message or f"a cause{raised}", **options)._replace(raised=raised)
-    )
+    found = rule(name).finding(place, message or "a cause", **options)
+    return found if message else found._replace(is_raised=True, notes=(RAISED,))
 
 
 def test_one_mistake_keeps_the_static_place_and_fix_and_gains_the_real_types():
     static = read("index-map-non-integer", at(3), related=(Related("the spec", at(9)),), fix=FIX)
     [found] = merge([static], [traced("index-map-non-integer", at(9))])
     assert (found.place, found.fix, found.evidence) == (at(3), FIX, "traced")
-    assert found.message == "what reading says; tracing with f32[8] fails: Boom"
-    assert found.related == (*static.related, LAUNCH)
+    assert (found.message, found.notes) == ("what reading says", (RAISED,))
+    assert [note.place for note in found.related] == [at(9), LAUNCH.place]
 
 
 def test_two_mistakes_of_one_kind_in_one_launch_stay_apart():
@@ -63,9 +62,17 @@ def test_the_same_line_of_another_file_is_another_mistake():
 
 def test_a_proof_brings_its_witness_and_its_certainty():
     static = read("grid-coverage", at(3), severity="warning")
-    proof = traced("grid-coverage", at(3), message="step 1 reads rows 256:272", severity="error")
+    proof = traced("grid-coverage", at(3), message="a proof", label="step 1", severity="error")
     [found] = merge([static], [proof])
-    assert (found.message, found.severity) == ("step 1 reads rows 256:272", "error")
+    assert (found.label, found.severity) == ("step 1", "error")
+
+
+def test_the_depth_that_knows_a_remedy_words_the_finding():
+    proof = traced("grid-coverage", at(3), message="a proof", help="Swap them.")
+    [found] = merge([read("grid-coverage", at(3))], [proof])
+    assert (found.message, found.help) == ("a proof", "Swap them.")
+    [found] = merge([read("grid-coverage", at(3), help="Round up.", fix=FIX)], [proof])
+    assert (found.message, found.help) == ("what reading says", "Round up.")
 
 
 def test_weaker_evidence_does_not_replace_stronger():

@@ -126,7 +126,7 @@ def test_the_frames_tell_which_backend_is_meant(folder, name):
 def test_a_missing_primitive_gets_the_workaround_for_its_backend():
     def help_on(backend):
         found = explain_error(f"Unimplemented primitive in Pallas {backend} lowering: cumsum")
-        return found.diagnoses[0].help(found.text, found.backend)
+        return found.diagnoses[0].workaround(found.text, found.backend)
 
     assert "triangular" in help_on("TPU")
     assert "triangular" not in help_on("Mosaic GPU")

@@ -62,7 +62,7 @@ def test_a_shipped_kernel_fails_a_sweep_only_once_it_has_an_edge_bug(project, ke
     result = trace_files([], [f"{file}:{kernel.sweep}" for file in files], options)
     mistakes = [each for each in result.findings if each.severity != "note"]
     assert [Path(each.place.filename).stem for each in mistakes] == ["broken"], mistakes
-    assert f"the smallest being {kernel.smallest}:" in mistakes[0].message
+    assert f"the smallest being {kernel.smallest}:" in mistakes[0].notes[-1]
 
 
 def test_shipped_kernels_equal_their_references_on_all_data(project):

@@ -100,8 +100,12 @@ def swept(shared_project):
     return trace_files([file], [], shared_project.options(variants=BUDGET))
 
 
+def told(finding):
+    return "; ".join([finding.message, *finding.notes])
+
+
 def findings_of(result, function):
-    return [each for each in result.findings if f":{function}(" in each.message]
+    return [each for each in result.findings if f":{function}(" in told(each)]
 
 
 def summary_of(result, function):
@@ -110,19 +114,23 @@ def summary_of(result, function):
 
 def test_a_mistake_is_one_finding_whose_smallest_variant_can_be_pasted(swept, shared_project):
     (found,) = findings_of(swept, "floor")
-    share = re.search(r"fails in (\d+) of (\d+) variants tried", found.message)
-    assert found.name == "grid-coverage" and "the smallest being rows=264" in found.message
+    share = re.search(r"fails in (\d+) of (\d+) variants tried", told(found))
+    assert found.name == "grid-coverage" and "the smallest being rows=264" in told(found)
     assert 1 < int(share[1]) < int(share[2]) <= 1.5 * BUDGET
     assert summary_of(swept, "floor").startswith(f"checked {share[2]} of 8,192 variants")
     assert "a sample" in summary_of(swept, "floor")
-    (entry,) = shlex.split(found.message.partition("--entry")[2])
+    (entry,) = shlex.split(told(found).partition("--entry")[2])
     (again,) = trace_files([], [entry], shared_project.options()).findings
-    assert again.place == found.place and found.message.startswith(again.message)
+    assert (
+        again.place == found.place
+        and found.message == again.message
+        and found.label.startswith("for rows=264: ")
+    )
 
 
 def test_a_variable_may_stand_in_an_index_table(swept):
     (found,) = findings_of(swept, "last_block")
-    assert "fails in 1 of" in found.message and "n=4096" in found.message
+    assert "fails in 1 of" in told(found) and "n=4096" in told(found)
 
 
 def test_refused_variants_are_counted_apart(swept):
@@ -136,7 +144,7 @@ def test_refused_variants_are_counted_apart(swept):
 def test_a_sweep_that_is_refused_throughout_does_not_pass(swept):
     (found,) = findings_of(swept, "never")
     assert found.name == "trace-failed"
-    assert "too short; no variant was checked, as the function refuses them all" in found.message
+    assert "too short; no variant was checked, as the function refuses them all" in told(found)
 
 
 @pytest.mark.parametrize(
@@ -151,7 +159,7 @@ def test_a_sweep_that_is_refused_throughout_does_not_pass(swept):
 )
 def test_any_other_failure_is_a_finding(swept, function, text):
     (found,) = findings_of(swept, function)
-    assert re.search(text, found.message)
+    assert re.search(text, told(found))
 
 
 def test_arrays_of_hundreds_of_gigabytes_are_never_made(swept):
@@ -160,7 +168,7 @@ def test_arrays_of_hundreds_of_gigabytes_are_never_made(swept):
 
 
 def test_a_bad_comment_is_a_finding_and_a_bad_option_an_error(swept, shared_project):
-    (found,) = [each for each in swept.findings if "has no variant" in each.message]
+    (found,) = [each for each in swept.findings if "has no variant" in told(each)]
     assert found.name == "trace-failed" and len(swept.findings) == 9
     with pytest.raises(PallintError, match=r"'kernels:empty.* is endless"):
         entry = "kernels:empty(n) for n in itertools.count()"
@@ -173,7 +181,7 @@ def test_the_number_of_workers_changes_nothing(swept, shared_project, monkeypatc
     entry, shown = "kernels:floor(f32[rows, 128]) for rows in range(8, 65537, 8)", []
     alone = trace_files([], [entry], shared_project.options(variants=BUDGET), shown.append)
     (first,), (second,) = alone.findings, findings_of(swept, "floor")
-    assert first.message.partition("--entry")[0] == second.message.partition("--entry")[0]
+    assert told(first).partition("--entry")[0] == told(second).partition("--entry")[0]
     assert shown[0] == f"[{' ' * 20}] variant 1 of 8,192: floor(f32[8, 128])"
 
 
@@ -181,5 +189,5 @@ def test_variants_that_hang_end_the_sweep(project):
     project.write("slow.py", "def wait(n):\n    while n: pass\n", imports="")
     result = trace_files([], ["slow:wait(n) for n in range(50)"], project.options(timeout=1))
     (found,) = result.findings
-    assert "did not finish in 1 s" in found.message and "n=1:" in found.message
+    assert "did not finish in 1 s" in told(found) and "n=1:" in told(found)
     assert result.remarks[0].endswith("(stopped, since variants hang)")

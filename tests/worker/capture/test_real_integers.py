@@ -147,4 +147,4 @@ def test_the_tables_of_an_entry_are_checked(project):
     """
     result = trace_files([project.write("kernels.py", HEADER + functions)], [], project.options())
     (found,) = [each for each in result.findings if each.severity != "note"]
-    assert found.name == "grid-coverage" and "4" in found.message
+    assert found.name == "grid-coverage" and "4" in found.label

@@ -57,9 +57,8 @@ def test_figures_that_differ_by_chip_stay_apart(project):
     options = project.options(chips=("v5e", "v6e"))
     result = run_program([project.write("main.py", LARGE_BLOCKS)], options)
     [found] = result.findings
-    older, newer = found.message.split("\n")
-    assert "allows 16 MiB" in older and older.endswith("(on v5e)")
-    assert "allows 32 MiB" in newer and newer.endswith("(on v6e)")
+    assert "allows 16 MiB" in found.message and found.notes[-2] == "on v5e"
+    assert found.notes[-1].startswith("on v6e: ") and "allows 32 MiB" in found.notes[-1]
     assert result.counts == LaunchCounts(full=1)
 
 
@@ -78,7 +77,7 @@ def test_a_launch_that_cannot_be_compiled_alone_gets_a_note(project):
 def test_one_run_tells_on_which_chips_a_kernel_fails(project):
     result = run_program([project.write("main.py", PROGRAM)], project.options(None, ("v4", "a100")))
     [found] = result.findings
-    assert found.message.endswith("(on a100)")
+    assert found.notes[-1] == "on a100"
     assert not any("AssertionError" in line for line in result.warnings)
 
 

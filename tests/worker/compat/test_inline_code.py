@@ -44,7 +44,7 @@ def two_threads(first, second, *scratch, x=None):
     return plgpu.kernel(kernel, out_type=f32(128), **options)(ones(128) if x is None else x)
 
 
-@finds("data-race", "warpgroup 1 reads `row`", **GPU)
+@finds("data-race", "Move the marked signal below the store", **GPU)
 def test_a_named_barrier_orders_only_what_comes_before_it(bug):
     def writer(x_ref, y_ref, row):
         if bug:
@@ -60,7 +60,7 @@ def test_a_named_barrier_orders_only_what_comes_before_it(bug):
     return two_threads(writer, reader)
 
 
-@finds("mgpu-barrier", "named barrier 8, which 160 of the 256 lanes", **GPU)
+@finds("mgpu-barrier", "gets 160 of 256 lanes", **GPU)
 def test_a_warp_brings_32_lanes(bug):
     lanes = 256 if bug else 160
 

@@ -193,17 +193,19 @@ def test_a_wrong_element_is_led_back_through_a_copy_to_its_store():
     wrong[0, [13, 21], :3] = True
     problem = blame(launch, 0, wrong)
     assert line_of(problem) == "staged[4:] = x_ref[4:] + 1"
-    assert problem.message == (
-        "6 of 4,096 elements are wrong, in `o_hbm[13:22, 0:3]`: "
-        "this store wrote them in grid steps 1-2"
+    assert (
+        problem.message == "6 of the 4,096 elements of `o_hbm` are wrong, and this store wrote them"
     )
+    assert problem.label == "it wrote `o_hbm[13:22, 0:3]` in grid steps 1-2"
 
 
 def test_a_wrong_element_that_nothing_stores_says_so():
     wrong = np.zeros((1, *X.shape), bool)
     wrong[0, 24:] = True
     problem = blame(launch_of(by_rows(copy, steps=3), X), 0, wrong)
-    assert problem.message.endswith("`o_ref[24:32, :]`: nothing stores to them")
+    assert (
+        problem.message.endswith("nothing stores to them") and "`o_ref[24:32, :]`" in problem.label
+    )
 
 
 def test_what_a_body_of_run_state_returns_takes_the_place_of_its_state():

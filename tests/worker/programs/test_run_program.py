@@ -108,7 +108,7 @@ def test_one_run_reports_every_broken_launch_where_it_is_broken(shared_project, 
 
 def test_a_finding_names_the_chip_the_real_types_and_the_launch(result):
     found = next(each for each in result.findings if each.name == "tpu-block-alignment")
-    assert "lowering for TPU (v6e) with f32[8,256]" in found.message
+    assert "lowering for TPU (v6e) with f32[8,256]" in found.notes[0]
     assert found.related[-1].message == "the launch"
 
 

@@ -76,7 +76,7 @@ class Launch:
             if problem.rule == "output-block-revisited":
                 return "overlap"
             assert problem.rule == "grid-coverage"
-            return "hole" if problem.message.startswith("no step") else "outside"
+            return "outside" if problem.label.startswith("grid step") else "hole"
 
         return set(map(verdict, problems_of(self)))
 

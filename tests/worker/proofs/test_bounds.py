@@ -12,7 +12,7 @@ from tests.worker.pairs import ANY, DMA, TRITON, clean, f32, finds, fixed, ones,
 COLUMNS = pl.BlockSpec((8, 128), lambda k: (0, k))
 
 
-@finds("ref-index-out-of-range", "grid step (1) reads rows 8:16 of `x_ref`, which has 8 rows")
+@finds("ref-index-out-of-range", "rows 8:16 of `x_ref`, which has 8 | Drop the offset")
 def test_a_block_is_indexed_like_the_whole_array(bug):
     def kernel(x_ref, y_ref):
         start = pl.program_id(0) * (8 if bug else 0)  # blamed
@@ -101,7 +101,7 @@ def test_a_prefetched_index_is_checked_when_it_is_known():
         start: problems_of(call, np.zeros(1, np.int32), f32(32, 128), values=[np.int32([start])])
         for start in (24, 25)
     }
-    assert found[24] == [] and "reads rows 25:33" in found[25][0].message
+    assert found[24] == [] and "reads rows 25:33" in found[25][0].label
 
 
 def reduce_columns(combine, dtype=jnp.float32):
@@ -195,7 +195,7 @@ def test_a_pipeline_sums_its_padding(bug):
     return pl.pallas_call(kernel, f32(16, 128), in_specs=[ANY], out_specs=ANY)(ones(20, 128))
 
 
-@finds("grid-coverage", "writes elements 64:128 of `y_ref`, an array of 100", target="triton")
+@finds("grid-coverage", "elements 64:128 of `y_ref`, which has 100", target="triton")
 def test_triton_stores_a_ragged_block_unmasked(bug):
     def kernel(x_ref, y_ref):
         inside = 64 * pl.program_id(0) + jnp.arange(64) < 100
@@ -217,7 +217,7 @@ def test_a_masked_load_without_other_is_summed(bug):
     return pl.pallas_call(kernel, f32(1), in_specs=[fixed(128)], compiler_params=TRITON)(ones(100))
 
 
-@finds("grid-coverage", "never reads its columns 96:100", target="triton")
+@finds("grid-coverage", "3 chunks of 32 leave out columns 96:100", target="triton")
 def test_a_reducing_loop_drops_the_remainder(bug):
     def kernel(x_ref, y_ref):
         chunks = x_ref.shape[1] // 32  # blamed
@@ -261,7 +261,7 @@ def test_a_stride_of_zero_repeats_a_row():
     return pl.pallas_call(kernel, f32(8, 128))(ones(2, 128))
 
 
-@finds("ref-index-out-of-range", "and that reaches `y_ref[24:32, :]`")
+@finds("ref-index-out-of-range", "`pl.program_id(0) + 1` lies past the end")
 def test_a_load_beyond_the_end_may_be_masked(bug):
     def kernel(x_ref, y_ref):
         following = pl.program_id(0) + 1

@@ -19,7 +19,7 @@ def add_up(x_ref, y_ref, axis=0):
     y_ref[...] += x_ref[...]
 
 
-@finds("grid-coverage", "writes rows 384:400 of `y_ref`, an array of 400 rows")
+@finds("grid-coverage", "rows 384:400 of 400 | Give grid axis 0")
 def test_floor_division_drops_the_tail(bug):
     steps = 400 // 128 if bug else pl.cdiv(400, 128)  # blamed
     call = pl.pallas_call(
@@ -32,7 +32,7 @@ def test_floor_division_drops_the_tail(bug):
     return call(ones(400, 128))
 
 
-@finds("grid-coverage", "grid step (3) reads rows 32:40 of `x_ref`, an array of 32 rows")
+@finds("grid-coverage", "grid step (3) reads rows 32:40 of `x_ref`")
 def test_a_named_map_runs_one_past_the_end(bug):
     def following(i):
         return i + 1 if bug else jnp.minimum(i + 1, 3), 0  # blamed
@@ -58,7 +58,7 @@ def test_only_the_diagonal_is_written(bug):
     )
 
 
-@finds("grid-coverage", "the reduction over grid axis 0 leaves them out")
+@finds("grid-coverage", "leaves out rows 24:28 of `x_ref`")
 def test_a_reduction_drops_the_tail(bug):
     return pl.pallas_call(
         add_up,
@@ -69,7 +69,7 @@ def test_a_reduction_drops_the_tail(bug):
     )(ones(28 if bug else 24, 128))
 
 
-@finds("grid-coverage", "writes rows 11:32")
+@finds("grid-coverage", "rows 11:32 of 32 | Return an element's position")
 def test_element_offsets_are_given_as_block_numbers(bug):
     spec = pl.BlockSpec(
         (pl.Element(8), pl.Element(128)), lambda i: (i if bug else 8 * i, 0)
@@ -103,7 +103,7 @@ def test_a_reduction_axis_is_declared_parallel(bug):
     )(ones(32, 128))
 
 
-@finds("output-block-revisited", "grid step (0) and grid step (1) run in parallel", target="triton")
+@finds("output-block-revisited", "grid step (0) and grid step (1) both write", target="triton")
 def test_triton_programs_add_to_one_block(bug):
     def kernel(x_ref, _, y_ref):
         if bug:
@@ -213,7 +213,7 @@ def test_prefetched_values_are_used_when_there_are_some():
     assert rules(0, 1, 0, 2) == ["output-block-revisited"]
 
 
-@finds("ref-index-out-of-range", "grid step (3) reads entry 4 of `table`", values=[np.arange(4)])
+@finds("ref-index-out-of-range", "grid step (3) reads entry 4 of 4", values=[np.arange(4)])
 def test_a_map_uses_what_it_reads_past_its_table(bug):
     def following(i, table):
         return jnp.where(i < (4 if bug else 3), table[i + 1], 0), 0  # blamed
@@ -228,7 +228,7 @@ def on_tpu(kernel, out, *inputs):
     return pl.pallas_call(kernel, out, in_specs=[ANY] * len(inputs), out_specs=ANY)(*inputs)
 
 
-@finds("grid-coverage", "no step of the pipeline writes `y_hbm[32:36, :]`")
+@finds("grid-coverage", "leaves out `y_hbm[32:36, :]`")
 def test_a_tpu_pipeline_drops_the_tail(bug):
     def kernel(x_hbm, y_hbm):
         pltpu.emit_pipeline(
@@ -241,7 +241,7 @@ def test_a_tpu_pipeline_drops_the_tail(bug):
     return on_tpu(kernel, f32(36, 128), ones(36, 128))
 
 
-@finds("grid-coverage", "reads rows 64:72 of `x_hbm`, which has 32 rows")
+@finds("grid-coverage", "reads rows 64:72 of `x_hbm`")
 def test_a_tpu_pipeline_gets_offsets(bug):
     def kernel(x_hbm, y_hbm):
         spec = pl.BlockSpec((8, 128), lambda i: (8 * i if bug else i, 0))  # blamed
@@ -294,10 +294,10 @@ def on_gpu(steps, source, size):
 
 def test_a_gpu_pipeline_is_checked():
     def messages(*arguments):
-        return [p.message for p in problems_of(on_gpu(*arguments), target="mosaic-gpu")]
+        return [p.label for p in problems_of(on_gpu(*arguments), target="mosaic-gpu")]
 
     assert messages(5, rows(), 36) == []
-    assert messages(4, rows(), 36) == ["no step of the pipeline writes `y_gmem[32:36, :]`"]
+    assert messages(4, rows(), 36) == ["it leaves out `y_gmem[32:36, :]`"]
     (message,) = messages(4, pl.BlockSpec((8, 128), lambda i: (i + 1, 0)), 32)
     assert "reads rows 32:40 of `x_gmem`" in message
 
@@ -316,12 +316,12 @@ def reduce_large(grid, last_row):
 def test_a_million_steps_are_checked_in_full():
     assert reduce_large((1000, 1000), 0) == []
     (problem,) = reduce_large((1000, 1000), 1000)
-    assert problem.message.startswith("grid step (999, 0) reads rows 8000:8008")
+    assert problem.label.startswith("grid step (999, 0) reads rows 8000:8008")
 
 
 def test_a_larger_grid_is_checked_in_part_and_says_so():
     stray, note = reduce_large((100_000, 1000), 100_000)
-    assert stray.message.startswith("grid step (99999, 0) reads")
+    assert stray.label.startswith("grid step (99999, 0) reads")
     assert note.rule == "partial-check" and f"{MOST_STEPS:,}" in note.message
 
 
@@ -360,7 +360,7 @@ def test_one_triton_program_zeroes_what_the_others_add_to(bug):
     return call(ones(24, 128), ones(8, 128))
 
 
-@finds("grid-coverage", "its index map stays at 0 on axis 1")
+@finds("grid-coverage", "leaves out columns 128:256 of `x_ref`")
 def test_an_input_stays_behind_its_output(bug):
     behind = pl.BlockSpec((8, 128), lambda i, j: (i, 0 if bug else j))  # blamed
     moving = pl.BlockSpec((8, 128), lambda i, j: (i, j))
@@ -379,7 +379,7 @@ def summed(x, grid):
 
 def test_a_reduction_over_whole_blocks_at_the_start_is_a_warning():
     [problem] = problems_of(lambda x: summed(x, (2, 2)), f32(256, 640))
-    assert "columns 256:640" in problem.message and not problem.is_certain
+    assert "columns 256:640" in problem.label and not problem.is_certain
     assert problems_of(lambda x: summed(x, (2, 5)), f32(256, 640)) == []
 
 
@@ -424,7 +424,7 @@ def test_a_grid_rounds_down_to_nothing(bug):
     )(ones(4, 128))
 
 
-@finds("grid-coverage", "never reads its rows 24:32")
+@finds("grid-coverage", "leave out rows 24:32 | Give it 4 steps")
 def test_a_pipeline_that_sums_is_a_step_short(bug):
     def kernel(x_hbm, y_hbm):
         pltpu.emit_pipeline(
@@ -445,7 +445,7 @@ def test_a_pipeline_may_crop():
     return on_tpu(kernel, f32(16, 128), ones(36, 128))
 
 
-@finds("grid-coverage", "reads rows 8:32 of `k_ref`")
+@finds("grid-coverage", "rows 8:32 of `k_ref`")
 def test_an_output_of_the_same_length_excuses_no_unread_keys(bug):
     def kernel(q_ref, k_ref, y_ref):
         y_ref[...] = q_ref[...] @ k_ref[...].T @ k_ref[...]

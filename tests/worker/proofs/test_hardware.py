@@ -51,7 +51,7 @@ def test_a_commit_covers_only_its_own_warp(bug):
     return multiplied(multiply)
 
 
-@finds("mgpu-missing-wait", "`wait_load_tmem()` must come first", **B200)
+@finds("mgpu-missing-wait", "`plgpu.wait_load_tmem()` before the product", **B200)
 def test_tmem_is_overwritten_before_its_loaded_value_is_used(bug):
     def multiply(acc, tiles, done):
         plgpu.tcgen05_mma(acc, tiles.at[0], tiles.at[1], done, accumulate=False)

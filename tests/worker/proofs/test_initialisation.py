@@ -156,7 +156,7 @@ def test_gpu_scratch_is_added_to_unwritten(bug):
     return plgpu.kernel(kernel, out_type=f32(128), scratch_types=scratch)(ones(3, 128))
 
 
-@finds("read-before-init", "uses it as an index")
+@finds("read-before-init", "is used as an index")
 def test_an_unwritten_counter_is_an_index(bug):
     def kernel(x_ref, y_ref, cursor):
         if not bug:
@@ -246,7 +246,7 @@ def test_state_is_updated_in_an_input(bug):
     return pl.pallas_call(kernel, f32(8, 128))(ones(8, 128), ones(8, 128))
 
 
-@finds("accumulator-reset", "overwrites `y_ref`")
+@finds("accumulator-reset", "Add with `+=` here")
 def test_an_assignment_stands_for_an_addition(bug):
     def kernel(x_ref, y_ref):
         pl.when(pl.program_id(1) == 0)(lambda: zero(y_ref))
@@ -255,7 +255,7 @@ def test_an_assignment_stands_for_an_addition(bug):
     return row_sums(kernel)
 
 
-@finds("accumulator-reset", "grid step (0, 1) overwrites `total`")
+@finds("accumulator-reset", "only under `pl.when(pl.program_id(1) == 0)`")
 def test_the_reset_tests_the_wrong_axis(bug):
     def kernel(x_ref, y_ref, total):
         @pl.when(pl.program_id(0 if bug else 1) == 0)  # blamed
@@ -268,7 +268,7 @@ def test_the_reset_tests_the_wrong_axis(bug):
     return row_sums(kernel, ACCUMULATOR)
 
 
-@finds("accumulator-reset", "grid step (1, 0) starts another output block")
+@finds("accumulator-reset", "grid step (1, 0) starts another block")
 def test_the_reset_happens_only_once(bug):
     def kernel(x_ref, y_ref, total):
         i, k = pl.program_id(0), pl.program_id(1)
@@ -283,7 +283,7 @@ def test_the_reset_happens_only_once(bug):
     return row_sums(kernel, ACCUMULATOR)
 
 
-@finds("accumulator-reset", "what grid step (0, 2) adds is never stored")
+@finds("accumulator-reset", "(0, 1) stores it, and grid step (0, 2) adds")
 def test_the_sum_is_stored_too_early(bug):
     def kernel(x_ref, y_ref, total):
         pl.when(pl.program_id(1) == 0)(lambda: zero(total))
@@ -296,7 +296,7 @@ def test_the_sum_is_stored_too_early(bug):
     return row_sums(kernel, ACCUMULATOR)
 
 
-@finds("accumulator-reset", "overwrites `y_ref`")
+@finds("accumulator-reset", "before the first addition")
 def test_the_reset_follows_the_first_addition(bug):
     def kernel(x_ref, y_ref):
         k = pl.program_id(1)

@@ -21,7 +21,7 @@ def fetch(x_hbm, slots, sems, i):
     return pltpu.make_async_copy(x_hbm.at[pl.ds(8 * i, 8)], slots.at[i % 2], sems.at[i % 2])
 
 
-@finds("dma-unpaired", "loop iteration 0 reads `slots[1:2, :, :]` before it waits")
+@finds("dma-unpaired", "Prefetch into another slot")
 def test_double_buffering_reads_the_wrong_slot(bug):
     def kernel(x_hbm, y_ref, slots, sems):
         fetch(x_hbm, slots, sems, 0).start()
@@ -35,7 +35,7 @@ def test_double_buffering_reads_the_wrong_slot(bug):
     return streamed(kernel)
 
 
-@finds("dma-unpaired", "for a copy that is not running, so it hangs")
+@finds("dma-unpaired", "Start the first copy before the first wait")
 def test_the_first_copy_is_never_started(bug):
     def kernel(x_hbm, y_ref, slots, sems):
         i = pl.program_id(0)
@@ -47,7 +47,7 @@ def test_the_first_copy_is_never_started(bug):
     return streamed(kernel, grid=(4,), out_specs=rows())
 
 
-@finds("dma-unpaired", "grid step (3) starts a copy on `sems[0:1]` that is never awaited")
+@finds("dma-unpaired", "the last step prefetches on `sems[0]`")
 def test_one_prefetch_too_many(bug):
     def kernel(x_hbm, y_ref, slots, sems):
         i = pl.program_id(0)
@@ -63,7 +63,7 @@ def test_one_prefetch_too_many(bug):
     return streamed(kernel, grid=(4,), out_specs=rows())
 
 
-@finds("dma-unpaired", "overwrites `slots[0:1, :, :]` before it waits for the copy out of it")
+@finds("dma-unpaired", "before the copy out of it is awaited")
 def test_a_buffer_is_refilled_while_it_is_sent(bug):
     def kernel(x_ref, y_hbm, slots, sems):
         sends = [pltpu.make_async_copy(slots.at[0], y_hbm.at[i], sems.at[i]) for i in range(2)]
@@ -78,7 +78,7 @@ def test_a_buffer_is_refilled_while_it_is_sent(bug):
     return pl.pallas_call(kernel, f32(2, 8, 128), out_specs=ANY, scratch_shapes=SLOTS)(ones(8, 128))
 
 
-@finds("dma-unpaired", "for 8 KiB, and the copies started on it carry only 4 KiB")
+@finds("dma-unpaired", "waits for 8 KiB, and they carry 4 KiB")
 def test_a_wait_describes_a_larger_copy(bug):
     def kernel(x_hbm, y_ref, sem):
         for i in range(1 if bug else 2):
@@ -91,7 +91,7 @@ def test_a_wait_describes_a_larger_copy(bug):
     return call(ones(2, 8, 128))
 
 
-@finds("dma-unpaired", "waits for 4 on `ready`, which is signalled only up to 3")
+@finds("dma-unpaired", "waits for 4, and 3 is signalled")
 def test_a_wait_outnumbers_the_signals(bug):
     def kernel(x_ref, y_ref, ready):
         pl.loop(0, 3 if bug else 4)(lambda _: pl.semaphore_signal(ready))  # blamed
@@ -167,7 +167,7 @@ def staged(kernel, barrier=None, **options):
     )
 
 
-@finds("mgpu-missing-wait", "reads `smem` before it waits", **GPU)
+@finds("mgpu-missing-wait", "Move the `plgpu.barrier_wait` on `barrier`", **GPU)
 def test_smem_is_read_before_the_barrier(bug):
     def kernel(x_ref, y_ref, smem, barrier):
         plgpu.copy_gmem_to_smem(x_ref, smem, barrier)  # blamed
@@ -180,7 +180,7 @@ def test_smem_is_read_before_the_barrier(bug):
     return staged(kernel)
 
 
-@finds("mgpu-barrier", "gets 2 of the 3 arrivals", **GPU)
+@finds("mgpu-barrier", "2 of 3 arrivals | Set `num_arrivals=2`", **GPU)
 def test_a_barrier_expects_an_arrival_too_many(bug):
     def kernel(x_ref, y_ref, smem, barrier):
         for i in range(2):
@@ -206,7 +206,7 @@ def test_two_copies_share_a_barrier_for_one(bug):
     return staged(kernel, plgpu.Barrier(num_arrivals=1 if bug else 2))
 
 
-@finds("mgpu-barrier", "warpgroup 1 waits", **GPU)
+@finds("mgpu-barrier", "nothing in the kernel arrives on it", **GPU)
 def test_a_producer_never_tells_its_consumer(bug):
     def kernel(x_ref, y_ref, smem, barrier):
         @pl.when(lax.axis_index("thread") == 0)
@@ -223,7 +223,7 @@ def test_a_producer_never_tells_its_consumer(bug):
     return staged(kernel, num_threads=2, thread_name="thread")
 
 
-@finds("mgpu-missing-wait", "ends while a copy to `y_ref` is running", **GPU)
+@finds("mgpu-missing-wait", "a copy to `y_ref` is still running", **GPU)
 def test_the_last_store_is_left_running(bug):
     def kernel(x_ref, y_ref, smem, _):
         copy(x_ref, smem)
@@ -235,7 +235,7 @@ def test_the_last_store_is_left_running(bug):
     return staged(kernel)
 
 
-@finds("mgpu-missing-wait", "overwrites `smem[0:1, :]`", **GPU)
+@finds("mgpu-missing-wait", "`plgpu.wait_smem_to_gmem(0)` before the store", **GPU)
 def test_smem_is_refilled_while_it_is_stored(bug):
     def kernel(x_ref, y_ref, smem, _):
         @pl.loop(0, 2)
@@ -264,7 +264,7 @@ def test_a_store_follows_the_commit(bug):
     return staged(kernel)
 
 
-@finds("missing-commit-smem", "`wgmma` reads it", **GPU)
+@finds("missing-commit-smem", "`wgmma` reads `smem` after a store", **GPU)
 def test_wgmma_reads_an_uncommitted_store(bug):
     def kernel(x_ref, y_ref, smem, total):
         copy(x_ref, smem)
@@ -299,7 +299,7 @@ def test_a_thread_reads_what_a_later_one_stores_to_gmem():
     return staged(kernel, num_threads=2, thread_name="thread")
 
 
-@finds("dma-unpaired", "waits for 2 on the barrier semaphore, which is signalled only up to 1")
+@finds("dma-unpaired", "device 1 waits for 2, and 1 is signalled")
 def test_a_device_waits_for_two_neighbours_and_greets_one(bug):
     def kernel(x_ref, y_ref):
         barrier = pltpu.get_barrier_semaphore()
@@ -311,7 +311,7 @@ def test_a_device_waits_for_two_neighbours_and_greets_one(bug):
     return around_a_ring(kernel)
 
 
-@finds("mgpu-missing-wait", "while `wgmma` may still be reading it", **GPU)
+@finds("mgpu-missing-wait", "Give this spec `delay_release=1`", **GPU)
 def test_a_pipeline_refills_what_wgmma_reads(bug):
     tiled = plgpu.TilingTransform((8, 64)), plgpu.SwizzleTransform(128)
 
@@ -339,7 +339,7 @@ def test_a_copy_signals_a_regular_semaphore():
     return pl.pallas_call(kernel, f32(8, 128), in_specs=[ANY], scratch_shapes=scratch)(ones(8, 128))
 
 
-@finds("read-before-init", "before all of it is written")
+@finds("read-before-init", "a ref is read before it is written")
 def test_an_empty_ref_starts_unwritten(bug):
     def kernel(x_ref, y_ref):
         total = jax.empty_ref(f32(8, 128), memory_space=pltpu.VMEM)
@@ -365,7 +365,7 @@ def test_two_warpgroups_store_and_send_the_same():
     return call(ones(64, 64))
 
 
-@finds("mgpu-barrier", "nothing waits for that", **GPU)
+@finds("mgpu-barrier", "an arrival that nothing waits for", **GPU)
 def test_a_barrier_completes_again_and_again_for_nobody(bug):
     def kernel(x_gmem, y_gmem, done):
         @pl.when(lax.axis_index("wg") == 0)

@@ -14,12 +14,13 @@ from pallint.trace.findings.locate.anchors import Locator, results_of
 from pallint.trace.findings.locate.names import MOST_OF_A_KIND, partials_of, set_here
 from pallint.trace.findings.wording import detail
 from pallint.worker.entry_syntax import dtype_named
-from pallint.worker.protocol import Context, Failure, Location, Part
+from pallint.worker.protocol import Context, Failure, Location, Part, Positional
 from pallint.worker.sizes import size_text
 
 _ORDINARY_DTYPES = (None, "float32", "int32", "bool", "key")
 _BYTES = re.compile(r"\b(\d+(?:\.\d+)?)(?:([KMG])i?B?\b|(?<=\d{5})\b)")
 _TRACED_ARGUMENT = re.compile(r"JitTracer|DynamicJaxprTracer|for jit\b|captures constants")
+_TWO_SHAPES = re.compile(r"incompatible shapes[^(]*\(([\d, ]+)\), \(([\d, ]+)\)", re.I)
 _VMEM = "vmem|default|^$"
 _SMALL_SHARE = 1 / 8  # of what a kernel needs; a smaller buffer is not worth shrinking
 
@@ -55,7 +56,9 @@ class ErrorPlaces:
         return [note for call in calls for note in keyword_at_fault(self._failure, call)]
 
     def _operation(self) -> list[Related]:
-        return [Related("it fails here", self._files.place(at)) for at in self._failure.trail[:1]]
+        operands = self._failure.operation.partition("(")[2].removesuffix(")")
+        label = f"with {operands}" if operands else "it fails here"
+        return [Related(label, self._files.place(at)) for at in self._failure.trail[:1]]
 
     def _called_function(self) -> Iterator[Related]:
         """The function that JAX was calling: an index map, or the body of a loop or the like."""
@@ -109,13 +112,63 @@ class ErrorPlaces:
     def _parts(self, *kinds: str) -> list[Part]:
         return [part for kind in kinds for part in self._context.parts if part.kind == kind]
 
-    def _marked(self, parts: Iterable[Part]) -> list[Related]:
+    def _marked(self, parts: Iterable[Part], with_bytes: bool = False) -> list[Related]:
         notes: dict[Location, Related] = {}
         for part in parts:
-            size = f" of {part.dtype}{list(part.shape)} takes {size_text(part.size)}"
-            label = f"this {part.kind}{size}" if part.size else f"the {part.kind}"
+            label = f"this {part.kind} has shape {part.shape}" if part.shape else f"the {part.kind}"
+            label += f", {size_text(part.size)}" * bool(with_bytes and part.size)
             notes.setdefault(part.location, Related(label, self._files.place(part.location)))
         return list(notes.values())[:MOST_OF_A_KIND]
+
+    def _empty_block(self) -> Iterator[Related]:
+        """Where a size of 0 is computed, unless an operand is empty too."""
+        if re.search(r"[\[,]0[\],]", "".join(self._context.operands)):
+            return
+        for part in [each for each in self._parts("block") if 0 in each.shape][:1]:
+            shapes = map(
+                self._names.seen_through, self._locator.code_of(Positional(part.location, 0))
+            )
+            for shape in shapes:
+                sizes = [e for e in getattr(shape.node, "elts", ()) if ast.unparse(e) != "None"]
+                for size in sizes[part.shape.index(0) :][:1]:
+                    yield self._names.seen_through(shape.at(size)).note("this is 0")
+            yield from self._marked([part])
+
+    def misfit(self) -> tuple[Related, str] | None:
+        """Returns the one block with a size that the other operand lacks, and a remedy."""
+        match = _TWO_SHAPES.search(self._failure.text) if self._failing else None
+        one, other = (
+            ([*map(int, re.findall(r"\d+", each))][::-1] for each in match.groups())
+            if match
+            else ([], [])
+        )
+        odd = [
+            (at, a, b)
+            for at, (a, b) in enumerate(zip(one, other, strict=False))
+            if a != b and 1 not in (a, b)
+        ]
+        if len(odd) != 1:
+            return None
+        (axis, *sizes), buffers = (
+            odd[0],
+            [p for p in self._buffer_parts() if len(p.shape) > odd[0][0]],
+        )
+        having = {n: {p.location: p for p in buffers if p.shape[-1 - axis] == n} for n in sizes}
+        rare, common = sorted(sizes, key=lambda size: len(having[size]))
+        if not len(having[rare]) == 1 < len(having[common]):
+            return None
+        (part,) = having[rare].values()
+        help = (
+            f"Make dimension {len(part.shape) - 1 - axis} of this {part.kind} {common}, not {rare}"
+            + "; if a loop or the grid steps along it, return that index from the index map"
+            * (part.kind == "block")
+        )
+        return self._marked([part])[0], f"{help}."
+
+    def _buffer_parts(self) -> list[Part]:
+        return [
+            p for p in self._parts("block", "scratch") if not re.search("any|hbm", p.memory, re.I)
+        ]
 
     def _is_quoted(self, part: Part) -> bool:
         """Whether the error holds its shape, as `(8, 128)` or as `[8,128]`."""
@@ -128,8 +181,8 @@ class ErrorPlaces:
     def _buffers(self) -> list[Related]:
         """A value has the shape of its block. Scratch is to blame only where it is accessed."""
         is_on_values = self._failure.operation and not in_kernel.indexes_a_ref(self._failing)
-        kinds = ("block",) if is_on_values else ("block", "scratch")
-        return self._marked(filter(self._is_quoted, self._parts(*kinds) if self._failing else ()))
+        parts = [p for p in self._buffer_parts() if p.kind == "block" or not is_on_values]
+        return self._marked(filter(self._is_quoted, parts if self._failing else ()))
 
     def _memory(self, space: str) -> list[Related]:
         """The buffers that make up much of the need, which is the largest figure in the error."""
@@ -138,7 +191,7 @@ class ErrorPlaces:
         buffers = [p for p in self._parts("block", "scratch") if re.search(space, p.memory, re.I)]
         buffers.sort(key=_bytes, reverse=True)
         least = max(need, *map(_bytes, buffers), 1) * _SMALL_SHARE
-        return self._marked(part for part in buffers if _bytes(part) >= least)
+        return self._marked((part for part in buffers if _bytes(part) >= least), with_bytes=True)
 
     def _compiler_parameters(self) -> list[Related]:
         parts = () if self._failure.trail else self._parts("params")
@@ -220,6 +273,7 @@ _CULPRITS: dict[str, _Finder] = {
     "float map": ErrorPlaces._float_map,
     "named arguments": ErrorPlaces._named_arguments,
     "compiler parameters": ErrorPlaces._compiler_parameters,
+    "empty block": ErrorPlaces._empty_block,
     "buffers": ErrorPlaces._buffers,
     "tiling": lambda e: e._transforms("long tiling", "tiling"),
     "swizzle": lambda e: e._transforms("swizzle"),

@@ -199,22 +199,25 @@ def exceeded(launch: Launch, budget: Budget) -> Problem | None:
     """A budget that is over its limit may still fit, if XLA keeps its arrays in VMEM."""
     held = budget.allocations
     if budget.space == "vmem":
-        excess = vmem.excess_of([*map(_holding, held)], *_vmem_limits(launch))
+        limits = _vmem_limits(launch)
+        excess = vmem.excess_of([*map(_holding, held)], *limits)
         if excess is None:
             return None
         largest = [held[at] for at in excess.counted[:_MOST_NAMED]]
-        message, is_certain = excess.message(_parts(largest)), excess.is_certain
+        message, is_certain, help = excess.message(), excess.is_certain, excess.remedy(limits[1])
     elif budget.used > budget.limit:
         largest = sorted(held, key=lambda allocation: -allocation.total)[:_MOST_NAMED]
         needs = f"the kernel needs at least {size_text(budget.used)} of {budget.label}"
         has = f"{budget.limit_name} has {size_text(budget.limit)}"
-        message, is_certain = f"{needs}, and {has}: {_parts(largest)}", True
+        message, is_certain, help = f"{needs}, and {has}", True, None
     else:
         return None
-    blamed = [place for each in largest for place in each.places]
+    blamed = [place for each in largest for place in each.places[-1:] if each.operand]
     if budget.limit_name == vmem.STATED:
         blamed += launch.setting("the limit", vmem.STATED)
-    return problem(message, blamed, is_certain=is_certain)
+    blamed += [place for each in largest for place in each.places]
+    note = ", ".join(map(_size_text, largest))
+    return problem(message, blamed, help=help, notes=(note,), is_certain=is_certain)
 
 
 def _holding(allocation: Allocation) -> vmem.Holding:
@@ -224,10 +227,6 @@ def _holding(allocation: Allocation) -> vmem.Holding:
     return vmem.Holding(allocation.total, operand.shape, operand.ref.bits)
 
 
-def _parts(allocations: list[Allocation]) -> str:
-    return ", ".join(
-        f"{each.name} {each.padded_shape} takes "
-        + (f"{each.buffers} x " if each.buffers > 1 else "")
-        + size_text(each.size)
-        for each in allocations
-    )
+def _size_text(each: Allocation) -> str:
+    copies = f"{each.buffers} x " if each.buffers > 1 else ""
+    return f"{each.name} {each.padded_shape} takes {copies}{size_text(each.size)}"

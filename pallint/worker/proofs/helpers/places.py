@@ -1,6 +1,7 @@
 """The places that are part of a mistake, as anchors with their labels."""
 
 import itertools
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -25,16 +26,22 @@ def problem(
     places: Iterable[Place],
     cause: str | None = None,
     *,
+    label: str = "",
+    help: str | None = None,
+    notes: tuple[str, ...] = (),
     is_certain: bool = True,
     hangs: bool = False,
     timeline: Iterable[TimelineEntry] = (),
 ) -> Problem:
     """Its rule is that of the proof which yields it."""
     labels: dict[Anchor, str] = {}
-    for label, anchor in places:
-        labels.setdefault(anchor, label)
-    kept = tuple((label, anchor) for anchor, label in labels.items())[:_MOST_PLACES]
-    return Problem("", message, kept, "traced", is_certain, cause, hangs, tuple(timeline))
+    for text, anchor in places:
+        labels.setdefault(anchor, text)
+    kept = tuple((text, anchor) for anchor, text in labels.items())[:_MOST_PLACES]
+    # Without a step, a device or a part, a label would only repeat the message.
+    label = label if re.search(r"\d", label) or not label.startswith("the kernel") else ""
+    found = Problem("", message, kept, "traced", is_certain, cause, hangs, tuple(timeline))
+    return replace(found, label=label, help=help, notes=notes)
 
 
 def of_result(
@@ -64,6 +71,12 @@ def definitions(op: Op) -> Places:
         if len(lines) == _MOST_DEFINITIONS:
             break
     return list(lines.values())
+
+
+def conditions(op: Op) -> Places:
+    """The user's conditions around it, the innermost first."""
+    around = (e for e in op.enclosing if isinstance(e.action, ops.Branch) and not e.is_internal)
+    return [place for each in around for place in line(each, _GUARDS[ops.Branch])]
 
 
 def context(op: Op) -> Places:
@@ -114,6 +127,14 @@ def grid(run: Run) -> Places:
 
 def semantics(run: Run) -> Places:
     return run.launch.setting("the axis is declared parallel here", "dimension_semantics")
+
+
+def pipeline_spec(op: Op, ref: Ref) -> Places:
+    """The spec of one of a pipeline's input blocks, which are allocated in their specs' order."""
+    scope = ref.scope.action if ref.scope else None
+    blocks = [e for e in scope.refs if e.counts is None] if isinstance(scope, ops.Scope) else []
+    item = blocks.index(ref) if ref in blocks else None
+    return [("the block's spec", Argument(at, ("in_specs",), item)) for at in op.frames[:1]]
 
 
 def pipeline_arguments(op: Op, *keywords: str) -> Places:

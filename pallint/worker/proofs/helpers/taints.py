@@ -12,7 +12,7 @@ from ...machine.sameness import steered_by
 from ...machine.taint import Kind, Origin, Stage
 from ...protocol import Problem
 from .places import Places, at, definitions, line
-from .wording import loop_position_text, part_text
+from .wording import loop_position_text, part_text, ref_text
 
 _LABELS = {
     "load": "loaded here",
@@ -26,13 +26,16 @@ _LABELS = {
 class Spread(NamedTuple):
     origin: Origin
     outcome: str  # completes "..., and"
+    reached: str = ""  # the part of an output
     results: tuple[int, ...] = ()  # that it reaches, unless it is an index or a condition too
 
-    def told(self, found: Problem) -> Problem:
-        return replace(found, results=self.results)
-
-    def message(self, what: str) -> str:
-        return f"{loop_position_text(self.origin.loop_position)} {what}, and {self.outcome}"
+    def told(self, found: Problem, read: str) -> Problem:
+        """Returns a problem about the load, with what comes of it. `read` is the part loaded."""
+        label = f"{loop_position_text(self.origin.loop_position)} reads {read}"
+        label += f", and it reaches {self.reached}" if "[" in self.reached else ""
+        is_news = not self.outcome.endswith(ref_text(self.origin.ref))
+        message = found.message + f", and {self.outcome}" * is_news
+        return replace(found, message=message, label=label, results=self.results)
 
     def first(self, *stages: Stage) -> Places:
         return [p for s in stages if (op := self.origin.first(s)) for p in line(op, _LABELS[s])]
@@ -48,14 +51,18 @@ def spreads(run: Run, *kinds: Kind) -> Iterator[Spread]:
     """One for each ref whose loaded taint does harm."""
     found: dict[Ref, Spread] = {}
     for used in (each for each in run.all(TaintUsed) if each.origin.kind in kinds):
-        found.setdefault(used.origin.ref, Spread(used.origin, f"uses it as {used.purpose}"))
+        found.setdefault(used.origin.ref, Spread(used.origin, f"that is used as {used.purpose}"))
     for left in run.all(TaintLeft):
         origin, position = left.origin, run.launch.result_refs.index(left.buffer.ref)
         known = found.get(origin.ref)
         if known and (position in known.results or not known.results):
             continue
         if origin.kind in kinds and origin.first("load") and not is_padding(run, left):
-            known = known or Spread(origin, f"that reaches {part_text(left.buffer, left.box)}")
+            known = known or Spread(
+                origin,
+                f"that reaches {ref_text(left.buffer.ref)}",
+                part_text(left.buffer, left.box),
+            )
             found[origin.ref] = known._replace(results=(*known.results, position))
     return iter(found.values())
 

@@ -11,8 +11,13 @@ from ...machine.events import Access, Overrun
 from ...machine.run import Run
 from ...protocol import Positional, Problem
 from . import places
+from .index_maps import for_a_gap, moves_along
 from .places import at, pipeline_arguments, problem
 from .wording import span_text
+
+_ROUND_UP = (
+    "Count the steps with `pl.cdiv`, and mask the last, partial block; or pad the input with zeros."
+)
 
 
 def unread_blocks(run: Run, grid: Grid) -> Iterator[Problem]:
@@ -26,7 +31,7 @@ def unread_blocks(run: Run, grid: Grid) -> Iterator[Problem]:
         for axis, (size, block) in enumerate(zip(operand.shape, operand.block, strict=True)):
             if not (gap := blocks.gap(axis)) or gap.stop != size or gap.start == 1:
                 continue
-            along = _moves_along(blocks, axis)
+            along = moves_along(blocks, axis)
             if _is_crop(run, along, outputs) or _follows_an_index(run, blocks):
                 continue
             if _is_skipped(run, blocks, axis):
@@ -34,17 +39,27 @@ def unread_blocks(run: Run, grid: Grid) -> Iterator[Problem]:
             if any(_is_cut_alike(blocks, each) and each.gap(axis) == gap for each in outputs):
                 continue  # and the gap in that output is the same mistake
             span = span_text(gap.start, gap.stop, axis, operand.shape)
-            unread = f"no step of grid {grid.steps.grid} reads {span} of `{operand.name}`"
+            label = f"grid {grid.steps.grid} leaves out {span} of `{operand.name}`"
             is_remainder = bool(along) and len(gap) < block.size  # of a grid of `n // block` steps
             if along and (is_remainder or not run.launch.repeats_an_operand):
-                message = f"{unread}, so the reduction over grid axis {along[0]} leaves them out"
-                found = problem(message, places.grid(run) + operand.places, is_certain=is_remainder)
+                message = (
+                    f"the reduction over grid axis {along[0]} leaves out the end of "
+                    f"`{operand.name}`"
+                )
+                help = _ROUND_UP if is_remainder else for_a_gap(blocks, axis, gap)
+                blamed = places.grid(run) + operand.places
+                found = problem(message, blamed, label=label, help=help, is_certain=is_remainder)
                 yield replace(found, tail=(*operand.shape, axis, len(gap)))
             elif not run.launch.repeats_an_operand and (
                 _lags(blocks, outputs) or _is_reduced(run, operand.ref)
             ):
-                message = f"{unread}: its index map stays at 0 on axis {axis}"
-                found = problem(message, operand.places[::-1], "unread-input", is_certain=False)
+                message = (
+                    f"the block is shorter than its input on dimension {axis}, and never moves "
+                    "along it"
+                )
+                found = problem(
+                    message, operand.places[::-1], "unread-input", label=label, is_certain=False
+                )
                 yield replace(found, tail=(*operand.shape, axis, len(gap)))
 
 
@@ -54,7 +69,7 @@ def _is_skipped(run: Run, blocks: Blocks, axis: int) -> bool:
     def is_conditional(op: ops.Op | None) -> bool:
         return op is not None and (isinstance(op.action, ops.Branch) or is_conditional(op.parent))
 
-    steps = max((blocks.steps.shape[at] for at in _moves_along(blocks, axis)), default=0)
+    steps = max((blocks.steps.shape[at] for at in moves_along(blocks, axis)), default=0)
     users = run.launch.users(blocks.operand.ref)
     return steps >= blocks.counts[axis] and all(is_conditional(op.parent) for op in users)
 
@@ -85,11 +100,6 @@ def _follows_an_index(run: Run, blocks: Blocks) -> bool:
     return any(
         isinstance(op.action, ops.Position) and op.action.axis in run.launch.devices for op in asked
     )
-
-
-def _moves_along(blocks: Blocks, axis: int) -> list[int]:
-    index = blocks.indices[axis]
-    return [at for at, length in enumerate(() if index is None else index.shape) if length > 1]
 
 
 def _is_crop(run: Run, along: list[int], outputs: list[Blocks]) -> bool:
@@ -134,15 +144,17 @@ def dropped_remainders(run: Run) -> Iterator[Problem]:
                 and _is_summed(run, own, axis)
             ):
                 message = (
-                    f"the {'pipeline' if is_pipelined else 'loop'} reads `{operand.name}` in "
-                    f"{len(spans)} chunks of {chunk}, and never reads its "
-                    f"{span_text(covered, size, axis, operand.block_shape)}"
+                    f"the {'pipeline' if is_pipelined else 'loop'} stops before the end of "
+                    f"`{operand.name}`"
                 )
+                left = span_text(covered, size, axis, operand.block_shape)
+                label = f"{len(spans)} chunks of {chunk} leave out {left}"
                 blamed = pipeline_arguments(users[0], "grid")
                 if loop and not is_pipelined:
                     bounds = [("the loop's bound", Positional(each, 1)) for each in loop.frames[:1]]
                     blamed = [*bounds, *places.line(loop, "the loop"), *at(users[0], "read here")]
-                found = problem(message, blamed, is_certain=is_remainder)
+                help = _ROUND_UP if is_remainder else f"Give it {-(-size // chunk)} steps."
+                found = problem(message, blamed, label=label, help=help, is_certain=is_remainder)
                 yield replace(found, tail=(*operand.shape, axis, size - covered))
 
 

@@ -1,14 +1,27 @@
 """Actors, steps and regions as they appear in a witness."""
 
+import linecache
+import re
 from collections.abc import Sequence
 
-from ...compat.ops import AxisKey, Ref
+from ...compat.ops import AxisKey, Op, Ref
 from ...machine.actors import Actor, Counter, Event, LoopPosition
 from ...machine.buffers import Buffer
 from ...machine.cells import Box
 from ...machine.run import Run
 from ...machine.taint import Region
 from ...machine.topology import SECOND_CORE
+
+_LONGEST_QUOTE = 48
+
+
+def source_text(op: Op) -> str:
+    """Returns the expression that made an op, as its author wrote it. Empty if that is long."""
+    at = op.location
+    if at is None or at.end_row != at.row or at.column is None or op.is_internal:
+        return ""
+    written = linecache.getline(at.filename, at.row).encode()[at.column : at.end_column]
+    return written.decode(errors="replace") if len(written) <= _LONGEST_QUOTE else ""
 
 
 def step_text(point: Sequence[int]) -> str:
@@ -85,7 +98,9 @@ def counter_text(counter: Counter) -> str:
     ref = counter.ref
     if counter.name is not None:
         return f"named barrier {counter.name}"
-    return "the other subcores" if ref is None else ref_text(ref, counter.box, ref.shape)
+    if ref is None:
+        return "the other subcores"
+    return re.sub(r"(\d+):\d+", r"\1", ref_text(ref, counter.box, ref.shape))  # it is one element
 
 
 def stray_axis(region: Region) -> int:
@@ -93,8 +108,8 @@ def stray_axis(region: Region) -> int:
     return next((axis for axis, (s, size) in spans if s and (s[0] < 0 or s[-1] >= size)), 0)
 
 
-def beyond_text(region: Region, clause: str = "which has") -> str:
+def beyond_text(region: Region) -> str:
     """How a region leaves its ref."""
     axis, (ref, box, shape) = stray_axis(region), region
     named = span_text(box[axis].start, box[axis][-1] + 1, axis, shape)
-    return f"{named} of {ref_text(ref)}, {clause} {shape[axis]} {unit(axis, len(shape))}"
+    return f"{named} of {ref_text(ref)}, which has {shape[axis]}"
