@@ -119,7 +119,7 @@ class Problem:
     results: tuple[int, ...] = ()
     is_padding: bool = False  # nor unless it also mixes them with valid elements
     is_workspace: bool = False  # nor, of an output that serves as scratch, unless it reads them
-    # Nor if the caller slices this end off an array: the array's shape, an axis, and the length.
+    # Nor if the caller slices this end off an operand: its position, an axis, and the length.
     tail: tuple[int, ...] = ()
     label: str = ""  # those facts, for the finding's own line
     help: str | None = None  # a remedy that they single out, in place of the page's

@@ -22,6 +22,7 @@ from ..process.frames import user_stack
 from ..process.state import Call
 from ..protocol import Location
 from ..results import lineage
+from . import tails
 from .following import Hole, holes_of
 
 
@@ -42,15 +43,12 @@ class _Array:
 _alive: dict[int, _Array] = {}
 _all: list[_Array] = []
 _followed: set[object] = set()
-_tails: set[object] = set()  # that the program has sliced off an array
 _ends: list[object] = []
 
 
 def after(outline: computations.Outline, visits: list[Visit], inputs: Any, results: Any) -> None:
     """Follows the holes that a computation was given or has made, to its results."""
-    _tails.update(outline.tails)
-    if outline.tails and outline.only_picks:  # JAX makes one computation for all who do the same
-        _tails.update((at.filename, *each[1:]) for at in user_stack()[:1] for each in outline.tails)
+    tails.after(outline.rooted(), inputs, results)
     carriers = [_alive.get(id(arrays.storage_of(each))) if _alive else None for each in inputs]
     if not (any(carriers) or visits or outline.empties):
         return
@@ -84,7 +82,8 @@ def passing_on(device_put: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(device_put)
     def transfer(*values: Any, **options: Any) -> Any:
         results = device_put(*values, **options)
-        for value, result in zip(values, results, strict=True) if _alive else ():
+        for value, result in zip(values, results, strict=True):
+            tails.pass_on(value, result)
             if result is not value and (array := _alive.get(id(arrays.storage_of(value)))):
                 array.heirs.append(_watch(result, _Array([], None, dict(array.holes))))
                 array.taken = math.inf
@@ -118,14 +117,15 @@ def settle(visits: Iterable[Visit]) -> None:
         by_body.setdefault(id(visit.prepared.call.outline), []).append(visit)
     for own in by_body.values():
         _follow_unrun(own[0].prepared.call, own)
-    CHECKER.report_dropped_tails(_tails)
-    for each in (_alive, _all, _followed, _tails, _ends):
+    CHECKER.report_dropped_tails(tails.is_excused)
+    for each in (_alive, _all, _followed, _ends):
         each.clear()
 
 
 def _follow_unrun(call: Call, visits: list[Visit]) -> None:
     outline = call.outline
-    _tails.update(outline.tails if outline else ())
+    if outline:
+        tails.after(outline.rooted(), (), ())
     for hole in holes_of(outline, visits, ()):
         if outline is None:  # nothing shows its caller, unless the same line has run too
             if not CHECKER.has_run_at(hole.site):

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import numpy as np
 
-from ..compat.computations import bodies, contents, is_literal, with_constants
+from ..compat.computations import contents
 from ..compat.constants import CALLS, Lazy, evaluate, given, item
-from ..compat.jaxprs import scan_split
+from ..compat.jaxprs import bodies, is_literal, scan_split, with_constants
 from ..compat.ops import Array
 from .collectives import exchanged, is_collective
 from .marks import Known, Unfollowed, spread, value_of

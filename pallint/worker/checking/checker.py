@@ -4,7 +4,7 @@ import collections
 import functools
 import hashlib
 import threading
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -188,12 +188,10 @@ class Checker:
         """Reports a finding whose holes are used."""
         self._report([replace(problem, results=(), is_padding=False, is_workspace=False)], visit)
 
-    def report_dropped_tails(self, handled: Container[object]) -> None:
+    def report_dropped_tails(self, is_excused: Callable[[Problem, Visit], bool]) -> None:
         while self._tails:
             problem, visit = self._tails.popitem()
-            tails = [problem.tail, *[(*problem.tail[:-1], 0)] * (problem.cause == "unread-input")]
-            files = {at.filename for at in (visit.context.site, *visit.context.callers)}
-            if not any((file, *tail) in handled for file in files for tail in tails):
+            if not is_excused(problem, visit):
                 self._report([replace(problem, tail=())], visit)
 
     def _report(self, problems: Iterable[Problem], visit: Visit) -> None:

@@ -13,10 +13,10 @@ from jax._src.interpreters import mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from ..protocol import Location
 from .arrays import physical, storage_of
-from .jaxprs import opened, provenance
+from .jaxprs import bodies, is_literal, opened, with_constants
 from .primitives import FLAG, lower_zeros
+from .roots import Rooted
 
 Execute = Callable[..., Sequence[Any]]
 _PICKING = ("slice", "dynamic_slice", "gather", "squeeze", "broadcast_in_dim")
@@ -114,20 +114,6 @@ def watcher_of(stage: Any) -> Any:
     return getattr(holder, "pallint_watcher", lambda: None)()
 
 
-def bodies(equation: Any) -> list[Any]:
-    """The jaxprs of an equation, with their constants."""
-    values = (e for v in equation.params.values() for e in (v if type(v) is tuple else (v,)))
-    return [each for each in values if isinstance(opened(each), core.Jaxpr)]
-
-
-def with_constants(body: Any) -> tuple[Any, Sequence[Any]]:
-    return opened(body), getattr(body, "consts", ())
-
-
-def is_literal(atom: Any) -> bool:
-    return isinstance(atom, core.Literal)
-
-
 def contents(body: Any) -> tuple[list[Any], list[Any]]:
     """The equations of a jaxpr and of those in it, apart from kernels, and the arrays they hold."""
     held: list[Any] = []
@@ -154,33 +140,16 @@ class Outline(NamedTuple):
     body: Any
     inputs: int
     empties: list[Any]  # the equations that make an array without contents
-    # That it slices off: the file, an array's shape, an axis, and the length. 0 for a broadcast.
-    tails: set[tuple[Any, ...]]
+    rooted: Callable[[], Rooted]
     only_picks: bool  # it does nothing but index
 
 
 def outline(body: Any, equations: Sequence[Any]) -> Outline:
-    tails = {
-        (frame.filename, *tail)
-        for each in equations
-        for tail in _tails(each)
-        for frame in provenance(each.source_info).frames[:1] or [Location("", 1)]
-    }
     only_picks = all(each.primitive.name in _PICKING for each in equations)
     empties = list(filter(is_empty, equations))
-    return Outline(body, len(opened(body).invars), empties, tails, only_picks)
-
-
-def _tails(equation: Any) -> list[tuple[int, ...]]:
-    name, params = equation.primitive.name, equation.params
-    if name not in ("slice", "dynamic_slice", "broadcast_in_dim"):
-        return []
-    given, made = equation.invars[0].aval, equation.outvars[0].aval.shape
-    if name == "broadcast_in_dim":
-        sizes = dict(zip(params["broadcast_dimensions"], given.shape, strict=True))
-        return [(*made, at, 0) for at in range(len(made)) if sizes.get(at, 1) == 1 != given.size]
-    shape, ends = given.shape, params.get("limit_indices", given.shape)
-    return [(*shape, at, n) for at, n in enumerate(made) if n != shape[at] == ends[at]]
+    return Outline(
+        body, len(opened(body).invars), empties, functools.cache(lambda: Rooted(body)), only_picks
+    )
 
 
 def is_empty(equation: Any) -> bool:

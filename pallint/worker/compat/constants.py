@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from .computations import bodies, is_literal, with_constants
 from .equations import is_ref
-from .jaxprs import opened, scan_split
+from .jaxprs import bodies, is_literal, opened, scan_split, with_constants
 
 # These run their one jaxpr once, on their operands.
 CALLS = frozenset(

@@ -3,6 +3,7 @@
 import os
 import re
 import sysconfig
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -36,6 +37,20 @@ def scan_split(params: dict[str, Any]) -> tuple[int, int]:
         return params["num_consts"], params["num_carry"]
     constants, carried, _ = params["ft_in"].unpack()
     return len(constants), len(carried)
+
+
+def bodies(equation: Any) -> list[Any]:
+    """Returns the jaxprs of an equation, with their constants."""
+    values = (e for v in equation.params.values() for e in (v if type(v) is tuple else (v,)))
+    return [each for each in values if isinstance(opened(each), core.Jaxpr)]
+
+
+def with_constants(body: Any) -> tuple[Any, Sequence[Any]]:
+    return opened(body), getattr(body, "consts", ())
+
+
+def is_literal(atom: Any) -> bool:
+    return isinstance(atom, core.Literal)
 
 
 def axis_names(axes: Any) -> tuple[AxisKey, ...]:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from .computations import bodies, contents, is_literal
+from .computations import contents
 from .constants import CALLS
 from .equations import is_ref
-from .jaxprs import opened, scan_split
+from .jaxprs import bodies, is_literal, opened, scan_split
 
 CONSTANTS, OTHER = -1, -2  # stand for all that it closes over, and for a launch's result or a ref
 Sources = frozenset[int]

@@ -44,6 +44,7 @@ class Call:
     attempt: Attempt | None = None
     repeats_an_operand: bool = False
     outline: Any = None  # of the last computation that it was lowered in
+    roots: dict[tuple[int, Any], Any] = field(default_factory=dict)  # by operand and its shape
     is_dropped: bool = False  # it is traced, but no computation needs its results
     has_failed: bool = False
     stand_in: StandIn | None = None  # it has been lowered to zeros, with no callback

@@ -98,7 +98,7 @@ def _holes(run: Run, blocks: Blocks) -> Iterator[Problem]:
             help=index_maps.for_a_gap(blocks, axis, gap),
         )
         if operand.is_aliased:  # it keeps the input's values, which the caller may yet update
-            hole = replace(hole, is_certain=False, tail=(*operand.shape, axis, len(gap)))
+            hole = replace(hole, is_certain=False, tail=(operand.source or 0, axis, len(gap)))
         yield of_result(run, operand.ref, hole)
     is_complete = blocks.is_known and blocks.steps.is_complete and all(operand.shape)
     is_judged = is_complete and operand.is_tiled and operand.index_map and not operand.is_aliased

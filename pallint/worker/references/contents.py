@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..compat.computations import bodies, contents, is_literal
-from ..compat.jaxprs import opened
+from ..compat.computations import contents
+from ..compat.jaxprs import bodies, is_literal, opened
 
 _CUSTOM_GRADIENT = "custom_vjp_call"
 _FLOPS_AN_ELEMENT = 200  # of a product, that take as long as one element of another operation

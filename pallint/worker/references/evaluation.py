@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..compat import options
-from ..compat.computations import bodies, contents, is_literal, with_constants
+from ..compat.computations import contents
 from ..compat.constants import CALLS
-from ..compat.jaxprs import scan_split
+from ..compat.jaxprs import bodies, is_literal, scan_split, with_constants
 from ..compat.ops import Array
 from ..machine.arithmetic import ELEMENTWISE
 

@@ -146,6 +146,12 @@ USES = [
     ("total(x[:20])", GAP),
     ("(lambda x: x[16:].sum(0) + total(x).sum(0))(x[:20])", None),
     ("(lambda x: x[1:].sum(0) + total(x).sum(0))(x[:20])", GAP),
+    ("(lambda x: x[:4].sum(0) + total(x).sum(0))(x[:20])", GAP),
+    ("(lambda x, y: y[16:].sum(0) + total(x).sum(0))(x[:20], x[12:])", GAP),
+    ("(lambda x: total(jnp.exp(x) * 2).sum(0) + jnp.exp(x[-4:]).sum(0))(x[:20])", None),
+    ("(lambda x: jax.jit(total)(x).sum(0) + jax.jit(lambda: x[16:])().sum(0))(x[:20])", None),
+    ("first_lanes(jnp.tile(x, 2) + jnp.broadcast_to(x[:, :1], (32, 256)))", GAP),
+    ("first_lanes(jnp.where(n > 0, jnp.broadcast_to(x[:, :1], (32, 256)), 0) * 2)", None),
     ("pair(x)", UNWRITTEN),
     ("pair(x)[0]", None),
     ("pair(x)[1]", UNWRITTEN),
@@ -227,7 +233,6 @@ else:  # and JAX cannot take a view of a ref that was made outside `jit`
 def findings(shared_project):
     for number, (text, _) in enumerate(PROGRAMS):
         shared_project.write(f"use{number}.py", f"{HEADER}\n{text}\n")
-    # One program's slices must not serve another, so each is a test of its own.
     test = f"""
 import importlib, pytest
 

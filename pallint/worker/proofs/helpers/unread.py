@@ -49,7 +49,7 @@ def unread_blocks(run: Run, grid: Grid) -> Iterator[Problem]:
                 help = _ROUND_UP if is_remainder else for_a_gap(blocks, axis, gap)
                 blamed = places.grid(run) + operand.places
                 found = problem(message, blamed, label=label, help=help, is_certain=is_remainder)
-                yield replace(found, tail=(*operand.shape, axis, len(gap)))
+                yield replace(found, tail=(operand.source or 0, axis, len(gap)))
             elif not run.launch.repeats_an_operand and (
                 _lags(blocks, outputs) or _is_reduced(run, operand.ref)
             ):
@@ -60,7 +60,7 @@ def unread_blocks(run: Run, grid: Grid) -> Iterator[Problem]:
                 found = problem(
                     message, operand.places[::-1], "unread-input", label=label, is_certain=False
                 )
-                yield replace(found, tail=(*operand.shape, axis, len(gap)))
+                yield replace(found, tail=(operand.source or 0, axis, len(gap)))
 
 
 def _is_skipped(run: Run, blocks: Blocks, axis: int) -> bool:
@@ -155,7 +155,7 @@ def dropped_remainders(run: Run) -> Iterator[Problem]:
                     blamed = [*bounds, *places.line(loop, "the loop"), *at(users[0], "read here")]
                 help = _ROUND_UP if is_remainder else f"Give it {-(-size // chunk)} steps."
                 found = problem(message, blamed, label=label, help=help, is_certain=is_remainder)
-                yield replace(found, tail=(*operand.shape, axis, size - covered))
+                yield replace(found, tail=(operand.source or 0, axis, size - covered))
 
 
 def _is_summed(run: Run, reads: list[Access], axis: int) -> bool:
