@@ -29,7 +29,7 @@ __all__ = [
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
 
     def __getattr__(name: str) -> object:
-        """The API loads on first use, so that `import pallint` costs nothing."""
+        """Returns a name of the API, which loads on first use so that the import costs nothing."""
         if name not in __all__:
             raise AttributeError(f"module 'pallint' has no attribute {name!r}")
         from pallint import api

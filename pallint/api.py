@@ -152,7 +152,7 @@ def _project(options: Mapping[str, object], isolated: bool, python: str | None =
 
 @cache
 def _worker_of(process: int) -> Worker:
-    """Kept for the next call. A process that forks gets its own."""
+    """Returns a worker, which is kept for the next call. A process that forks gets its own."""
     worker = Worker()
     atexit.register(lambda: os.getpid() == process and worker.stop())
     return worker

@@ -70,7 +70,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """This early, because a conftest may import jax and the kernels."""
+    """Starts the worker before a conftest can import jax and the kernels."""
     _start(early_config, early_config.known_args_namespace)
 
 

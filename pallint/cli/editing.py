@@ -18,7 +18,7 @@ from pallint.report.terminal import printable, printable_lines, short_path
 
 
 def print_patch(request: Invocation, output: Output, unsafe: bool) -> int:
-    """With a machine format, the findings and their edits take the place of the patch."""
+    """Prints the patch, or the findings in a machine format, and returns the exit code."""
     outcome = request.check()
     if (output.output_format or "full") not in FOR_PEOPLE:
         return report(request.project, output, outcome, request.documents())

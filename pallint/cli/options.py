@@ -88,7 +88,7 @@ def _complete_chip(_context: click.Context, _option: click.Parameter, start: str
 
 
 def _list_option(name: str, help: str, **more: Any) -> click.Option:
-    """May be repeated, or given once with commas. None if it is absent."""
+    """Returns an option that may be repeated, or given once with commas."""
 
     def split(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> Any:
         items = (item.strip() for value in values for item in value.split(","))

@@ -26,7 +26,7 @@ def report(
     remarks: Sequence[str] = (),
     stream: TextIO | None = None,
 ) -> int:
-    """`remarks` join the closing lines, which go to standard error beside a machine format."""
+    """Prints the findings and the closing lines with `remarks`, and returns the exit code."""
     stream = stream or sys.stdout
     findings, remarks = outcome.findings, list(remarks)
     if not output.no_baseline and (baseline := baseline_file(project, output.baseline)):

@@ -35,7 +35,7 @@ def wants_color(stream: TextIO, choice: str = "auto") -> bool:
 
 
 def write(stream: TextIO, content: str | bytes) -> None:
-    """A reader that has gone, as `head` does, changes neither the work nor the exit code."""
+    """Writes text. A reader that has gone, as `head` does, does not change the exit code."""
     try:
         if isinstance(content, bytes):
             stream.buffer.write(content)
@@ -68,7 +68,7 @@ def write_file(filename: str, content: bytes) -> None:
 
 
 def say(message: str, severity: str | None = None) -> None:
-    """A line on standard error."""
+    """Writes a line to standard error."""
     label = f"{severity}: " if severity else ""
     if severity and wants_color(sys.stderr):
         label = click.style(label, fg=SEVERITY_COLORS[severity], bold=True)

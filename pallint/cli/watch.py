@@ -15,7 +15,7 @@ from pallint.source.folders import relative_to
 
 
 def watch_paths(project: Project, paths: Sequence[str], check: Callable[[Project], int]) -> None:
-    """Until Ctrl-C. The whole project is watched, since its settings and other modules count."""
+    """Checks again after each change anywhere in the project, until Ctrl-C."""
     folders = {_folder_of(os.path.abspath(path)) for path in paths if os.path.exists(path)}
     roots = {project.root_of(folder) for folder in folders} | {project.root}
 

@@ -111,7 +111,7 @@ def apply_fixes(change: FileChange, findings: Iterable[Finding]) -> FileChange:
 
 
 def _compile_error(document: Document) -> str | None:
-    """Unlike a parse, this also rejects a repeated keyword or a misplaced `return`."""
+    """Returns why the text does not compile, which a parse alone may not show."""
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -56,7 +56,7 @@ def plan_ignores(inputs: Sequence[Input], outcome: Outcome) -> Plan:
 def _with_ignore_fixes(
     document: Document, findings: Sequence[Finding], read: Container[tuple[str, Place]]
 ) -> Iterator[Finding]:
-    """The findings of one line share one edit. `read` are those that need no deeper check."""
+    """Yields the findings with fixes that add comments. `read` need no deeper check."""
     for cell, python in document.python_cells.items():
         layout = Layout(python)
         by_row: dict[int, list[Finding]] = {}

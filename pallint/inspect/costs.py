@@ -20,7 +20,7 @@ class Cell(NamedTuple):
 
 
 def scaled(value: float, units: Sequence[str]) -> str:
-    """With three digits. Each unit is a thousand times the one before."""
+    """Returns a number with three digits and its unit, each a thousand times the one before."""
     step = 0
     while float(f"{value:.3g}") >= 1000 and step < len(units) - 1:
         value, step = value / 1000, step + 1
@@ -58,7 +58,7 @@ def totals_lines(launch: Description) -> list[str]:
 
 
 def estimate_notes(launch: Description) -> list[str]:
-    """An estimate may count FLOPs outside products, so it is not held against a count of none."""
+    """Returns remarks on a cost estimate. It may count FLOPs outside products too."""
     cost, differences = launch["cost"], []
     for field, noun, spelt in (("flops", "FLOPs", _flops), ("bytes_moved", "bytes", size_text)):
         stated, counted = cost[f"estimated_{field}"], cost[field]

@@ -132,7 +132,7 @@ def _wrong(row: Row) -> Description | None:
 
 
 def _roofline_point(row: Row) -> Description | None:
-    """Against the roof of the launch that does the most products."""
+    """Returns a row's point, against the roof of the launch that does the most products."""
     timed = [launch["cost"] for launch in row.launches if launch["cost"]["memory_seconds"]]
     if not (row.totals and row.totals.seconds and row.totals.flops and timed):
         return None

@@ -51,7 +51,7 @@ def _fetches(operand: Description) -> str:
 
 
 def is_drawn(operand: Description) -> bool:
-    """A ref to a whole array, which the kernel indexes itself, has no blocks to show."""
+    """Returns whether it has blocks to show, which a ref to a whole array has not."""
     is_whole = operand["block_shape"] == operand["shape"] and not operand["is_copied"]
     return operand["blocks"] is not None and not is_whole
 

@@ -43,12 +43,12 @@ def render_terminal(
 
 
 def _text(content: str, style: str = "") -> Text:
-    """Never markup, and never a control sequence: most of it comes from the user's code."""
+    """Returns the user's words as plain text: never markup, and never a control sequence."""
     return Text(printable(content), style)
 
 
 def _print_sweep(console: Console, title: str, rows: Sequence[Row]) -> None:
-    """A line for each row whatever the width, so that it can be searched."""
+    """Prints a line for each row whatever the width, so that it can be searched."""
     lines = [[_text(name, "bold") for name, _ in costs.row_cells(rows[0])]]
     for row in rows:
         style = _VERDICT_STYLES.get(row.status, "red")

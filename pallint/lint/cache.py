@@ -131,7 +131,7 @@ def _is_on_disk(job: FileJob, result: FileResult) -> bool:
 
 
 def _results_file(folder: str) -> str:
-    """One for each installation, so that a hook and an editor do not evict each other."""
+    """Returns this installation's file name, so that a hook and an editor do not collide."""
     return os.path.join(folder, f"results-{zlib.crc32(os.fsencode(sys.prefix)):08x}")
 
 

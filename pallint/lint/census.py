@@ -125,7 +125,7 @@ def _launches(file: File) -> Iterator[ast.AST]:
 
 
 def _is_over_warps(call: ast.Call, nodes: list[ast.AST]) -> bool:
-    """Such a `core_map` is a part of the kernel that it stands in."""
+    """Returns whether it is a `core_map` over warps, which is a part of its kernel."""
     meshes = [*call.args[:2], *(each.value for each in call.keywords if each.arg == "mesh")]
     names = {mesh.id for mesh in meshes if isinstance(mesh, ast.Name)}
     assignments = (node for node in nodes if names and isinstance(node, ast.Assign))

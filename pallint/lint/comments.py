@@ -69,7 +69,7 @@ class Layout:
         ]
 
     def _reach(self, row: int) -> tuple[int, int]:
-        """A formatter that splits a line leaves its comment after the first or the last bracket."""
+        """Returns the rows that a comment covers. A formatter may leave it after either bracket."""
         index = bisect_right(self._last_rows, row - 1)
         if index == len(self._last_rows):
             return row, row

@@ -22,7 +22,7 @@ def run_notebook(
     options: TraceOptions,
     progress: Progress = None,
 ) -> TraceResult | None:
-    """None if the notebook is damaged, which reading it will report."""
+    """Returns the result of running it, or None if it is damaged, which reading reports."""
     notebook = Documents().get(filename)
     if not isinstance(notebook, Notebook):
         return None
@@ -57,7 +57,7 @@ def run_notebook(
 
 
 def _script_of(notebook: Notebook) -> str:
-    """With a call in place of each magic that later cells depend on."""
+    """Returns its Python, with a call in place of each magic that later cells depend on."""
     source = notebook.source
     lines = [source.line(row) for row in range(1, len(source.line_starts) + 1)]
     for header, number in notebook.headers:

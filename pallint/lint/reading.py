@@ -30,7 +30,7 @@ def read_inputs(
     *,
     with_importers: bool = True,
 ) -> Reading:
-    """The result of a named file includes what the files that import it find in it."""
+    """Returns each file's result. A named file's includes what its importers find in it."""
     cache = Cache(project)
     stamps = {each.filename: cache.stamp_of(each.filename) for each in inputs if each.data is None}
     checked = [each for each in inputs if each.is_named or cache.scan(is_relevant, each)]
@@ -48,7 +48,7 @@ def read_inputs(
 def _add_jobs(
     project: Project, jobs: dict[str, FileJob], importers: Importers, modules: set[str]
 ) -> None:
-    """Each importer is to see the modules as they were given, saved or not."""
+    """Adds a job for each importer, which sees the modules as given, saved or not."""
     for name in sorted(importers.of(*modules) - jobs.keys()):
         jobs[name] = FileJob(name, None, project.for_file(name))
     for module in modules:

@@ -22,7 +22,7 @@ def reading_order(finding: Finding) -> tuple[str, int, Span, str]:
 
 
 def static_findings(results: Mapping[str, FileResult]) -> list[Finding]:
-    """One for each rule and place. A file's own account beats that of a file that imports it."""
+    """Returns one for each rule and place. A file's own beats that of its importer."""
     unique: dict[object, Finding] = {}
     for filename, result in results.items():
         for finding in result.findings:

@@ -66,7 +66,7 @@ class Worker:
                 os.kill(child.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
 
     def stop(self) -> int:
-        """From any thread: the kill ends a job in progress, which frees the lock."""
+        """Kills the worker from any thread, which frees the lock, and returns its exit status."""
         self.kill()
         with self._busy:
             child, self._child = self._child, None
@@ -124,7 +124,7 @@ def _death(job: FileJob, status: int) -> FileResult:
 
 
 def _can_fork() -> bool:
-    """Only a process with one thread can fork safely, and native libraries start their own."""
+    """Returns whether the process has one thread. Native libraries start their own."""
     try:
         return len(os.listdir("/proc/self/task")) == 1
     except OSError:

@@ -22,7 +22,7 @@ class Lazy(Value):
         self._value: Value = Unknown()  # what a cycle sees
 
     def force(self) -> Value:
-        """For an import, this may give the Lazy of the definition."""
+        """Returns the value. For an import, that may be the Lazy of the definition."""
         if compute := self._compute:
             self._compute = None
             self._value = compute()

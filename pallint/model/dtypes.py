@@ -22,7 +22,7 @@ def named_dtype(value: Value | None) -> str | None:
 
 
 def effective(dtype: str | None) -> str | None:
-    """None for a 64-bit type, whose real width depends on `jax_enable_x64`."""
+    """Returns the dtype, or None for a 64-bit one, whose width depends on `jax_enable_x64`."""
     return None if dtype is None or dtype.endswith(("64", "128")) else dtype
 
 

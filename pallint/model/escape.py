@@ -11,7 +11,7 @@ _FLAT = frozenset({"Unknown", "Const", "Number", "Array", "Symbol"})
 
 
 def escape(value: Value, *, mutable: bool = True) -> None:
-    """Its refs may be read or written from now on and, if `mutable`, its containers changed."""
+    """Notes that its refs may now be read or written and, if `mutable`, its contents change."""
     todo, seen = [value], set()
     while todo:
         value = todo.pop()
@@ -27,14 +27,14 @@ def escape(value: Value, *, mutable: bool = True) -> None:
 
 
 def escape_contents(container: Value) -> None:
-    """Some part of it was taken out, and it is not known which."""
+    """Lets each part of it escape, since it is not known which was taken out."""
     escape(container, mutable=False)
     for part in contents(container):
         escape(part)
 
 
 def expose(value: Value) -> None:
-    """Code has got at the inside of an object, so even what is normally fixed may change."""
+    """Notes that code has got inside an object, so that even what is fixed may change."""
     escape(value)
     if type(value) is Instance:
         value.attributes, value.exact = {}, False

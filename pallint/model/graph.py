@@ -390,7 +390,7 @@ class Launch:
 
     @property
     def lacks_outputs(self) -> bool:
-        """The other launchers do not need any."""
+        """Returns whether it declares no outputs, although its launcher needs them."""
         is_required = self.launcher == "pl.pallas_call"
         return is_required and self.call.arguments.exact and "out_shape" not in self.settings
 

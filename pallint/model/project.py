@@ -31,7 +31,7 @@ class ProjectModules:
         return list(dict.fromkeys([folder, *Folders().import_path(folder)]))
 
     def top_level(self, name: str) -> Module | None:
-        """None also if it depends on how the program is started which module has the name."""
+        """Returns the module of that name, unless it depends on how the program is started."""
         if self.main.changes.reorders_imports:
             return None
         found = [self._find(os.path.join(folder, name)) for folder in self._search_path]

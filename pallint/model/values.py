@@ -97,14 +97,14 @@ class Unknown(Value):
         self.kind = kind
 
     def mark_compared(self) -> None:
-        """What goes for a shape goes for its sizes, and for the shape that it is a slice of."""
+        """Marks a shape as compared, with its sizes and the shape that it is a slice of."""
         self.is_compared = True
         for related in (*(self.parts or {}).values(), self.sliced_from) if self.is_shape else ():
             if related:
                 related.mark_compared()
 
     def fix_length(self, length: int) -> None:
-        """From now on, an index from the end and one from the start give the same part."""
+        """Fixes its length, so that indices from the end and from the start give the same part."""
         self.length, parts = length, self.parts or {}
         for at in range(length):
             if at - length in parts:

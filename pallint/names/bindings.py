@@ -32,7 +32,7 @@ class Binding(NamedTuple):
 
     @property
     def is_placeholder(self) -> bool:
-        """`pl = None`, as written after an import that may fail."""
+        """Returns whether it is `pl = None`, as written after an import that may fail."""
         return type(self.value) is cst.Name and self.value.value == "None"
 
 

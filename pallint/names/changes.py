@@ -64,7 +64,7 @@ class Changes:
         return self._shared[name]
 
     def _after(self, words: tuple[str, ...], pattern: str) -> list[str]:
-        """One search for each word: a pattern that starts with a choice is ten times slower."""
+        """Returns what follows each word. One pattern with a choice would be ten times slower."""
         return [one for word in words for one in re.findall(re.escape(word) + pattern, self._text)]
 
     def _is_harmless(self, mention: re.Match[str]) -> bool:

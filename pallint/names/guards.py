@@ -98,7 +98,7 @@ def _catches(statement: cst.Try) -> bool:
 
 
 def _expects_failure(statement: cst.With) -> bool:
-    """`suppress(AttributeError)`, `pytest.raises(TypeError)` and the like."""
+    """Returns whether it is `suppress(AttributeError)`, `pytest.raises(...)` or the like."""
     return any(_names_failure(item.item) for item in statement.items)
 
 

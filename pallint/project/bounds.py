@@ -46,7 +46,7 @@ def allows(groups: Sequence[Group], version: Version) -> bool:
 
 
 def _bounds_of(group: Group) -> SpecifierSet:
-    """jax and jaxlib are released in step, so bounds on jaxlib count unless they contradict."""
+    """Returns the bounds on jax, with those on jaxlib unless they contradict them."""
     parsed = list(filter(None, map(_requirement, group.requirements)))
     jax, jaxlib = (
         _combined([each for each in parsed if each.name.lower() == name])

@@ -48,11 +48,11 @@ class JaxVersions:
 
     @cached_property
     def _own(self) -> JaxVersion:
-        """pallint's own environment is often the project's, but a pin knows better."""
+        """Returns the JAX of pallint's own environment, unless a pin knows better."""
         return _installed(filter(None, sys.path)) or NEWEST
 
     def _stated_in(self, folder: str, *above: str) -> JaxVersion | None:
-        """A folder has the JAX of those above it, unless it has its own or rules that one out."""
+        """Returns a folder's JAX, if it has its own or rules out that of the folders above it."""
         nearby = [*environments_in(folder), *([] if above else active_environments())]
         packages = (each for environment in nearby for each in site_packages(environment))
         if found := _installed(packages) or _locked(folder):
@@ -70,7 +70,7 @@ class JaxVersions:
 
 
 def jax_version_for(document: Document, project: JaxVersion) -> JaxVersion:
-    """A script's header, or a notebook's `pip install`, outranks the project around it."""
+    """Returns a file's JAX. Its header, or a notebook's `pip install`, outranks the project."""
     group = None if project.is_chosen else file_requirements(document)
     return _within([group], project) if group else project
 

@@ -29,7 +29,7 @@ class Patterns:
 
     @classmethod
     def from_user(cls, folder: str, patterns: Iterable[str]) -> "Patterns":
-        """Also takes `./name` and absolute paths. Raises PallintError for an empty pattern."""
+        """Parses patterns, `./name` and absolute paths. Raises PallintError for an empty one."""
         lines = []
         for pattern in patterns:
             below = relative_to(pattern, folder)
@@ -40,7 +40,7 @@ class Patterns:
 
     @cached_property
     def _any_last_part(self) -> re.Pattern[str]:
-        """One match rules out most names, however long the .gitignore is."""
+        """Returns one pattern that rules out most names, however long the .gitignore is."""
         return re.compile("|".join(fnmatch.translate(each.parts[-1]) for each in self._patterns))
 
     def verdict(self, path: str, is_folder: bool = False) -> bool | None:

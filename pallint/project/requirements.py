@@ -149,7 +149,7 @@ def _setup_cfg(filename: str) -> _Lists:
 
 
 def _setup_py(filename: str) -> _Lists:
-    """Any string that is a requirement counts, and those behind `install_requires` are main."""
+    """Returns each string that is a requirement. Those behind `install_requires` are main."""
     import ast
 
     from pallint.source.validity import REJECTIONS, parse_quietly
@@ -191,7 +191,7 @@ _READERS: dict[str, Callable[[str], _Lists]] = {
 
 
 def _from_table(dependencies: dict[str, Any]) -> Iterator[str]:
-    """Poetry, pixi and Pipenv map a name to bounds, to a table with them, or to a list of those."""
+    """Yields the requirements in a table of Poetry's, pixi's or Pipenv's."""
     for name in ("jax", "jaxlib"):
         if (entry := dependencies.get(name)) is not None:
             last = entry[-1] if isinstance(entry, list) and entry else entry
@@ -199,7 +199,7 @@ def _from_table(dependencies: dict[str, Any]) -> Iterator[str]:
 
 
 def _from_conda(spec: str) -> str:
-    """Anything else stays as it is, since an environment file lists pip's packages too."""
+    """Returns conda's requirement as pip would write it, and any other as it is."""
     match = _CONDA_SPEC.fullmatch(spec)
     return match[1] + _for_pip(match[2]) if match else spec
 

@@ -57,7 +57,7 @@ class Selection(NamedTuple):
         extend_select: Iterable[str] = (),
         ignore: Iterable[str] = (),
     ) -> "Selection":
-        """With one more layer of settings.
+        """Returns the selection with one more layer of settings.
 
         `select` starts afresh. Within a layer the more specific selector wins, and `ignore` a tie.
         """
@@ -67,7 +67,7 @@ class Selection(NamedTuple):
         return Selection((*(self.steps if select is None else _NOTHING), *steps))
 
     def is_on(self, *names: str) -> bool:
-        """For a rule, or for a finding by all the names that it answers to."""
+        """Returns whether a rule is on, or a finding by all the names that it answers to."""
         for selector, is_on in reversed(self.steps):
             if not rules_matching(selector).isdisjoint(names):
                 return is_on

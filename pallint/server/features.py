@@ -58,7 +58,7 @@ def did_open(params: types.DidOpenTextDocumentParams) -> None:
 def did_change_disk(
     _params: types.DidSaveTextDocumentParams | types.DidChangeWatchedFilesParams,
 ) -> None:
-    """Any open file may import the one that changed, be imported by it, or take its settings."""
+    """Checks the open files again: any may import the changed one, or take its settings."""
     for filename in server.buffers:
         server.refresh_soon(filename, force=True)
 

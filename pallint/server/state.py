@@ -30,7 +30,7 @@ class OpenFile(NamedTuple):
 class _Protocol(LanguageServerProtocol):
     @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
     def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> None:
-        """In place of pygls's handler, which also ends a line at a form feed or U+2028."""
+        """Applies an edit. pygls's own handler would also end a line at a form feed or U+2028."""
         cast(Server, self._server).change(params)
 
 
@@ -46,7 +46,7 @@ class Server(LanguageServer):
         self._last_complaint = ""
 
     def filename_of(self, uri: str) -> str:
-        """A buffer that was never saved is checked as if it lay in the workspace."""
+        """Returns a buffer's path. One that was never saved is taken to lie in the workspace."""
         if uri.startswith("file:") and (path := to_fs_path(uri)):
             return os.path.abspath(path)
         name = "".join(char if char.isalnum() else "_" for char in uri)

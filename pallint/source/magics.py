@@ -39,7 +39,7 @@ def blank_magics(text: str) -> str:
 
 
 def _has_python_body(text: str, start: int = 0) -> bool:
-    """The body of a cell magic may start with another one."""
+    """Returns whether a cell magic's body is Python. It may start with another magic."""
     while magic := _CELL_MAGIC.match(text, start):
         if magic[1] not in _PYTHON_BODIES:
             return False
@@ -84,5 +84,5 @@ def _in_place_of(magic: str, indent: str) -> str:
 
 
 def _line_ends(text: str) -> str:
-    """Kept apart, so that a CR and an LF stay two."""
+    """Returns the text's line ends, kept apart so that a CR and an LF stay two."""
     return " ".join(LINE_END.findall(text))

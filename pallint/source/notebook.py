@@ -75,7 +75,7 @@ class Notebook(Document):
         return Place(place.filename, Span(start, end), self._numbers[index])
 
     def _fix_in_cell(self, fix: Fix, number: int) -> Fix | None:
-        """A fix changes its own cell alone, so an import that it needs goes to the top of it."""
+        """Returns the fix within its own cell, with any import that it needs at the top."""
         edits = []
         for span, content in fix.edits:
             place = self._in_cell(self.source.place(span))
@@ -96,7 +96,7 @@ class Notebook(Document):
         return written.rstrip("\r\n") == self.source.slice(span).rstrip("\r\n")
 
     def _first_statement(self, number: int) -> Position:
-        """Cell magics, Colab's `#@title` and `from __future__` have to stay above it."""
+        """Returns where code starts, below cell magics, `#@title` and `from __future__`."""
         cell = self.python_cells[number]
         ends = [cell.position(future.end()).row for future in _FUTURE_IMPORT.finditer(cell.text)]
         rows = range(max(ends, default=0) + 1, len(cell.line_starts) + 1)

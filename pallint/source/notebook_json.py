@@ -16,7 +16,7 @@ class _Value(NamedTuple):
 
 
 def replace_sources(text: str, sources: Mapping[int, str]) -> str:
-    """`text` is a valid notebook, and the keys of `sources` are cell numbers."""
+    """Returns a valid notebook's text with new sources, which are given by cell number."""
     cells = list(_items(text, _member(text, text.index("{"), "cells").start))
     for number in sorted(sources, reverse=True):
         old = _member(text, cells[number - 1].start, "source")

@@ -25,12 +25,12 @@ class Site(NamedTuple):
 
     @property
     def span(self) -> Span:
-        """With a tuple's own brackets, but without brackets that only group."""
+        """Returns its span, with a tuple's own brackets but without those that only group."""
         return self.outer_span if type(self.node) is cst.Tuple else self.chunk.span(self.node)
 
     @property
     def outer_span(self) -> Span:
-        """With every bracket around the expression."""
+        """Returns its span with every bracket around the expression."""
         node = self.node
         if isinstance(node, cst.BaseExpression) and node.lpar:
             return Span(self.chunk.span(node.lpar[0]).start, self.chunk.span(node.rpar[-1]).end)

@@ -132,7 +132,7 @@ class SyntaxTree:
 
 
 def _eager(text: str) -> str:
-    """`lazy` imports bind what plain ones do. Every name keeps its column."""
+    """Returns the text with plain imports for `lazy` ones. Every name keeps its column."""
     if "lazy" not in text:
         return text
     return _LAZY.sub(lambda match: match[1] + match[3] + " " * len(match[2]), text)

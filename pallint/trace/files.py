@@ -107,7 +107,7 @@ class File:
         return self.source.place(Span(start, self._position(location.end_row, location.end_column)))
 
     def place_of(self, node: ast.AST) -> Place:
-        """Of a function, its signature. Of a long call, its callee."""
+        """Returns a node's place: of a function, its signature, and of a long call, its callee."""
         start, end = self.span_of(node)
         if isinstance(node, Function):
             rows = [arg.end_lineno or 0 for arg in ast.walk(node.args) if isinstance(arg, ast.arg)]
@@ -158,7 +158,7 @@ class Code(NamedTuple):
 
     @property
     def with_store(self) -> "Code":
-        """For the target of a store, its whole statement."""
+        """Returns the whole statement for the target of a store, and any other code as it is."""
         is_target = isinstance(getattr(self.node, "ctx", None), ast.Store)
         return self.at(self.parent) if is_target else self
 

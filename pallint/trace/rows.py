@@ -73,7 +73,7 @@ class Row(NamedTuple):
 
 
 def by_time(rows: Iterable[Row]) -> list[Row]:
-    """The usable ones first. Among equal bounds, the one that moves the least comes first."""
+    """Returns the usable rows first, by their least time and then by the bytes moved."""
 
     def key(row: Row) -> tuple[int, bool, float, int]:
         totals = row.totals or Totals(0, 0, 0, None, None, False)

@@ -54,7 +54,7 @@ def _wind_up() -> None:
 
 
 def _end_with_parent() -> None:
-    """pallint stops the worker, unless it is killed outright itself."""
+    """Has the worker end with pallint, which cannot stop it if it is killed outright."""
     parent = os.getppid()
 
     def watch() -> None:

@@ -117,7 +117,7 @@ def split_clauses(text: str) -> tuple[str, str]:
 
 
 def with_arrays(node: ast.expr) -> ast.Expression:
-    """Ready to compile: each array has become a call of `ARRAY`."""
+    """Returns the entry ready to compile, with a call of `ARRAY` for each array."""
     return ast.fix_missing_locations(ast.Expression(_Arrays().visit(copy.deepcopy(node))))
 
 

@@ -169,7 +169,7 @@ class Attempt:
     equals: str | None = None  # its reference, and the terms after that
 
     def is_needed(self, settled: Collection[Location]) -> bool:
-        """A derived call is not, once each of its launches has been reached."""
+        """Returns whether to try it: a derived call only until its launches have been reached."""
         return not self.derived_for or not all(
             any(
                 site.filename == launch.filename and launch.row <= site.row <= (launch.end_row or 0)

@@ -62,7 +62,7 @@ def capacity_of(chip: str, size: int) -> VmemLimit:
 
 
 def limit_in_force(capacity: VmemLimit, stated: int | None, default: int | None) -> VmemLimit:
-    """`default` is None where it is not known."""
+    """Returns the limit that applies. `default` is None where it is not known."""
     if stated is not None:
         limit = VmemLimit(stated, STATED, f"`{STATED}` allows {size_text(stated)}")
     elif default:
@@ -74,7 +74,7 @@ def limit_in_force(capacity: VmemLimit, stated: int | None, default: int | None)
 
 
 def excess_of(holdings: Sequence[Holding], limit: VmemLimit, capacity: VmemLimit) -> Excess | None:
-    """XLA may hold an array whole in VMEM, outside the limit, and then copies no blocks of it.
+    """Returns by how much they exceed the limit, which spares arrays that XLA holds whole.
 
     It does so for the results of earlier operations, and for arrays that it has to lay out anew.
     """

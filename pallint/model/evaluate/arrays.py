@@ -51,7 +51,7 @@ def elementwise(machine: Machine, operands: Sequence[Value]) -> Array:
 
 
 def consume(machine: Machine, site: Site, operands: Iterable[Item]) -> None:
-    """JAX computes with `operands`: note the refs among them, and arrays from outside the trace."""
+    """Notes the refs among the operands of a computation, and arrays from outside the trace."""
     home = machine.context.home
     if home is None:
         return
@@ -70,7 +70,7 @@ def consume(machine: Machine, site: Site, operands: Iterable[Item]) -> None:
 
 
 def concretize(machine: Machine, how: str, value: Value, site: Site) -> None:
-    """Python needs the actual value of `value`, for the construct `how`."""
+    """Notes that Python needs the actual value of `value`, for the construct `how`."""
     if machine.context.muted:
         machine.inspect([value])  # whether that raises tells a tracer from a number
     if type(value) is Array and value.traced and value.certain and not machine.is_in_doubt(value):

@@ -37,7 +37,7 @@ def bind_name(machine: Machine, node: cst.Name, item: Item) -> None:
 
 
 def assume_equal(machine: Machine, test: cst.CSTNode, outcome: Value, op: str) -> None:
-    """The code goes on only if `size == 128`: from here on, the variable is that constant."""
+    """Makes the variable that constant, since the code goes on only if `size == 128`."""
     if type(test) is not cst.Comparison or outcome.term is None or outcome.term.op != op:
         return
     sides, variables = (test.left, test.comparisons[0].comparator), machine.frame.variables

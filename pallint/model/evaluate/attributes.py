@@ -215,7 +215,7 @@ def set_attribute(machine: Machine, owner: Value, name: str, value: Value) -> No
 
 
 def _patch(machine: Machine, library: Symbol, name: str, value: Value) -> None:
-    """`pl.name = value`. A shim that only gives an old spelling the new name changes nothing."""
+    """Notes `pl.name = value`, unless it only gives an old spelling the new name."""
     key, original = f"{library.name}.{name}", Symbol(member(library.name, name))
     if same(value, original):
         machine.patched.pop(key, None)

@@ -43,7 +43,7 @@ def attempt(machine: Machine, body: Branch, on_error: Branch) -> Flow:
     """Run code whose errors are caught, and what happens instead if it has one."""
 
     def unreported() -> Flow:
-        """A kernel or an index map that catches errors itself may count on them."""
+        """Runs a body in silence: a kernel or index map that catches errors may count on them."""
         machine.lose_track()
         with machine.within(machine.context._replace(muted=True)):
             return body()

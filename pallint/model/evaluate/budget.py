@@ -45,7 +45,7 @@ class StepBudget:
         self._reached.add(id(code))
 
     def skip(self, code: cst.CSTNode, function: cst.CSTNode) -> None:
-        """`code`, which lies in the top-level `function`, is dead for the arguments at hand."""
+        """Notes that `code`, in the top-level `function`, is dead for the arguments at hand."""
         self._skipped[id(function)][id(code)] = code
 
     def has_run(self, function: cst.CSTNode) -> bool:

@@ -109,7 +109,7 @@ def methods_of(machine: Machine, node: cst.ClassDef) -> Iterator[Function]:
 
 
 def _member(cls: Class, name: str) -> Value | None:
-    """Unknown if several bases have it: which one wins is left to Python."""
+    """Returns a class's member. It is unknown if several bases have it."""
     if name in cls.members:
         return cls.members[name]
     inherited = {_member(base, name) for base in cls.bases if type(base) is Class} - {None}

@@ -209,7 +209,7 @@ class Machine:
         return is_long or names_launcher(chunk)
 
     def lose_track(self) -> None:
-        """Code that may touch any ref of the kernel is not being followed."""
+        """Notes that code which may touch any ref of the kernel is not being followed."""
         for launch in self.context.launch.lineage if self.context.launch else ():
             launch.complete = False
 

@@ -57,7 +57,7 @@ def store(
 
 
 def touch(machine: Machine, value: Value | None, call: Call, *, writes: bool) -> None:
-    """`call` reads or writes the whole of a ref without loading it, as a copy does."""
+    """Notes that `call` reads or writes a whole ref without loading it, as a copy does."""
     if type(value) is Ref:
         access = Access(
             writes, value, None, value.shape, True, call.site, machine.context, via=call

@@ -34,7 +34,7 @@ def _index_items(machine: Machine, index: Item) -> list[Item]:
 
 
 def _ref_index(machine: Machine, index: Item) -> list[Item]:
-    """A ref takes a lone None for the whole of it, and not for a new axis."""
+    """Returns the parts of an index. A ref takes a lone None for the whole of it."""
     is_none = is_const(index.value, None)
     return [Item(Const(...), index.site)] if is_none else _index_items(machine, index)
 

@@ -134,7 +134,7 @@ def _run_map(
 
 
 def _keeping_defaults(parameters: list[cst.Param], given: Arguments) -> Arguments:
-    """With an unknown grid, a default such as `n=n` is taken to be left alone."""
+    """Returns an index map's arguments for an unknown grid, which leave `n=n` alone."""
     required = sum(not parameter.default for parameter in parameters)
     if required == len(parameters):
         return given

@@ -115,7 +115,7 @@ def _launch(machine: Machine, call: Call, kernel: Item, operands: Arguments | No
 
 
 def _may_bring_buffers(operands: Arguments) -> bool:
-    """A pipeline's `allocations` carry specs of their own."""
+    """Returns whether a pipeline may get `allocations`, which carry specs of their own."""
     return operands.more_keywords or "allocations" in operands.keywords
 
 

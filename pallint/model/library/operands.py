@@ -9,7 +9,7 @@ _MOST_OPERANDS = 256
 
 
 def _setting(machine: Machine, launch: Launch, name: str) -> Value | None:
-    """None only if the setting is certainly left out."""
+    """Returns a launch's setting, and None only if it is certainly left out."""
     value = launch.value(name)
     return machine.plain(value) if value else None if launch.settled else Unknown()
 

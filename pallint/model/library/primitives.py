@@ -57,7 +57,7 @@ def _multiple_of(machine: Machine, call: Call) -> Value:
 
 
 def _move(machine: Machine, copy: Call, by: Call) -> None:
-    """The copy described by `copy` begins at `by`."""
+    """Notes that the copy described by `copy` begins at `by`."""
     for position, writes in ((0, False), (1, True)):
         operand = copy.value(position) or Unknown()
         if type(operand) is Ref:

@@ -56,7 +56,7 @@ def _make_jaxpr(machine: Machine, call: Call) -> Value | None:
 
 @LIBRARY.on("jax.eval_shape")
 def _trace_only(machine: Machine, call: Call) -> Value | None:
-    """Also `jit(f).lower`. These take a declaration in place of an array."""
+    """Traces a function as `jit(f).lower` does, with declarations in place of arrays."""
     if not call.arguments.positional:
         return None
 

@@ -77,7 +77,7 @@ def _outermost_imported(filename: str, root: str) -> Path | None:
 
 
 def _is_package(folder: str, root: str) -> bool:
-    """A folder without `__init__.py` is one if it lies inside a package of the project."""
+    """Returns whether it is one. Inside a package of the project it needs no `__init__.py`."""
     parent, name = os.path.split(folder)
     if not name.isidentifier():
         return False

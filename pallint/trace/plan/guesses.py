@@ -132,7 +132,7 @@ def _static(name: str, kind: str, style: _Style) -> str | None:
 
 
 def _from_jaxtyping(annotation: ast.expr, hint: ArrayHint, style: _Style) -> _Argument | None:
-    """For `Float[Array, "batch 128"]`. Every named dimension of one place gets the same size."""
+    """Returns an array for `Float[Array, "batch 128"]`, with a size for each named axis."""
     match annotation:
         case ast.Subscript(owner, ast.Tuple([_, ast.Constant(str(dimensions))])):
             category = ast.unparse(owner).rpartition(".")[2]

@@ -46,7 +46,7 @@ class TracePlan:
         self._attempts: dict[UserModule, list[Attempt]] = {}
 
     def jobs(self, filenames: Sequence[str], entries: Sequence[WrittenEntry]) -> tuple[Job, ...]:
-        """The user's entries come first: a launch that they reach needs no guess."""
+        """Returns the jobs, the user's entries first: a launch that they reach needs no guess."""
         modules = {name: module_at(name, self._root) for name in filenames}
         named = [parse_entry(text, self._root) for text in entries]
         for name, module in modules.items():
@@ -68,7 +68,7 @@ class TracePlan:
         return tuple(self._job(module, attempts) for module, attempts in self._attempts.items())
 
     def reject(self, entry: Entry, problem: str) -> None:
-        """For a sweep whose clauses turn out to be of no use."""
+        """Gives up a sweep whose clauses turn out to be of no use."""
         if entry.place is None:
             raise PallintError(f"the entry {f'{entry.prefix}:{entry.call}'!r} {problem}")
         if (rejected := entry._replace(problem=problem)) not in self.bad_entries:
@@ -85,7 +85,7 @@ class TracePlan:
         return tuple(job for job in left if job.attempts or module_of(job) not in imported)
 
     def is_beside_the_point(self, record: Record) -> bool:
-        """A module that has nothing to trace may well need a package that is optional."""
+        """Returns whether it is a failed import of a module that has nothing to trace."""
         if not isinstance(record, Failure) or not record.text.startswith("ModuleNotFoundError"):
             return False
         importer = record.trail[-1].filename if record.trail else ""

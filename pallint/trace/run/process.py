@@ -132,7 +132,7 @@ class TracingWorker:
 
     @property
     def has_hung(self) -> bool:
-        """Ask this once it has ended."""
+        """Returns whether it had to be stopped. Ask this once it has ended."""
         return self._status is None
 
     @contextlib.contextmanager
@@ -219,7 +219,7 @@ class TracingWorker:
 
     @property
     def _keeps_own_time(self) -> bool:
-        """The compiler and the simulator do, and say so when it runs out."""
+        """Returns whether the step has a limit of its own, as compiling and simulating do."""
         return self._step is not None and self._step.stage != "lower"
 
     def _is_overdue(self) -> bool:

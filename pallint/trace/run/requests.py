@@ -14,7 +14,7 @@ _STARTUP = Path(__file__).parents[2] / "worker" / "startup"
 
 
 def requests_for(options: TraceOptions, user_files: Iterable[str] = ()) -> list[Request]:
-    """Code that asks for the device may choose other kernels on each chip, so each gets a run."""
+    """Returns a request for each chip, since a program may choose other kernels on each."""
     chips = list(dict.fromkeys(options.target.chips))
     families = {chip(name).family for name in chips}
     files = tuple(user_files)

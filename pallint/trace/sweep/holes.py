@@ -8,7 +8,7 @@ from pallint.trace.sweep.tally import Tally, VariantResult
 
 
 def holes_of(tally: Tally) -> list[VariantResult]:
-    """First those that no rule of divisibility explains, and then the smallest."""
+    """Returns refused variants: first those that no divisibility explains, then the smallest."""
     accepted: dict[object, list[int]] = defaultdict(list)
     for result in tally.checked:
         for line, value in _lines_through(result):

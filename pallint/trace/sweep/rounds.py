@@ -63,7 +63,7 @@ class Sweeper:
         return [record for tally in tallies for record in tally.telling_records()]
 
     def add_rows(self, request: Request, records: Sequence[Record]) -> None:
-        """For the plain entries among the attempts that gave these records."""
+        """Adds a row for each plain entry among the attempts that gave these records."""
         attempts: dict[int | None, list[Record]] = {}
         current = None
         for record in records if self._options.inspect else ():

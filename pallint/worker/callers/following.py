@@ -43,7 +43,7 @@ def holes_of(
 
 
 def _lines(equation: Any, callers: tuple[Location, ...]) -> tuple[Location, ...]:
-    """An eager operation is traced once for all its uses, and has no lines of its own."""
+    """Returns an equation's lines, or the callers' for an eager one, which has none."""
     return operations.trail(equation) or callers
 
 
@@ -188,7 +188,7 @@ class Hole:
 
     @contextlib.contextmanager
     def _giving_up(self, trail: list[Any]) -> Iterator[None]:
-        """What cannot be followed may be used: a mistake is reported, and padding gets a note."""
+        """Catches what cannot be followed: a mistake is then reported, and padding gets a note."""
         try:
             yield
         except Exception as error:

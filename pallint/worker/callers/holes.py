@@ -99,7 +99,7 @@ def _value(value: Any) -> Lazy | None:
 
 
 def read(value: Any) -> None:
-    """The program takes an array's contents out of JAX."""
+    """Notes that the program takes an array's contents out of JAX."""
     if array := _alive.get(id(value)):
         _use(array, user_stack())
         for hole, marks in array.holes.items():

@@ -117,7 +117,7 @@ def _index(known: Known) -> Array:
 
 
 def _unabsorbed(name: str, marks: Array, other: Known) -> Array:
-    """Zero cancels an integer, though not a float, which may be a NaN."""
+    """Returns the marks of integers that the other operand does not cancel."""
     if not marks.any() or other.marks:
         return marks
     value = value_of(other, "a mask")
@@ -133,7 +133,7 @@ def _collapsed(marks: Array, axes: tuple[int, ...]) -> Array:
 
 
 def _product(marks: list[Array], numbers: Any) -> Array:
-    """The result's axes are the batch, the left's own and the right's own."""
+    """Returns a product's marks, whose axes are the batch, the left's and the right's."""
     sides = []
     for each, inner, batch in zip(marks, *numbers, strict=True):
         own = [axis for axis in range(each.ndim) if axis not in (*inner, *batch)]

@@ -44,7 +44,7 @@ def watched(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _mistake(amount: Any) -> tuple[str, str] | None:
-    """A whole float such as `4 / 2` is cast without loss, so it is left alone."""
+    """Returns a rule and what is wrong, if anything. A whole float loses nothing."""
     if amount is None:
         return _NON_INTEGER, "None"
     if isinstance(amount, list | tuple):

@@ -58,7 +58,7 @@ def _has_fixed_shape(aval: Any) -> bool:
 
 
 def _current_call() -> Call | None:
-    """A batching rule may launch anew, long after the user's call has returned."""
+    """Returns the call in progress, or a new one if a batching rule launches long after it."""
     if STATE.thread.call is not None:
         return STATE.thread.call
     callers = user_stack()
@@ -100,7 +100,7 @@ def capturing(primitive: Any, original: Callable[..., Any]) -> Callable[..., Any
 def _stand_in(
     context: Any, nodes: Sequence[Any], params: dict[str, Any], after: Any = None
 ) -> list[Any]:
-    """As `stand_ins.arrays_for`, in a compiled program."""
+    """Returns zeros for a launch's results, but an aliased output keeps its input."""
     kept = {result: nodes[operand] for operand, result in parameters.aliases(params)}
     return primitives.lower_zeros(context, kept, after)
 

@@ -33,7 +33,7 @@ def without_values(prepared: Prepared, reason: str) -> Visit:
 
 
 def visit_with(prepared: Prepared, shards: dict[int, list[Any]], reason: str) -> Visit:
-    """`reason` is why a table that some device lacks is not known."""
+    """Returns a run with these operands. `reason` is why a table is not known."""
     avals, devices = prepared.launch.in_avals, range(getattr(prepared.launch.mesh, "size", 1))
     every = [shards.get(device, [None] * len(avals)) for device in devices]
     tables = [

@@ -89,7 +89,7 @@ class Receiver:
         return self._prepared.call
 
     def __call__(self, device: int, *given: Any) -> Sequence[Any]:
-        """The arrays are XLA's own memory, and last only as long as this call."""
+        """Returns a device's results. `given` is XLA's memory, and lasts only for this call."""
         meeting, is_last = self._join(device, given)
         try:
             if is_last:
@@ -177,7 +177,7 @@ class Receiver:
         _count(self._prepared.context.key, first, meeting.runs)
 
     def _give_up(self, meeting: _Meeting) -> None:
-        """Unless all devices have come by now."""
+        """Makes up the results of a meeting, unless all devices have come by now."""
         with self._lock:
             if meeting not in self._meetings:
                 return

@@ -57,7 +57,7 @@ def _outline(body: Any, found: Sequence[Any]) -> tuple[computations.Outline, lis
 
 
 def runs_of(call: Call | None) -> list[ComputationRun]:
-    """A callback cannot tell for which of several threads it runs."""
+    """Returns the runs that a callback may belong to. It cannot tell which thread's."""
     running = list(_running)
     return [run for run in running if call in run.calls] or running
 
@@ -143,7 +143,7 @@ def _to_its_end(execute: computations.Execute, arguments: Sequence[Any]) -> Sequ
 
 
 def _aside(run: ComputationRun, work: Callable[[], Sequence[Any]]) -> Sequence[Any]:
-    """A thread that runs a computation on several devices takes no signal until that has ended."""
+    """Returns the results of work in another thread, so that this one can take a signal."""
     outcome: Future[Sequence[Any]] = Future()
     settings = options.local_options()
 

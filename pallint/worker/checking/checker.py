@@ -324,7 +324,7 @@ class Checker:
             _finish(visit, "prove")
 
     def _simulate_unknown(self, visit: Visit) -> None:
-        """An entry's floats are random. Invented indices would give invented mistakes."""
+        """Computes an entry's launch on random floats, unless indices would have to be invented."""
         if visit.is_simulated or not visit.prepared.known.is_accepted:
             return
         random, shards = np.random.default_rng(0), [list(each) for each in visit.tables]
@@ -363,7 +363,7 @@ class Checker:
 
     @contextmanager
     def _guard(self, context: Context, is_rejected: bool = False) -> Iterator[None]:
-        """A bug in pallint costs one finding, and never reaches the user's program."""
+        """Turns a bug in pallint into one finding, which never reaches the user's program."""
         try:
             yield
         except Exception as error:
@@ -424,7 +424,7 @@ def _step(launch_key: str, stage: Stage, context: Context) -> Iterator[bool]:
 
 
 def _fingerprint(launch: CapturedLaunch, context: Context, is_split: bool) -> str:
-    """The same for launches that must get the same verdict, in this process or the next."""
+    """Returns one key for launches that must get the same verdict, in any process."""
     pieces = [
         context.site,
         context.attempt,

@@ -54,7 +54,7 @@ def keep(visit: Visit, results: list[Any]) -> None:
 
 
 def _same_launch(one: Visit, other: Visit) -> bool:
-    """Kernels that print alike may still differ in their constant arrays."""
+    """Returns whether they share their kernels. Two that print alike may differ in constants."""
     kernels = (parameters.kernels(each.prepared.launch.params) for each in (one, other))
     return one.context.key == other.context.key and all(map(operator.is_, *kernels))
 

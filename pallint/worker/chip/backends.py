@@ -40,7 +40,7 @@ def default_for(family: str) -> str:
 
 
 def chosen(shown: str | None, imported: str | None) -> str | None:
-    """An import is weak evidence: a file may import `pltpu` and hold portable kernels too."""
+    """Returns a launch's backend. An import is weak evidence: the file may be portable."""
     if imported and STATE.request.backend is None and STATE.request.family == family_of(imported):
         return shown or imported
     return shown or requested() or imported
@@ -63,7 +63,7 @@ def shown_platform() -> str:
 
 
 def _backends_in_use() -> set[str]:
-    """JAX loads all backends for its own ends, and a script may ask before it imports its own."""
+    """Returns the backends that the user's code imports, now or further down a script."""
     found = set()
     for module in list(sys.modules.values()):
         if type(module) is ModuleType and not is_jax_file(vars(module).get("__file__") or ""):

@@ -57,7 +57,7 @@ def _only_on(family: str, read: _Reader) -> property:
 
 
 def _is_written_for(family: str, namespace: dict[str, object]) -> bool:
-    """One program may hold kernels for both kinds of chip, and each file asks about its own."""
+    """Returns whether a file asks about this kind of chip. A program may hold both kinds."""
     imported = set(map(family_of, backends.imported_by(namespace)))
     return imported == {family} or (family in imported and STATE.request.family is None)
 
@@ -77,7 +77,7 @@ def _platform_version() -> str:
 
 
 def _coordinates(device: Device, chip: ChipFacts) -> list[int]:
-    """In the slice that libtpu would give so many devices: 2x2, 2x4, 4x4, or 2x2xN in a cube."""
+    """Returns a device's place in libtpu's slice: 2x2, 2x4, 4x4, or 2x2xN in a cube."""
     position = device.id // chip["devices_per_chip"]
     if chip["torus"] == 3:
         return [position % 2, position // 2 % 2, position // 4]

@@ -24,7 +24,7 @@ _NEAR_BLOCK = 5  # frames between a check of a block and its error
 
 
 def is_inside_kernel(stack: Iterable[FrameType]) -> bool:
-    """A `core_map` there, over warps for example, is a part of the kernel and no launch."""
+    """Returns whether a kernel is being traced. A `core_map` there is no launch."""
     return any(
         callee.f_code.co_name.startswith("trace_to_jaxpr") and module_of(caller) in _KERNEL_TRACERS
         for callee, caller in itertools.pairwise(stack)

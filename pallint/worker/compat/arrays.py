@@ -47,7 +47,7 @@ def storage_of(value: Any) -> Any:
 
 
 def watch_reads(read: Callable[[Any, FrameType], None], owner: type) -> None:
-    """`read` gets each array whose contents are asked for, and the frame that asks."""
+    """Tells `read` of each array whose contents are asked for, and of the frame that asks."""
 
     def watched(original: Any) -> property:
         def get(self: Any) -> Any:
@@ -63,7 +63,7 @@ def watch_reads(read: Callable[[Any, FrameType], None], owner: type) -> None:
 
 
 def _withdraw_buffers(owner: type) -> None:
-    """NumPy takes the memory of an array on the CPU unseen. On a chip it must ask, and now here.
+    """Makes NumPy ask for an array's contents, as on a chip, and not take its memory unseen.
 
     Before Python 3.12 the buffer protocol has no special method, so its slot is emptied.
     """

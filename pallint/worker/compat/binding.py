@@ -25,7 +25,7 @@ def bind(eqn: Any, *arrays: Array) -> Sequence[Array]:
 
 @functools.cache
 def _own_device() -> Any:
-    """Every thread of the program's devices may be in a callback that waits for the results."""
+    """Returns a CPU of pallint's own, since all the program's may wait in a callback."""
     client: Any = xla_client.make_cpu_client(asynchronous=False)
     return client.local_devices()[0]
 

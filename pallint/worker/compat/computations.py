@@ -161,13 +161,13 @@ def runs_an_export(equation: Any) -> bool:
 
 
 def await_callbacks() -> None:
-    """An error in one is raised again where the program uses its result."""
+    """Waits for them. An error in one is raised again where the program uses its result."""
     with contextlib.suppress(jax.errors.JaxRuntimeError):
         jax.effects_barrier()  # type: ignore[no-untyped-call]
 
 
 def forget_failed_callbacks() -> None:
-    """JAX would raise their errors again, at the next barrier and on exit."""
+    """Drops their errors, which JAX would raise again at the next barrier and on exit."""
     dispatch.runtime_tokens.clear()  # type: ignore[no-untyped-call]
 
 
@@ -179,7 +179,7 @@ def lower_callback(
     result_avals: Sequence[Any],
     mesh: Any,
 ) -> list[Any]:
-    """Each device calls `function` with its row-major number in `mesh`, and NumPy arrays.
+    """Lowers a call of `function` with each device's number in `mesh`, and NumPy arrays.
 
     JAX's public callbacks would copy the arrays back to a device that may be waiting for them.
     """
@@ -235,7 +235,7 @@ def lower_in_turn(context: Any, mesh: Any, lower: Callable[[], list[Any]]) -> li
 
 
 def _in_words(aval: Any) -> Any:
-    """JAX narrows a 64-bit answer if XLA's thread lacks the program's `enable_x64`."""
+    """Returns a 64-bit type as pairs of words: XLA's thread may lack `enable_x64`."""
     is_wide = aval.dtype.itemsize == 8 and aval.dtype.kind != "c"
     return core.ShapedArray((*aval.shape, 2), np.dtype(np.uint32)) if is_wide else aval
 

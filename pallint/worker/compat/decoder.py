@@ -94,7 +94,7 @@ class Decoder:
         return var
 
     def inline_call(self, e: "Equation", jaxpr: Any) -> list[Atom]:
-        """JAX traces its own functions once, so their equations may have another call's line."""
+        """Inlines a call. JAX's own functions are traced once, so they get this call's line."""
         outer = self.call_site
         if outer is None and jaxprs.function_of(jaxpr)[1] is None and not jaxpr.effects:
             self.call_site = e.provenance
@@ -151,7 +151,7 @@ class Decoder:
         return Body(tuple(parameters), tuple(inner), variables_in(results))
 
     def path(self, ref: Any, transforms: Iterable[Any] | None = ()) -> Path:
-        """`ref` is a path, or one of JAX's transformed refs around paths."""
+        """Returns the path for a path, or for one of JAX's transformed refs around paths."""
         if not isinstance(ref, Path) and isinstance(ref.ref, Sequence):
             choices = tuple(map(self.path, ref.ref))
             ref = Path(choices[0].ref, (), (self.number(ref.transforms[0].idx), choices))
@@ -241,7 +241,7 @@ class Decoder:
 
 
 def _unbatched(stored: Shape, batch: Shape) -> tuple[Transform, ...]:
-    """TMEM holds a batch of matrices side by side."""
+    """Returns the transforms that give a batch of matrices, which TMEM holds side by side."""
     order = (*range(1, len(batch) + 1), 0, len(batch) + 1)
     return ops.Reshape((stored[0], *batch, stored[1] // math.prod(batch))), ops.Transpose(order)
 

@@ -13,7 +13,7 @@ WORKER_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 @functools.cache
 def is_jax_file(filename: str) -> bool:
-    """JAX's machinery. The kernels that ship with it launch as any library's do."""
+    """Returns whether it is JAX's machinery, which the kernels that ship with it are not."""
     jax = sys.modules.get("jax")
     if jax is None or not filename.startswith(os.path.join(jax.__path__[0], "")):
         return False

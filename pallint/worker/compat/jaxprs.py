@@ -75,7 +75,7 @@ def storage_dtype(aval: Any) -> DType | None:
 
 
 def item_bits(dtype: Any) -> int:
-    """0 for semaphores and barriers."""
+    """Returns the bits of an element: 0 for semaphores and barriers."""
     if not isinstance(dtype, np.dtype):
         return _KEY_BITS if jnp.issubdtype(dtype, jax.dtypes.prng_key) else 0
     if dtype == np.bool_:

@@ -12,7 +12,7 @@ Release = tuple[int, ...]
 
 @functools.cache
 def installed_release() -> Release:
-    """Found without importing jax, since a program may yet set the variables that it reads."""
+    """Returns jax's release without importing it: a program may yet set its variables."""
     spec = importlib.util.find_spec("jax")
     folders = spec.submodule_search_locations if spec else None
     for folder in folders or ():

@@ -36,7 +36,7 @@ def set_option(name: str, value: object) -> None:
 
 @contextmanager
 def overridden(values: Mapping[str, object]) -> Iterator[None]:
-    """For this thread only, and without the options' validators."""
+    """Sets options for this thread only, and without their validators."""
     holders: Any = config.config._value_holders
     before = {holders[name]: holders[name].swap_local(value) for name, value in values.items()}
     try:

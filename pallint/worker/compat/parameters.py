@@ -85,7 +85,7 @@ def _is_bare(primitive: Primitive, params: Params) -> bool:
 
 
 def runnable_backend(backend: str, primitive: Primitive, params: Params) -> str:
-    """Newer releases give a bare `pallas_call` to Triton, whatever it was written for."""
+    """Returns the backend that would run it: newer releases give a bare call to Triton."""
     is_triton_only = _is_bare(primitive, params) and bare_calls_are_tritons(installed_release())
     return "triton" if backend == "mosaic-gpu" and is_triton_only else backend
 
@@ -98,7 +98,7 @@ def default_on_gpu() -> str:
 
 
 def for_chip(primitive: Primitive, params: Params, backend: str) -> dict[str, Any]:
-    """JAX's choice of GPU backend changes between releases, so the launch has to name it."""
+    """Returns parameters that name the backend, since JAX's choice changes between releases."""
     changed = {**params, "interpret": False}
     if "backend" in params:
         changed["backend"] = _OLD_NAMES[backend]
@@ -117,7 +117,7 @@ def prints(params: Params) -> bool:
 
 
 def with_kernel(params: Params, kernel: Jaxpr) -> dict[str, Any]:
-    """One that the user did not write, so `debug` must not print it."""
+    """Returns the parameters with a kernel of pallint's, which `debug` must not print."""
     body = {"jaxprs": (kernel,)} if "jaxprs" in params else {"jaxpr": kernel}
     return {**params, **body, "debug": False}
 
@@ -137,7 +137,7 @@ def tag_of(params: Params, key: str) -> str | None:
 
 
 def with_tag(params: Params, key: str, tag: str | None) -> dict[str, Any]:
-    """JAX passes a launch's `metadata` through every transformation. None takes the tag off."""
+    """Returns them with a tag in `metadata`, which transformations keep. None takes it off."""
     metadata = {**(params.get("metadata") or {}), key: tag}
     if tag is None:
         del metadata[key]

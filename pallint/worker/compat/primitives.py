@@ -49,7 +49,7 @@ def lower_function(function: Callable[..., Sequence[Any]], context: Any, *nodes:
 
 
 def lower_on_values(function: Callable[..., Any], context: Any, *nodes: Any) -> Any:
-    """For an equation with one result. The function sees plain arrays, whatever their types."""
+    """Lowers an equation with one result as a function that sees plain arrays."""
     avals = {"avals_in": context.avals_in, "avals_out": context.avals_out}
     plain = {name: list(map(physical, each)) for name, each in avals.items()}
     with config._check_vma(False):
@@ -88,7 +88,7 @@ def is_partitioned_automatically(context: Any) -> bool:
 
 
 def can_call_back(context: Any) -> bool:
-    """Not from a `shard_map` that `vmap` has left without an axis of its own, for one."""
+    """Returns whether it can: not from an export, or a `shard_map` of only some axes."""
     if is_exported(context):
         return False
     axes = context.module_context.axis_context

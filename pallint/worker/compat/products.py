@@ -47,7 +47,7 @@ def is_plain(context: Any) -> bool:
 
 
 def _stored_types(precision: Any, given: list[Any]) -> list[Any]:
-    """An algorithm of several passes keeps more bits than its type has."""
+    """Returns the types that the factors are rounded to. Several passes keep all their bits."""
     if isinstance(precision, lax.DotAlgorithm) and precision.num_primitive_operations == 1:
         return [np.dtype(precision.lhs_precision_type), np.dtype(precision.rhs_precision_type)]
     if not isinstance(precision, lax.DotAlgorithmPreset) or "_X" in precision.name:

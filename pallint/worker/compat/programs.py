@@ -49,7 +49,7 @@ def _operand(value: Any, aval: Any) -> Any:
 
 
 def _plain(aval: Any) -> Any:
-    """Outside `shard_map` the program has one device, whatever mesh the launch was traced under."""
+    """Returns the type without a mesh: outside `shard_map` the program has one device."""
     sharding = aval.sharding if aval.sharding.mesh.manual_axes else None
     return jax.core.ShapedArray(aval.shape, aval.dtype, sharding=sharding)
 

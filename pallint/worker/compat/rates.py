@@ -16,7 +16,7 @@ class Rates(NamedTuple):
     narrow: dict[str, float]  # by how a dtype's name starts
 
     def peak(self, left: DType | None, right: DType | None) -> float:
-        """The wider factor sets the pace. A chip widens what it has no unit for."""
+        """Returns the rate for the wider factor. A chip widens what it has no unit for."""
         names = (str(each).removeprefix("u") for each in (left, right))
         return min(
             max([self.wide, *(rate for kind, rate in self.narrow.items() if name.startswith(kind))])
@@ -25,7 +25,7 @@ class Rates(NamedTuple):
 
 
 def rates_of(chip: ChipFacts) -> Rates | None:
-    """None for a GPU without figures in its table, or a TPU that this JAX has none for."""
+    """Returns a chip's rates, or None if neither its table nor this JAX has them."""
     if chip["family"] == "gpu":
         wide = chip["flops"]
         narrow = {"int8": 2 * wide, "float8": 2 * wide, "int4": 4 * wide, "float4": 4 * wide}

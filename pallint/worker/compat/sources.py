@@ -19,7 +19,7 @@ def of_operands(
     found: list[tuple[Any, Sequence[Sources]]] = []
 
     def through(body: Any, inputs: Sequence[Sources], around: Sources) -> list[Sources]:
-        """`around` decides whether the body runs."""
+        """Returns the sources of a body's results. `around` decides whether it runs."""
         jaxpr = opened(body)
         known = dict(zip(jaxpr.invars, inputs, strict=False))
 

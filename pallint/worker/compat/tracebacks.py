@@ -18,7 +18,7 @@ def hide_from_tracebacks(folder: str) -> None:
 
 @contextmanager
 def own_source_positions() -> Iterator[None]:
-    """In a backward pass, JAX gives each new equation the position of the forward one."""
+    """Gives new equations their own lines. A backward pass would give them the forward one's."""
     holder = source_info_util._source_info_context
     outer = holder.context
     holder.context = source_info_util.SourceInfo(None, outer.name_stack)

@@ -67,7 +67,7 @@ def _grid_gaps(steps: Steps) -> list[str]:
 
 
 def _fetched(blocks: Blocks) -> _Fetched:
-    """A TPU keeps a block while the next step needs it too. A GPU's programs share nothing."""
+    """Returns what is fetched. A TPU keeps a block for the next step, and a GPU does not."""
     steps, operand = blocks.steps, blocks.operand
     inside: Array = np.ones((), np.int64)
     for start, block, size in zip(blocks.starts, operand.block_shape, operand.shape, strict=True):

@@ -117,7 +117,7 @@ class WorkCounter(Evaluation):
         return []
 
     def _share(self, pair: Sequence[AxisKey]) -> Array | int | None:
-        """The first block of a pair issues the product for both."""
+        """Returns this block's share of a product. The first of a pair issues it for both."""
         if not pair:
             return 1
         position = self.position(pair[-1])
@@ -129,7 +129,7 @@ class WorkCounter(Evaluation):
         return super()._apply(op)
 
     def _copy(self, source: Path, target: Path) -> None:
-        """A gather's size shows at the near end."""
+        """Counts a copy's bytes. A gather's size shows at the near end."""
         near = target if self._is_global(source.ref) else source
         casts = [each.bits for each in near.transforms if isinstance(each, ops.Bitcast)]
         size = _product([[near.ref.bits, *casts][-1], *(self._shape(near) or [None])])

@@ -131,7 +131,7 @@ class _Comparison:
         inputs: Sequence[Any],
         check_size: Callable[[], object] = lambda: None,
     ) -> Oracle:
-        """The reference gets whole arrays, unless it works only on the operands' mesh."""
+        """Returns the reference, on whole arrays unless it works only on the operands' mesh."""
         with _unless_made_up():
             try:
                 return Oracle(function, inputs, jax.device_put, contextlib.nullcontext, check_size)

@@ -43,7 +43,7 @@ class FreshStart:
 
 
 def _user_modules() -> dict[str, str]:
-    """With the file of each. A namespace package has none, and goes with a module in it."""
+    """Returns each one's file. A namespace package has none, and goes with a module in it."""
     found = {}
     for name, module in list(sys.modules.items()):
         filename = vars(module).get("__file__") if isinstance(module, ModuleType) else None
@@ -55,7 +55,7 @@ def _user_modules() -> dict[str, str]:
 
 
 def _remove_flags(modules: dict[str, str]) -> bool:
-    """Abseil refuses a flag that another module has defined."""
+    """Removes their Abseil flags, which no other module could define. True if they had any."""
     if (flags := sys.modules.get("absl.flags")) is None:
         return False
     defined = flags.FLAGS.flags_by_module_dict()

@@ -51,7 +51,7 @@ class Importer:
         self._package: tuple[str, str] | None = None
 
     def module_of(self, index: int, job: Job) -> ModuleType | None:
-        """None if the import fails, which has then been reported."""
+        """Returns the job's module, or None if the import fails, which has then been reported."""
         STATE.emit(JobStarted(index))
         if self._package != (package := (job.import_root, job.module.partition(".")[0])):
             self._start.restore(job)
@@ -111,7 +111,7 @@ def _guarded(action: Callable[[], Any], importing: Job | None = None) -> Any:
 
 
 def _as_far_as_it_ran(job: Job, error: BaseException) -> ModuleType | None:
-    """A script has defined its functions by the time that it looks at their results."""
+    """Returns what a script had defined by the time that it looked at its results."""
     for frame, _ in reversed(frames.raised_through(error)):
         if frame.f_code.co_filename == job.filename or module_of(frame) == job.module:
             vars(module := ModuleType(job.module)).update(frame.f_globals)

@@ -37,12 +37,12 @@ def _is_users(frame: FrameType) -> bool:
 
 
 def is_in_pallas(frame: FrameType) -> bool:
-    """A wrong argument of a spec is refused in the hook that stands before its class."""
+    """Returns whether it is Pallas's, or that of the patch before a spec's class."""
     return is_pallas(frame) or module_of(frame) == f"{__package__}.origins"
 
 
 def mark_as_interpreted(error: BaseException, trail: tuple[Location, ...]) -> None:
-    """The error comes from the interpreter that the user asked for, so the program must see it."""
+    """Marks an error of the interpreter that the user asked for, which the program must see."""
     setattr(error, _INTERPRETED, trail)
 
 
@@ -95,5 +95,5 @@ def is_deliberate(error: BaseException) -> bool:
 
 
 def is_ending(error: BaseException) -> bool:
-    """A thread's or a subtest's runner may have wrapped it in another error."""
+    """Returns whether pallint has ended the code, even if a runner has wrapped that error."""
     return any(isinstance(each, endings.EndedEarly) for each in causes(error))

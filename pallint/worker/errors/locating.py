@@ -13,7 +13,7 @@ from . import failures, inline, operations, origins
 
 
 def failure_of(error: Exception, stage: Stage, call: Call, params: Params | None = None) -> Failure:
-    """`params` are those of the launch's equation, if the kernel has been traced."""
+    """Returns the located error. `params` are the launch's, if its kernel has been traced."""
     raised = frames.raised_through(error)
     stack = [frame for frame, _ in raised]
     text = error_text(error)

@@ -31,7 +31,7 @@ def lines_of(launch: CapturedLaunch) -> tuple[Location, ...]:
 def described(
     failure: Failure, equation: JaxprEqn | None, params: Params | None, call: Call
 ) -> Failure:
-    """With the rejected operation and its operands. If it is None, that at the failure's place."""
+    """Returns the failure with its operation: `equation`, or else the one at its place."""
     kernel = _equations(params) if params else []
     if equation is None and failure.trail:
         start = _start(failure.trail[0])

@@ -32,7 +32,7 @@ def kept_entry(path: str) -> str | None:
 
 
 def _is_free(path: str) -> bool:
-    """The nearest folder of either kind decides, since a project may lie in the temporary one."""
+    """Returns whether it may change. The nearest project, cache or scratch folder decides."""
     request = STATE.request
     jax_options = getattr(sys.modules.get("jax"), "config", None)
     chosen = sys.pycache_prefix, getattr(jax_options, "jax_compilation_cache_dir", None)

@@ -156,7 +156,7 @@ def _rename(source: _Path, target: _Path, source_folder: int, target_folder: int
 
 
 def _touch(path: _Path, *others: Any) -> _Harms:
-    """Its mode, owner or times. On some systems the file would count as new from then on."""
+    """Yields a change of mode, owner or times, after which a file might count as new."""
     yield "change", kept_file(_located(path, others[-1]))
 
 
@@ -165,7 +165,7 @@ def _link(source: _Path, _target: _Path, source_folder: int, _target_folder: int
 
 
 def _connect(database: str | bytes | os.PathLike[str]) -> _Harms:
-    """SQLite opens its file itself, for writing unless the URI says otherwise."""
+    """Yields the file that SQLite opens itself, unless the URI says that it only reads."""
     from urllib.parse import parse_qsl, unquote, urlsplit
 
     if (name := os.fsdecode(database)).startswith("file:"):

@@ -25,7 +25,7 @@ def _in_thread(usual: Callable[..., object], error: threading.ExceptHookArgs) ->
 
 
 def end(stand_in: StandIn, action: str, callers: tuple[Location, ...] = ()) -> NoReturn:
-    """`action` continues "the program ends here, where it"."""
+    """Reports the end and raises. `action` continues "the program ends here, where it"."""
     __tracebackhide__ = True  # pytest reads this
     at = next(iter(callers or user_stack()), stand_in.site)
     subject = "test" if STATE.test else "cell" if STATE.request.notebook else "program"

@@ -23,7 +23,7 @@ def install() -> None:
 
 
 def _watch(sample: object) -> None:
-    """Such a block may be chosen by a parameter, or be entered by a helper far from the launch."""
+    """Tracks the open blocks of this kind, which a helper far from the launch may enter."""
     block: Any = type(sample)
     enter, leave = block.__enter__, block.__exit__
 
@@ -47,7 +47,7 @@ def is_expected(callers: Iterable[Location]) -> bool:
 
 @functools.cache
 def _stands_in_a_block(location: Location) -> bool:
-    """That of another library, or a `try` that fails the test if nothing is raised."""
+    """Returns whether it is in a `raises` of any library, or a `try` that must raise."""
     return any(_expects(node, location.row) for node in enclosing_statements(location))
 
 

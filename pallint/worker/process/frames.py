@@ -35,7 +35,7 @@ def is_user_file(filename: str) -> bool:
 
 
 def is_authored(filename: str) -> bool:
-    """The user's code, or an installed library's: neither Python's own, nor JAX's or NumPy's."""
+    """Returns whether it is the user's or a library's: not Python's, JAX's or NumPy's."""
     if is_user_file(filename):
         return True
     package = _INSTALLED.split(filename)[-1].partition(os.sep)[0]
@@ -85,7 +85,7 @@ def definition_of(function: object) -> Location | None:
 
 
 def extent_of(function: object) -> Location | None:
-    """All its lines."""
+    """Returns all the lines of a user's function."""
     if (code := _users_code(function)) is None:
         return None
     last = max(end or 0 for _, end, _, _ in code.co_positions())

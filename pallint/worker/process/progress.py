@@ -33,7 +33,7 @@ class Progress:
             _show(f"simulating {name}:{context.site.row} ({share:.0%})")
 
     def proving(self) -> None:
-        """How much of a proof is left is not known."""
+        """Shows how long a proof has taken, since what is left of it is not known."""
         if self._is_closed:
             raise KeyboardInterrupt
         if (now := time.monotonic()) - self._shown > _SECONDS:

@@ -13,7 +13,7 @@ _emit_once = functools.cache(STATE.emit)
 
 
 def record_launch(call: Call) -> None:
-    """Call this as a launch is traced, and as it runs: `jit` traces it for the first test only."""
+    """Records that the test reaches a launch. `jit` traces it once, so runs call this too."""
     # A child process has only pytest's variable, which ends in the phase.
     test = STATE.test or os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
     if test:

@@ -121,7 +121,7 @@ class State:
         self.settled: set[Location] = set()  # the launches that need no further guess
 
     def emit(self, record: Record) -> None:
-        """Each process appends to a file of its own, so that a crash loses nothing."""
+        """Appends a record to this process's own file, so that a crash loses nothing."""
         is_real = self.attempt is None or not self.attempt.is_guessed
         if isinstance(record, CheckedLaunch) and (is_real or record.stage not in (None, "trace")):
             self.settled.add(record.context.site)

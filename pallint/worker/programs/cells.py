@@ -50,7 +50,7 @@ def run_cells(
     namespace: dict[str, Any],
     report: Callable[[BaseException], None],
 ) -> None:
-    """An error ends its cell. Later code runs too, unless it needs what was left undefined."""
+    """Runs the cells. After an error, later ones run unless they need what is undefined."""
     _set_up(cells, namespace)
     missing: set[str] = set()
     failed_cell = None
@@ -84,7 +84,7 @@ def _set_up(cells: NotebookScript, namespace: dict[str, Any]) -> None:
 
 
 def _statements(source: bytes, filename: str) -> Iterator[tuple[int, CodeType]]:
-    """Each may await, or import from `__future__` for all that follow."""
+    """Yields each one's row and code, which may await, or import from `__future__`."""
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     for statement in ast.parse(source, filename).body:
         code = compile(ast.Module([statement], []), filename, "exec", flags, dont_inherit=True)

@@ -98,7 +98,7 @@ def on_mesh(mesh: Any) -> Any:
 
 
 def _is_data(leaf: Any) -> bool:
-    """Tables stay constants, so that a reference may loop over them."""
+    """Returns whether it varies. Tables stay constants, so that a reference may loop on them."""
     return isinstance(leaf, jax.Array) and (is_inexact(leaf.dtype) or leaf.dtype.itemsize == 1)
 
 

@@ -64,7 +64,7 @@ class OwnTypes:
         return self._jittered(value, unit_of(np.float32))
 
     def of_cotangent(self, value: Array) -> Array:
-        """The parts of a gradient often cancel, and a kernel has them from narrow residuals."""
+        """Returns a gradient's part as narrow residuals give it. The parts often cancel."""
         dtype = self._factors.by_operands or self._factors.by_kernel
         return self._jittered(value, unit_of(dtype)) if dtype else value
 

@@ -34,7 +34,7 @@ class Terms(NamedTuple):
 
     @property
     def kinds(self) -> Sequence[str]:
-        """A stated tolerance is meant for values of the usual size."""
+        """Returns the kinds of data. A stated tolerance is meant for values of the usual size."""
         if self.data is not None:
             return [self.data] if isinstance(self.data, str) else self.data
         return ORDINARY_DATA if self.is_stated else [each for each in DATA if each != "positive"]
@@ -61,7 +61,7 @@ class Terms(NamedTuple):
             raise BadReference(f"`part` of `{self.name}` raises {error_text(error)}") from error
 
     def require_alike(self, actual: Any, expected: Any) -> None:
-        """A tuple may stand for a list, and one type of number for another."""
+        """Raises if their forms differ. A tuple may stand for a list, and one dtype for another."""
         if not _outline(actual):
             raise BadReference(f"the function returns no array to compare with `{self.name}`")
         if _outline(actual) != _outline(expected):

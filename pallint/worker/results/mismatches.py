@@ -47,7 +47,7 @@ def report(
 
 
 def report_elements(result: Any, wrong: Array, text: str, otherwise: Context) -> None:
-    """For a comparison of pallint's own. `otherwise` stands in if no launch leads to the result."""
+    """Reports what pallint's own comparison found, at `otherwise` if no launch leads to it."""
     launches = list(lineage.of(result).launches)
     if launches and (found := _in_a_kernel(np.asarray(result), wrong)):
         problem, launches = replace(found[0], notes=(text,)), found[1]
@@ -65,7 +65,7 @@ def _emit(problem: Problem, launches: list[Context], callers: tuple[Location, ..
 
 
 def _launches_behind(side: Any, is_first: bool) -> list[Context]:
-    """For a NumPy array, those that it may come from. A reference may equal an earlier result."""
+    """Returns the launches that it comes from, or for a NumPy array that it may come from."""
     if isinstance(side, jax.Array):
         return list(lineage.of(side).launches)
     if not isinstance(side, np.ndarray | np.generic):
@@ -86,7 +86,7 @@ def _sure(side: Any, launches: list[Context]) -> list[Context]:
 
 
 def _wide(values: Any) -> Array:
-    """In a type that NumPy can compare and sort."""
+    """Returns the values in a type that NumPy can compare and sort."""
     values = np.asarray(values)
     return values if values.dtype.kind in "iuc" else values.astype(np.float64)
 
@@ -102,7 +102,7 @@ def _is_close(one: Array, other: Array, rtol: Any, atol: Any, equal_nan: bool = 
 
 
 def _differences(sides: tuple[Any, ...], options: Mapping[str, Any] | None) -> Array | None:
-    """None if no element differs, or the sides are no arrays of numbers with one shape."""
+    """Returns which elements differ: None for none, or if the sides are not comparable."""
     with contextlib.suppress(TypeError, ValueError, RuntimeError):
         actual, desired = map(_wide, sides)
         if actual.shape != desired.shape and actual.ndim and desired.ndim:

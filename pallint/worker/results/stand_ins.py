@@ -30,7 +30,7 @@ def zeros(shape: tuple[int, ...], dtype: Any, stand_in: StandIn | None) -> Any:
 def arrays_for(
     params: parameters.Params, result_avals: Sequence[Any], operands: Sequence[Any]
 ) -> list[Any]:
-    """An output that shares an input's memory keeps its contents, as a table in a ref must."""
+    """Returns zeros for the results, but an aliased one keeps its input, as a table must."""
     results = [np.zeros(each.shape, each.dtype) for each in map(arrays.physical, result_avals)]
     for operand, result in parameters.aliases(params):
         with STATE.standing_aside():

@@ -28,7 +28,7 @@ _SHRINK_ROUND = 4
 def choose(
     space: Space, history: Sequence[Tried], budget: int, constants: Constants
 ) -> list[Point]:
-    """Nothing, once the sweep is done. Shrinking may overrun the budget by half."""
+    """Returns the next variants, or none at the end. Shrinking may overrun the budget by half."""
     tried = {each.point for each in history}
     if space.size is not None and space.size <= budget:
         return [point for point in space.points() if point not in tried]
@@ -217,7 +217,7 @@ class _Line:
         return self._below[:1]
 
     def edges(self) -> Sequence[int]:
-        """A failure that comes and goes, as a remainder does, would mislead bisection."""
+        """Returns the edges to try, since a failure that comes and goes would mislead bisection."""
         if len(self._below) <= FEW:
             return self._below
         others = [place for at, place in enumerate(self._best) if at != self._at]

@@ -17,7 +17,7 @@ class Constants(NamedTuple):
 
 
 def constants_of(roots: Iterable[Any], is_followed: Callable[[str], bool]) -> Constants:
-    """From the code of the functions, the tables that it names and the functions that it calls.
+    """Returns those in the functions' code, the tables that it names and what it calls.
 
     The nearest come first. `is_followed` says whether a file's code belongs to the function.
     """

@@ -36,7 +36,7 @@ class Edges:
     def weights(
         self, axis: Domain, others: Sequence[int] = (), blocks: Sequence[int] = (), grain: int = 1
     ) -> dict[int, int]:
-        """`others` and `blocks` are the variant's other variables, with many values and few."""
+        """Returns each value's weight. Other variables: `others` have many values, `blocks` few."""
         places = axis.places
         if len(places) <= FEW:
             return dict.fromkeys(places, FIRST)
@@ -71,7 +71,7 @@ class Edges:
         yield from ((LAST, 3 * 2**power) for power in range(top.bit_length()))
 
     def _related(self, top: int, others: Sequence[int]) -> Iterator[Mark]:
-        """As large as another variable, or just filling the room that it leaves."""
+        """Yields values as large as another variable, or just filling the room that it leaves."""
         yield from _beside(SECOND, others)
         yield from _beside(THIRD, (end - each for end in (top, *self._extents) for each in others))
 
@@ -89,6 +89,6 @@ def _beside(weight: int, boundaries: Iterable[int]) -> Iterator[Mark]:
 
 
 def _commonest(history: Sequence[Tried], field: str, most: int) -> list[int]:
-    """A size that merely repeats a variable is no boundary for it."""
+    """Returns the commonest sizes, without those that merely repeat a variable."""
     sizes = (s for each in history for s in getattr(each, field) if s > 1 and s not in each.point)
     return [size for size, _ in Counter(sizes).most_common(most)]

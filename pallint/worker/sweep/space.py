@@ -83,7 +83,7 @@ class Clause:
 
 
 def _is_integer(value: object) -> bool:
-    """NumPy's too, but neither a bool nor the member of an enum."""
+    """Returns whether it is one: NumPy's too, but neither a bool nor the member of an enum."""
     return type(value) is int or (isinstance(value, numbers.Integral) and hasattr(value, "dtype"))
 
 
@@ -108,7 +108,7 @@ class Space:
         self.first, self.last = first, last or first
 
     def axis(self, prefix: Point) -> Domain:
-        """Of the clause that follows those of `prefix`."""
+        """Returns the domain of the clause that follows those of `prefix`."""
         needs = self.clauses[len(prefix)].needs
         return self._axis(tuple(place if at in needs else None for at, place in enumerate(prefix)))
 

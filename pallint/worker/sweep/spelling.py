@@ -62,7 +62,7 @@ def _text(value: Any, names: dict[str, Any]) -> str | None:
 
 
 def _dtype_of(value: Any, names: dict[str, Any]) -> str | None:
-    """As an entry spells it, unless the module has another use for that name."""
+    """Returns a dtype as an entry spells it, unless the module has another use for the name."""
     long = dtype_named(getattr(value, "__name__", None) or str(value))
     if long is None or getattr(names["jnp"], long, None) != value:
         return None

@@ -25,7 +25,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _show(config: pytest.Config, text: str) -> None:
-    """After what stands on the terminal's line. The cursor stays, so the next text replaces it."""
+    """Writes at the end of the terminal's line. The cursor stays, so the next text replaces it."""
     reporter, capture = map(config.pluginmanager.getplugin, ("terminalreporter", "capturemanager"))
     if reporter and capture and reporter.isatty and reporter.hasmarkup:
         with capture.global_and_fixture_disabled():

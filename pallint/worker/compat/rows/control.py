@@ -31,7 +31,7 @@ def _cond(e: Equation) -> None:
 
 
 def _scan(e: Equation) -> None:
-    """Pallas lowers only the scans that `fori_loop` makes, which have no `xs` and no `ys`."""
+    """Emits a loop. Pallas lowers only the scans of `fori_loop`, without `xs` or `ys`."""
     constants, initial = map(e.take, jaxprs.scan_split(e.params()))
     if len(e.results) > len(initial):
         raise ValueError("it stacks results")
@@ -84,12 +84,12 @@ def _run_scoped(e: Equation) -> None:
 
 
 def _empty_ref(e: Equation) -> None:
-    """A ref outlasts its scope, unwritten, so one with no body allocates it."""
+    """Emits a scope without a body, which allocates a ref that outlasts it."""
     _scope(e, [each.ref for each in e.results if isinstance(each, Path)], Body((), (), ()))
 
 
 def _run_state(e: Equation) -> list[Atom]:
-    """Its arrays become refs for a while, as a `wgmma` accumulator does."""
+    """Emits a body whose arrays are refs for a while, as a `wgmma` accumulator is."""
     jaxpr, operands, decoder = e.param("jaxpr"), e.take(), e.decoder
     paths = [
         given if isinstance(given, Path) else Path(decoder.ref("the state", "scratch", var.aval))
@@ -117,7 +117,7 @@ def _run_state(e: Equation) -> list[Atom]:
 
 
 def _warps(e: Equation) -> None:
-    """Inside a kernel, a mesh is that of the warps."""
+    """Emits a body for each warp, which is what a mesh means inside a kernel."""
     (mesh,) = e.param("meshes", None) or [e.param("mesh")]
     (jaxpr,) = inner_jaxprs(e.eqn)
     e.effect(ops.Warps(mesh.axis_name, _body(e, jaxpr, e.take())))

@@ -41,7 +41,7 @@ class _Touch(NamedTuple):
 
 
 def _inline(e: Equation) -> None:
-    """Which elements it touches, and what it computes from them, is not known."""
+    """Emits what inline code does to its refs, though not to which of their elements."""
     given = e.take(e.param("pytree_args").num_leaves)
     pairs = zip(given, e.unflattened("pytree_ref_transforms"), strict=True)
     given = [e.decoder.path(a, own) if isinstance(a, Path) else a for a, own in pairs]

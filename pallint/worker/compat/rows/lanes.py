@@ -21,7 +21,7 @@ def _dtype(e: Equation) -> DType:
 
 def _cumulative(combine: np.ufunc) -> Callable[..., Array]:
     def scan(e: Equation, values: Array, mask: Array) -> Array:
-        """Elements pass through until the first that counts."""
+        """Returns the running result. Elements pass through until the first that counts."""
         first = np.take_along_axis(values, mask.argmax(-1, keepdims=True), -1)
         scanned = combine.accumulate(np.where(mask, values, first), -1)
         return np.where(np.logical_or.accumulate(mask, -1), scanned, values)
@@ -48,7 +48,7 @@ def _duplicates(e: Equation, values: Array, mask: Array) -> Sequence[Array]:
 
 
 def _sort(e: Equation, keys: Array, values: Array, *masks: Array) -> Sequence[Array]:
-    """It is stable, and leaves the masked elements in their order at the end."""
+    """Returns a stable sort, with the masked elements in their order at the end."""
     (mask,) = masks or [np.ones(keys.shape, bool)]
     ranks = keys.astype(np.float64) * (-1 if e.param("descending") else 1)
     order = np.lexsort((np.where(mask, ranks, 0), ~mask))

@@ -16,7 +16,7 @@ def combiner(operation: Any) -> Combiner | None:
 
 
 def _get(e: Equation) -> list[Atom] | None:
-    """On a SparseCore, a mask spreads the start of the ref over the chosen lanes."""
+    """Emits a load. On a SparseCore, a mask spreads the ref's start over the chosen lanes."""
     (source,) = e.transformed(e.take(1), "tree")
     if (mask := e.last_if("has_mask")) is None:
         e.emit(ops.Load(source))
@@ -34,7 +34,7 @@ def _exchange(e: Equation, store: ops.Store) -> None:
 
 
 def _swap(e: Equation) -> None:
-    """On a SparseCore, a mask may pack the chosen lanes together at the start of the ref."""
+    """Emits a store. On a SparseCore, a mask may pack the chosen lanes at the ref's start."""
     ref, value = e.take(2)
     (target,), mask = e.transformed([ref], "tree"), e.last_if("has_mask")
     if e.param("compress", True) and mask:
@@ -91,7 +91,7 @@ def _read(e: Equation) -> None:
 
 
 def _launch_wide(e: Equation) -> list[Atom]:
-    """The barrier semaphore is the same wherever it is asked for. Each `get_global` is another."""
+    """Returns the one barrier semaphore, or another global one for each `get_global`."""
     (path,) = e.results
     assert isinstance(path, Path)
     is_barrier = e.name == "get_barrier_semaphore"

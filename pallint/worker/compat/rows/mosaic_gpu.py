@@ -83,7 +83,7 @@ def _drain_all(queue: Queue) -> Row:
 
 
 def _wgmma(e: Equation) -> None:
-    """JAX's reference says that each one waits for those before it, but it emits no wait."""
+    """Emits a product. JAX's reference has it wait for earlier ones, but JAX emits no wait."""
     total, *factors = e.transformed(e.take(3), *_FACTORS)
     one = e.decoder.number(1)
     product = ops.Product(total, tuple(factors), one, "wgmma")

@@ -178,7 +178,7 @@ def _identity(e: Equation) -> list[Atom]:
 
 
 def _platform_index(e: Equation) -> list[Atom]:
-    """Only a TPU kernel can hold one."""
+    """Returns the branch for a TPU, since only a TPU kernel can hold this primitive."""
     fits = [each is None or "mosaic" in each for each in e.param("platforms")]
     return [e.decoder.number(fits.index(True))]
 

@@ -34,7 +34,7 @@ def _start(e: Equation) -> None:
 
 
 def _wait(e: Equation) -> None:
-    """Only the size of the described copy counts, so any refs of that size will do."""
+    """Emits a wait. Only the size of the described copy counts, whatever its refs."""
     (source, target, semaphore, _), _ = _ends(e)
     if semaphore is not None:
         e.effect(ops.Wait(semaphore, source if target.is_gather else target, e.decoder.number(1)))
@@ -68,7 +68,7 @@ def _grid(e: Equation, operands: Sequence[Atom]) -> list[ops.Var]:
 def _expanded_by_rule(
     module: Any, avals: Any, grid_names: Any, grid_sizes: Any, **params: Any
 ) -> Any:
-    """Before 0.11.2 only the lowering rule makes the jaxpr, so a copy of the rule returns that."""
+    """Returns the jaxpr from a copy of the lowering rule, which alone makes it before 0.11.2."""
     stubs = {"jaxpr_subcomp": lambda _, jaxpr, *__: jaxpr, "ir_constant": lambda size: size}
     rule = FunctionType(module._emit_pipeline_lowering_rule.__code__, vars(module) | stubs)
     grid = SimpleNamespace(grid_names=grid_names, grid_sizes=grid_sizes, user_grid_indices=())
@@ -78,7 +78,7 @@ def _expanded_by_rule(
 
 
 def _pipeline_body(e: Equation) -> list[Atom]:
-    """A body that is not passed its step asks for it by `program_id`."""
+    """Inlines a pipeline's body. One that is not passed its step asks by `program_id`."""
     (step, constants, refs), decoder = e.unflattened("in_tree"), e.decoder
     scalars, paths = list(map(decoder.number, jax.tree.leaves(step))), map(decoder.path, refs)
     if e.param("_explicit_indices", True) or isinstance(step, tuple):
@@ -94,7 +94,7 @@ def _indexed(e: Equation, ref: Any, transforms: Any, indices: Any) -> Path:
 
 
 def _gather(e: Equation) -> None:
-    """A SparseCore's, from a ref. `lax` has a primitive of the same name, as it has `scatter`."""
+    """Emits a SparseCore's load from a ref, or `lax`'s function of the same name."""
     if not e.has("tree"):
         return arithmetic(e, 2, f"{_OF_LAX} fill_value slice_sizes")
     *where, mask = e.unflattened("tree")
