@@ -56,7 +56,7 @@ def arguments(*args, **kwargs):
 
 def call(function, args, kwargs):
     """Calls it without the keywords that it does not take."""
-    known = inspect.signature(function).parameters
+    known = inspect.signature(function).parameters if kwargs else {}
     takes_any = any(each.kind is each.VAR_KEYWORD for each in known.values())
     return function(*args, **{k: v for k, v in kwargs.items() if takes_any or k in known})
 

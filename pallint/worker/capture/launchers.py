@@ -5,7 +5,6 @@ import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import replace as changed
-from types import FrameType
 from typing import Any
 
 import jax
@@ -51,9 +50,9 @@ def watched(launcher: Callable[..., Any]) -> Callable[..., Any]:
     return launch
 
 
-def new_call(call: Call, caller: FrameType | None = None) -> Call:
+def new_call(call: Call) -> Call:
     """`call` as it is being made now, by the running code."""
-    callers = user_stack(caller)
+    callers = user_stack()
     STATE.expected_errors += (expects_error := expected_errors.is_expected(callers))
     return changed(
         call,

@@ -388,7 +388,6 @@ class While(NamedTuple):
 class Scope(NamedTuple):
     refs: tuple[Ref, ...]
     body: Body
-    is_collective: bool
 
 
 class Warps(NamedTuple):

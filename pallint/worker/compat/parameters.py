@@ -1,8 +1,11 @@
 """The parameters of a launch's equation and the arguments of a launcher, on every release."""
 
+import contextlib
+import functools
 import importlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from types import FunctionType
 from typing import Any
 
 import jax
@@ -11,6 +14,7 @@ from jax.extend.core import Jaxpr, Primitive
 
 from ..conventions import bare_calls_are_tritons, has_triton
 from ..protocol import CapturedLaunch
+from .equations import walk
 from .names import installed_release
 
 Params = Mapping[str, Any]
@@ -144,19 +148,38 @@ def with_tag(params: Params, key: str, tag: str | None) -> dict[str, Any]:
     return {**params, "metadata": FrozenDict(metadata) if metadata else None}
 
 
-def identity(params: Params) -> list[object]:
-    """All that bears on a launch's verdict, as objects that print alike in every process."""
-    mapping = params.get("grid_mapping")
-    blocks = mapping.block_mappings if mapping else ()
-    # JAX's own notation for an access leaves out a stride of 0, and that for a copy its `add`.
-    texts = (each.pretty_print(custom_pp_eqn_rules=False) for each in kernels(params))
-    return [
-        mapping and mapping.grid,
+def identity(params: Params) -> list[str]:
+    """Returns all that bears on a launch's verdict, in words that are alike in every process."""
+    inner = [each.params for kernel in kernels(params) for each in walk(kernel)]
+    mappings = [each["grid_mapping"] for each in (params, *inner) if each.get("grid_mapping")]
+    blocks = (block for mapping in mappings for block in mapping.block_mappings)
+    pieces = [
+        [mapping.grid for mapping in mappings],
         [(each.block_shape, each.pipeline_mode, str(each.index_map_jaxpr)) for each in blocks],
-        [dict(mesh.shape) for mesh in meshes(params)],
+        [(dict(mesh.shape), getattr(mesh, "cluster", None)) for mesh in meshes(params)],
+        [list(_settings_of(each["mgpu_fn"], set())) for each in inner if "mgpu_fn" in each],
         *(params[name] for name in ("out_avals", "compiler_params", "input_output_aliases")),
-        *(re.sub(r" at 0x\w+", "", each) for each in texts),
+        # JAX's own notation for an access leaves out a stride of 0, and that for a copy its `add`.
+        *(each.pretty_print(custom_pp_eqn_rules=False) for each in kernels(params)),
     ]
+    return [re.sub(r" at 0x\w+", "", str(each)) for each in pieces]
+
+
+def _settings_of(value: Any, seen: set[object]) -> Iterator[object]:
+    """Yields the numbers and strings that a function closes over, also through other functions."""
+    if isinstance(value, int | float | str):
+        yield value
+    elif isinstance(value, functools.partial):
+        yield from _settings_of((value.func, value.args, *value.keywords.items()), seen)
+    elif isinstance(value, tuple):
+        for each in value:
+            yield from _settings_of(each, seen)
+    elif isinstance(value, FunctionType) and value not in seen:
+        seen.add(value)
+        for cell in value.__closure__ or ():
+            with contextlib.suppress(ValueError):  # an unbound variable
+                yield from _settings_of(cell.cell_contents, seen)
+        yield from _settings_of((value.__defaults__, value.__code__.co_firstlineno), seen)
 
 
 def collective_id(params: Mapping[str, Any]) -> int | None:

@@ -60,7 +60,7 @@ def _while(e: Equation) -> None:
 
 
 def _scope(e: Equation, refs: Sequence[Ref], body: Body) -> None:
-    op = e.emit(ops.Scope(tuple(refs), body, bool(e.param("collective_axes", ()))))
+    op = e.emit(ops.Scope(tuple(refs), body))
     for ref in refs:
         ref.scope, ref.is_internal = op, op.is_internal
         if op.in_pipeline:
@@ -160,7 +160,7 @@ ROWS: dict[str, Row] = {
     "parallel_loop": Row(_parallel_loop, "unroll"),
     "program_id": Row(_position),
     "remat2": Row(_call, "differentiated jaxpr policy prevent_cse"),
-    "run_scoped": Row(_run_scoped),
+    "run_scoped": Row(_run_scoped, "collective_axes"),
     "run_state": Row(_run_state, "is_initialized which_linear"),
     "scan": Row(_scan, _OF_SCAN),
     "while": Row(_while),

@@ -53,7 +53,7 @@ def _pipeline(e: Equation) -> None:
     )
     outer, e.decoder.pipeline_grid = e.decoder.pipeline_grid, _grid(e, operands)
     # The scope lends its line to the ops inside, which have none.
-    e.emit(ops.Scope((), e.decoder.body(lambda: e.decoder.inline(jaxpr, operands)), False))
+    e.emit(ops.Scope((), e.decoder.body(lambda: e.decoder.inline(jaxpr, operands))))
     e.decoder.pipeline_grid = outer
 
 
