@@ -5,6 +5,7 @@ table has left out, may be handed on, and counts only once it is mixed with vali
 An output that the kernel uses as scratch may be kept, and counts only once it is read.
 """
 
+import contextlib
 import functools
 import itertools
 import math
@@ -14,6 +15,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from ..checking.checker import CHECKER
 from ..checking.visits import Visit
 from ..compat import arrays, computations, equations
@@ -22,7 +25,7 @@ from ..process.frames import user_stack
 from ..process.state import Call
 from ..protocol import Location
 from ..results import lineage
-from . import tails
+from . import crops, tails
 from .following import Hole, holes_of
 
 
@@ -102,8 +105,18 @@ def read(value: Any) -> None:
     """Notes that the program takes an array's contents out of JAX."""
     if array := _alive.get(id(value)):
         _use(array, user_stack())
+        index = crops.index_of_read()
+        if index is not ...:
+            array.heirs.append(_Array([], None, end=0))
+            with contextlib.suppress(IndexError, TypeError, ValueError):
+                array.taken = max(array.taken, np.broadcast_to(0, value.shape)[index].size)
         for hole, marks in array.holes.items():
-            hole.leave(marks, is_read=True)
+            part = marks if index is ... else functools.partial(_part, marks, index)
+            hole.leave(part, is_read=True)
+
+
+def _part(marks: Lazy, index: Any) -> Any:
+    return marks()[index]
 
 
 def settle(visits: Iterable[Visit]) -> None:
