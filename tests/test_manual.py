@@ -6,6 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.fixture_files import ROOT
+from tests.manual import README, TRANSCRIPT, output_of
 
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PAGES = [*MANUAL, ROOT / "fixtures" / "README.md", *sorted((ROOT / "rules").glob("*.md"))]
@@ -61,3 +62,15 @@ def test_the_pages_that_the_code_names_exist():
 def test_a_page_quotes_its_example(page, example):
     quoted = next(token.content for token in tokens(ROOT / page) if token.info == "python")
     assert quoted in (ROOT / "examples" / example).read_text("utf-8")
+
+
+TRANSCRIPTS = dict(TRANSCRIPT.findall(README.read_text("utf-8")))
+
+
+@pytest.mark.parametrize("command", TRANSCRIPTS)
+def test_the_readme_shows_what_a_command_prints(command):
+    def without_floats(text):  # their last digits depend on the CPU
+        return re.sub(r"\d+\.\d+(e-\d+)?", "FLOAT", text)
+
+    shown, printed = without_floats(TRANSCRIPTS[command]), without_floats(output_of(command))
+    assert shown == printed, "renew the README with `python -m tests.manual`"
