@@ -14,7 +14,7 @@ from pallint.trace.run.process import TracingWorker
 # Names in a test, in its fixtures, or in the helpers that they call.
 STARTING = {"subprocess", "spawn", "spawn_with", "COMMAND", "JudgeProcess", "sync_playwright"}
 STARTING |= {"trace_files", "run_program", "run_entries"}
-_NOT_QUICK = ("inspect", "judge", "worker")
+_NOT_QUICK = ("inspect", "judge", "trace", "worker")
 # The first word of a string there, or among the test's parameters.
 STARTING_WORDS = {"run", "inspect", "--trace", "--compile", "--simulate", "--entry", "--sweep"}
 
@@ -71,7 +71,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     if config.getoption("quick"):
-        config.option.markexpr = "not (worker or jax or hypothesis)"
+        config.option.markexpr = "not (worker or jax or hypothesis or slow)"
         # To collect these takes longer than to run what is left of them.
         config.option.ignore = [config.rootpath / "tests" / name for name in _NOT_QUICK]
 

@@ -225,6 +225,7 @@ def f(x):
     ],
     ids=lambda text: text[:24],
 )
+@pytest.mark.slow
 def test_costly_code_becomes_unknown_and_the_rest_is_still_checked(hostile):
     body = f"{hostile}\n\ndef spec():\n    return pl.BlockSpec((N,), lambda i: (i / 2,))\n"
     assert names(body) == FLOAT_INDEX

@@ -87,6 +87,7 @@ def test_other_text_is_left_to_libcst(text):
 
 
 @pytest.mark.parametrize("path", sorted(SHIPPED.rglob("*.py"))[::3], ids=lambda path: path.name)
+@pytest.mark.slow
 def test_the_kernels_that_ship_in_jax_give_the_same_model(path):
     source = Source.from_bytes(str(path), path.read_bytes())
     assert summary(sketch_model(source, Target())) == summary(build_model(source, Target()))
@@ -121,6 +122,7 @@ def test_a_bug_in_a_rule_is_not_taken_for_a_gap_in_the_sketch():
     assert [found.name for found in result.findings] == ["internal-error"]
 
 
+@pytest.mark.slow
 def test_correct_code_rarely_needs_a_second_pass():
     near_misses, settled = fixtures("good*.py"), 0
     for fixture in near_misses:

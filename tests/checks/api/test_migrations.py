@@ -327,6 +327,7 @@ PLACES = (
 
 
 @pytest.mark.parametrize("name", [name for name in history().names if "." in name])
+@pytest.mark.slow
 def test_every_old_name_in_every_import_style(name):
     change = history().names[name]  # before Triton went, if that release has met it
     version = format_version(LAST_WITH_TRITON if change.status(LAST_WITH_TRITON) else NEWEST_JAX)
