@@ -80,7 +80,10 @@ class Collector:
         ).with_notes(*problem.notes)
         finding = finding._replace(timeline=self._timeline(problem))
         is_portable = len(known.backends) in (0, len(BACKEND_NAMES)) and not known.help_on
-        self._add(finding if is_portable else _with_backend(finding, context), context.chip)
+        self._add(
+            finding if is_portable or known.severity == "note" else _with_backend(finding, context),
+            context.chip,
+        )
 
     def _timeline(self, problem: Problem) -> tuple[TimelineStep, ...]:
         """That of a race. For a deadlock, the marked lines say who waits where."""
@@ -218,10 +221,12 @@ def _with_backend(finding: Finding, context: Context) -> Finding:
     """Says which backend a launch that names none was judged for."""
     if context.assumed_backend is None:
         return finding
-    return finding.with_notes(
-        f"the launch names no backend and was judged for {BACKEND_NAMES[context.assumed_backend]}, "
-        "the likelier one; choose with `--target`, or give it a backend's `compiler_params`"
+    advice = (
+        f"The launch names no backend and was judged for {BACKEND_NAMES[context.assumed_backend]}, "
+        "the likelier one: choose with `--target`, or give it a backend's `compiler_params`."
     )
+    lead = "This is wrong on a TPU only." if finding.severity == "note" else finding.help
+    return finding._replace(help=f"{lead} {advice}".strip())
 
 
 def _call_of(context: Context) -> object:

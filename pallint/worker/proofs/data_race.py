@@ -98,30 +98,24 @@ def _shared_semaphore(run: Run, race: Race, counter: Counter) -> Problem:
 
 def _still_running(run: Run, race: Race) -> Problem:
     first, second = race.first, race.second
-    wait, signal = completion(run, first), races.next_signal(first)
+    wait, signal, before = completion(run, first), races.next_signal(first), noun(second)
     message = f"{subject(race)} while {task_text(first)} may still be running"
     is_announced = first.task and (first.task.signal or first.task.queue == "tensor core")
     is_receiver = first.buffer.owner.items() <= second.actor.position.items()
+    missing, culprit = [(first.actor, f"calls {wait}")], Places()
     if is_announced and is_receiver and first.kind != "read":
-        help = f"Call {wait} before the {noun(second)}, where that runs."
-        return told(run, race, message, "still-running", [(second.actor, f"calls {wait}")], help)
-    if run.launch.backend == "tpu":
+        missing, help = [(second.actor, f"calls {wait}")], f"Call {wait} before the {before}."
+    elif run.launch.backend == "tpu":
         missing = [(second.actor, "waits for a signal that the buffer is free again")]
-        return told(run, race, message, "still-running", missing, *_handshake(run, race))
-    missing = [(first.actor, f"calls {wait}")]
-    if signal and second.follows(signal.actor, signal.time):
-        help = f"Call {wait} before the marked arrival, in the thread that arrives."
-        culprit = line(signal.op, f"{who(run, signal)} releases it too early")
-        culprit = [] if signal.op.is_internal else culprit
-        return told(
-            run, race, message, "still-running", missing, help if culprit else None, culprit
-        )
-    missing += [(first.actor, "arrives on a barrier"), (second.actor, "waits on that barrier")]
-    help = (
-        f"In the thread that starts it, call {wait} and then arrive on a barrier; "
-        f"wait on that before the {noun(second)}."
-    )
-    return told(run, race, message, "still-running", missing, help)
+        help, culprit = _handshake(run, race)
+    elif signal and second.follows(signal.actor, signal.time):
+        help = f"In the thread that starts it, call {wait} before the buffer is released."
+        if not signal.op.is_internal:
+            culprit = line(signal.op, f"{who(run, signal)} releases it too early")
+    else:
+        missing += [(first.actor, "arrives on a barrier"), (second.actor, "waits on that barrier")]
+        help = f"Call {wait} and then arrive on a barrier; wait on that before the {before}."
+    return told(run, race, message, "still-running", missing, help, culprit)
 
 
 def _handshake(run: Run, race: Race) -> tuple[str, Places]:
@@ -144,14 +138,12 @@ def _handshake(run: Run, race: Race) -> tuple[str, Places]:
         if isinstance(event, Waited) and event.clock.get(first.actor, 0) >= first.time:
             help = f"Move the marked wait above the {noun(second)}."
             return help, line(event.op, f"{who(run, event)} waits too late")
-    if isinstance(signal, Signalled) and not any(
-        w.actor is second.actor for w in signal.counter.waits
+    if isinstance(signal, Signalled) and all(
+        w.actor is not second.actor for w in signal.counter.waits
     ):
         return f"Wait on {counter_text(signal.counter)} before the {noun(second)}.", []
-    means = "a semaphore" if run.launch.backend == "tpu" else "a barrier"
     return (
-        f"Signal {means} once the other is done with it, and wait on that before the "
-        f"{noun(second)}.",
+        f"Signal when the other is done with it, and wait for that before the {noun(second)}.",
         [],
     )
 
@@ -176,9 +168,8 @@ def _too_early(run: Run) -> Iterator[Problem]:
         )
         if barrier is not None and peers and not run.teams[access.actor].has_lost_order:
             message = (
-                f"{ref_text(access.buffer.ref)} is written on a peer that may still be in "
-                "the launch "
-                "before, since the next launch's signal can end the barrier"
+                f"{ref_text(access.buffer.ref)} is written on a peer that may still be in the "
+                "launch before, since the next launch's signal can end the barrier"
             )
             part = f"{part_text(access.buffer, access.box)} on {actor_text(run, peers[0])}"
             places = [*at(barrier.op, "this barrier"), *at(access.op, f"this writes {part}")]

@@ -38,30 +38,23 @@ def prove(run: Run) -> Iterator[Problem]:
 
 def _semaphore(race: Race) -> Ref | None:
     """Returns the one that tells when the copy has ended."""
-    task = race.first.task
-    return task.signal.counter.ref if task and task.signal else None
+    task, copy = race.first.task, race.first.op.action
+    if task and task.signal:
+        return task.signal.counter.ref
+    return copy.arrival.ref if isinstance(copy, ops.Dma) and copy.arrival else None
 
 
 def _used_early(run: Run, race: Race) -> Problem:
     first, second, wait = race.first, race.second, own_wait(race.first)
-    message = f"{subject(race)} before {task_text(first)} is awaited"
-    missing, culprit = [(second.actor, f"calls {completion(run, first)}")], []
-    if wait is None:
-        help = f"Wait for that copy before the {noun(second)}, and not after it."
-    elif wait.loop_position == second.loop_position:
-        help = f"Move the {completion(run, first)} above the {noun(second)}."
-    elif first.loop_position == second.loop_position and first.kind == "write":
-        message = (
-            f"a copy for a later step fills the part of {ref_text(first.buffer.ref)} that is in use"
-        )
-        help = (
-            "Prefetch into another slot than this step uses, or start the copy after its last use."
-        )
+    message, call = f"{subject(race)} before {task_text(first)} is awaited", completion(run, first)
+    help, culprit = f"Wait for the earlier copy before this {noun(second)}, not after it.", []
+    if wait and wait.loop_position == second.loop_position:
+        help = f"Move the {call} above the {noun(second)}."
+    elif wait and first.loop_position == second.loop_position and first.kind == "write":
+        message = f"a prefetch fills the part of {ref_text(first.buffer.ref)} that is in use"
+        help = "Prefetch into another slot than this step uses, or after its last use."
         culprit = at(first.op, f"{who(run, first)} starts it")
-    else:
-        help = (
-            f"Call {completion(run, first)} before the {noun(second)}, in place of the later wait."
-        )
+    missing = [(second.actor, f"calls {call}")]
     return told(run, race, message, "used-in-flight", missing, help, culprit)
 
 
@@ -80,46 +73,47 @@ def _idle_waits(run: Run) -> Iterator[Problem]:
 
 def _hang(run: Run, hanging: list[Waited]) -> Problem:
     wait, counter = hanging[0], hanging[0].counter
-    name, left, cause = counter_text(counter), counter.total - counter.consumed, "extra-wait"
-    places, does = waits.hang_places(run, hanging), "waits here"
-    skipped = skipping(run, counter.ref) if counter.ref else []
+    name, left = counter_text(counter), counter.total - counter.consumed
+    places, does, cause = waits.hang_places(run, hanging), "waits here", "extra-wait"
+    starts = _starts_for(run, wait)
     if counter.ref is None:
-        why, help = (
-            "not all of them come",
-            "Let every subcore reach the barrier, under no condition.",
-        )
+        why, help = "not all of them come", "Let every subcore reach the barrier."
     elif counter.ref.counts != "bytes":
-        why, does = (
-            "it is not signalled that often",
-            f"waits for {wait.amount}, and {left} is signalled",
-        )
-        help = "Signal as much as is awaited: wait for less, or add the missing signal." * bool(
-            left
-        )
-        if not _starters(run, counter.ref):
-            why, help = "nothing signals it", f"Signal {name} from the peer that this waits for."
+        why = "it is not signalled that often" if starts else "nothing signals it"
+        does = f"waits for {wait.amount}, and {left} is signalled"
+        help = f"Add the missing signal on {name}{', or wait for less' * bool(starts)}."
+    elif not starts:
+        why, cause = "the copy that it describes is never started", "never-started"
+        help = "Call `.start()` on that copy, with its brackets, before the wait."
     elif left:
         why = "it takes more bytes than the copies on it carry"
         does = f"waits for {size_text(wait.amount // 8)}, and they carry {size_text(left // 8)}"
         help = "Describe the copy for the wait with refs of the same size as for the start."
     else:
         why, cause = "no copy is running on it", cause if counter.total else "never-started"
-        help = _for_a_lone_wait(run, wait, skipped)
+        help = _for_a_lone_wait(run, wait, starts)
         if twice := next(_doubled(run, counter), None):
-            help = (
-                "Start the marked copy on the slot that its wait takes, not on "
-                f"{counter_text(twice.counter)}."
-            )
-            places[1:1] = at(twice.op, "this starts a second copy on a slot that is in use")
-    return problem(
-        f"the wait on {name} never ends, since {why}",
-        places,
-        cause,
-        label=f"{who(run, wait)} {does}",
-        help=help,
-        hangs=True,
-        timeline=waits.hang_timeline(run, hanging),
-    )
+            help = "Start the marked copy on the slot that its wait takes."
+            places[1:1] = at(twice.op, f"this starts a second on {counter_text(twice.counter)}")
+    message, label = f"the wait on {name} never ends, since {why}", f"{who(run, wait)} {does}"
+    timeline = waits.hang_timeline(run, hanging)
+    return problem(message, places, cause, label=label, help=help, hangs=True, timeline=timeline)
+
+
+def _described(op: Op) -> Ref | None:
+    """Returns the end of a copy that a wait takes its size from."""
+    amount = op.action.amount if isinstance(op.action, ops.Wait) else None
+    return amount.ref if isinstance(amount, ops.Path) else None
+
+
+def _starts_for(run: Run, wait: Waited) -> list[Op]:
+    """Returns the signals, or the copies of the ref that a wait describes, on its semaphore."""
+    users, ref = run.launch.users(wait.counter.ref) if wait.counter.ref else [], _described(wait.op)
+    starts = [op for op in users if isinstance(op.action, ops.Dma | ops.Signal)]
+    own = [op for op in starts if ref is None or op in run.launch.users(ref)]
+    # A wait may borrow another ref for its size. That ref is then in use for something else.
+    is_borrowed = ref and any(op not in users for op in run.launch.changers(ref) if op.paths[1:])
+    return starts if is_borrowed else own
 
 
 def _doubled(run: Run, awaited: Counter) -> Iterator[Signalled]:
@@ -132,97 +126,70 @@ def _doubled(run: Run, awaited: Counter) -> Iterator[Signalled]:
                 yield second
 
 
-def _starters(run: Run, ref: Ref | None) -> list[Op]:
-    """Returns the ops that start a copy on a semaphore, or signal it."""
-    users = run.launch.users(ref) if ref else []
-    return [op for op in users if isinstance(op.action, ops.Dma | ops.Signal)]
-
-
-def _for_a_lone_wait(run: Run, wait: Waited, skipped: list[Op]) -> str:
+def _for_a_lone_wait(run: Run, wait: Waited, starts: list[Op]) -> str:
     """Returns the remedy for a wait without a copy, by what has become of the start."""
-    starts, position = _starters(run, wait.counter.ref), wait.loop_position
-    earlier = [each for each in wait.counter.waits if each is not wait]
-    if not starts:
-        return "Call `.start()` on the copy, with its brackets, before the wait."
-    if any(each.loop_position == position and each.op is not wait.op for each in earlier):
+    counter, position = wait.counter, wait.loop_position
+    alike = [e for e in counter.waits if _described(e.op) is _described(wait.op) and e is not wait]
+    if any(each.loop_position == position for each in alike):
         return "Remove one of the two waits: the first has already taken the copy."
-    is_first = bool(position.loop or position.point) and not any((position.round, *position.point))
-    if is_first and not wait.counter.total and not run.launch.devices:
+    if not (counter.total or run.launch.devices or position.round or any(position.point)):
         return "Start the first copy before the first wait, on the semaphore that this one takes."
-    if any(
-        guard in op.enclosing and guard not in wait.op.enclosing
-        for guard in skipped
-        for op in starts
-    ):
-        return (
-            "Start and wait under matching conditions: the marked one skips the copy for this wait."
-        )
+    skipped = set(skipping(run, counter.ref) if counter.ref else ()) - set(wait.op.enclosing)
+    if any(skipped.intersection(op.enclosing) for op in starts):
+        return "Start and wait under matching conditions: a condition skips the copy for this wait."
     return ""
 
 
-def _leak(run: Run, counter: Counter, consequences: Places) -> Problem:
+def _leak(run: Run, counter: Counter, uses: Places) -> Problem:
+    """`uses` are the accesses that race with the copies on this semaphore."""
     assert counter.ref is not None
-    signal, name = _unawaited(counter), counter_text(counter)
-    all_waits = [op for op in run.launch.users(counter.ref) if isinstance(op.action, ops.Wait)]
+    signal, name, sems = _unawaited(counter), counter_text(counter), ref_text(counter.ref)
+    written = [op for op in run.launch.users(counter.ref) if isinstance(op.action, ops.Wait)]
+    shown = [each.op for each in counter.waits[:1]] or written[:1]
+    label, copy = f"{who(run, signal)} starts it", signal.op.action
     places = [
-        *at(signal.op, f"{who(run, signal)} starts it"),
-        *consequences,
-        *(
-            p
-            for op in [w.op for w in counter.waits[:1]] or all_waits[:1]
-            for p in line(op, "the wait")
-        ),
+        *at(signal.op, label),
+        *uses,
+        *(place for op in shown for place in line(op, "a wait on it")),
         *context(signal.op)[:3],
-        *history(run, counter.ref, f"{ref_text(counter.ref)} is also used here"),
+        *history(run, counter.ref, f"{sems} is also used here"),
         *declaration(run, counter.ref),
     ]
-    if not isinstance(signal.op.action, ops.Dma):
-        fate = ", which the next launch inherits" if counter.ref.space == "barrier" else ""
-        message = f"{name} is signalled more than it is awaited, and ends above zero{fate}"
+    if not isinstance(copy, ops.Dma):
         left = counter.total - counter.consumed
+        message = f"{name} is signalled more than it is awaited, and the next launch finds it so"
         help = f"Wait for {left} more on {name}, or signal that much less."
         return problem(message, places, "leftover-signal", label=f"it ends at {left}", help=help)
-    message, label = f"a copy on {name} is never awaited", f"{who(run, signal)} starts it"
-    help = (
-        "Call `.wait()` on the copy, with its brackets, before its buffer is used and the "
-        "kernel ends."
-    )
-    if empty := next(filter(None, (_empty_loop(run, op) for op in all_waits)), None):
-        loop, wait = empty
-        message = (
-            f"an empty request or group skips the loop that waits on {name}, so its copy is "
-            "never awaited"
-        )
+    message = f"a copy on {name} is never awaited"
+    help = f"Call `.wait()` once for each copy on {name}, before "
+    help += "the marked use of its buffer." if uses else "the kernel ends."
+    is_last = bool(counter.waits and not uses) and _is_last_of_a_series(counter, signal)
+    if empty := next(filter(None, (_empty_loop(run, op) for op in written)), None):
+        message = f"an empty request or group skips the loop that waits for the copy on {name}"
         help = "Move the wait above the loop, so that it runs for an empty request too."
-        places[:0] = [*line(loop, ""), *line(wait, "so this wait is skipped")]
-        label = "this loop can have no iterations"
-    elif (
-        counter.waits
-        and signal.loop_position.iteration > counter.signals[0].loop_position.iteration
-    ):
-        if signal.op.action.target.ref.role == "scratch" and not signal.op.action.departure:
-            message = f"the last step prefetches on {name}, and no step follows to wait for it"
-            help = "Start the prefetch only if another step follows, as under `pl.when(i + 1 < n)`."
-        else:
-            help = (
-                "After the last step, wait for the copies that are still running on "
-                f"{ref_text(counter.ref)}."
-            )
-    elif all_waits:
-        help = f"Wait once for each copy on {name}, under the same conditions as its start."
+        places[:0], label = empty, "this loop can have no iterations"
+    elif is_last and copy.target.ref.role == "scratch" and not copy.departure:
+        message = f"the last step prefetches on {name}, and no step follows to wait for it"
+        help = "Start the prefetch only if another step follows, as under `pl.when(i + 1 < n)`."
+    elif is_last:
+        help = f"After the last step, wait for the copies that are still running on {sems}."
     return problem(message, places, "never-awaited", label=label, help=help)
 
 
-def _empty_loop(run: Run, wait: Op) -> tuple[Op, Op] | None:
-    """Returns the wait with a loop around it, if the data leaves that loop empty on some step."""
-    events = [*run.all(Access), *(e for actor in run.teams for e in actor.trace)]
+def _is_last_of_a_series(counter: Counter, signal: Signalled) -> bool:
+    first, last = counter.signals[0].loop_position, counter.signals[-1].loop_position
+    return first.iteration < signal.loop_position.iteration == last.iteration
+
+
+def _empty_loop(run: Run, wait: Op) -> Places:
+    """Returns a loop and the wait inside it, if the data leaves that loop empty on some step."""
     for loop in (op for op in wait.enclosing if op in run.steered and not op.is_internal):
         if isinstance(loop.action, ops.Repeat | ops.While):
-            seen = {(e.op, e.loop_position.point) for e in events}
-            inside = {point for op, point in seen if loop in op.enclosing}
-            if inside != {point for _, point in seen}:
-                return loop, wait
-    return None
+            events = [*run.all(Access), *(each for actor in run.teams for each in actor.trace)]
+            seen = {(each.op, each.loop_position.point) for each in events}
+            if {point for op, point in seen if loop in op.enclosing} != {p for _, p in seen}:
+                return [*line(loop, ""), *line(wait, "so this wait is skipped")]
+    return []
 
 
 def _unawaited(counter: Counter) -> Signalled:

@@ -4,12 +4,13 @@ import itertools
 from collections.abc import Iterator
 
 from ..compat import ops
+from ..compat.ops import Op
 from ..machine.actors import Counter, Waited
 from ..machine.events import PhaseOverrun
 from ..machine.run import Run
 from ..protocol import Problem, TimelineEntry
 from .helpers import STRAYING, waits
-from .helpers.places import at, context, declaration, history, problem
+from .helpers.places import at, context, declaration, history, line, problem
 from .helpers.wording import actor_text, counter_text, ref_text, who
 
 FOLLOWS_FROM = STRAYING
@@ -42,6 +43,8 @@ def _scope(run: Run, counter: Counter) -> object:
 
 
 def _hang(run: Run, hanging: list[Waited]) -> Problem:
+    # The others wait for the one that nothing could ever release.
+    hanging = sorted(hanging, key=lambda each: each.op.is_internal or _arrivers(run, each) != [])
     wait, counter, name = hanging[0], hanging[0].counter, counter_text(hanging[0].counter)
     if counter.ref is None:
         arrived, needed, unit = counter.total, counter.phase, "lanes"
@@ -51,15 +54,18 @@ def _hang(run: Run, hanging: list[Waited]) -> Problem:
     else:
         arrived, needed, unit = counter.total - counter.consumed, wait.amount, "signals"
     places, help = waits.hang_places(run, hanging), None
-    users = run.launch.users(counter.ref) if counter.ref else []
+    arrivers = _arrivers(run, wait)
     if arrived > 0:
         cause, why = "arrival-count", f"it gets fewer {unit} than it needs"
         places[2:2] = declaration(run, counter.ref) if counter.ref else []
         help = f"Set `num_arrivals={arrived}` on {name}, or add the missing arrivals."
         help = help if unit == "arrivals" else f"Make the count match the {unit} that come."
-    elif users and all(isinstance(op.action, ops.AwaitPhase | ops.Wait) for op in users):
+    elif arrivers == []:
         cause, why = "wait-without-arrival", "nothing in the kernel arrives on it"
         help = f"Arrive on {name} where its data is ready, or start the copy that it is for."
+    elif arrivers and all(isinstance(op.action, ops.CopyIn) for op in arrivers):
+        cause, why = "wait-without-arrival", "no copy is started for it"
+        help = f"Start one copy on {name} for each wait, the first and the last included."
     elif len({each.op for each in hanging}) > 1:
         cause, why = "circular-wait", "the threads that could arrive are waiting too"
     else:
@@ -77,6 +83,25 @@ def _hang(run: Run, hanging: list[Waited]) -> Problem:
         hangs=True,
         timeline=waits.hang_timeline(run, hanging),
     )
+
+
+def _arrivers(run: Run, wait: Waited) -> list[Op] | None:
+    """Returns the ops that could end a wait. None for a barrier that the hardware provides."""
+    if wait.counter.ref is None:
+        return None
+    users = run.launch.users(wait.counter.ref)
+    return [op for op in users if not isinstance(op.action, ops.AwaitPhase | ops.Wait)]
+
+
+def _ignored(run: Run) -> Counter | None:
+    """Returns a barrier that keeps completing with no wait, or whose last copy has none."""
+    for each in run.counters if run.is_finished else ():
+        if each.ref and each.phase and not each.is_lost and not each.ref.is_internal:
+            left = each.total - max((wait.threshold for wait in each.waits), default=0)
+            is_copied = any(isinstance(e.op.action, ops.CopyIn) for e in each.signals[-1:])
+            if left >= each.phase * (1 if is_copied else 2) and (is_copied or not each.waits):
+                return each
+    return None
 
 
 def _overrun(run: Run, overrun: PhaseOverrun) -> Problem:
@@ -97,13 +122,19 @@ def _overrun(run: Run, overrun: PhaseOverrun) -> Problem:
         TimelineEntry(arriver, f"completes {name} again", overrun.by.op.location, True),
         TimelineEntry(waiter, f"waits on {name}", wait.op.location, True),
     ]
+    message, help = f"{name} can complete a second time before the first is awaited", None
+    if (ignored := _ignored(run)) and ignored.ref is not counter.ref:
+        message = f"a wait on {counter_text(ignored)} is missing, so {message}"
+        help = f"Wait on {counter_text(ignored)} each time that it completes."
+        places[1:1] = line(ignored.signals[-1].op, "nothing waits for this")
     return problem(
-        f"{name} can complete a second time before the first is awaited",
+        message,
         places,
         "arrival-count" if is_alone else "no-backpressure",
         label=(
             f"{who(run, overrun.by)} arrives, and `num_arrivals` is {counter.phase // run.arrival}"
         ),
+        help=help,
         timeline=timeline,
     )
 

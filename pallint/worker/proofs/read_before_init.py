@@ -66,16 +66,12 @@ def _remedy(run: Run, ref: Ref) -> str | None:
     """Returns it by what the kernel stores to the ref. The page has the one for a bare sum."""
     stores, name = run.launch.changers(ref), ref_text(ref)
     fills = [op for op in stores if not op.is_update]
-    if not stores:
-        return f"Fill {name} before it is read: nothing stores to it or copies into it."
-    if not fills:
+    if stores and not fills:
         return None
-    if any(guard in op.enclosing for guard in places.skipping(run, ref) for op in fills):
-        return (
-            f"Make the condition that fills {name} true on the first step that reads each "
-            "part of it."
-        )
-    return ""
+    resets = (op for op in fills if isinstance(op.action, ops.Store))
+    if any(set(places.skipping(run, ref)).intersection(op.enclosing) for op in resets):
+        return f"Make the condition that fills {name} true on the first step that reads each part."
+    return f"Fill that part of {name} before it is read: no earlier store or copy covers it."
 
 
 def _is_on_second_core_only(run: Run, origin: Origin) -> bool:

@@ -88,8 +88,10 @@ def _idle_warps(run: Run) -> Iterator[Problem]:
 
 
 def _early_exits(run: Run) -> Iterator[Problem]:
-    for access in waits.left_running(run):
-        if wait := waits.recycling_wait(access):
+    left = {access: waits.recycling_wait(access) for access in waits.left_running(run)}
+    unawaited = {access.op for access, wait in left.items() if not wait}  # which is an error
+    for access, wait in left.items():
+        if wait and access.op not in unawaited:
             yield problem(
                 f"the kernel ends while a copy still reads {ref_text(access.buffer.ref)}",
                 [*at(access.op, ""), *line(wait, "this leaves it running")],

@@ -168,7 +168,7 @@ def test_a_launch_without_a_backend_is_judged_for_the_likelier_one(tmp_path):
     portable = UNNAMED.replace("(i, 0)", "(i, k)").replace("(128, 64)", "(128, 128)")
     portable = portable.replace("+=", "=")
     found = Folder(tmp_path, {"sums.py": UNNAMED, "copies.py": portable}).findings("--trace")
-    told = [(each["name"], each["severity"], each["notes"][-1]) for each in found]
+    told = [(each["name"], each["severity"], each["help"]) for each in found]
     assert [each[:2] for each in told] == [
         ("tpu-block-alignment", kind) for kind in ("note", "error")
     ]
