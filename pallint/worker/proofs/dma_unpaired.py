@@ -88,7 +88,9 @@ def _hang(run: Run, hanging: list[Waited]) -> Problem:
     elif left:
         why = "it takes more bytes than the copies on it carry"
         does = f"waits for {size_text(wait.amount // 8)}, and they carry {size_text(left // 8)}"
-        help = "Describe the copy for the wait with refs of the same size as for the start."
+        help = (
+            "Start every copy that this waits for, with refs of the size that the wait describes."
+        )
     else:
         why, cause = "no copy is running on it", cause if counter.total else "never-started"
         help = _for_a_lone_wait(run, wait, starts)

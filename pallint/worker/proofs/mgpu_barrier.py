@@ -43,8 +43,12 @@ def _scope(run: Run, counter: Counter) -> object:
 
 
 def _hang(run: Run, hanging: list[Waited]) -> Problem:
-    # The others wait for the one that nothing could ever release.
-    hanging = sorted(hanging, key=lambda each: each.op.is_internal or _arrivers(run, each) != [])
+    def is_a_consequence(each: Waited) -> tuple[bool, ...]:
+        """The others wait for one that gets no arrivals, or only some."""
+        phase, total = each.counter.phase, each.counter.total
+        return each.op.is_internal, _arrivers(run, each) != [], not (phase and total % phase)
+
+    hanging = sorted(hanging, key=is_a_consequence)
     wait, counter, name = hanging[0], hanging[0].counter, counter_text(hanging[0].counter)
     if counter.ref is None:
         arrived, needed, unit = counter.total, counter.phase, "lanes"

@@ -89,9 +89,11 @@ def _idle_warps(run: Run) -> Iterator[Problem]:
 
 def _early_exits(run: Run) -> Iterator[Problem]:
     left = {access: waits.recycling_wait(access) for access in waits.left_running(run)}
-    unawaited = {access.op for access, wait in left.items() if not wait}  # which is an error
+    unawaited = {
+        access.op.location for access, wait in left.items() if not wait
+    }  # which is an error
     for access, wait in left.items():
-        if wait and access.op not in unawaited:
+        if wait and access.op.location not in unawaited:
             yield problem(
                 f"the kernel ends while a copy still reads {ref_text(access.buffer.ref)}",
                 [*at(access.op, ""), *line(wait, "this leaves it running")],
