@@ -4,12 +4,12 @@ import jax
 
 from pallint.target import Target
 from pallint.trace.files import Files
-from pallint.trace.findings.locate.anchors import Locator
+from pallint.trace.findings.collect import Collector
 from pallint.trace.plan.outlines import Outlines
 from pallint.worker.compat.equations import inner_jaxprs
 from pallint.worker.compat.jaxprs import provenance
 from pallint.worker.proofs import prove
-from pallint.worker.protocol import CapturedLaunch, Context, Location
+from pallint.worker.protocol import CapturedLaunch, Context, FoundProblem, Location
 from tests.judge.lowering import chip_for, pretend_device
 from tests.releases import JAX_VERSION
 
@@ -57,9 +57,10 @@ def told(problem):
 
 
 def rows_of(problem, site):
-    """The lines that a problem points at, leaving out places too wide to locate anything."""
-    locator = Locator(Outlines(Files(), Target(None, (), JAX_VERSION)), Context(site))
-    spans = [note.place.span for each in problem.places for note in locator.resolve(*each)]
+    """The lines that a problem's finding shows, leaving out places too wide to locate anything."""
+    collector = Collector(Outlines(Files(), Target(None, (), JAX_VERSION)))
+    collector.add_problem(FoundProblem(problem, Context(site)))
+    spans = [place.span for place in collector.findings(())[0].briefly().places]
     return {
         row
         for start, end in spans

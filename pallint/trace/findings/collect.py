@@ -148,7 +148,7 @@ class Collector:
             known = _cause("unsupported-block-dimension", "empty")
         blamed, hints = places.find(known.entry.places)
         help, label = known.workaround(failure.text, context.backend), ""
-        if known.rule.name == "kernel-rejected" and (misfit := places.misfit()):
+        if known.rule.name == "shape-mismatch" and (misfit := places.misfit()):
             blamed, help, label = [misfit[0], *blamed], misfit[1], misfit[0].message
         place = blamed[0].place if blamed else self._files.place(context.site)
         sizes = self._sizes(known.entry.places, [*blamed, *hints], locator)

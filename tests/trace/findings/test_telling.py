@@ -86,7 +86,7 @@ REMEDIES = {
     "heads.py": ("lambda g: (g, 0, 0)", "`index // 2` for dimension 0", "(g, 0", "(g // 2, 0"),
     "misfit.py": (
         "pl.BlockSpec((8, 256), lambda i: (0, 0))",
-        "128, not 256",
+        "the 256 in this block's shape to 128",
         "(8, 256), l",
         "(8, 128), l",
     ),

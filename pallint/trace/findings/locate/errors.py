@@ -20,7 +20,7 @@ from pallint.worker.sizes import size_text
 _ORDINARY_DTYPES = (None, "float32", "int32", "bool", "key")
 _BYTES = re.compile(r"\b(\d+(?:\.\d+)?)(?:([KMG])i?B?\b|(?<=\d{5})\b)")
 _TRACED_ARGUMENT = re.compile(r"JitTracer|DynamicJaxprTracer|for jit\b|captures constants")
-_TWO_SHAPES = re.compile(r"incompatible shapes[^(]*\(([\d, ]+)\), \(([\d, ]+)\)", re.I)
+_SHAPE = re.compile(r"\(([\d, ]+)\)")
 _VMEM = "vmem|default|^$"
 _SMALL_SHARE = 1 / 8  # of what a kernel needs; a smaller buffer is not worth shrinking
 
@@ -136,34 +136,17 @@ class ErrorPlaces:
 
     def misfit(self) -> tuple[Related, str] | None:
         """Returns the one block with a size that the other operand lacks, and a remedy."""
-        match = _TWO_SHAPES.search(self._failure.text) if self._failing else None
-        one, other = (
-            ([*map(int, re.findall(r"\d+", each))][::-1] for each in match.groups())
-            if match
-            else ([], [])
-        )
-        odd = [
-            (at, a, b)
-            for at, (a, b) in enumerate(zip(one, other, strict=False))
-            if a != b and 1 not in (a, b)
-        ]
-        if len(odd) != 1:
-            return None
-        (axis, *sizes), buffers = (
-            odd[0],
-            [p for p in self._buffer_parts() if len(p.shape) > odd[0][0]],
-        )
-        having = {n: {p.location: p for p in buffers if p.shape[-1 - axis] == n} for n in sizes}
-        rare, common = sorted(sizes, key=lambda size: len(having[size]))
-        if not len(having[rare]) == 1 < len(having[common]):
-            return None
-        (part,) = having[rare].values()
-        help = (
-            f"Make dimension {len(part.shape) - 1 - axis} of this {part.kind} {common}, not {rare}"
-            + "; if a loop or the grid steps along it, return that index from the index map"
-            * (part.kind == "block")
-        )
-        return self._marked([part])[0], f"{help}."
+        shapes = [re.findall(r"\d+", each)[::-1] for each in _SHAPE.findall(self._failure.text)[:2]]
+        pairs = zip(*shapes, strict=False) if shapes[1:] and self._failing else ()
+        odd = [(int(a), int(b)) for a, b in pairs if a != b and "1" not in (a, b)]
+        parts = {part.location: part for part in self._buffer_parts()}.values()
+        having = [(n, [p for p in parts if n in p.shape]) for each in odd for n in each]
+        match sorted(having, key=lambda pair: len(pair[1])):
+            case [(rare, [part]), (common, [_, _, *_])]:
+                help = f"Change the {rare} in this {part.kind}'s shape to {common}"
+                stepping = ", and return the index of any loop that steps along it from the map"
+                return self._marked([part])[0], f"{help}{stepping * (part.kind == 'block')}."
+        return None
 
     def _buffer_parts(self) -> list[Part]:
         return [
