@@ -82,7 +82,7 @@ class Cost(NamedTuple):
 
 def measure(folder, name, count):
     Path(folder, f"{name}.py").write_text(KERNEL + PROGRAMS[name])
-    pallint = [] if name == "bare" else ["-m", "pallint", "run", "--no-cache"]
+    pallint = [] if name == "bare" else ["-m", "pallint", "run", "--no-cache", "--no-simulate"]
     command = [sys.executable, *pallint, f"{name}.py", str(count)]
     environment = {**os.environ, "JAX_PLATFORMS": "cpu", "TPU_SKIP_MDS_QUERY": "1"}
     before = os.times()
