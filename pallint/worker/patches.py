@@ -149,6 +149,11 @@ PATCHES = (
         _LAUNCHES,
     ),
     Patch(
+        "To compile a lone launch's callback would cost more than to check the launch.",
+        wraps(partial(computations.offering_first, lowering.without_xla)),
+        [Private("jax._src.pjit", "_pjit_call_impl_python")],
+    ),
+    Patch(
         "JAX's error for a missing derivative comes late, and names no line.",
         differentiates(gradients.guarded),
         _LAUNCHES,

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 
 from ..callers import holes
 from ..checking.checker import CHECKER
@@ -20,13 +21,14 @@ from ..process.state import STATE, Call
 from ..process.tags import call_of, tagged, untagged
 from ..protocol import StandIn
 from ..results import stand_ins
-from . import operands
+from . import operands, runs
 from .launchers import new_call
 from .receivers import Receiver, Repeats
 
 # Launches that were traced but may never be lowered: unused results, another platform's branch.
 _staged: dict[Call, tuple[Any, dict[str, Any], list[Any], Any]] = {}
 _abstract: list[Prepared] = []
+_KEPT_LAUNCHES = 16
 _NEVER_RUN = "the launch is traced but never run"
 _SPLIT = "the launch is exported, or `shard_map` leaves some of its axes to XLA"
 _UNCHECKED = "the launch is not checked here"
@@ -135,6 +137,34 @@ def _counting(original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 primitives.wrap_cpu_lowering(stand_ins.MADE_UP, _counting)
+
+
+@functools.lru_cache(_KEPT_LAUNCHES)
+def without_xla(body: Any) -> computations.Execute | None:
+    """Returns a function that runs a computation which is just one launch, or None for another."""
+    if (found := computations.sole_equation(body)) is None:
+        return None
+    (equation, positions), call = found, call_of(found[0].params)
+    if not call or equation.params["interpret"] or not STATE.is_watching:
+        return None
+    _staged.pop(call, None)
+    params = untagged(equation.params)
+    avals, result_avals = ([v.aval for v in each] for each in (equation.invars, equation.outvars))
+    prepared = CHECKER.check(call, equation.primitive, params, avals, None, is_split=False)
+    if prepared is None:
+        return None
+    receiver = Receiver(prepared, result_avals)
+
+    def execute(*arguments: Any) -> Any:
+        given = [arguments[position] for position in positions]
+        with STATE.standing_aside():
+            wanted = [np.asarray(given[index], avals[index].dtype) for index in receiver.wanted]
+        results = receiver(0, *wanted)
+        if not receiver.gives_results:
+            results = stand_ins.arrays_for(params, result_avals, given)
+        return jax.device_put(list(results))
+
+    return functools.partial(runs.Computation(body).run, execute)
 
 
 def check_abstractly(function: Callable[[], Any]) -> None:

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax._src import callback, core, dispatch
 from jax._src.interpreters import mlir
+from jax._src.named_sharding import UnspecifiedValue
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
@@ -169,6 +170,42 @@ def await_callbacks() -> None:
 def forget_failed_callbacks() -> None:
     """Drops their errors, which JAX would raise again at the next barrier and on exit."""
     dispatch.runtime_tokens.clear()  # type: ignore[no-untyped-call]
+
+
+def offering_first(
+    substitute: Callable[[Any], Execute | None], run: Callable[..., Any]
+) -> Callable[..., Any]:
+    """Returns a dispatch that lets `substitute` run a jaxpr which needs only one device."""
+
+    @functools.wraps(run)
+    def running(*arguments: Any, **params: Any) -> Any:
+        shardings = (*params["in_shardings"], *params["out_shardings"])
+        is_placed = any(getattr(each, "_committed", False) for each in arguments)
+        is_simple = all(isinstance(each, UnspecifiedValue) for each in shardings) and not is_placed
+        is_simple &= not params["ctx_mesh"].axis_names and not any(params["donated_invars"])
+        if is_simple and (execute := substitute(params["jaxpr"])):
+            return execute(*arguments), None, None, []
+        return run(*arguments, **params)
+
+    return running
+
+
+def sole_equation(body: Any) -> tuple[Any, list[int]] | None:
+    """The one equation of a jaxpr on plain arrays, and the positions of its operands."""
+    jaxpr = opened(body)
+    if len(jaxpr.eqns) != 1 or list(jaxpr.outvars) != list((equation := jaxpr.eqns[0]).outvars):
+        return None
+    positions = {id(var): position for position, var in enumerate(jaxpr.invars)}
+    avals = [atom.aval for atom in (*equation.invars, *equation.outvars)]
+    are_plain = all(
+        type(aval) is core.ShapedArray
+        and isinstance(aval.dtype, np.dtype)
+        and aval == core.ShapedArray(aval.shape, aval.dtype, weak_type=aval.weak_type)
+        for aval in avals
+    )
+    if not are_plain or any(id(atom) not in positions for atom in equation.invars):
+        return None
+    return equation, [positions[id(atom)] for atom in equation.invars]
 
 
 def lower_callback(
