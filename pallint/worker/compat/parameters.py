@@ -155,12 +155,11 @@ def identity(params: Params) -> list[str]:
     blocks = (block for mapping in mappings for block in mapping.block_mappings)
     pieces = [
         [mapping.grid for mapping in mappings],
-        [(each.block_shape, each.pipeline_mode, str(each.index_map_jaxpr)) for each in blocks],
+        [(each.block_shape, each.pipeline_mode, _text(each.index_map_jaxpr)) for each in blocks],
         [(dict(mesh.shape), getattr(mesh, "cluster", None)) for mesh in meshes(params)],
         [list(_settings_of(each["mgpu_fn"], set())) for each in inner if "mgpu_fn" in each],
         *(params[name] for name in ("out_avals", "compiler_params", "input_output_aliases")),
-        # JAX's own notation for an access leaves out a stride of 0, and that for a copy its `add`.
-        *(each.pretty_print(custom_pp_eqn_rules=False) for each in kernels(params)),
+        *map(_text, kernels(params)),
     ]
     return [re.sub(r" at 0x\w+", "", str(each)) for each in pieces]
 
@@ -180,6 +179,28 @@ def _settings_of(value: Any, seen: set[object]) -> Iterator[object]:
             with contextlib.suppress(ValueError):  # an unbound variable
                 yield from _settings_of(cell.cell_contents, seen)
         yield from _settings_of((value.__defaults__, value.__code__.co_firstlineno), seen)
+
+
+def _text(value: Any) -> str:
+    """Returns a jaxpr or a parameter in full. JAX's own notation is slow, and leaves things out."""
+    if type(value) in (tuple, list):
+        return f"({','.join(map(_text, value))})"
+    if not hasattr(value, "eqns"):
+        return str(value)
+    jaxpr, names, types = getattr(value, "jaxpr", value), dict[int, int](), dict[Any, str]()
+
+    def name(atom: Any) -> object:
+        if not hasattr(atom, "val") and id(atom) in names:
+            return names[id(atom)]
+        names[id(atom)] = len(names)
+        kind = types.get(atom.aval) or types.setdefault(atom.aval, repr(atom.aval))
+        return f"{getattr(atom, 'val', '')}:{kind}"
+
+    words = [*map(name, (*jaxpr.constvars, *jaxpr.invars))]
+    for each in jaxpr.eqns:
+        words += each.primitive.name, *map(name, (*each.invars, *each.outvars))
+        words += (f"{key}={_text(own)}" for key, own in each.params.items())
+    return f"{{{' '.join(map(str, [*words, *map(name, jaxpr.outvars)]))}}}"
 
 
 def collective_id(params: Mapping[str, Any]) -> int | None:
