@@ -292,6 +292,7 @@ class Request:
     compile: bool = False
     simulate: bool | None = None  # None: within the budget, and not for `jobs`
     proves_all: bool = False
+    spare_cores: int = 0  # for proofs, beside the one that runs the program
     inspect: bool = False
     timeout: float | None = None
     user_files: tuple[str, ...] = ()  # the user's, even if they lie among installed packages

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pallint.catalog.chips import Family, chip, chips_for, family_of
+from pallint.cores import usable_cores
 from pallint.trace.options import TraceOptions
 from pallint.worker.protocol import Request, encode
 
@@ -47,6 +48,7 @@ def _request(
         compile=options.compile,
         simulate=options.simulate,
         proves_all=options.prove_all,
+        spare_cores=usable_cores() - 1,
         inspect=options.inspect,
         timeout=options.timeout,
         user_files=files,

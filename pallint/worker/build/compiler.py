@@ -75,8 +75,9 @@ class Compiler:
             self._process = None
 
     def _start(self) -> "subprocess.Popen[bytes]":
+        script = os.path.join(WORKER_FOLDER, "startup", "server.py")
         return subprocess.Popen(
-            [sys.executable, "-P", os.path.join(WORKER_FOLDER, "startup", "compile_server.py")],
+            [sys.executable, "-P", script, Answer.__module__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

@@ -5,6 +5,7 @@ table has left out, may be handed on, and counts only once it is mixed with vali
 An output that the kernel uses as scratch may be kept, and counts only once it is read.
 """
 
+import collections
 import contextlib
 import functools
 import itertools
@@ -40,10 +41,21 @@ class _Array:
     taken: float = 0  # how many of its elements those have taken
     is_used_by_maker: bool = False
     end: float = math.inf  # the same for arrays that one instruction lets go of
+    key: int = 0  # in `_alive`
     watcher: object = None
 
 
+@dataclass
+class _Postponed:
+    """A computation whose holes are not known until its launches have been proved."""
+
+    visits: list[Visit]
+    made: list[_Array]
+    follow: Callable[[], None]
+
+
 _alive: dict[int, _Array] = {}
+_postponed: collections.deque[_Postponed] = collections.deque()
 _all: list[_Array] = []
 _followed: set[object] = set()
 _ends: list[object] = []
@@ -52,16 +64,10 @@ _ends: list[object] = []
 def after(outline: computations.Outline, visits: list[Visit], inputs: Any, results: Any) -> None:
     """Follows the holes that a computation was given or has made, to its results."""
     tails.after(outline.rooted(), inputs, results)
-    carriers = [_alive.get(id(arrays.storage_of(each))) if _alive else None for each in inputs]
+    carriers = [_carrier(arrays.storage_of(each)) if _alive else None for each in inputs]
     if not (any(carriers) or visits or outline.empties):
         return
     callers = user_stack()
-    # The same lines are taken to do the same with the same holes.
-    new = [h for h in holes_of(outline, visits, callers) if (h.key, callers) not in _followed]
-    _followed.update((each.key, callers) for each in new)
-    old = dict.fromkeys(hole for each in carriers if each for hole in each.holes)
-    if not (new or any(carriers)):
-        return
     is_maker = any(visit.prepared.call.callers == callers for visit in visits)
     made: list[_Array] = []
     is_made = [each is not None for each in results]
@@ -72,11 +78,41 @@ def after(outline: computations.Outline, visits: list[Visit], inputs: Any, resul
         carrier.taken += sum(each.size for each in results) if outline.only_picks else math.inf
         _use(carrier, callers)
     values = list(map(_value, inputs))
-    for hole in (each for each in (*old, *new) if not each.is_settled):
-        marks = [each.holes.get(hole) if each else None for each in carriers]
-        found = hole.follow(outline.body, visits, values, marks, callers)
-        for array, own in zip(made, itertools.compress(found, is_made), strict=False):
-            array.holes |= {hole: own} if own else {}
+
+    def follow() -> None:
+        # The same lines are taken to do the same with the same holes.
+        new = [h for h in holes_of(outline, visits, callers) if (h.key, callers) not in _followed]
+        _followed.update((each.key, callers) for each in new)
+        old = dict.fromkeys(hole for each in carriers if each for hole in each.holes)
+        for hole in (each for each in (*old, *new) if not each.is_settled):
+            marks = [each.holes.get(hole) if each else None for each in carriers]
+            found = hole.follow(outline.body, visits, values, marks, callers)
+            for array, own in zip(made, itertools.compress(found, is_made), strict=False):
+                array.holes |= {hole: own} if own else {}
+        if new or any(carriers):
+            _all.extend(made)
+        else:
+            for array in made:
+                _forget(array)
+
+    _postponed.append(_Postponed(visits, made, follow))
+    _catch_up(lambda _: any(carriers) or bool(outline.empties))
+
+
+def _catch_up(is_needed: Callable[[_Postponed], bool]) -> None:
+    """Follows the postponed computations in their order, as far as they are proved or needed."""
+    while _postponed and (
+        not CHECKER.is_proving(_postponed[0].visits) or any(map(is_needed, _postponed))
+    ):
+        first = _postponed.popleft()
+        CHECKER.await_proofs(first.visits)
+        first.follow()
+
+
+def _carrier(storage: Any) -> _Array | None:
+    if array := _alive.get(id(storage)):
+        _catch_up(lambda each: array in each.made)
+    return _alive.get(id(storage))
 
 
 def passing_on(device_put: Callable[..., Any]) -> Callable[..., Any]:
@@ -87,8 +123,9 @@ def passing_on(device_put: Callable[..., Any]) -> Callable[..., Any]:
         results = device_put(*values, **options)
         for value, result in zip(values, results, strict=True):
             tails.pass_on(value, result)
-            if result is not value and (array := _alive.get(id(arrays.storage_of(value)))):
+            if result is not value and (array := _carrier(arrays.storage_of(value))):
                 array.heirs.append(_watch(result, _Array([], None, dict(array.holes))))
+                _all.append(array.heirs[-1])
                 array.taken = math.inf
         return results
 
@@ -103,7 +140,7 @@ def _value(value: Any) -> Lazy | None:
 
 def read(value: Any) -> None:
     """Notes that the program takes an array's contents out of JAX."""
-    if array := _alive.get(id(value)):
+    if array := _carrier(value):
         _use(array, user_stack())
         index = crops.index_of_read()
         if index is not ...:
@@ -121,6 +158,7 @@ def _part(marks: Lazy, index: Any) -> Any:
 
 def settle(visits: Iterable[Visit]) -> None:
     """Reports what the program has kept, and follows the launches that it has never run."""
+    _catch_up(lambda _: True)
     for array in _all:
         for hole, marks in array.holes.items():
             if hole.may_be_reported and not _is_replaced(array, hole):
@@ -165,16 +203,21 @@ def _use(array: _Array, callers: tuple[Location, ...]) -> None:
 
 def _watch(value: Any, array: _Array) -> _Array:
     if (storage := arrays.storage_of(value)) is not None:
-        _alive[id(storage)] = array
-        array.watcher = weakref.ref(storage, functools.partial(_let_go, id(storage), array))
-    _all.append(array)
+        array.key = id(storage)
+        array.watcher = weakref.ref(storage, functools.partial(_let_go, array))
+        _alive[array.key] = array
     return array
 
 
-def _let_go(key: int, array: _Array, _: object) -> None:
+def _forget(array: _Array) -> None:
+    array.watcher = None
+    if _alive.get(array.key) is array:
+        del _alive[array.key]
+
+
+def _let_go(array: _Array, _: object) -> None:
     frame = sys._getframe().f_back
     instruction = frame and (id(frame.f_code), frame.f_lasti)
     _ends.extend([instruction] if _ends[-1:] != [instruction] else [])
     array.end = len(_ends)
-    if _alive.get(key) is array:
-        del _alive[key]
+    _forget(array)

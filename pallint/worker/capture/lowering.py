@@ -194,5 +194,6 @@ def flush() -> None:
         shards = dict(enumerate(like.tables)) if like else {}
         CHECKER.offer(operands.visit_with(prepared, shards, _NEVER_RUN))
     CHECKER.work_off()
+    CHECKER.await_proofs()
     holes.settle(CHECKER.take_visits())
     CHECKER.lately_run.clear()

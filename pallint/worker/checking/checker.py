@@ -5,7 +5,7 @@ import functools
 import hashlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +39,7 @@ from ..protocol import (
     error_text,
 )
 from . import history, rejections
+from .proving import Proving
 from .visits import LaunchFacts, Prepared, Visit, digest_of
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ class Checker:
         self.lately_run: dict[tuple[Location, object, tuple[str, ...]], Visit] = {}
         self._collectives: dict[int, Visit] = {}  # the last run with each `collective_id`
         self._offered: collections.deque[Visit] = collections.deque()
+        self._proving = Proving()
         self._visits: dict[Call, dict[object, Visit]] = {}  # whose holes are yet to be followed
         self._tails: dict[Problem, Visit] = {}
         self.nans: dict[Problem, list[list[Any]]] = {}  # marks, for each result and device
@@ -218,19 +220,41 @@ class Checker:
         return problem
 
     def work_off(self) -> None:
-        """Prove what has been offered."""
+        """Begin to prove what has been offered."""
         with self._lock:
             while self._offered:
                 visit = self._offered.popleft()
-                self._prove(visit)
+                if STATE.request.inspect and not visit.prepared.known.is_described:
+                    self._describe(visit)
+                self._proving.begin(visit, not (visit.is_simulated or STATE.request.simulate))
+                self.await_proofs([])
                 if STATE.request.simulate and visit.context.attempt is not None:
                     self._simulate_unknown(visit)
+
+    def is_proving(self, visits: Iterable[Visit]) -> bool:
+        """Whether a proof of one of these launches has yet to be reported."""
+        keys = {each.context.key for each in self._proving.visits}
+        return any(each.context.key in keys for each in visits)
+
+    def await_proofs(self, visits: Iterable[Visit] | None = None) -> None:
+        """Reports the proofs that have ended, and waits for those of these launches, or of all."""
+        with self._lock:
+            keys = {v.context.key for v in (self._proving.visits if visits is None else visits)}
+            for visit, proof in self._proving.take(lambda each: each.context.key in keys):
+                known = visit.prepared.known
+                with self._guard(visit.context, is_rejected=known.stage == "trace"):
+                    problems = known.proved[digest_of(visit.tables)] = proof.result()
+                    self._report(
+                        [p for p in problems if p.rule != _NOTE or not visit.is_simulated], visit
+                    )
+                    _finish(visit, "prove")
 
     def results_of(self, visit: Visit, is_abandoned: Callable[[], bool]) -> list[Any] | None:
         """Prove a run, then compute it. None if a stand-in has to do."""
         with self._lock:
             self.offer(visit := replace(visit, is_simulated=True))
             self.work_off()
+            self.await_proofs([visit])
             if (results := history.recall(visit)) is not None:
                 return results
             notes = [each for each in _proved(visit) if each.rule == _NOTE]
@@ -267,6 +291,7 @@ class Checker:
         return None
 
     def has_mistake(self, context: Context) -> bool:
+        self.await_proofs()
         return self._known.get(context.key, LaunchFacts()).has_mistake
 
     def _build(self, prepared: Prepared) -> None:
@@ -300,28 +325,15 @@ class Checker:
         split = Failure("lower", text, (), context, attempt=context.attempt, rule="sharded-operand")
         STATE.emit(meshes.explain(split))
 
-    def _prove(self, visit: Visit) -> None:
-        launch = replace(visit.launch_with(visit.tables), previous=visit.previous)
-        known = visit.prepared.known
+    def _describe(self, visit: Visit) -> None:
+        from ..description import describe
 
-        def prove() -> list[Problem]:
-            from .. import proofs
-
-            if STATE.request.inspect and not known.is_described:
-                from ..description import describe
-
-                known.is_described = True
-                description = describe(launch, known.compiled_vmem)
-                STATE.emit(CheckedLaunch(visit.context, known.stage, description))
-            # A compiler that has accepted the launch knows best what fits.
-            return proofs.prove(launch, known.stage == "compile", True, progress.proving)
-
-        progress = Progress(visit.context, lambda: False)
-        with self._guard(visit.context, is_rejected=known.stage == "trace"), closing(progress):
-            problems = apart(visit.prepared.call, launch.backend, prove)
-            known.proved[digest_of(visit.tables)] = problems
-            self._report([p for p in problems if p.rule != _NOTE or not visit.is_simulated], visit)
-            _finish(visit, "prove")
+        launch, known = visit.launch_with(visit.tables), visit.prepared.known
+        known.is_described = True
+        with self._guard(visit.context, is_rejected=known.stage == "trace"):
+            work = functools.partial(describe, launch, known.compiled_vmem)
+            description = apart(visit.prepared.call, launch.backend, work)
+            STATE.emit(CheckedLaunch(visit.context, known.stage, description))
 
     def _simulate_unknown(self, visit: Visit) -> None:
         """Computes an entry's launch on random floats, unless indices would have to be invented."""

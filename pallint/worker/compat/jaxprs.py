@@ -1,5 +1,7 @@
 """Reads a jaxpr, its types and its source positions in the same way on every supported JAX."""
 
+import functools
+import itertools
 import os
 import re
 import sysconfig
@@ -107,6 +109,7 @@ def new_ref(slot: int, name: str, role: Role, aval: Any) -> Ref:
     return ref
 
 
+@functools.cache
 def is_kernel_file(filename: str) -> bool:
     """Whether a file may hold kernels, as those of an installed library do."""
     if is_jax_file(filename) or filename.startswith((WORKER_FOLDER, "<frozen")):
@@ -116,9 +119,10 @@ def is_kernel_file(filename: str) -> bool:
 
 def provenance(source_info: Any) -> Provenance:
     frames = source_frames(source_info)
-    own = [at for at, (code, _) in enumerate(frames) if is_kernel_file(code.co_filename)]
+    found = (at for at, (code, _) in enumerate(frames) if is_kernel_file(code.co_filename))
+    own = list(itertools.islice(found, 2))
     below = [code for code, _ in frames[: own[0] if own else None]]
-    locations = tuple(location_of(*frames[at]) for at in own[:2])
+    locations = tuple(location_of(*frames[at]) for at in own)
     if any(code.co_filename.endswith("pipeline.py") for code in below):
         return Provenance(locations, "pipeline")
     is_scheduler = any(code.co_qualname.startswith("dynamic_scheduling_loop") for code in below)

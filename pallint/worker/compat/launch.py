@@ -113,7 +113,7 @@ class Launch:
     vmem_limit: int | None = None
     previous: "Launch | None" = None  # the one before it that uses the same barrier semaphore
     proves_all: bool = False  # no budget of work applies
-    on_work: Callable[[], None] = lambda: None  # is called now and then during a long proof
+    on_work: Callable[[], object] = bool  # is called now and then during a long proof
     is_known_to_fit: bool = False  # the chip's compiler has accepted it
     observed: Observed | None = None
     given: Given | None = None  # if holes are followed through it, and so through each step

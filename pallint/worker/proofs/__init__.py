@@ -9,7 +9,7 @@ May import: compat, machine.
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from types import ModuleType
@@ -17,7 +17,6 @@ from types import ModuleType
 import numpy as np
 
 from ..compat.launch import Launch
-from ..compat.launches import decode
 from ..compat.ops import Ref
 from ..machine.events import Hang
 from ..machine.launching import execute
@@ -27,14 +26,10 @@ from . import partial_check
 from .helpers import NEEDING_ORDER, OF_ONE_THREAD
 
 
-def prove(
-    captured: CapturedLaunch,
-    is_known_to_fit: bool = False,
-    with_harmless: bool = False,
-    on_work: Callable[[], None] = lambda: None,
-) -> list[Problem]:
-    launch = replace(decode(captured), is_known_to_fit=is_known_to_fit, on_work=on_work)
-    return prove_decoded(launch, with_harmless)
+def prove(captured: CapturedLaunch) -> list[Problem]:
+    from ..compat.launches import decode  # which loads jax
+
+    return prove_decoded(decode(captured))
 
 
 def prove_decoded(launch: Launch, with_harmless: bool = False) -> list[Problem]:
