@@ -47,7 +47,9 @@ class Provers:
             )
             self._processes.append(process)
             pipes = process.stdin, process.stdout
-            threading.Thread(target=self._feed, args=pipes, name="pallint", daemon=True).start()
+            threading.Thread(
+                target=self._feed, args=pipes, name="pallint prover", daemon=True
+            ).start()
         return proof
 
     def _feed(self, questions: IO[bytes], answers: IO[bytes]) -> None:
