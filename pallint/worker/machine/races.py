@@ -34,7 +34,7 @@ class _Part:
 
 
 def find_races(run: Run) -> None:
-    """Records one race for each ref and each op, since more would be the same mistake."""
+    """Records one race of those that share an op, or a line and a ref: they are one mistake."""
     by_storage: dict[Hashable, list[Access]] = defaultdict(list)
     for access in run.all(Access):
         if access.is_placed and access.buffer.is_tracked and access not in run.repeated:
@@ -48,7 +48,7 @@ def find_races(run: Run) -> None:
             each.task is None and each.actor is first.actor and not each.loop_position.parallel
             for each in accesses
         )
-        if is_sequential or first.buffer.ref in blamed or all(a.kind == "read" for a in accesses):
+        if is_sequential or all(a.kind == "read" for a in accesses):
             continue
         for race in _races(run, accesses):
             if race.assumption is not None:
@@ -58,11 +58,11 @@ def find_races(run: Run) -> None:
             if not race.is_sure:
                 uncertain = uncertain or [race]
                 continue
-            involved = {first.buffer.ref, race.first.op, race.second.op}
+            ref, both = first.buffer.ref, (race.first.op, race.second.op)
+            involved = {*both, *((ref, each.location) for each in both)}
             if not involved & blamed:
                 run.events.append(race)
-            blamed |= involved
-            break
+            blamed |= {ref, *involved}
     run.events += [
         *uncertain,
         *(r for r in unpromised.values() if r.first.buffer.ref not in blamed),
@@ -126,6 +126,8 @@ def _races(run: Run, accesses: list[Access]) -> Iterator[Race]:
                     race = _race(run, first, access, other.box, box)
                     if race and not _is_duplicate(race, other.writes):
                         yield race
+                        if race.is_sure and race.assumption is None:
+                            other.earlier[_group(first)].remove(first)  # it has been blamed
             _remember(part, access)
 
 

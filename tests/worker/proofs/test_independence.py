@@ -112,3 +112,21 @@ def test_a_sum_is_judged_if_its_many_parts_are_read_at_once():
     scratch = [pltpu.VMEM((40, 8, 128), jnp.float32)]
     call = pl.pallas_call(kernel, f32(40, 8, 128), scratch_shapes=scratch)
     assert rules_of(call, f32(120, 8, 128)) == ["accumulator-reset"]
+
+
+@pytest.mark.parametrize(("waits", "count"), [("", 2), ("first", 1), ("first second", 0)])
+def test_a_race_hides_no_other_on_the_same_ref(waits, count):
+    def kernel(x_hbm, y_ref, tile, sem):
+        first = pltpu.async_copy(x_hbm.at[0], tile, sem)
+        pl.when("first" in waits)(first.wait)
+        y_ref[0] = tile[...]
+        y_ref[0] += tile[...]
+        pl.when("first" not in waits)(first.wait)
+        second = pltpu.async_copy(x_hbm.at[1], tile, sem)
+        pl.when("second" in waits)(second.wait)
+        y_ref[1] = tile[...]
+        pl.when("second" not in waits)(second.wait)
+
+    scratch = [pltpu.VMEM((8, 128), jnp.float32), DMA]
+    call = pl.pallas_call(kernel, f32(2, 8, 128), in_specs=[ANY], scratch_shapes=scratch)
+    assert rules_of(call, f32(2, 8, 128)) == ["dma-unpaired"] * count
