@@ -14,7 +14,9 @@ from ..chip import host_code
 from ..compat import computations
 from ..compat.constants import Lazy, given
 from ..compat.launch import PADDING, SPOILT
+from ..compat.ops import Array
 from ..errors import operations
+from ..machine.cells import unbroadcast
 from ..process.apart import apart
 from ..process.state import STATE, Call
 from ..process.tags import call_of
@@ -95,12 +97,13 @@ class Hole:
         with self._giving_up([]), STATE.standing_aside():
             if marks is None or marks in self._untouched:
                 self._report(None if self._problem.is_padding else self._problem)
-            elif (marks() == SPOILT).any():
+            elif SPOILT in unbroadcast(marks()):
                 self._report(self._as_mixed() if self._problem.is_padding else self._problem)
 
     def count_valid(self, marks: Lazy) -> float:
         with self._giving_up([]), STATE.standing_aside():
-            return int(np.count_nonzero(marks() != SPOILT))
+            few = unbroadcast(marks())
+            return int(np.count_nonzero(few != SPOILT)) * marks().size // max(few.size, 1)
         return 0
 
     def is_source(self, equation: Any) -> bool:
@@ -134,7 +137,7 @@ class Hole:
         if holes:
             self._visit = self._visit or visit
             passed, is_used = launches.passed_on(visit.launch_with(visit.tables), holes)
-            if is_used or any((each == SPOILT).any() for shards in passed for each in shards):
+            if is_used or any(SPOILT in unbroadcast(each) for shards in passed for each in shards):
                 self.mixed(equation)
             if is_used:
                 self._report(self._as_mixed() if self._problem.is_padding else self._problem)
@@ -165,12 +168,16 @@ class Hole:
             return {at: [marks] * len(visit.tables) for at, marks in whole.items()}
         found = CHECKER.nans.get(problem) or launches.own_holes(visit.launch_with(visit.tables))
         level = PADDING if problem.is_padding else SPOILT
-        chosen = {at: [each == level for each in found[at]] for at in problem.results}
-        if problem.cause == "zero-length":
-            chosen = {at: [each != 0 for each in found[at]] for at in problem.results}
-        if not problem.is_padding and not any(e.any() for own in chosen.values() for e in own):
+
+        def chosen(marks: Array) -> Array:
+            few = unbroadcast(marks)
+            is_own = few != 0 if problem.cause == "zero-length" else few == level
+            return np.broadcast_to(is_own * np.int8(level), marks.shape)
+
+        own = {at: list(map(chosen, found[at])) for at in problem.results}
+        if not problem.is_padding and not any(lazy(e) for each in own.values() for e in each):
             raise Unfollowed("pallint cannot tell which they are")
-        return {at: [each * np.int8(level) for each in own] for at, own in chosen.items()}
+        return own
 
     def _visit_of(self, equation: Any, operands: list[Shards]) -> Visit:
         """Returns the run of the launch that this equation stands for."""

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from ..compat.constants import Lazy
 from ..compat.launch import PADDING, SPOILT
 from ..compat.ops import Array
 from ..machine.arithmetic import ELEMENTWISE
+from ..machine.cells import unbroadcast
 from ..machine.values import OPAQUE_ELEMENTWISE, REDUCTIONS, SCANS
 
 _ELEMENTWISE = frozenset({*ELEMENTWISE, *OPAQUE_ELEMENTWISE, "complex", "real", "imag", "conj"})
@@ -19,9 +21,7 @@ _UNCHANGED = frozenset(
     | {"sharding_constraint", "layout_constraint", "pvary", "pbroadcast", "mesh_cast"}
 )
 # These only move elements. For each: how many operands come before its indices, if it has any.
-_MOVES = dict.fromkeys(
-    ("concatenate", "pad", "rev", "slice", "split", "stack", "unstack", "tile"), 0
-)
+_MOVES = dict.fromkeys(("concatenate", "pad", "rev", "split", "stack", "unstack", "tile"), 0)
 _MOVES |= {"dynamic_slice": 1, "dynamic_update_slice": 2, "gather": 1}
 _ARRANGE: dict[str, Callable[[Array, Any, tuple[int, ...]], Array]] = {
     "broadcast_in_dim": lambda marks, params, shape: np.expand_dims(
@@ -30,9 +30,15 @@ _ARRANGE: dict[str, Callable[[Array, Any, tuple[int, ...]], Array]] = {
     "reshape": lambda marks, params, shape: marks.transpose(
         params["dimensions"] or range(marks.ndim)
     ).reshape(shape),
+    "slice": lambda marks, params, _: marks[
+        *map(
+            slice, params["start_indices"], params["limit_indices"], params["strides"] or repeat(1)
+        )
+    ],
     "squeeze": lambda marks, _, shape: marks.reshape(shape),
     "transpose": lambda marks, params, _: marks.transpose(params["permutation"]),
 }
+VIEWS = _UNCHANGED | {"broadcast_in_dim", "slice", "transpose"}  # their marks take no memory
 
 
 class Unfollowed(Exception):
@@ -60,9 +66,9 @@ def spread(equation: Any, operands: Sequence[Known]) -> tuple[list[Array], bool]
         for each, atom in zip(operands, equation.invars, strict=True)
     ]
     results = _spread(equation, operands, marks)
-    is_mixed = max(m.max(initial=0) for m in marks) < max(r.max(initial=0) for r in results)
+    before, after = (max(unbroadcast(m).max(initial=0) for m in each) for each in (marks, results))
     pairs = zip(results, equation.outvars, strict=True)
-    return [np.broadcast_to(each, var.aval.shape) for each, var in pairs], is_mixed
+    return [np.broadcast_to(each, var.aval.shape) for each, var in pairs], before < after
 
 
 def _spread(equation: Any, operands: Sequence[Known], marks: list[Array]) -> list[Array]:

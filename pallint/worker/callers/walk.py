@@ -13,8 +13,9 @@ from ..compat.computations import contents
 from ..compat.constants import CALLS, Lazy, evaluate, given, item
 from ..compat.jaxprs import bodies, is_literal, scan_split, with_constants
 from ..compat.ops import Array
+from ..machine.cells import unbroadcast
 from .collectives import exchanged, is_collective
-from .marks import Known, Unfollowed, spread, value_of
+from .marks import VIEWS, Known, Unfollowed, spread, value_of
 
 MOST_ELEMENTS = 2**28  # of an array with holes; beyond that, they are not followed
 _MOST_ROUNDS = 128  # of a loop, likewise
@@ -104,7 +105,7 @@ class CallerWalk(NamedTuple):
         if not values or not any(each.marks for each in operands):
             return list(map(Known, values))
         sizes = (math.prod(getattr(var.aval, "shape", ())) for var in equation.outvars)
-        if max(sizes) > MOST_ELEMENTS:
+        if max(sizes) > MOST_ELEMENTS and equation.primitive.name not in VIEWS:
             raise Unfollowed("the array is too large")
         marks, is_mixed = spread(equation, operands)
         if is_mixed:
@@ -185,7 +186,7 @@ _CONTROL: dict[str, Callable[[CallerWalk, Any, list[Shards]], list[Shards]]] = {
 
 
 def lazy(marks: Array | None) -> Lazy | None:
-    return given(marks) if marks is not None and marks.any() else None
+    return given(marks) if marks is not None and unbroadcast(marks).any() else None
 
 
 def _highest(shards: Shards) -> int:

@@ -57,10 +57,16 @@ def cut(array: Array, slices: tuple[slice, ...]) -> Array:
     return np.asarray(array[index])
 
 
+def unbroadcast(array: Array) -> Array:
+    """Returns the array with length 1 along each axis on which it is broadcast."""
+    if 0 not in array.strides:
+        return array
+    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
+
+
 def compact(array: Array) -> Array:
     """Returns the array with length 1 along each axis on which it is uniform."""
-    if 0 in array.strides:  # it is broadcast
-        array = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+    array = unbroadcast(array)
     for axis in range(array.ndim):
         if array.shape[axis] > 1 and (array == array.take([0], axis)).all():
             array = array.take([0], axis)
