@@ -40,12 +40,15 @@ jax.jit(main)()
 """
 BARE = """{header}
 from jax._src import lib
+from jax.extend import backend
 from tests.judge.lowering import lower, pretend_device
 
 lib.cuda_versions = types.SimpleNamespace(cuda_runtime_get_version=lambda: 13000)
 with pretend_device(*sys.argv[2:]):
     device = jax.sharding.get_abstract_mesh().abstract_device
-mesh = jax.sharding.AbstractMesh((4,), ("x",), abstract_device=device)
+backend.get_default_device = lambda: types.SimpleNamespace(core_count=device.num_cores)
+auto = (jax.sharding.AxisType.Auto,)
+mesh = jax.sharding.AbstractMesh((4,), ("x",), auto, abstract_device=device)
 {kernel}
 if "mesh" in {kernel!r}:
     with jax.sharding.use_abstract_mesh(mesh):
