@@ -4,13 +4,13 @@ import collections
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 
-import numpy as np
-
 from ..compat import ops
 from .actors import Running
+from .balance import Parties
 from .run import Run
 from .survey.kinds import Survey
 from .survey.profiles import Profile, Profiler
+from .tiles import Itinerary, KnownTiles, is_spanned
 
 _MOST_PROFILES = 128  # only the time depends on it
 
@@ -20,6 +20,7 @@ class Alike:
         self._run, self.survey = run, survey
         self._done = collections.Counter[Hashable]()  # kinds of teams, and of neighbouring tiles
         self._tallies: list[collections.Counter[Hashable]] = []  # of the teams that were run
+        self._tiles = KnownTiles()
         launch = run.launch
         changed = {ref for op in launch.ops for ref in op.changed}
         shared = (ref for ref in changed if ref.is_global or ref.role in ("input", "output"))
@@ -33,7 +34,7 @@ class Alike:
             and not any(ref.space == "vmem_shared" for ref in changed)
         )
 
-    def once(self, members: Sequence[int]) -> Iterator[None]:
+    def once(self, members: Sequence[int]) -> Iterator[Itinerary | None]:
         """Yields once, for these members to be run, unless enough others like them have been."""
         run, survey = self._run, self.survey
         kind, profile = tuple(survey.classes[each] for each in members), None
@@ -46,11 +47,17 @@ class Alike:
         if self._done[kind] >= self._enough:
             run.has_skipped_rounds = True
             return
-        taints = run.taints
-        yield
+        taints, itinerary = run.taints, None
+        # A grid's steps are no such tiles: each hands its blocks on to the next.
+        grids = survey.log.loops[None]
+        if profile and self._enough == 1 and not any(loop in grids for _, loop in profile.lanes):
+            itinerary = self._tiles.itinerary(profile, self._done)
+        yield itinerary
         if taints == run.taints:  # the survey does not follow masks
-            self._done.update([kind, *(profile.neighbours if profile else ())])
+            self._done.update({kind, *(profile.neighbours if profile else ())})
             self._tallies += [profile.tally] if profile else []
+            if itinerary:
+                self._tiles.learn(itinerary, Parties(run.team.actors).are_balanced)
 
     def _is_known(self, profile: Profile) -> bool:
         """Whether its parts have all been run, and its counts balance if those of the others do."""
@@ -58,8 +65,8 @@ class Alike:
             return False
         tallies = [*self._tallies, profile.tally]
         keys = set[Hashable]().union(*tallies)
-        matrix = np.array([[tally[key] for key in keys] for tally in tallies], np.float64)
-        return bool(np.linalg.matrix_rank(matrix) == np.linalg.matrix_rank(matrix[:-1]))
+        *others, own = ([tally[key] for key in keys] for tally in tallies)
+        return is_spanned(others, own)
 
     @cached_property
     def _profiler(self) -> Profiler:

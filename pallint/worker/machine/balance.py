@@ -43,6 +43,9 @@ class Parties:
                     self._parties[counter.identity][actor] = None
             self._read[actor] = len(actor.trace)
 
+    def are_balanced(self, ledgers: Sequence[Ledger]) -> bool:
+        return self.cycles(ledgers) == [1] * len(ledgers)
+
     def cycles(self, ledgers: Sequence[Ledger]) -> list[int] | None:
         """Returns how often each must be skipped for all counts to stay, if there is a way."""
         self._learn()

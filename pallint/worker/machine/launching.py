@@ -30,6 +30,7 @@ from .steps import MOST_STEPS, Steps
 from .survey.kinds import Survey
 from .survey.numbers import Unsurveyable
 from .taint import Origin
+from .tiles import Itinerary
 
 QUICK_WORK = 100_000  # after which a survey pays; only the time depends on it
 _MOST_TEAMS = 2**17  # in a survey
@@ -189,16 +190,19 @@ class _Launcher:
         run.spans.append(survey.spans)
         for members in teams:
             numbers, first = range(first, first + len(members)), first + len(members)
-            if not all(self._run_team(members, (alike, numbers)) for _ in alike.once(numbers)):
-                return False
+            for itinerary in alike.once(numbers):
+                if not self._run_team(members, (alike, numbers, itinerary)):
+                    return False
         return True
 
     def _run_team(
-        self, members: list[Assignment], surveyed: tuple[Alike, range] | None = None
+        self,
+        members: list[Assignment],
+        surveyed: tuple[Alike, range, Itinerary | None] | None = None,
     ) -> bool:
         run, interpreter = self._run, self._interpreter
         run.team = Team(members[0].loot if members else ())
-        skipper = interpreter.skipper = surveyed and Skipper(run, surveyed[0].survey)
+        skipper = interpreter.skipper = surveyed and Skipper(run, surveyed[0].survey, surveyed[2])
         for at, member in enumerate(members):
             actor = Actor(dict(member.position), interpreter.first_frame.copy())
             run.enlist([actor])

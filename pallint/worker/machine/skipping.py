@@ -24,6 +24,7 @@ from .survey import relevance
 from .survey.kinds import Survey
 from .survey.log import Loop
 from .survey.tables import Change
+from .tiles import Itinerary
 from .values import Given, Value
 
 MayLand = Callable[[int, int], bool]  # whether the actor can go from one round to another
@@ -67,8 +68,9 @@ class _Course:
 class Skipper:
     """For one team."""
 
-    def __init__(self, run: Run, survey: Survey) -> None:
+    def __init__(self, run: Run, survey: Survey, itinerary: Itinerary | None) -> None:
         self._run, self._survey, self._parties = run, survey, Parties(run.team.actors)
+        self._itinerary = itinerary
         # Each actor's member, and the clocks of the round that it is in.
         self._places: dict[Actor, tuple[int, range]] = {}
         self._courses: dict[Actor, list[_Course]] = {}
@@ -95,13 +97,16 @@ class Skipper:
             yield from itertools.count()
             return
         member, _ = place = self._places[actor]
-        periods = None
-        if len(loop.clocks) > FEWEST_ROUNDS + 3:
+        periods, itinerary = None, self._itinerary
+        itinerary = itinerary if itinerary and (member, loop) in itinerary.lanes else None
+        if len(loop.clocks) > FEWEST_ROUNDS + 3 and not (itinerary and itinerary.jumps):
             periods = Periods(self._survey.rounds(member, loop)[: -1 if op else None])
         course = _Course(actor, op, loop, may_land or (lambda *_: True))
         self._courses.setdefault(actor, []).append(course)
         try:
             while True:
+                if itinerary:
+                    self._follow(course, itinerary)
                 if periods and not course.agreed:
                     self._offer(course, periods)
                 if course.agreed:
@@ -117,6 +122,13 @@ class Skipper:
         traces = {a: (len(a.trace), len(self._skips.get(a, ()))) for a in (actor, *actor.warps)}
         run = self._run
         return _Mark(len(run.events), run.taints, actor.loop_position, traces, actor.visits.copy())
+
+    def _follow(self, course: _Course, itinerary: Itinerary) -> None:
+        now = course.marks[course.count] = self._mark(course.actor)
+        if since := course.marks.get(course.count - 1):
+            itinerary.ledgers[course.count - 1].append(self._ledger(since, now))
+        if landing := itinerary.jumps.get(course.count):
+            self._land(course, course.count - 1, landing)
 
     def _offer(self, course: _Course, periods: Periods) -> None:
         now = course.marks[course.count] = self._mark(course.actor)
@@ -192,10 +204,21 @@ class Skipper:
 
     def _skip(self, course: _Course) -> None:
         assert course.offer is not None
-        run, actor, cycles = self._run, course.actor, course.agreed
+        actor, cycles = course.actor, course.agreed
         stretch, ledger, since, until = course.offer
         self._skips.setdefault(actor, []).append(Ledger({k: n * cycles for k, n in ledger.items()}))
-        first = min(mark.events for count, mark in course.marks.items() if count >= stretch.start)
+        actor.loop_position = actor.loop_position._replace(
+            step=actor.loop_position.step
+            + cycles * (until.loop_position.step - since.loop_position.step),
+            iteration=actor.loop_position.iteration
+            + cycles * (until.loop_position.iteration - since.loop_position.iteration),
+        )
+        self._land(course, stretch.start, course.count + cycles * stretch.period)
+
+    def _land(self, course: _Course, start: int, landing: int) -> None:
+        """Goes on at a later round. Those from `start` on stand for the ones in between."""
+        run, actor = self._run, course.actor
+        first = min(mark.events for count, mark in course.marks.items() if count >= start)
         run.repeated.update(
             event
             for event in run.events[first:]
@@ -203,13 +226,6 @@ class Skipper:
             and event.buffer.ref in self._survey.arrays
             and actor in (event.actor, event.actor.parent)
         )
-        actor.loop_position = actor.loop_position._replace(
-            step=actor.loop_position.step
-            + cycles * (until.loop_position.step - since.loop_position.step),
-            iteration=actor.loop_position.iteration
-            + cycles * (until.loop_position.iteration - since.loop_position.iteration),
-        )
-        landing = course.count + cycles * stretch.period
         self._restore(course, landing)
         course.count, course.offer, course.agreed = landing, None, 0
         course.marks[landing], run.has_skipped_rounds = self._mark(actor), True

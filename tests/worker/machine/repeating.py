@@ -176,23 +176,24 @@ CAUSAL = ["no wait", "fewer fetches", "more fetches", "early release"]
 BLOCKS = 24
 
 
-def causal(plan, *, slots, tiles):
-    """Each tile is longer than the last. A mistake lies in those from one length on."""
+def causal(plan, *, slots, tiles, blocks=BLOCKS):
+    """Each tile is longer than the last. A mistake lies in a range of them."""
 
     def kernel(plan_ref, x, y, taken, given, full, empty):
         thread, program = lax.axis_index("thread"), lax.axis_index("program")
 
         def work(turn, done):
-            tile = turn * (BLOCKS // tiles) + program
+            tile = turn * (blocks // tiles) + program
             length = tile + 1
 
             def makes(mistake):
-                return (plan_ref[0] == CAUSAL.index(mistake) + 1) & (tile >= plan_ref[1])
+                is_within = (plan_ref[1] <= tile) & (tile <= plan_ref[2])
+                return (plan_ref[0] == CAUSAL.index(mistake) + 1) & is_within
 
             def produce(k):
                 slot = (done + k) % slots
                 pl.when(done + k >= slots)(lambda: plgpu.barrier_wait(empty.at[slot]))
-                source = x.at[pl.ds(k % BLOCKS * 64, 64)]
+                source = x.at[pl.ds(k % blocks * 64, 64)]
                 plgpu.copy_gmem_to_smem(source, taken.at[slot], full.at[slot])
 
             def consume(k, total):
@@ -227,12 +228,12 @@ def causal(plan, *, slots, tiles):
         lambda *refs: pl.run_scoped(
             lambda *own: kernel(*refs, *own), *scratch, collective_axes="thread"
         ),
-        out_type=f32(BLOCKS * 64, 64),
-        grid=(BLOCKS // tiles,),
+        out_type=f32(blocks * 64, 64),
+        grid=(blocks // tiles,),
         grid_names=("program",),
         num_threads=2,
         thread_name="thread",
-    )(plan, ones(BLOCKS * 64, 64))
+    )(plan, ones(blocks * 64, 64))
 
 
 RING = ["no permit", "early read", "same block", "no store"]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from pallint.worker.compat.launches import decode
-from pallint.worker.machine import launching, run
+from pallint.worker.machine import launching, run, tiles
 from pallint.worker.proofs import prove_decoded
 from tests.worker.launches import capture
 from tests.worker.machine import repeating
@@ -76,14 +76,28 @@ def test_warpgroups_in_several_programs(verdicts, seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_programs_that_differ_in_their_lengths(verdicts, seed):
-    choose, tiles = random.Random(seed), 1 + seed % 2
-    launch = launch_of(partial(repeating.causal, slots=2, tiles=tiles), 2, target="mosaic-gpu")
-    assert not verdicts(launch, (0, 0), must_skip=True)
-    if tiles == 1:
-        plain = replace(launch, values=[[np.zeros(2, np.int32)]])
+    choose, each = random.Random(seed), 1 + seed % 2
+    launch = launch_of(partial(repeating.causal, slots=2, tiles=each), 3, target="mosaic-gpu")
+    assert not verdicts(launch, (0, 0, 0), must_skip=True)
+    if each == 1:
+        plain = replace(launch, values=[[np.zeros(3, np.int32)]])
         assert len(launching.execute(plain).teams) < repeating.BLOCKS  # of twice as many threads
     for plan in plans(choose, seed, repeating.CAUSAL, repeating.BLOCKS):
-        assert verdicts(launch, plan)
+        assert verdicts(launch, (*plan, repeating.BLOCKS))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_wrong_tile_among_those_of_persistent_programs(verdicts, monkeypatch, seed):
+    kernel = partial(repeating.causal, slots=2, tiles=16, blocks=64)
+    choose, launch = random.Random(seed), launch_of(kernel, 3, target="mosaic-gpu")
+    for mistake, tile in plans(choose, seed, repeating.CAUSAL, 60):
+        assert verdicts(launch, (mistake, tile + 4, tile + 4))
+    if seed == 0:
+        assert not verdicts(launch, (0, 0, 0))
+        right = replace(launch, values=[[np.zeros(3, np.int32)]])
+        fewer = len(launching.execute(right).events)
+        monkeypatch.setattr(tiles, "_LAST", 16)
+        assert fewer < 0.9 * len(launching.execute(right).events)
 
 
 @pytest.mark.parametrize("seed", range(3))

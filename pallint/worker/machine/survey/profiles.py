@@ -23,15 +23,19 @@ class Piece(NamedTuple):
     lengths: tuple[int, ...] = ()  # the rounds that have been taken out of each innermost loop
 
 
+_Lanes = dict[tuple[int, Loop], list[Piece]]
+
+
 class Profile(NamedTuple):
     frame: Piece  # all that is outside the tiles
     tiles: list[Piece]  # the rounds of the outermost loops, each joined over the members
+    lanes: Sequence[tuple[int, Loop]] = ()  # those loops, each with its member
 
     @property
-    def neighbours(self) -> set[Hashable]:
+    def neighbours(self) -> list[Hashable]:
         """The kinds of each two pieces that follow one another."""
         kinds = (each.kind for each in (self.frame, *self.tiles, self.frame))
-        return {(self.frame.kind, *pair) for pair in itertools.pairwise(kinds)}
+        return [(self.frame.kind, *pair) for pair in itertools.pairwise(kinds)]
 
     @property
     def tally(self) -> collections.Counter[Hashable]:
@@ -57,11 +61,12 @@ class Profiler:
         self._within = cache(self._outermost_within)
 
     def of_team(self, members: Sequence[int]) -> Profile:
-        lanes, end = list[list[Piece]](), len(self._survey.log.active)
+        lanes, end = _Lanes(), len(self._survey.log.active)
         frames = [self._piece(member, -1, end, lanes) for member in members]
-        if len(set(map(len, lanes))) > 1:
-            return Profile(_joined([*frames, *map(_joined, lanes)]), [])
-        return Profile(_joined(frames), list(map(_joined, zip(*lanes, strict=True))))
+        if len(set(map(len, lanes.values()))) > 1:
+            return Profile(_joined([*frames, *map(_joined, lanes.values())]), [])
+        tiles = list(map(_joined, zip(*lanes.values(), strict=True)))
+        return Profile(_joined(frames), tiles, list(lanes))
 
     def _outermost_within(self, start: int, stop: int) -> list[Loop]:
         found, at = [], bisect.bisect(self._loops, start, key=_start)
@@ -70,7 +75,7 @@ class Profiler:
             at = bisect.bisect_left(self._loops, found[-1].clocks[-1], at + 1, key=_start)
         return found
 
-    def _piece(self, member: int, start: int, stop: int, lanes: list[list[Piece]] | None) -> Piece:
+    def _piece(self, member: int, start: int, stop: int, lanes: _Lanes | None) -> Piece:
         """Returns what lies between two clocks, less the tiles that it adds to `lanes`."""
         pieces, at = list[Piece](), max(start, 0)
         for loop in self._within(start, stop):
@@ -80,7 +85,7 @@ class Profiler:
                 at = loop.clocks[-1]
         return _joined([*pieces, Piece(self._survey.between(member, at, stop))])
 
-    def _loop(self, member: int, loop: Loop, lanes: list[list[Piece]] | None) -> Piece:
+    def _loop(self, member: int, loop: Loop, lanes: _Lanes | None) -> Piece:
         survey, is_dealing = self._survey, loop in self._dealing
         if not self._within(_start(loop), loop.clocks[-1]):
             if (
@@ -96,7 +101,7 @@ class Profiler:
         ]
         if is_dealing or lanes is None:
             return _joined(rounds)
-        lanes.append(rounds)
+        lanes[member, loop] = rounds
         return Piece(None)
 
 
