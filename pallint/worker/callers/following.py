@@ -102,8 +102,8 @@ class Hole:
 
     def count_valid(self, marks: Lazy) -> float:
         with self._giving_up([]), STATE.standing_aside():
-            few = unbroadcast(marks())
-            return int(np.count_nonzero(few != SPOILT)) * marks().size // max(few.size, 1)
+            few = unbroadcast(whole := marks())
+            return int(np.count_nonzero(few != SPOILT) * whole.size // max(few.size, 1))
         return 0
 
     def is_source(self, equation: Any) -> bool:
