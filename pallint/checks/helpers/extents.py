@@ -66,6 +66,7 @@ def extent_reports(launch: Launch) -> Iterator[Report]:
     every = [_dimensions(launch, each) for each in launch.with_role("input", "output")]
     # The grid axes that have as many steps as some array has blocks.
     fitting = {each.axis for own in every for each in own if each.steps == each.blocks}
+    swaps: list[Report] = []
     for own in every:
         reports = [
             report
@@ -75,17 +76,25 @@ def extent_reports(launch: Launch) -> Iterator[Report]:
             )
         ]
         pairs = (_swapped(*pair, reports) for pair in combinations(own, 2) if reports)
-        yield from list(filter(None, pairs))[:1] or reports
+        swaps += (found := list(filter(None, pairs))[:1])
+        yield from () if found else reports
+    if len({each.site for each in swaps}) < 2 or fitting - {None}:
+        yield from swaps
+        return
+    yield Report(
+        launch.site_of("grid"),
+        "the grid has its axes in another order than all its index maps",
+        [("this takes them the other way round", each.site) for each in swaps],
+        help="Swap the grid's two sizes, to match the index maps.",
+        replaces=[old for each in swaps for old in each.replaces],
+    )
 
 
 def _swapped(one: _Dimension, other: _Dimension, replaced: list[Report]) -> Report | None:
     """The one report for two dimensions that each fit the grid axis of the other."""
     first, second, whole = one.result.site, other.result.site, one.run.results[0].site
-    is_crossed = (one.steps, other.steps) == (
-        other.blocks,
-        one.blocks,
-    ) and one.blocks != other.blocks
-    if not (is_crossed and first and second and whole) or one.axis == other.axis:
+    steps, blocks = (one.steps, other.steps), (one.blocks, other.blocks)
+    if not (blocks != steps == blocks[::-1] and first and second and whole):
         return None
     return Report(
         whole,
@@ -93,10 +102,7 @@ def _swapped(one: _Dimension, other: _Dimension, replaced: list[Report]) -> Repo
         [("the grid", one.launch.site_of("grid")), spec_note(one.run.spec)],
         unsafe("Swap the two indices", first.replace(second.text), second.replace(first.text)),
         f"Swap `{first.brief}` and `{second.brief}` in what the map returns.",
-        label=(
-            f"they take {one.steps} and {other.steps} steps, for {one.blocks} and "
-            f"{other.blocks} blocks"
-        ),
+        label=f"they have {steps} steps, for {blocks} blocks",
         replaces=[("grid-coverage", each.site) for each in replaced],
     )
 

@@ -166,10 +166,10 @@ def _leak(run: Run, counter: Counter, uses: Places) -> Problem:
     help = f"Call `.wait()` once for each copy on {name}, before "
     help += "the marked use of its buffer." if uses else "the kernel ends."
     is_last = bool(counter.waits and not uses) and _is_last_of_a_series(counter, signal)
-    if empty := next(filter(None, (_empty_loop(run, op) for op in written)), None):
-        message = f"an empty request or group skips the loop that waits for the copy on {name}"
-        help = "Move the wait above the loop, so that it runs for an empty request too."
-        places[:0], label = empty, "this loop can have no iterations"
+    if empty := next(filter(None, (_skipped_if_empty(run, op, signal.op) for op in written)), None):
+        message = f"an empty request or group skips the wait for its copy on {name}"
+        help = "Move the wait above the marked loop or condition, so that it always runs."
+        places[:0], label = empty, "some step does not enter this"
     elif is_last and copy.target.ref.role == "scratch" and not copy.departure:
         message = f"the last step prefetches on {name}, and no step follows to wait for it"
         help = "Start the prefetch only if another step follows, as under `pl.when(i + 1 < n)`."
@@ -183,14 +183,16 @@ def _is_last_of_a_series(counter: Counter, signal: Signalled) -> bool:
     return first.iteration < signal.loop_position.iteration == last.iteration
 
 
-def _empty_loop(run: Run, wait: Op) -> Places:
-    """Returns a loop and the wait inside it, if the data leaves that loop empty on some step."""
-    for loop in (op for op in wait.enclosing if op in run.steered and not op.is_internal):
-        if isinstance(loop.action, ops.Repeat | ops.While):
+def _skipped_if_empty(run: Run, wait: Op, start: Op) -> Places:
+    """Returns a loop or a condition that a table makes some step skip, and the wait in it."""
+    for guard in (op for op in reversed(wait.enclosing) if op not in start.enclosing):
+        sources = (op.action for op in guard.makers(lambda var: var.is_integer))
+        tables = [each.source.ref for each in sources if isinstance(each, ops.Load)]
+        if tables and not guard.is_internal and not any(map(run.launch.changers, tables)):
             events = [*run.all(Access), *(each for actor in run.teams for each in actor.trace)]
             seen = {(each.op, each.loop_position.point) for each in events}
-            if {point for op, point in seen if loop in op.enclosing} != {p for _, p in seen}:
-                return [*line(loop, ""), *line(wait, "so this wait is skipped")]
+            if {point for op, point in seen if guard in op.enclosing} != {p for _, p in seen}:
+                return [*line(guard, ""), *line(wait, "so this wait is skipped")]
     return []
 
 

@@ -1,6 +1,6 @@
 """An access beyond the end of a ref, and an index map that looks beyond the end of a table."""
 
-import re
+import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -15,7 +15,6 @@ from .helpers.places import Places, at, context, declaration, definitions, line,
 from .helpers.taints import spreads
 from .helpers.wording import beyond_text, ref_text, source_text, step_text, stray_axis, who
 
-_SHIFT = re.compile(r"\(?(?P<base>.+?) *(?P<sign>[-+]) *(?P<amount>\d+)\)?")
 _MOST_SLOTS = 4  # in a buffer that is used in turns
 
 
@@ -80,46 +79,32 @@ def _key(overrun: Overrun) -> object:
 
 def _diagnosed(run: Run, op: Op, region: Region, blamed: Places) -> Problem:
     """Returns the problem, with the remedy that the index's origin and its excess single out."""
-    axis, name = stray_axis(region), ref_text(region.ref)
-    span, size, makers = region.box[axis], region.shape[axis], _makers(_index(op, region))
-    is_low = span.start < 0
-    message = f"this reaches {'before the start' if is_low else 'past the end'} of {name}"
+    axis, name, variables = stray_axis(region), ref_text(region.ref), _index(op, region)
+    span, size, makers = region.box[axis], region.shape[axis], _makers(variables)
+    is_low, operand = span.start < 0, run.operands.get(region.ref)
+    end = f"{'before the start' if is_low else 'past the end'} of {name}"
+    message, help = f"this reaches {end}", ""
     is_slot = region.ref.role == "scratch" and axis == 0 and len(span) == 1 and size <= _MOST_SLOTS
-    if not _index(op, region):
-        return problem(message, blamed, help="")
-    if is_slot:
-        return problem(message, blamed, help=f"Wrap the slot's index round with `% {size}`.")
-    if 0 <= span.start < size:
-        return problem(
-            f"the last piece runs past the end of {name}", blamed, help=_for_a_tail(run, op)
-        )
-    for maker in makers:
-        shift = _SHIFT.fullmatch(source_text(maker)) if maker.name in ("add", "sub") else None
-        if shift and (shift["sign"] == "-") == is_low:
-            return _shifted(maker, shift, name, blamed)
-    help, operand = "", run.operands.get(region.ref)
-    if _is_looked_up(makers):
-        message = (
-            f"an index from a table lies {'before the start' if is_low else 'past the end'} "
-            f"of {name}"
-        )
-        help = (
-            "Skip the entries that mark padding, or clamp them with `jnp.maximum(index, 0)`."
-            * is_low
-        )
-        sizes = enumerate(region.shape[:2])
-        larger = [
-            other for other, n in sizes if n > span.start >= 0 and len(region.box[other]) == 1
-        ]
-        if larger and len(span) == 1:
-            help = f"The index fits dimension {larger[0]} of {name}, not {axis}: put it there."
-    elif (
-        operand and not operand.is_whole and any(isinstance(e.action, ops.Position) for e in makers)
-    ):
+    shifts = (each for each in makers if each.name == ("sub" if is_low else "add"))
+    if variables and is_slot:
+        help = f"Wrap the slot's index round with `% {size}`."
+    elif variables and 0 <= span.start < size:
+        message, help = f"the last piece runs {end}", _for_a_tail(run, op)
+    elif shifted := next(filter(None, (_shifted(each, end, blamed) for each in shifts)), None):
+        return shifted
+    elif _is_looked_up(makers):
+        message = f"an index from a table lies {end}"
+        leading = zip(region.shape[:2], region.box, strict=False)
+        fitting = [a for a, (n, own) in enumerate(leading) if n > span.start and len(own) == 1]
+        if is_low:
+            help = "Skip the entries that mark padding, or clamp them with `jnp.maximum(index, 0)`."
+        elif fitting and len(span) == 1:
+            help = f"The index fits dimension {fitting[0]} of {name}, not {axis}: put it there."
+    elif operand and not operand.is_whole and any(type(e.action) is ops.Position for e in makers):
         message = f"{name} is already this step's block, so an offset by the step lies outside it"
         help = "Drop the offset: the BlockSpec has selected the block."
-    elif op.loop and not op.loop.is_internal and span.start == size:
-        message = f"the loop runs on past the end of {name}"
+    elif variables and op.loop and not op.loop.is_internal and span.start == size:
+        message = f"the loop runs on {end}"
         help = f"Lower the loop's bound: {name} has room for {size // len(span)} of these accesses."
         blamed = [*blamed[:1], *line(op.loop, "the loop"), *blamed[1:]]
     return problem(message, blamed, help=help)
@@ -131,36 +116,31 @@ def _is_looked_up(makers: list[Op]) -> bool:
 
 def _for_a_tail(run: Run, op: Op) -> str:
     if isinstance(op.action, ops.Dma):
-        return (
-            "Clamp the copy's size to what is left, as in `pl.ds(start, jnp.minimum(size, end - "
-            "start))`, at both of its ends."
-        )
+        return "Clamp the copy's size at both of its ends, to `jnp.minimum(size, end - start)`."
     if run.launch.backend == "triton":
-        return (
-            "Mask the elements past the end: pass `mask=start + jnp.arange(size) < end` to "
-            "`load` or `store`."
-        )
+        return "Mask the elements past the end, with `mask=start + jnp.arange(size) < end`."
     return "Pad the array to a whole number of pieces before the launch."
 
 
-def _shifted(maker: Op, shift: re.Match[str], name: str, blamed: Places) -> Problem:
-    """Returns the problem for an index such as `i - 1` or `i + 1`, which strays at one end."""
-    text, base, amount = shift[0], shift["base"], shift["amount"]
-    if shift["sign"] == "+":
-        message = f"`{text}` lies past the end of {name} on the last step"
-        help = (
-            f"Guard the access with `pl.when({text} < n)`, or clamp the index with `jnp.minimum`."
-        )
-        return problem(message, blamed, help=help)
-    value = "-1" if amount == "1" else "negative"
-    help = f"clamp it with `jnp.maximum({text}, 0)`, or skip the access unless `{base} >= {amount}`"
-    if not _is_looked_up(_makers(list(maker.results))):
-        message = (
-            f"`{text}` is {value} on the first step, so the index lies before the start of {name}"
-        )
-        return problem(message, blamed, help=f"Guard the first step: {help}.")
-    message = (
-        f"`{text}` is {value} for an empty group, so the index lies before the start of {name}"
+def _shifted(maker: Op, end: str, blamed: Places) -> Problem | None:
+    """Returns the problem, if the author has added a constant to an index or taken one from it."""
+    text, amount = source_text(maker), maker.inputs[-1].constant
+    try:
+        written = ast.parse(text, mode="eval").body
+    except SyntaxError:
+        return None
+    if not (isinstance(written, ast.BinOp) and isinstance(amount, int) and amount > 0):
+        return None
+    if isinstance(written.op, ast.Add):
+        help = f"Guard the access with `pl.when({text} < n)`, or clamp it with `jnp.minimum`."
+        return problem(f"`{text}` lies {end} on the last step", blamed, help=help)
+    if not isinstance(written.op, ast.Sub):
+        return None
+    value, case = "-1" if amount == 1 else "negative", "the first step"
+    if _is_looked_up(_makers(list(maker.results))):
+        case, blamed = "an empty group", [*line(maker, ""), *definitions(maker)[:1], *blamed]
+    guard = f"{ast.unparse(written.left)} >= {ast.unparse(written.right)}"
+    help = (
+        f"Guard {case}: clamp with `jnp.maximum({text}, 0)`, or skip the access unless `{guard}`."
     )
-    blamed = [*line(maker, ""), *definitions(maker)[:1], *blamed]
-    return problem(message, blamed, help=f"Guard the empty group: {help}.")
+    return problem(f"`{text}` is {value} for {case}, so the index lies {end}", blamed, help=help)

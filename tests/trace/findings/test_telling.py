@@ -57,6 +57,37 @@ def f(q, k):
     shared = pl.BlockSpec((1, 8, 128), lambda g: (g, 0, 0))
     return pl.pallas_call(kernel, q, grid=(len(q),), in_specs=[own, shared], out_specs=own)(q, k)
 """,
+    "order.py": """
+def kernel(x_ref, y_ref):
+    y_ref[...] = x_ref[...]
+
+# pallint: trace f32[32,256]
+def f(x):
+    given = pl.BlockSpec((8, 128), lambda i, j: (i, j))
+    result = pl.BlockSpec((8, 128), lambda i, j: (i, j))
+    return pl.pallas_call(kernel, x, grid=(2, len(x) // 8), in_specs=[given], out_specs=result)(x)
+""",
+    "request.py": """
+def kernel(sizes, x_hbm, y_ref, page, done):
+    copy = pltpu.make_async_copy(x_hbm, page, done)
+    copy.start()
+    y_ref[...] = jnp.zeros_like(y_ref)
+    @pl.when(sizes[pl.program_id(0)] > 0)
+    def _():
+        copy.wait()
+        y_ref[...] = page[...]
+
+# pallint: trace np.array([9, 0], np.int32), f32[8,128]
+def f(sizes, x):
+    return pl.pallas_call(
+        kernel,
+        jax.ShapeDtypeStruct((16, 128), x.dtype),
+        grid=(2,),
+        in_specs=[pl.BlockSpec(memory_space=pltpu.SMEM), HBM],
+        out_specs=pl.BlockSpec((8, 128), lambda i: (i, 0)),
+        scratch_shapes=[pltpu.VMEM(x.shape, x.dtype), pltpu.SemaphoreType.DMA],
+    )(sizes, x)
+""",
     "misfit.py": """
 def kernel(x_ref, w_ref, y_ref):
     y_ref[...] = x_ref[...] + w_ref[...]
@@ -84,6 +115,18 @@ REMEDIES = {
         "jnp.maximum(steps - 1, 0)",
     ),
     "heads.py": ("lambda g: (g, 0, 0)", "`index // 2` for dimension 0", "(g, 0", "(g // 2, 0"),
+    "order.py": (
+        "(2, len(x) // 8)",
+        "Swap the grid's two sizes",
+        "2, len(x) // 8",
+        "len(x) // 8, 2",
+    ),
+    "request.py": (
+        "pl.when(sizes[pl.program_id(0)] > 0)",
+        "Move the wait above",
+        "    @pl.when(sizes[pl.program_id(0)] > 0)\n    def _():\n        copy.wait()",
+        "    copy.wait()\n    @pl.when(sizes[pl.program_id(0)] > 0)\n    def _():",
+    ),
     "misfit.py": (
         "pl.BlockSpec((8, 256), lambda i: (0, 0))",
         "the 256 in this block's shape to 128",

@@ -42,49 +42,39 @@ def why_outside(grid: Grid, blocks: Blocks, axis: int) -> tuple[str, str, bool]:
         message = f"an index from `{blocks.tables[0].name}` selects a block {end} of {name}"
         help = "Clamp it with `jnp.maximum(index, 0)`, for an empty sequence or a padding entry."
         return message, help * (low < 0), False
+    axes = [(each, at) for each in grid.blocks for at in range(len(each.indices))]
+    alike = [(each, at) for each, at in axes if _grid_axis(each, at) == along]
     if (other := _swapped_with(blocks, axis)) is not None:
-        first, second = sorted((axis, other))
-        help = f"Swap what the map returns for dimensions {first} and {second}."
+        are_many = len({each.operand.map_start for each, _ in alike}) > 1
+        if are_many and all(_swapped_with(*each) is not None for each in alike):
+            return (
+                "the grid has its axes in another order than all its index maps",
+                "Swap the grid's two sizes, to match the index maps.",
+                True,
+            )
+        help = (
+            f"Swap what the map returns for dimensions {min(axis, other)} and {max(axis, other)}."
+        )
         return f"the index map of {name} takes the grid's axes in the wrong order", help, False
     if size > 1 and high >= size and not (index % size).any() and 0 <= high // size < count:
         help = f"Return the block's number: drop the factor of {size} on dimension {axis}."
         return f"the index map of {name} counts elements, but must count blocks", help, False
     message = f"the index map selects a block {end} of {name}"
     if along is None or not blocks.operand.is_tiled:
-        is_shifted = index.size > 1 and high - low < count
-        help = (
-            f"Drop the offset on dimension {axis}, or clamp it with `jnp.clip(index, 0, "
-            f"{count - 1})`."
-        )
-        return message, help * is_shifted, False
-    others = [
-        each.counts[at]
-        for each in grid.blocks
-        for at in range(len(each.indices))
-        if _grid_axis(each, at) == along
-    ]
-    steps = high + 1
-    if max(others) < steps:
-        help = (
-            f"Give grid axis {along} one step for each block: {count}, by `pl.cdiv(size, block)`."
-        )
-        return f"grid axis {along} has more steps than {name} has blocks", help, True
+        help = f"Drop the offset, or clamp the index with `jnp.clip(index, 0, {count - 1})`."
+        return message, help * (index.size > 1 and high - low < count), False
+    if max(each.counts[at] for each, at in alike) <= high:
+        return f"grid axis {along} has more steps than {name} has blocks", _fit(along, count), True
     if count == 1:
         help = f"Return 0 for dimension {axis}, or make the block smaller along it."
-        return (
-            f"the block of {name} spans dimension {axis}, but its index map moves it",
-            help,
-            False,
-        )
-    help = (
-        f"If {steps // count} neighbouring steps share a block, as grouped heads do, return "
-        f"`index // {steps // count}` for dimension {axis}."
-    )
-    return (
-        f"{name} has fewer blocks than grid axis {along} has steps",
-        help * (steps % count == 0),
-        False,
-    )
+        return f"the block of {name} spans dimension {axis}, but its map moves it", help, False
+    share, rest = divmod(high + 1, count)
+    help = f"If neighbouring steps share a block, return `index // {share}` for dimension {axis}."
+    return f"{name} has fewer blocks than grid axis {along} has steps", help * (not rest), False
+
+
+def _fit(along: int, count: int) -> str:
+    return f"Give grid axis {along} one step for each block: {count}, by `pl.cdiv(size, block)`."
 
 
 def for_a_gap(blocks: Blocks, axis: int, gap: range) -> str:
@@ -97,9 +87,7 @@ def for_a_gap(blocks: Blocks, axis: int, gap: range) -> str:
         help = f"Return an element's position for dimension {axis}: the index times {block.size}."
         return help * (along is not None)
     if along is not None:
-        return (
-            f"Give grid axis {along} one step for each block: {count}, by `pl.cdiv(size, block)`."
-        )
+        return _fit(along, count)
     idle = [at for at, steps in enumerate(grid) if steps == count and not blocks.moves_along(at)]
     if index.size == 1 and len(idle) == 1:
         return f"Return the index of grid axis {idle[0]} for dimension {axis}."
