@@ -168,7 +168,7 @@ def _event(event: Description) -> Description:
     at = event["location"]
     return {
         "actor": printable(event["actor"]),
-        "action": printable(event["action"]),
+        "action": "MISSING: " * event["is_missing"] + printable(event["action"]),
         "place": printable(summary.place(at)) if at else "",
         "code": printable(linecache.getline(at["filename"], at["row"]).strip()) if at else "",
         "isCulprit": event["is_culprit"],

@@ -63,7 +63,8 @@ def _one_a_line(findings: Iterable[Finding]) -> list[Finding]:
     kept: dict[object, Finding] = {}
     for each in sorted(findings, key=reading_order):
         filename, span, cell = each.place
-        key: object = each.code, filename, cell, span.start.row, _PARTICULARS.sub("", each.message)
+        gist = _PARTICULARS.sub("", each.message)
+        key: object = each.code, each.severity, filename, cell, span.start.row, gist
         if each.fix or each.severity == "note" or each.code.startswith("PAL0"):
             key = id(each)
         if (first := kept.setdefault(key, each)) is not each:

@@ -53,7 +53,9 @@ def folded(findings: Sequence[Finding], project: Project) -> tuple[Sequence[Find
 
 def reach_lines(reached: Sequence[Finding], project: Project) -> list[str]:
     """A line for each launch, with the tests that make it."""
-    lines = [f"{location(each.place)}: {each.message}" for each in reached]
+    lines = [
+        f"{location(e.place)}: {(*e.notes, e.message)[0]}" for e in reached
+    ]  # a long one whole
     if len(lines) <= _MOST_NAMED or project.asks_for(name := "launch-reached"):
         return lines
     more = counted(len(lines) - _MOST_NAMED, "more launch", "more launches")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from lsprotocol import types
 
 from pallint.findings import Edit, Finding, Place, Position, Span
+from pallint.report.details import detail_lines
 from pallint.source.text import LINE_END, Source
 
 _SEVERITIES = {
@@ -54,9 +55,10 @@ class Converter:
             )
             for message, place in finding.briefly().related
         ]
+        help = [f"help: {finding.help}"] if finding.help else []
         return types.Diagnostic(
             self.range(finding.place),
-            "\n".join([finding.message, *[f"help: {finding.help}"] * bool(finding.help)]),
+            "\n".join([finding.message, *detail_lines(finding), *help]),
             severity=_SEVERITIES[finding.severity],
             code=finding.code,
             source="pallint",

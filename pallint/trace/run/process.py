@@ -241,8 +241,9 @@ class TracingWorker:
             text = f"{_STAGE_WORDS[step.stage]} the kernel {how}"
             return Failure(step.stage, text, (), step.context, attempt=self._attempt, rule=rule)
         text = f"the {'module' if self._request.jobs else 'program'} {how}"
+        cause, trail = "timeout" if self._status is None else None, self._last_stack()
         return Failure(
-            "program", text, self._last_stack(), attempt=self._attempt, rule="trace-failed"
+            "program", text, trail, attempt=self._attempt, rule="trace-failed", cause=cause
         )
 
     def unfinished(self, request: Request) -> Request | None:

@@ -398,19 +398,19 @@ def _finish(visit: Visit, work: Work) -> None:
 
 
 def _try_on_gpu(prepared: Prepared) -> None:
-    """Moves a launch that a TPU rejects to Triton, unless it fails or goes wrong only there."""
+    """Moves a launch that a TPU rejects to Triton, unless it fails or has more mistakes there."""
     from .. import proofs
 
-    def is_wrong(launch: CapturedLaunch) -> bool:
+    def mistakes(launch: CapturedLaunch) -> set[str]:
         found = apart(prepared.call, launch.backend, lambda: proofs.prove(launch))
-        return any(each.is_certain and each.rule not in _HARMLESS for each in found)
+        return {each.rule for each in found if each.is_certain} - set(_HARMLESS)
 
     on_gpu = _on_gpu(prepared.launch)
     if not has_triton(installed_release()):
         return
     if isinstance(rejections.try_lowering(on_gpu, prepared.call), Exception):
         return
-    if not is_wrong(on_gpu) or is_wrong(prepared.launch):
+    if not ((there := mistakes(on_gpu)) and there > mistakes(prepared.launch)):
         prepared.known.is_on_gpu = True
         _move_to_gpu(prepared)
 
