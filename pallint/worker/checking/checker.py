@@ -15,6 +15,7 @@ from jax.stages import Lowered
 
 from ..build.topologies import Answer
 from ..chip import backends
+from ..chip.flags import as_configured
 from ..compat import arrays, parameters
 from ..compat.launch import SPOILT
 from ..compat.names import installed_release
@@ -76,7 +77,7 @@ class Checker:
         shown = parameters.backend_of_equation(params) or call.backend or backends.requested()
         backend = shown or backends.default_for(backends.shown_family())
         backend = parameters.runnable_backend(backend, primitive, params)
-        chip = STATE.request.chips[family_of(backend)]
+        chip = as_configured(STATE.request.chips[family_of(backend)])
         values = [None] * len(avals)
         launch = CapturedLaunch(
             primitive,
@@ -442,6 +443,7 @@ def _fingerprint(launch: CapturedLaunch, context: Context, is_split: bool) -> st
         context.attempt,
         is_split,
         launch.repeats_an_operand,
+        launch.chip.get("scoped_vmem"),
         launch.mesh and dict(launch.mesh.shape),
         launch.in_avals,
         *parameters.identity(launch.params),

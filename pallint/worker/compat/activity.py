@@ -46,6 +46,13 @@ def runs_a_custom_rule(frame: FrameType) -> bool:
     return is_jax_file(frame.f_code.co_filename) and frame.f_code.co_name in _CUSTOM_RULES
 
 
+def compiler_options(stack: Iterable[FrameType]) -> dict[str, object]:
+    """Returns those of the `jit` that is being lowered."""
+    name = "compiler_options_kvs"
+    lowering = (each for each in stack if name in each.f_code.co_varnames)
+    return dict(next((each.f_locals.get(name) or () for each in lowering), ()))
+
+
 def equations_in_work(stack: Sequence[FrameType]) -> Iterator[JaxprEqn]:
     found = (frame.f_locals.get("eqn") for frame in stack)
     return (each for each in found if isinstance(each, JaxprEqn))

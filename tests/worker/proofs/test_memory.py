@@ -4,7 +4,6 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 
-from pallint.worker.vmem import XLA_FLAG
 from tests.worker.launches import problems_of
 from tests.worker.pairs import ANY, TRITON, copy, f32, finds, fixed, ones, rows
 
@@ -143,9 +142,3 @@ def test_the_default_limit_of_the_chip_is_in_force(chip, limit):
     (problem,) = problems_of(*large_blocks(limit * 64 + 8), chip=chip)
     assert f"{chip} allows {limit} MiB without `vmem_limit_bytes`" in problem.message
     assert problem.is_certain
-
-
-def test_the_compilers_flag_replaces_the_default(monkeypatch):
-    monkeypatch.setenv("LIBTPU_INIT_ARGS", f"--other=1 --{XLA_FLAG}={48 * 1024}")
-    assert problems_of(*large_blocks(2560)) == []
-    assert "allows 48 MiB" in problems_of(*large_blocks(4096))[0].message

@@ -1,10 +1,7 @@
 """A lower bound on the fast memory that a launch needs, and the limits that it must fit."""
 
 import itertools
-import linecache
 import math
-import os
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -178,12 +175,8 @@ def budgets(launch: Launch, grid: Grid) -> list[Budget]:
 def _vmem_limits(launch: Launch) -> tuple[vmem.VmemLimit, vmem.VmemLimit]:
     """The limit in force, and all that the chip has."""
     chip, stated = launch.chip, launch.vmem_limit
-    capacity, default = vmem.capacity_of(chip["name"], chip["vmem"]), chip["scoped_vmem"]
-    if flags := re.findall(rf"{vmem.XLA_FLAG}=(\d+)", os.environ.get("LIBTPU_INIT_ARGS", "")):
-        default = int(flags[-1]) * 2**10
-    elif any(vmem.XLA_FLAG in line for line in linecache.getlines(launch.site.filename)):
-        default = None  # as an option of `jax.jit`, which a launch does not show
-    return vmem.limit_in_force(capacity, stated and int(stated), default), capacity
+    capacity = vmem.capacity_of(chip["name"], chip["vmem"])
+    return vmem.limit_in_force(capacity, stated and int(stated), chip["scoped_vmem"]), capacity
 
 
 def overflows(run: Run, backend: str, space: str) -> Iterator[Problem]:
