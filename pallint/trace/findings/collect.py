@@ -59,9 +59,10 @@ class Collector:
         resolved = list(filter(None, (locator.resolve(*each) for each in problem.places)))
         named = [first for first, *_ in resolved] or [Related("", self._files.place(context.site))]
         place = named[0].place
-        own, *others = [behind for _, *behind in resolved] or [[]]
-        own += self._sizes(known.places, [*named[:1], *own[:1], *named[1:]], locator)
-        notes = [*named[:_MOST_FOLLOWED], *own[:1], *named[_MOST_FOLLOWED:], *own, *chain(*others)]
+        # Where the first places get their values tells more than the last places do.
+        near = [note for _, *behind in resolved[: _MOST_FOLLOWED - 1] for note in behind]
+        near += self._sizes(known.places, [*named[:1], *near[:1], *named[1:]], locator)
+        notes = [*named[:_MOST_FOLLOWED], *near[:1], *named, *near, *chain(*resolved)]
         if by_chip := self._rejections.get((problem.rule, _call_of(context))):
             first = by_chip[context.chip]
             notes = [Related(problem.label or problem.message, place), *first.related, *notes]
