@@ -321,7 +321,7 @@ def test_a_difference_is_one_wrong_result(rows, name):
     [row] = rows[name]
     [finding] = row.findings
     assert (row.status, row.comparison.status, finding.name) == ("wrong", "differs", "wrong-result")
-    assert DIFFERENT[name][3] in " ".join([finding.label, *finding.notes])
+    assert DIFFERENT[name][3] in " ".join([finding.message, finding.label, *finding.notes])
 
 
 @pytest.mark.parametrize("name", NOT_COMPARED | LEFT_OUT)
