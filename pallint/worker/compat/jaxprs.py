@@ -142,6 +142,7 @@ def function_of(jaxpr: Any) -> tuple[str, Location | None]:
 def argument_names(jaxpr: Any, count: int) -> list[str]:
     """The names of the last `count` parameters, empty where JAX has lost them."""
     names = [name or "" for name in opened(jaxpr).debug_info.arg_names or ()]
+    names = [re.sub(r"^\w*kwargs\['(\w+)'\]", r"\1", name) for name in names]
     return ([""] * count + names)[len(names) :]
 
 

@@ -429,3 +429,13 @@ def test_a_body_that_outlasts_the_work_says_so_and_still_tries_the_last_step(mon
     call = pl.pallas_call(kernel, f32(50_000, 128), grid=(50_000,), compiler_params=TRITON)
     problems = problems_of(call, f32(50_000, 128), target="triton")
     assert [problem.rule for problem in problems] == ["ref-index-out-of-range", "partial-check"]
+
+
+def test_scratch_that_is_passed_by_keyword_has_its_own_name():
+    def kernel(y_gmem, *, unset):
+        y_gmem[...] = unset[...]
+
+    scratch = {"unset": plgpu.SMEM((128,), jnp.float32)}
+    call = plgpu.kernel(kernel, out_type=f32(128), scratch_types=scratch)
+    (problem,) = problems_of(call, target="mosaic-gpu")
+    assert problem.message.startswith("`unset` is read")
