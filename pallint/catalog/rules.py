@@ -42,6 +42,7 @@ class Rule(NamedTuple):
     causes: tuple[Cause, ...] = ()
     formerly: tuple[str, ...] = ()  # the rules that earlier releases reported it under
     is_help_general: bool = False  # it lists remedies for several mistakes, so no finding shows it
+    is_error_general: bool = False  # JAX raises it outside kernels too
     # For the deeper checks; docs/contributing.md explains each.
     fails: Literal["to lower", "silently"] | None = None
     places: tuple[str, ...] = ()
@@ -117,6 +118,7 @@ def rule(name: str) -> Rule:
         causes=causes,
         formerly=tuple(data.get("formerly", ())),
         is_help_general=data.get("is_help_general", False),
+        is_error_general=data.get("is_error_general", False),
         fails=data.get("fails"),
         places=tuple(data.get("places", ())),
         operations=tuple(data.get("operations", ())),

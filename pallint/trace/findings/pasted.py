@@ -91,7 +91,8 @@ def _by_words(text: str, backend: str | None) -> list[Diagnosis]:
     bare = _bare(text)
     stump = bare.rstrip(".…\"'").lower()
     whole = by_message(lambda pattern: _bare_pattern(pattern).search(bare), backend)
-    return whole or by_message(lambda pattern: _is_cut_from(pattern, stump), backend)
+    found = whole or by_message(lambda pattern: _is_cut_from(pattern, stump), backend)
+    return [each for each in found if "pallas" in stump or not each.rule.is_error_general]
 
 
 @cache

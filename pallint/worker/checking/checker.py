@@ -443,7 +443,7 @@ def _fingerprint(launch: CapturedLaunch, context: Context, is_split: bool) -> st
         context.attempt,
         is_split,
         launch.repeats_an_operand,
-        launch.chip.get("scoped_vmem"),
+        launch.chip.get("flags"),
         launch.mesh and dict(launch.mesh.shape),
         launch.in_avals,
         *parameters.identity(launch.params),

@@ -14,4 +14,4 @@ def as_configured(chip: ChipFacts) -> ChipFacts:
     own = activity.compiler_options(stack()).get(XLA_FLAG)
     flags = f"{os.environ.get('LIBTPU_INIT_ARGS', '')} {XLA_FLAG}={own}"
     limits = re.findall(rf"{XLA_FLAG}=(\d+)", flags)
-    return {**chip, "scoped_vmem": int(limits[-1]) * 2**10} if limits else chip
+    return {**chip, "scoped_vmem": int(limits[-1]) * 2**10, "flags": limits[-1]} if limits else chip

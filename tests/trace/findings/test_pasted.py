@@ -102,6 +102,12 @@ def test_too_little_or_another_programs_error_is_not_guessed_at(text):
     assert rules_for(text) == []
 
 
+def test_an_error_that_any_jax_code_can_raise_is_explained_below_a_frame_of_pallas():
+    frame = 'File "jax/_src/pallas/pallas_call.py", line 1, in _trace_kernel_to_jaxpr'
+    error = "ValueError: Incompatible shapes for broadcasting: shapes=[(8,), (4,)]"
+    assert rules_for(f"{frame}\n{error}") == ["shape-mismatch"]
+
+
 def test_the_source_that_a_notebook_shows_around_a_frame_is_not_the_error():
     text = """
 File jax/_src/pallas/mosaic/lowering.py:12, in load(ctx)

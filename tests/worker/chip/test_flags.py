@@ -16,7 +16,7 @@ PROGRAM = f"""
         return pl.pallas_call(copy, x, grid=(16,), in_specs=[spec], out_specs=spec)(x)
 
     def with_option(mebibytes):
-        jax.jit(launch, compiler_options={{"{XLA_FLAG}": mebibytes * 1024}}).lower()
+        jax.jit(lambda: launch(), compiler_options={{"{XLA_FLAG}": mebibytes * 1024}}).lower()
 
     def with_flag(mebibytes):
         os.environ["LIBTPU_INIT_ARGS"] = f"--other=1 --{XLA_FLAG}={{mebibytes * 1024}}"
