@@ -53,6 +53,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Let the tests change and delete files that were there before the run.",
     )
     group.addoption(
+        "--pallint-extend-select", metavar="RULES", help="Report these rules too, and unfolded."
+    )
+    group.addoption(
         "--pallint-verbose", action="store_true", help="Show every place that leads to a finding."
     )
     group.addoption(
@@ -122,9 +125,10 @@ class _Session:
         self._fail_under = options.pallint_fail_under
         if not 0 <= (self._fail_under or 0) <= 100:
             raise PallintError(f"--pallint-fail-under: {self._fail_under:g} is not from 0 to 100")
-        layer = parse_layer({"chip": options.pallint_chip or ()})
-        layer = layer._replace(target=options.pallint_target)
-        self._project = Project(Choices(layer), str(config.invocation_params.dir))
+        rules = options.pallint_extend_select.split(",") if options.pallint_extend_select else []
+        layer = parse_layer({"chip": options.pallint_chip or (), "extend-select": rules})
+        choices = Choices(layer._replace(target=options.pallint_target), option_prefix="--pallint-")
+        self._project = Project(choices, str(config.invocation_params.dir))
         if (devices := options.pallint_devices) is not None and devices < 1:
             raise PallintError(f"--pallint-devices: expected 1 or more, found {devices}")
         if options.pallint_simulate and options.pallint_no_simulate:

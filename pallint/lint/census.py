@@ -65,7 +65,7 @@ def with_the_project(
         return result
     files, launches = counted(len(counts), "file"), counted(sum(counts), "launch", "launches")
     line = f"The program does not import {files} with {launches}; "
-    line += f"`--extend-select {_NAME}` lists them."
+    line += f"{project.option_that_asks_for(_NAME)} lists them."
     return _counting(result, sum(counts))._replace(remarks=(*result.remarks, line))
 
 

@@ -37,6 +37,7 @@ class Choices(NamedTuple):
     no_cache: bool = False
     cache_dir: str | None = None
     python: str | None = None
+    option_prefix: str = "--"  # pytest's plugin has its own
 
 
 class FileSettings(NamedTuple):
@@ -70,6 +71,9 @@ class Project:
         if self.choices.no_cache:
             return None
         return self.choices.cache_dir or os.path.join(self.root, ".pallint_cache")
+
+    def option_that_asks_for(self, rule: str) -> str:
+        return f"`{self.choices.option_prefix}extend-select {rule}`"
 
     def _settings_in(self, folder: str) -> Settings:
         if self.choices.isolated:

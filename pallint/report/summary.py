@@ -43,7 +43,7 @@ def folded(findings: Sequence[Finding], project: Project) -> tuple[Sequence[Find
         row = f"cell {place.cell}:" * bool(place.cell) + str(place.span.start.row)
         by_file.setdefault(short_path(place.filename), []).append(row)
     line = f"{len(unreached)} launches in {counted(len(by_file), 'file')} were not reached; "
-    line += f"`--extend-select {name}` shows what to add for each:"
+    line += f"{project.option_that_asks_for(name)} shows what to add for each:"
     places = [printable(f"{path}:{', '.join(rows)}") for path, rows in by_file.items()]
     if more := len(places[_MOST_NAMED:]):
         places[_MOST_NAMED:] = [f"and {counted(more, 'more file')}"]
@@ -53,13 +53,12 @@ def folded(findings: Sequence[Finding], project: Project) -> tuple[Sequence[Find
 
 def reach_lines(reached: Sequence[Finding], project: Project) -> list[str]:
     """A line for each launch, with the tests that make it."""
-    lines = [
-        f"{location(e.place)}: {(*e.notes, e.message)[0]}" for e in reached
-    ]  # a long one whole
+    # A message that is too long for one line stands whole in the first note.
+    lines = [f"{location(each.place)}: {(*each.notes, each.message)[0]}" for each in reached]
     if len(lines) <= _MOST_NAMED or project.asks_for(name := "launch-reached"):
         return lines
     more = counted(len(lines) - _MOST_NAMED, "more launch", "more launches")
-    return [*lines[:_MOST_NAMED], f"Tests reach {more}; `--extend-select {name}` shows each."]
+    return [*lines[:_MOST_NAMED], f"Tests reach {more}; {project.option_that_asks_for(name)} shows each."]
 
 
 def shortfall(counts: LaunchCounts | None, fail_under: float | None) -> str | None:

@@ -150,9 +150,8 @@ class TracingWorker:
             "PYTEST_PLUGINS": ",".join(plugins),
             "PYTHONUNBUFFERED": "1",
         }
-        environment.pop(
-            "PYTEST_CURRENT_TEST", None
-        )  # a test that runs pallint is not the program's
+        # A test that runs pallint is not the program's.
+        environment.pop("PYTEST_CURRENT_TEST", None)
         with self._log.open("wb") as log:
             try:
                 process = self._process = subprocess.Popen(

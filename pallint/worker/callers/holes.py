@@ -142,14 +142,15 @@ def read(value: Any) -> None:
     """Notes that the program takes an array's contents out of JAX."""
     if array := _carrier(value):
         _use(array, user_stack())
-        index = crops.index_of_read()
-        if index is not ...:
+        indices = crops.indices_of_read()
+        if indices:
             array.heirs.append(_Array([], None, end=0))
             with contextlib.suppress(IndexError, TypeError, ValueError):
-                array.taken = max(array.taken, np.broadcast_to(0, value.shape)[index].size)
+                whole = np.broadcast_to(0, value.shape)
+                array.taken = max(array.taken, sum(whole[each].size for each in indices))
         for hole, marks in array.holes.items():
-            part = marks if index is ... else functools.partial(_part, marks, index)
-            hole.leave(part, is_read=True)
+            for part in [functools.partial(_part, marks, each) for each in indices] or [marks]:
+                hole.leave(part, is_read=True)
 
 
 def _part(marks: Lazy, index: Any) -> Any:

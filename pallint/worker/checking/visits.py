@@ -20,9 +20,8 @@ class LaunchFacts:
     compiled_vmem: int | None = None
     # By the digest of each set of tables that it was offered with: what the proofs found.
     proved: dict[bytes, list[Problem]] = field(default_factory=dict)
-    held: dict[bytes, list[Problem]] = field(
-        default_factory=dict
-    )  # for the caller's code to decide
+    # Those of them that the caller's code decides.
+    held: dict[bytes, list[Problem]] = field(default_factory=dict)
     reported: set[str] = field(default_factory=set)  # so that a loop tells each thing once
     has_mistake: bool = False  # that may spoil its results
     is_beyond_simulation: bool = False

@@ -1,11 +1,11 @@
 """The parameters of a launch's equation and the arguments of a launcher, on every release."""
 
-import contextlib
 import functools
+import gc
 import importlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from types import FunctionType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
 import jax
@@ -15,6 +15,7 @@ from jax.extend.core import Jaxpr, Primitive
 from ..conventions import bare_calls_are_tritons, has_triton
 from ..protocol import CapturedLaunch
 from .equations import walk
+from .frames import is_jax_file
 from .names import installed_release
 
 Params = Mapping[str, Any]
@@ -157,28 +158,45 @@ def identity(params: Params) -> list[str]:
         [mapping.grid for mapping in mappings],
         [(each.block_shape, each.pipeline_mode, _text(each.index_map_jaxpr)) for each in blocks],
         [(dict(mesh.shape), getattr(mesh, "cluster", None)) for mesh in meshes(params)],
-        [list(_settings_of(each["mgpu_fn"], set())) for each in inner if "mgpu_fn" in each],
+        [list(_settings_of(each["mgpu_fn"], {})) for each in inner if "mgpu_fn" in each],
         *(params[name] for name in ("out_avals", "compiler_params", "input_output_aliases")),
         *map(_text, kernels(params)),
     ]
     return [re.sub(r" at 0x\w+", "", str(each)) for each in pieces]
 
 
-def _settings_of(value: Any, seen: set[object]) -> Iterator[object]:
-    """Yields the numbers and strings that a function closes over, also through other functions."""
-    if isinstance(value, int | float | str):
+def _settings_of(value: Any, seen: dict[int, object]) -> Iterator[object]:
+    """Yields all that a function can reach through its closure, its defaults and its globals."""
+    if (held := _held_in(value)) is None:
         yield value
-    elif isinstance(value, functools.partial):
-        yield from _settings_of((value.func, value.args, *value.keywords.items()), seen)
-    elif isinstance(value, tuple):
-        for each in value:
+    elif id(value) not in seen:
+        seen[id(value)] = value
+        for each in held:
             yield from _settings_of(each, seen)
-    elif isinstance(value, FunctionType) and value not in seen:
-        seen.add(value)
-        for cell in value.__closure__ or ():
-            with contextlib.suppress(ValueError):  # an unbound variable
-                yield from _settings_of(cell.cell_contents, seen)
-        yield from _settings_of((value.__defaults__, value.__code__.co_firstlineno), seen)
+    else:
+        yield list(seen).index(id(value))
+
+
+def _held_in(value: Any) -> Iterable[Any] | None:
+    """Returns None for a value that prints all that there is to it."""
+    if isinstance(value, FunctionType):
+        code = value.__code__
+        named = [] if is_jax_file(code.co_filename) else map(value.__globals__.get, _names(code))
+        defaults = value.__defaults__, value.__kwdefaults__
+        return code.co_firstlineno, value.__closure__, *defaults, *named
+    if isinstance(value, CellType | MethodType | functools.partial):
+        return gc.get_referents(value)
+    if isinstance(value, Mapping):
+        return *value.keys(), *value.values()
+    if isinstance(value, tuple | list):
+        return value
+    is_opaque = type(value).__repr__ is object.__repr__ and hasattr(value, "__dict__")
+    return vars(value).items() if is_opaque else None
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return [*code.co_names, *(name for each in inner for name in _names(each))]
 
 
 def _text(value: Any) -> str:

@@ -56,9 +56,7 @@ class Actor:
     warps: "list[Actor]" = field(default_factory=list)
     phases: "dict[Counter, int]" = field(default_factory=dict)  # how often it has waited
     queues: "dict[Queue, list[list[Task]]]" = field(default_factory=dict)  # the last group is open
-    drains: list[tuple[Queue, int, Op]] = field(
-        default_factory=list
-    )  # its waits by count, and when
+    drains: list[tuple[Queue, int, Op]] = field(default_factory=list)  # waits by count, and when
     latest: "dict[Hashable, Task]" = field(default_factory=dict)  # of each stream that it feeds
     pipelines: list[int] = field(default_factory=list)  # the times at which one has begun
     visits: dict[Op, int] = field(default_factory=dict)  # to each scope

@@ -89,9 +89,8 @@ def _idle_warps(run: Run) -> Iterator[Problem]:
 
 def _early_exits(run: Run) -> Iterator[Problem]:
     left = {access: waits.recycling_wait(access) for access in waits.left_running(run)}
-    unawaited = {
-        access.op.location for access, wait in left.items() if not wait
-    }  # which is an error
+    # Another rule reports these as errors.
+    unawaited = {access.op.location for access, wait in left.items() if not wait}
     for access, wait in left.items():
         if wait and access.op.location not in unawaited:
             yield problem(

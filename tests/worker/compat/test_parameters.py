@@ -30,6 +30,31 @@ def inline_code(count):
     return plgpu.kernel(kernel, out_type=f32(128))()
 
 
+class Settings:
+    def __init__(self, count):
+        self.count = count
+
+    def body(self, _):
+        assert self.count < 2
+
+
+def inline_code_of(body):
+    return plgpu.kernel(lambda o_ref: plgpu.inline_mgpu()(body)(), out_type=f32(128))()
+
+
+def inline_code_with_a_list(count):
+    counts = [{"count": count}]
+    return inline_code_of(lambda _: counts and None)
+
+
+def inline_method(count):
+    return inline_code_of(Settings(count).body)
+
+
+def inline_code_with_a_global(count):
+    return inline_code_of(eval("lambda _: (lambda: count)() and None", {"count": count}))
+
+
 def clustered(is_cluster):
     kind = "cluster" if is_cluster else "grid"
     axes = {kind: (2,), f"{kind}_names": ("x",)}
@@ -38,7 +63,14 @@ def clustered(is_cluster):
 
 @pytest.mark.parametrize(
     ("program", "target"),
-    [(shifted_pipeline, "tpu"), (inline_code, "mosaic-gpu"), (clustered, "mosaic-gpu")],
+    [
+        (shifted_pipeline, "tpu"),
+        (inline_code, "mosaic-gpu"),
+        (inline_code_with_a_list, "mosaic-gpu"),
+        (inline_method, "mosaic-gpu"),
+        (inline_code_with_a_global, "mosaic-gpu"),
+        (clustered, "mosaic-gpu"),
+    ],
 )
 def test_what_a_jaxpr_does_not_print_tells_launches_apart(program, target):
     def printed(number):

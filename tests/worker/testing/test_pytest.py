@@ -98,6 +98,15 @@ def test_the_gate_turns_the_plugin_on_and_fails_a_suite_without_a_launch(project
     assert (done.returncode, "1 passed" in done.stdout) == (1, True)
 
 
+def test_the_plugin_names_its_own_option_for_a_folded_list(project):
+    launch = "def launch{}(x):\n    return pl.pallas_call(print, x)(x)\n"
+    project.write("test_nothing.py", "".join(map(launch.format, range(4))) + "def test(): pass\n")
+    folded = run_pytest("--pallint").stdout
+    assert "`--pallint-extend-select launch-not-reached` shows" in folded
+    shown = run_pytest("--pallint-extend-select", "launch-not-reached").stdout
+    assert (folded.count("note[PAL007]"), shown.count("note[PAL007]")) == (0, 4)
+
+
 def test_the_plugin_loads_nothing_when_it_is_off(project):
     loaded = "[name for name in sys.modules if name.startswith(('jax', 'libcst', 'pallint.'))]"
     test = f"def test_modules():\n    assert {loaded} == ['pallint.pytest_plugin']\n"
