@@ -91,13 +91,17 @@ class Blocks:
 
     def is_all_seen(self, axis: int) -> bool:
         """Whether the blocks that the steps reach on one axis are all that they ever reach."""
-        index_map, axes = self.operand.index_map, self.steps.launch.axes
         if self.are_all_seen or not self.steps.is_complete or not all(self.operand.shape):
             return self.are_all_seen
-        fixed = zip(index_map.parameters, axes, strict=False) if index_map else ()
-        return index_map is not None and any(
-            var is index_map.results[axis] and each.size is not None for var, each in fixed
-        )
+        own = self.returned_axis(axis)
+        return own is not None and self.steps.launch.axes[own].size is not None
+
+    def returned_axis(self, axis: int) -> int | None:
+        """The grid axis whose index the map returns as it is, even if it has only one step."""
+        if (index_map := self.operand.index_map) is None:
+            return None
+        indices = enumerate(index_map.parameters[: len(self.steps.launch.axes)])
+        return next((at for at, var in indices if var is index_map.results[axis]), None)
 
     def moves_along(self, grid_axis: int) -> bool:
         return bool(np.diff(self.numbers, axis=grid_axis).any())

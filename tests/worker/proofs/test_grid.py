@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
@@ -67,6 +68,31 @@ def test_a_reduction_drops_the_tail(bug):
         in_specs=[rows()],
         out_specs=fixed(8, 128),
     )(ones(28 if bug else 24, 128))
+
+
+@pytest.mark.parametrize(
+    ("shape", "said"),
+    [
+        ((12, 128), "no step writes the end of `y_ref` | Give grid axis 0"),
+        ((8, 192), "the reduction over grid axis 1 | Count the steps with `pl.cdiv`"),
+    ],
+)
+def test_a_grid_that_rounds_down_to_one_step_is_one_finding_on_the_grid(shape, said):
+    def kernel(x_ref, y_ref):
+        y_ref[...] = x_ref[...].sum(1, keepdims=True)
+
+    call = pl.pallas_call(
+        kernel,
+        f32(shape[0], 1),
+        grid=(shape[0] // 8, shape[1] // 128),
+        in_specs=[pl.BlockSpec((8, 128), lambda i, k: (i, k))],
+        out_specs=pl.BlockSpec((8, 1), lambda i, k: (i, 0)),
+    )
+    (found,) = problems_of(lambda: call(ones(*shape)))
+    message, help = said.split(" | ")
+    assert found.message.startswith(message)
+    assert found.help.startswith(help)
+    assert "grid" in found.places[0][0]
 
 
 @finds("grid-coverage", "rows 11:32 of 32 | Return an element's position")

@@ -15,7 +15,7 @@ def _grid_axis(blocks: Blocks, axis: int) -> int | None:
     """Returns the grid axis whose index the map returns as it is for this axis of the array."""
     along, index = moves_along(blocks, axis), blocks.indices[axis]
     if len(along) != 1 or index is None:
-        return None
+        return blocks.returned_axis(axis)
     return along[0] if np.array_equal(index.reshape(-1), blocks.steps.axes[along[0]]) else None
 
 

@@ -36,31 +36,42 @@ def unread_blocks(run: Run, grid: Grid) -> Iterator[Problem]:
                 continue
             if _is_skipped(run, blocks, axis):
                 continue
-            if any(_is_cut_alike(blocks, each) and each.gap(axis) == gap for each in outputs):
-                continue  # and the gap in that output is the same mistake
-            span = span_text(gap.start, gap.stop, axis, operand.shape)
-            label = f"grid {grid.steps.grid} leaves out {span} of `{operand.name}`"
+            if any(_shares_gap(blocks, axis, each) for each in outputs):
+                continue
             is_remainder = bool(along) and len(gap) < block.size  # of a grid of `n // block` steps
-            if along and (is_remainder or not run.launch.repeats_an_operand):
-                message = (
-                    f"the reduction over grid axis {along[0]} leaves out the end of "
-                    f"`{operand.name}`"
-                )
-                help = _ROUND_UP if is_remainder else for_a_gap(blocks, axis, gap)
-                blamed = places.grid(run) + operand.places
-                found = problem(message, blamed, label=label, help=help, is_certain=is_remainder)
-                yield replace(found, tail=(operand.source or 0, axis, len(gap)))
-            elif not run.launch.repeats_an_operand and (
-                _lags(blocks, outputs) or _is_reduced(run, operand.ref)
-            ):
-                message = (
-                    f"the block is shorter than its input on dimension {axis}, and never moves "
-                    "along it"
-                )
-                found = problem(
-                    message, operand.places[::-1], "unread-input", label=label, is_certain=False
-                )
-                yield replace(found, tail=(operand.source or 0, axis, len(gap)))
+            is_suspect = along or _lags(blocks, outputs) or _is_reduced(run, operand.ref)
+            if is_remainder or (is_suspect and not run.launch.repeats_an_operand):
+                found = _unread_end(run, blocks, axis, gap, outputs)
+                tail = operand.source or 0, axis, len(gap)
+                yield replace(found, is_certain=is_remainder, tail=tail)
+
+
+def _unread_end(run: Run, blocks: Blocks, axis: int, gap: range, outputs: list[Blocks]) -> Problem:
+    operand, along = blocks.operand, moves_along(blocks, axis)
+    span = span_text(gap.start, gap.stop, axis, operand.shape)
+    label = f"grid {blocks.steps.grid} leaves out {span} of `{operand.name}`"
+    cause, own = None if along else "unread-input", blocks.returned_axis(axis)
+    if not along and (own is None or any(_axes_along(each, own) for each in outputs)):
+        message = (
+            f"the block is shorter than its input on dimension {axis}, and never moves along it"
+        )
+        return problem(message, operand.places[::-1], cause, label=label)
+    summed = along[0] if along else own
+    message = f"the reduction over grid axis {summed} leaves out the end of `{operand.name}`"
+    help = _ROUND_UP if len(gap) < operand.block[axis].size else for_a_gap(blocks, axis, gap)
+    return problem(message, places.grid(run) + operand.places, cause, label=label, help=help)
+
+
+def _axes_along(blocks: Blocks, grid_axis: int) -> list[int]:
+    return [at for at in range(len(blocks.indices)) if blocks.returned_axis(at) == grid_axis]
+
+
+def _shares_gap(blocks: Blocks, axis: int, output: Blocks) -> bool:
+    """Whether the same steps leave the same gap in an output, which is then the finding."""
+    own = blocks.returned_axis(axis)
+    alike = [axis] * _is_cut_alike(blocks, output)
+    alike += [] if own is None else _axes_along(output, own)
+    return any(output.gap(each) == blocks.gap(axis) for each in alike)
 
 
 def _is_skipped(run: Run, blocks: Blocks, axis: int) -> bool:
