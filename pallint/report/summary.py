@@ -58,7 +58,10 @@ def reach_lines(reached: Sequence[Finding], project: Project) -> list[str]:
     if len(lines) <= _MOST_NAMED or project.asks_for(name := "launch-reached"):
         return lines
     more = counted(len(lines) - _MOST_NAMED, "more launch", "more launches")
-    return [*lines[:_MOST_NAMED], f"Tests reach {more}; {project.option_that_asks_for(name)} shows each."]
+    return [
+        *lines[:_MOST_NAMED],
+        f"Tests reach {more}; {project.option_that_asks_for(name)} shows each.",
+    ]
 
 
 def shortfall(counts: LaunchCounts | None, fail_under: float | None) -> str | None:

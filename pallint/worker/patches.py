@@ -10,7 +10,7 @@ from .capture import amounts, gradients, launchers, lowering, runs
 from .chip import devices, hardware, host_code
 from .compat import arrays, computations, runtime
 from .compat.names import MPMD, PALLAS_CALL, PALLAS_CORE, Private
-from .errors import inline, meshes, origins
+from .errors import inline, meshes, origins, variables
 from .process.patching import Patch, calls, differentiates, lowers, wraps
 from .results import comparisons, lineage, stand_ins
 
@@ -222,6 +222,12 @@ PATCHES = (
             is_needed=False,
         )
         for owner, kind in _SET_UP_CLASSES.items()
+    ),
+    Patch(
+        "JAX has no name for a ref that a kernel unpacks from `*args` or a tuple.",
+        wraps(variables.noting),
+        [Private("jax._src.interpreters.partial_eval", "JaxprStackFrame.add_eqn")],
+        is_needed=False,
     ),
     Patch(
         "A block's dtype is known only when its spec meets an array.",

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import signal
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal, TypedDict, get_args
 
@@ -156,6 +156,7 @@ class CapturedLaunch:
     withheld: dict[int, str] = field(default_factory=dict)
     crashes_lowering: bool = False  # so none of its inline code may be run again
     proves_all: bool = False  # however much work that takes
+    variable_of: Callable[[Any], str | None] = lambda aval: None  # the author's, for a ref's type
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from ..compat.launch import SPOILT
 from ..compat.names import installed_release
 from ..conventions import has_triton
 from ..entry_syntax import type_of
-from ..errors import meshes, operations
+from ..errors import meshes, operations, variables
 from ..process.apart import apart
 from ..process.progress import Overdue, Progress
 from ..process.state import STATE, Call, family_of
@@ -90,6 +90,7 @@ class Checker:
             mesh,
             call.repeats_an_operand,
             proves_all=STATE.request.proves_all,
+            variable_of=variables.name_of,
         )
         is_anothers = family_of(backend) in STATE.request.skipped_families
         if is_anothers or call.expects_error:

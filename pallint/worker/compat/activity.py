@@ -25,10 +25,19 @@ _NEAR_BLOCK = 5  # frames between a check of a block and its error
 
 def is_inside_kernel(stack: Iterable[FrameType]) -> bool:
     """Returns whether a kernel is being traced. A `core_map` there is no launch."""
-    return any(
-        callee.f_code.co_name.startswith("trace_to_jaxpr") and module_of(caller) in _KERNEL_TRACERS
-        for callee, caller in itertools.pairwise(stack)
-    )
+    return any(_traces_a_kernel(*pair) for pair in itertools.pairwise(stack))
+
+
+def frames_of_kernel(stack: Iterable[FrameType]) -> list[FrameType]:
+    """Returns those inside the kernel that is being traced, if one is."""
+    frames = list(stack)
+    ends = (at for at, pair in enumerate(itertools.pairwise(frames)) if _traces_a_kernel(*pair))
+    return frames[: max(ends, default=0)]
+
+
+def _traces_a_kernel(callee: FrameType, caller: FrameType) -> bool:
+    is_tracing = callee.f_code.co_name.startswith("trace_to_jaxpr")
+    return is_tracing and module_of(caller) in _KERNEL_TRACERS
 
 
 def is_for_reverse_mode(stack: Iterable[FrameType]) -> bool:

@@ -45,6 +45,7 @@ class Decoder:
     def __init__(self, rows: Mapping[str, Row], otherwise: Callable[["Equation"], Op]) -> None:
         self._rows, self._otherwise = rows, otherwise
         self.may_run_inline_code = True
+        self.variable_of: Callable[[Any], str | None] = lambda aval: None
         self.unknown: list[ops.Undecoded] = []
         self._unions: dict[Ref, Any] = {}  # their types
         self.variables: list[Var | Ref] = []  # by slot
@@ -72,6 +73,8 @@ class Decoder:
         return var
 
     def ref(self, name: str, role: Role, aval: Any) -> Ref:
+        if not name.isidentifier():
+            name = self.variable_of(aval) or name
         self.variables.append(ref := jaxprs.new_ref(len(self.variables), name, role, aval))
         if unions.is_union(aval):
             self._unions[ref] = aval

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax._src import core
+from jax.core import Tracer
 from jax.extend.core import Jaxpr, JaxprEqn
 
 
@@ -80,3 +81,16 @@ def with_body(equation: JaxprEqn, old: Jaxpr, new: Jaxpr) -> JaxprEqn:
 
 def is_ref(aval: object) -> bool:
     return hasattr(aval, "inner_aval")
+
+
+def refs_used_in_tracing(equation: Any) -> list[Any]:
+    """Returns the types of the refs of an equation that is not yet part of a jaxpr."""
+    return [e.aval for e in equation.in_tracers if is_ref(e.aval)] if equation.effects else []
+
+
+def type_of_whole_ref(value: Any) -> Any:
+    """Returns None unless the value is a traced ref, and no part of one."""
+    if type(value).__name__ == "TransformedRef":
+        kinds = {type(each).__name__ for each in value.transforms}
+        value = None if kinds & {"NDIndexer", "ExtractAliasedRef"} else value.ref
+    return value.aval if isinstance(value, Tracer) and is_ref(value.aval) else None

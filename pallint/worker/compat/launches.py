@@ -28,6 +28,7 @@ def decode(captured: CapturedLaunch) -> Launch:
     params, decoder = captured.params, Decoder(rows.ROWS, rows.otherwise)
     devices = dict(captured.mesh.shape) if captured.mesh is not None else {}
     decoder.may_run_inline_code = not captured.crashes_lowering
+    decoder.variable_of = captured.variable_of
     decoder.device_axes = tuple(devices)
     shards = [captured.shard_values.get(at) for at in range(math.prod(devices.values()))]
     settings = parameters.settings(params, captured.backend)

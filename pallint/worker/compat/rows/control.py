@@ -76,7 +76,7 @@ def _run_scoped(e: Equation) -> None:
         layouts = [()] * len(avals)
     refs = []
     for name, aval, layout in zip(names, avals, layouts, strict=True):
-        refs.append(ref := e.decoder.ref(name or "scratch", "scratch", aval))
+        refs.append(ref := e.decoder.ref(name or "a scratch buffer", "scratch", aval))
         ref.layout = ref if ref.type_name == "union" and any(layout) else None
         for transform in layout:
             e.decoder.untile(ref, transform)
