@@ -230,6 +230,12 @@ PATCHES = (
         is_needed=False,
     ),
     Patch(
+        "A deprecation would be blamed on the wrapper that these patches put around a function.",
+        wraps(origins.past_wrappers),
+        [Private("jax._src.deprecations", "warn")],
+        is_needed=False,
+    ),
+    Patch(
         "A block's dtype is known only when its spec meets an array.",
         wraps(origins.noting_blocks),
         [Private(PALLAS_CORE, "BlockSpec.to_block_mapping")],

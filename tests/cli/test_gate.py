@@ -83,6 +83,7 @@ def named(folder, output):
         ("from jax.experimental.pallas import pallas_call as call\ncall(k)", [2]),
         ("from jax.experimental.pallas import *\npallas_call(k)\nkernel(1)", [2]),
         ("from .compat import pl\npl.pallas_call(k)", [2]),
+        ("from jax._src.pallas import core\ncore.core_map(m)\ncore.kernel(k)", [2]),
         (f"{HEADER}@partial(\n    pl.pallas_call, grid=1)\ndef k(): ...", [2]),
         (HEADER + WARPS, [9]),
         (f"{HEADER}pl.pallas_call(k", [1]),

@@ -12,6 +12,7 @@ from . import names
 from .frames import is_jax_file, is_pallas, module_of
 
 _KERNEL_TRACERS = (names.PALLAS_CALL, names.PALLAS_CORE, names.MPMD)
+_PROFILER = "/jax/_src/profiler.py"  # in older releases it wraps the function that traces
 _LINEARIZERS = ("linearize_from_jvp", "fallback_linearize_rule")
 _TRANSFORMS = ("vjp", "_vjp", "jvp", "linearize", "value_and_grad_f", "jacfun")
 _CUSTOM_RULES = ("_flatten_fwd", "_flatten_bwd")
@@ -25,19 +26,19 @@ _NEAR_BLOCK = 5  # frames between a check of a block and its error
 
 def is_inside_kernel(stack: Iterable[FrameType]) -> bool:
     """Returns whether a kernel is being traced. A `core_map` there is no launch."""
-    return any(_traces_a_kernel(*pair) for pair in itertools.pairwise(stack))
+    return bool(frames_of_kernel(stack))
 
 
 def frames_of_kernel(stack: Iterable[FrameType]) -> list[FrameType]:
     """Returns those inside the kernel that is being traced, if one is."""
-    frames = list(stack)
-    ends = (at for at, pair in enumerate(itertools.pairwise(frames)) if _traces_a_kernel(*pair))
+    frames = [each for each in stack if not each.f_code.co_filename.endswith(_PROFILER)]
+    ends = (
+        at
+        for at, (callee, caller) in enumerate(itertools.pairwise(frames), 1)
+        if callee.f_code.co_name.startswith("trace_to_jaxpr")
+        and module_of(caller) in _KERNEL_TRACERS
+    )
     return frames[: max(ends, default=0)]
-
-
-def _traces_a_kernel(callee: FrameType, caller: FrameType) -> bool:
-    is_tracing = callee.f_code.co_name.startswith("trace_to_jaxpr")
-    return is_tracing and module_of(caller) in _KERNEL_TRACERS
 
 
 def is_for_reverse_mode(stack: Iterable[FrameType]) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..compat import parameters
-from ..compat.frames import location_of
+from ..compat.frames import WORKER_FOLDER, location_of
 from ..process.frames import definition_of, is_user_file, stack
 from ..process.state import STATE
 from ..protocol import Location, Part
@@ -30,6 +30,22 @@ def stamping(kind: str, original: Callable[..., None]) -> Callable[..., None]:
                 STATE.thread.call.parts += parts_of(self)
 
     return init
+
+
+def past_wrappers(warn: Callable[..., None]) -> Callable[..., None]:
+    """Returns a `warn` whose `stacklevel` does not count pallint's frames."""
+
+    @functools.wraps(warn)
+    def warning(deprecation_id: str, message: str, stacklevel: int, **options: object) -> None:
+        levels = (
+            level
+            for level, frame in enumerate(stack(), 1)
+            if not frame.f_code.co_filename.startswith(WORKER_FOLDER)
+        )
+        level = next(itertools.islice(levels, stacklevel - 1, None), stacklevel)
+        warn(deprecation_id, message, level, **options)
+
+    return warning
 
 
 def _written_at(frames: Iterable[FrameType]) -> Location | None:
