@@ -6,6 +6,7 @@ _HINTS = (b"pallas", b"BlockSpec", b"pltpu", b"plgpu", b"pl.program_id", b"tile_
 _TELLING = re.compile(
     rb"jax(?:\.experimental)?\.pallas\b(?!\.ops\.tpu)"
     rb"|pl(?:tpu|gpu)?\.(?:pallas_call|BlockSpec|program_id|kernel)\(|tile_offset\b"
+    rb"|\.(?:core_map|pallas_call)\("
 )
 # Bounded and possessive, so that no text makes it backtrack.
 _FROM_IMPORT = re.compile(

@@ -29,8 +29,22 @@ def is_pallas(frame: FrameType) -> bool:
     return name.startswith("jax.") and ("pallas" in name or "mosaic" in name)
 
 
+class _Place(tuple[int, int]):
+    """An offset in a code object, keyed by that object's identity: to hash one is slow."""
+
+    code: CodeType
+
+
 def location_of(code: CodeType, instruction: int) -> Location:
     """The expression that is running at a bytecode offset."""
+    place = _Place((id(code), instruction))
+    place.code = code
+    return _location_of(place)
+
+
+@functools.lru_cache(2**14)
+def _location_of(place: _Place) -> Location:
+    code, instruction = place.code, place[1]
     positions = itertools.islice(code.co_positions(), max(instruction, 0) // 2, None)
     row, end_row, column, end_column = next(positions, (None, None, None, None))
     filename = os.path.abspath(code.co_filename)

@@ -1,12 +1,11 @@
 """Reads a jaxpr, its types and its source positions in the same way on every supported JAX."""
 
 import functools
-import itertools
 import os
 import re
 import sysconfig
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -118,15 +117,20 @@ def is_kernel_file(filename: str) -> bool:
 
 
 def provenance(source_info: Any) -> Provenance:
-    frames = source_frames(source_info)
-    found = (at for at, (code, _) in enumerate(frames) if is_kernel_file(code.co_filename))
-    own = list(itertools.islice(found, 2))
-    below = [code for code, _ in frames[: own[0] if own else None]]
-    locations = tuple(location_of(*frames[at]) for at in own)
-    if any(code.co_filename.endswith("pipeline.py") for code in below):
-        return Provenance(locations, "pipeline")
-    is_scheduler = any(code.co_qualname.startswith("dynamic_scheduling_loop") for code in below)
-    return Provenance(locations, "scheduler" if is_scheduler else None)
+    locations: list[Location] = []
+    helper: Literal["pipeline", "scheduler"] | None = None
+    for code, instruction in source_frames(source_info):
+        if is_kernel_file(filename := code.co_filename):
+            locations.append(location_of(code, instruction))
+            if len(locations) == 2:
+                break
+        elif locations:
+            continue
+        elif filename.endswith("pipeline.py"):
+            helper = "pipeline"
+        elif code.co_qualname.startswith("dynamic_scheduling_loop"):
+            helper = helper or "scheduler"
+    return Provenance(tuple(locations), helper)
 
 
 def function_of(jaxpr: Any) -> tuple[str, Location | None]:

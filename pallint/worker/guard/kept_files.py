@@ -14,7 +14,8 @@ _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME = -100, 0x100, 0x800
 
 def kept_file(path: str) -> str | None:
     """The file that a write to `path` would change, if it must be kept."""
-    if path.startswith(("/dev/", "/proc/")):  # /dev/stdout may lead to a file
+    # /dev/stdout may lead to a file. The request's folder is pallint's own.
+    if path.startswith(("/dev/", "/proc/", os.path.join(STATE.request.folder, ""))):
         return None
     status = os.stat(real := os.path.realpath(path))
     is_free = status.st_nlink == 1 and _is_free(path) and _is_free(real)

@@ -126,8 +126,8 @@ class State:
         if isinstance(record, CheckedLaunch) and (is_real or record.stage not in (None, "trace")):
             self.settled.add(record.context.site)
         path = os.path.join(self.request.folder, f"{os.getpid()}.records")
-        with open(path, "a", encoding="utf-8") as file:
-            file.write(encode(record) + "\n")
+        with open(path, "ab") as file:
+            file.write(f"{encode(record)}\n".encode())
 
     @contextmanager
     def calling(self, call: Call) -> Iterator[None]:
