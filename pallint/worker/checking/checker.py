@@ -293,7 +293,7 @@ class Checker:
         return None
 
     def has_mistake(self, context: Context) -> bool:
-        self.await_proofs()
+        self.await_proofs(each for each in self._proving.visits if each.context.key == context.key)
         return self._known.get(context.key, LaunchFacts()).has_mistake
 
     def _build(self, prepared: Prepared) -> None:

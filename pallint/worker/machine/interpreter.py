@@ -42,7 +42,7 @@ class Interpreter:
 
     def execute(self, actor: Actor, body: Body) -> Running:
         if (prepared := self._prepared.get(id(body))) is None:
-            prepared = [self._prepare(op) for op in body.ops], sum(map(_work, body.ops)) + 1
+            prepared = [self._prepare(op) for op in body.ops], sum(map(work_of, body.ops)) + 1
             self._prepared[id(body)] = prepared
         self.run.spend(prepared[1])
         frame = actor.frame
@@ -224,7 +224,7 @@ def _first_item(var: Var | Ref) -> Item | None:
     return UNKNOWN if var.constant is None else var.constant
 
 
-def _work(op: Op) -> int:
+def work_of(op: Op) -> int:
     if isinstance(op.action, ops.Compute):
         return _ARRAY_WORK if any(var.shape for var in op.results) else 1
     return _EFFECT_WORK * len(op.paths) or _ARRAY_WORK

@@ -4,7 +4,7 @@ import contextlib
 import gc
 import itertools
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -20,7 +20,7 @@ from .buffers import Buffer
 from .casting import Assignment
 from .computing import large_masks
 from .events import Delivered, Ended, Lost, TaintLeft
-from .interpreter import Interpreter
+from .interpreter import Interpreter, work_of
 from .ordering import add_next_barrier_signals, establish_order
 from .races import find_races
 from .run import MOST_WORK, UNLESS_ASKED, OutOfWork, Run, Team
@@ -33,6 +33,7 @@ from .taint import Origin
 from .tiles import Itinerary
 
 QUICK_WORK = 100_000  # after which a survey pays; only the time depends on it
+_SHORT_KERNEL = 25_000  # the work of all its ops; a longer one takes longer to survey too
 _MOST_TEAMS = 2**17  # in a survey
 _STEP_WORK = 20
 
@@ -49,9 +50,10 @@ def execute(
     """
     may_skip = not is_stepwise and launch.observed is None and _keeps_holes(launch)
     run = Run(launch, passes_hangs)
+    quick_work = QUICK_WORK * max(sum(map(work_of, launch.ops)) // _SHORT_KERNEL, 1)
     with np.errstate(all="ignore"), _without_collection():
         try:
-            if not _Launcher(run).launch(QUICK_WORK if may_skip else None):
+            if not _Launcher(run).launch(quick_work if may_skip else None):
                 run = Run(launch, passes_hangs)
                 _Launcher(run, surveys=True).launch(None)
             if followed_by is not None:
@@ -191,25 +193,27 @@ class _Launcher:
         for members in teams:
             numbers, first = range(first, first + len(members)), first + len(members)
             for itinerary in alike.once(numbers):
-                if not self._run_team(members, (alike, numbers, itinerary)):
+                if not self._run_team(members, alike, numbers, itinerary):
                     return False
         return True
 
     def _run_team(
         self,
         members: list[Assignment],
-        surveyed: tuple[Alike, range, Itinerary | None] | None = None,
+        alike: Alike | None = None,
+        numbers: Sequence[int] = (),  # of the members, in the survey
+        itinerary: Itinerary | None = None,
     ) -> bool:
         run, interpreter = self._run, self._interpreter
         run.team = Team(members[0].loot if members else ())
-        skipper = interpreter.skipper = surveyed and Skipper(run, surveyed[0].survey, surveyed[2])
+        skipper = interpreter.skipper = alike and Skipper(run, alike.survey, itinerary)
         for at, member in enumerate(members):
             actor = Actor(dict(member.position), interpreter.first_frame.copy())
             run.enlist([actor])
             running = self._act(actor, member)
-            if surveyed and skipper:
-                skipper.enlist(actor, surveyed[1][at])
-                running = surveyed[0].alone(running, surveyed[1][at])
+            if alike and skipper:
+                skipper.enlist(actor, numbers[at])
+                running = alike.alone(running, numbers[at])
             run.team.ready.append(running)
         has_ended = run_team(run)
         for actor in run.team.actors:

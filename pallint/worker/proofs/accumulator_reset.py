@@ -23,12 +23,10 @@ from .helpers.wording import loop_position_text, ref_text
 
 FOLLOWS_FROM = (
     *MISPLACING,
-    *(
-        "output-never-written",
-        "read-before-init",
-        "result-stored-in-input",
-        "result-stored-in-scratch",
-    ),
+    "output-never-written",
+    "read-before-init",
+    "result-stored-in-input",
+    "result-stored-in-scratch",
 )
 _MOST_WORK = 3_000_000  # in boxes and nodes that are looked at; beyond that, a note
 
@@ -227,13 +225,7 @@ class _Sums:
             (first, here), (second, there) = total.deliveries[:2]
             if min(first, second - first) < 2 or here == there:
                 continue
-            if (
-                len(
-                    {loop_position.step for loop_position in self._uses(total)}
-                    & set(total.steps[:second])
-                )
-                > 2
-            ):
+            if len({each.step for each in self._uses(total)} & set(total.steps[:second])) > 2:
                 continue
             added = next(a for a in total.additions if a.loop_position.step == total.steps[first])
             name = ref_text(total.ref)
