@@ -208,7 +208,7 @@ def _marks(run: Run, actor: Actor, op: Op, resolved: ResolvedView, touch: _Touch
     marks = run.origins.change(buffer.cells.read(touch.box), witnessed)
     if marks is None or (not touch.is_sure and not marks.all()):
         return None
-    if view.unplaced:
+    if not touch.is_sure:
         return marks.max(keepdims=True).reshape((1,) * len(view.shape))
     return some(compact(view.from_buffer(marks, touch.box)))
 

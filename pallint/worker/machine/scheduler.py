@@ -1,5 +1,6 @@
 """Runs a team's actors, each as far as it can go, in an order that is always the same."""
 
+from ..compat import ops
 from .actors import Running, Waited
 from .events import Hang
 from .run import Halted, Run
@@ -24,7 +25,9 @@ def run_team(run: Run) -> bool:
 
 def _release(run: Run, blocked: dict[Running, Waited]) -> bool:
     """Lets the first of the waits that hang end. Returns whether there is one."""
-    for counter in [wait.counter for wait in blocked.values()][:1]:
+    # A warpgroup that waits for its warps goes on once they do.
+    hanging = (wait for wait in blocked.values() if not isinstance(wait.op.action, ops.Warps))
+    for counter in [wait.counter for wait in hanging][:1]:
         counter.is_lost = True
         run.team.ready.extend(counter.sleepers)
         counter.sleepers.clear()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compat.ops import Array, Compute, Contraction, Op, Var
+from ..compat.ops import Array, Compute, Contraction, Load, Op, Var
 from .arithmetic import ELEMENTWISE, compute
 from .dataflow import SCALARS
 from .rearranging import MOVES, ranked
@@ -78,7 +78,8 @@ def apply(
             else None
         )
     if name in MOVES:
-        return _move(op, action, values)
+        moved = _move(op, action, values)
+        return moved and [(data, _reinterpreted(origins, op, taint)) for data, taint in moved]
     if name == "iota":
         (result,), (axis,) = op.results, action.numbers
         lengths = [size if other == axis else 1 for other, size in enumerate(result.shape)]
@@ -118,13 +119,36 @@ def _elementwise(origins: Origins, op: Op, name: str, values: Sequence[Value]) -
     elif known and result.is_integer and _absorbs(name, known[0]).all():
         return known[0], None
     else:
-        left, right = values
-        taint = either(
-            _scaled(origins, op, name, left, right), _scaled(origins, op, name, right, left)
-        )
+        taint = either(*(_scaled(origins, op, name, values, side) for side in (0, 1)))
     if result.is_integer:
         taint = origins.change(taint, lambda origin: origin._replace(is_finite=True))
-    return None, taint
+    return None, _reinterpreted(origins, op, taint)
+
+
+def _reinterpreted(origins: Origins, op: Op, taint: Array | None) -> Array | None:
+    """The bits of an undefined integer may be those of a NaN."""
+    if taint is None or "bitcast" not in op.name or op.results[0].is_integer:
+        return taint
+    return origins.change(taint, lambda origin: origin._replace(is_finite=origin.kind == "range"))
+
+
+def _may_be_masked(op: Op, side: int, taint: Array) -> bool:
+    """Whether an unknown factor may be 0 just where the one on this side is undefined.
+
+    One that holds only an input's values is no mask for a factor that is undefined throughout.
+    """
+    if not isinstance(op.action, Compute) or not taint.all():
+        return True
+    pending = [op.action.operands[1 - side]]
+    for var in pending:
+        match var.maker and var.maker.action:
+            case Load(source, None) if source.ref.role == "input" and var.dtype != bool:
+                pass
+            case Compute(name, operands) if name != "select_n" and var.dtype != bool:
+                pending += (each for each in operands if each not in pending)
+            case _ if var.constant is None:
+                return True
+    return False
 
 
 def _any_taint(values: Sequence[Value]) -> Array | None:
@@ -135,14 +159,18 @@ def _absorbs(name: str, data: Array) -> Array:
     return np.asarray(~data == 0 if name == "or" else data == 0)
 
 
-def _scaled(origins: Origins, op: Op, name: str, value: Value, other: Value) -> Array | None:
+def _scaled(
+    origins: Origins, op: Op, name: str, values: Sequence[Value], side: int
+) -> Array | None:
     """The taint of one operand of `*`, `&` or `|` that the other operand cannot cancel."""
+    value, other = values[side], values[1 - side]
     if value.taint is None:
         return None
     if other.data is not None:
         may_cancel = _absorbs(name, other.data)
     else:
         may_cancel = np.asarray(True if other.taint is None else other.taint == 0)
+        may_cancel = may_cancel & _may_be_masked(op, side, value.taint)
     if not may_cancel.any():
         return value.taint
 
@@ -211,7 +239,7 @@ def product(
     found = []
     for side, (value, other) in enumerate(((left, right), (right, left))):
         marks = value.taint
-        if other.taint is None:  # it may hold zeros just where they are needed
+        if marks is not None and other.taint is None and _may_be_masked(op, side, marks):
             marks = origins.change(marks, lambda origin: None if origin.is_finite else origin)
         if marks is not None:
             marks = ranked(marks, ranks[side]).transpose(

@@ -231,14 +231,17 @@ class View:
             return replace(self if bits == self.bits else self.anywhere(self.shape), bits=bits)
         shape = (*self.shape[:axis], rows * self.bits // bits, *self.shape[axis + 1 :])
         old = () if self.unplaced or None in self.shape else self._picked({}, 0).points or ()
-        if not old or rows * self.bits % bits or any(each.shape[-1] > 1 for each in old):
+        if not old or rows * self.bits % bits:
             return replace(self.anywhere(shape), bits=bits)
+        packed, made = max(each.shape[-1] for each in old), rows * self.bits // bits
 
         def repacked(each: Array) -> Array:
-            if each.shape[axis] == 1 or bits < self.bits:
-                return each.repeat(self.bits // bits, axis) if each.shape[axis] > 1 else each
-            split = (*each.shape[:axis], -1, bits // self.bits, *each.shape[axis + 1 : -1])
-            return np.moveaxis(each.reshape(split), axis + 1, -1)
+            if each.shape[axis] == each.shape[-1] == 1:
+                return each
+            before, after = each.shape[:axis], each.shape[axis + 1 : -1]
+            each = np.moveaxis(np.broadcast_to(each, (*before, rows, *after, packed)), -1, axis + 1)
+            each = each.reshape(*before, -1, *after).repeat(max(made // (rows * packed), 1), axis)
+            return np.moveaxis(each.reshape(*before, made, -1, *after), axis + 1, -1)
 
         return View(self.box, (None,) * len(shape), shape, bits, points=tuple(map(repacked, old)))
 

@@ -106,6 +106,13 @@ def _refs(launch: Launch, problem: Problem) -> set[Ref]:
     return {*(ref for path in paths for ref in path.refs), *(each.ref for each in declared)}
 
 
+def _may_lead_to(launch: Launch, cause: Problem, other: Problem) -> bool:
+    """Whether they share a ref. One that is only read must be where the cause itself lies."""
+    own = _refs(launch, replace(cause, places=cause.places[:1]))
+    shared = _refs(launch, cause) & _refs(launch, other)
+    return any(ref in own or ref.role == "output" or launch.changers(ref) for ref in shared)
+
+
 def _without_consequences(launch: Launch, problems: Iterable[Problem]) -> list[Problem]:
     kept = list(problems)
     for found in list(kept):
@@ -114,7 +121,7 @@ def _without_consequences(launch: Launch, problems: Iterable[Problem]) -> list[P
         causes = (
             at
             for at, each in enumerate(kept)
-            if each.rule in rules and each.is_certain and _refs(launch, each) & _refs(launch, found)
+            if each.rule in rules and each.is_certain and _may_lead_to(launch, each, found)
         )
         if found in kept and (at := next(causes, None)) is not None:
             cause = kept[at]

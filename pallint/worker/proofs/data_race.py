@@ -98,7 +98,7 @@ def _shared_semaphore(run: Run, race: Race, counter: Counter) -> Problem:
 
 def _still_running(run: Run, race: Race) -> Problem:
     first, second = race.first, race.second
-    wait, signal, before = completion(run, first), races.next_signal(first), noun(second)
+    wait, signal, before = completion(run, first), races.next_signal(race), noun(second)
     message = f"{subject(race)} while {task_text(first)} may still be running"
     is_announced = first.task and (first.task.signal or first.task.queue == "tensor core")
     is_receiver = first.buffer.owner.items() <= second.actor.position.items()
@@ -121,7 +121,7 @@ def _still_running(run: Run, race: Race) -> Problem:
 def _handshake(run: Run, race: Race) -> tuple[str, Places]:
     """Returns how to order two actors, and the signal or the wait that is misplaced, if any is."""
     first, second = race.first, race.second
-    signal, wait = races.next_signal(first), races.last_wait(second)
+    signal, wait = races.next_signal(race), races.last_wait(second)
     owner = second.buffer.owner
     senders = [each.actor.position.items() for each in wait.counter.signals] if wait else []
     if wait and run.launch.devices and not any(owner.items() <= each for each in senders):

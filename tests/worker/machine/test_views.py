@@ -46,3 +46,21 @@ def test_a_few_rows_of_a_huge_cache_are_placed():
     assert rows.reach().box == (range(2**15, 2**15 + 1), range(3, 8), range(128))
     beyond = cache.part_of_reshaped((2**24, 128), [Stretch(2**24 - 1, 2, 1), Stretch(0, 128, 1)])
     assert beyond.beyond == ((range(2**24 - 1, 2**24 + 1), range(128)), (2**24, 128))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_of_a_ref_that_is_bitcast_again_and_again(seed):
+    """Whatever the type, row `r` holds the bits from `r * bits` on of each column."""
+    choose = random.Random(seed)
+    for _ in range(50):
+        own = choose.choice([8, 16, 32])
+        view, start = View.whole((2, 64, 4), [False] * 3, own), 0
+        for _ in range(3):
+            view = view.bitcast(choose.choice([8, 16, 32]))
+            rows = view.shape[1] // 2
+            first = choose.choice([0, rows])
+            view = view.indexed([Stretch(0, 2, 1), Stretch(first, rows, 1), Stretch(0, 4, 1)])
+            start += first * view.bits
+        expected = np.arange(512).reshape(2, 64, 4)[:, start // own : start // own + 8]
+        assert not view.unplaced
+        assert selected(view, (2, 64, 4)) == set(expected.ravel().tolist())

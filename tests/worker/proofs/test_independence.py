@@ -1,6 +1,7 @@
 """One finding never hides another."""
 
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
@@ -73,6 +74,60 @@ def test_an_unwritten_output_is_no_result_of_a_race_on_another_ref():
     scratch = [pltpu.VMEM((2, 8, 128), jnp.float32), DMA]
     call = pl.pallas_call(kernel, f32(2, 8, 128), in_specs=[ANY], scratch_shapes=scratch)
     assert rules_of(call, f32(2, 8, 128)) == ["data-race", "output-never-written"]
+
+
+def test_two_mistakes_that_only_share_a_table_are_told_apart():
+    def kernel(table, x_hbm, y_ref, tile, slots, sem):
+        row = table[0]
+        copy = pltpu.async_copy(x_hbm.at[row], tile, sem)
+        y_ref[0] = tile[...]
+        copy.wait()
+        slots[1] = jnp.zeros((8, 128))
+        y_ref[1] = slots[row]
+
+    specs = [pl.BlockSpec(memory_space=pltpu.SMEM), ANY]
+    scratch = [pltpu.VMEM((8, 128), jnp.float32), pltpu.VMEM((2, 8, 128), jnp.float32), DMA]
+    call = pl.pallas_call(kernel, f32(2, 8, 128), in_specs=specs, scratch_shapes=scratch)
+    table = np.zeros(1, np.int32)
+    found = problems_of(call, table, f32(2, 8, 128), values=[table])
+    assert sorted(each.rule for each in found) == ["dma-unpaired", "read-before-init"]
+
+
+@pytest.mark.skipif(not hasattr(plgpu, "warp_map"), reason="this jax has no `warp_map`")
+def test_a_warp_that_hangs_keeps_its_own_loop_counter():
+    def kernel(x_gmem, y_gmem, slot, free, ready, full):
+        def fetch(tile, k):
+            plgpu.barrier_wait(free)
+            plgpu.barrier_wait(ready)
+            plgpu.copy_gmem_to_smem(x_gmem.at[tile, k], slot, full)
+            plgpu.barrier_wait(full)
+            plgpu.copy_smem_to_gmem(slot, y_gmem.at[tile, k])
+            plgpu.wait_smem_to_gmem(0)
+
+        @pl.loop(0, 3)
+        def _(tile):
+            @plgpu.warp_map
+            def _(warp):
+                pl.when(warp == 0)(lambda: pl.loop(0, 3)(lambda k: fetch(tile, k)))
+
+    scratch = [plgpu.SMEM((128,), jnp.float32), *[plgpu.Barrier()] * 3]
+    call = plgpu.kernel(kernel, out_type=f32(3, 3, 128), scratch_types=scratch)
+    found = problems_of(call, f32(3, 3, 128), target="mosaic-gpu")
+    assert [each.rule for each in found] == ["mgpu-barrier"]
+
+
+def test_a_load_that_may_be_outside_unwritten_scratch_costs_no_finding():
+    def kernel(x_ref, y_ref, table):
+        table[0] = table[1]
+        y_ref[...] = x_ref[...] * table[0]
+
+        @pl.when(x_ref[0, 0] > 0)
+        def _():
+            y_ref[...] += jnp.where(pl.program_id(0) > 0, table[pl.program_id(0) - 1], 0)
+
+    scratch = [pltpu.SMEM((2,), jnp.int32)]
+    call = pl.pallas_call(kernel, f32(8, 128), grid=(1,), scratch_shapes=scratch)
+    assert set(rules_of(call, f32(8, 128))) == {"partial-check", "read-before-init"}
 
 
 def test_a_stray_input_block_hides_no_gap_in_an_output():

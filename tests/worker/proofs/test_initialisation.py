@@ -439,3 +439,27 @@ def test_scratch_that_is_passed_by_keyword_has_its_own_name():
     call = plgpu.kernel(kernel, out_type=f32(128), scratch_types=scratch)
     (problem,) = problems_of(call, target="mosaic-gpu")
     assert problem.message.startswith("`unset` is read")
+
+
+@finds("read-before-init", "`count` is read before")
+def test_an_input_is_no_mask_for_an_unwritten_integer(bug):
+    def kernel(x_ref, y_ref, count):
+        if not bug:
+            count[0] = 3
+        y_ref[...] = jnp.exp(2 * x_ref[...]) * count[0]  # blamed
+
+    scratch = [pltpu.SMEM((1,), jnp.int32)]
+    return pl.pallas_call(kernel, f32(8, 128), scratch_shapes=scratch)(ones(8, 128))
+
+
+@finds("read-before-init", "`words")
+def test_a_mask_of_zeros_clears_unwritten_integers_but_not_their_bits_as_floats(bug):
+    def kernel(x_ref, y_ref, words):
+        words[:8] = jnp.zeros((8, 128), jnp.int32)
+        loaded = words[...] << 16  # blamed
+        values = pltpu.bitcast(loaded, jnp.float32) if bug else loaded.astype(jnp.float32)
+        is_live = lax.broadcasted_iota(jnp.int32, (8, 16), 1) < 8
+        y_ref[...] = jnp.where(is_live, x_ref[...], 0) @ values
+
+    scratch = [pltpu.VMEM((16, 128), jnp.int32)]
+    return pl.pallas_call(kernel, f32(8, 128), scratch_shapes=scratch)(ones(8, 16))

@@ -1,3 +1,5 @@
+import linecache
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -6,6 +8,7 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 from jax.sharding import PartitionSpec
 
+from tests.worker.launches import problems_of
 from tests.worker.pairs import ANY, DMA, clean, copy, f32, finds, ones, rows
 
 SLOTS = [pltpu.VMEM((2, 8, 128), jnp.float32), DMA((2,))]
@@ -327,6 +330,32 @@ def test_a_pipeline_refills_what_wgmma_reads(bug):
 
     call = plgpu.kernel(kernel, out_type=f32(64, 64), scratch_types=[plgpu.ACC((64, 64))])
     return call(jnp.ones((256, 64), jnp.float16))
+
+
+def test_the_arrival_that_frees_a_buffer_is_blamed_and_not_the_one_before_it():
+    def kernel(x_gmem, y_gmem, tile, full, free, other):
+        @pl.when(lax.axis_index("thread") == 0)
+        def _():
+            plgpu.barrier_wait(full)
+            plgpu.copy_smem_to_gmem(tile, y_gmem)
+            plgpu.barrier_arrive(other)
+            plgpu.barrier_arrive(free)
+            plgpu.wait_smem_to_gmem(0)
+
+        @pl.when(lax.axis_index("thread") == 1)
+        def _():
+            plgpu.copy_gmem_to_smem(x_gmem.at[0], tile, full)
+            plgpu.barrier_wait(full)
+            plgpu.barrier_wait(free)
+            plgpu.copy_gmem_to_smem(x_gmem.at[1], tile, full)
+            plgpu.barrier_wait(full)
+            plgpu.barrier_wait(other)
+
+    scratch = [plgpu.SMEM((128,), jnp.float32), *[plgpu.Barrier()] * 3]
+    threads = {"num_threads": 2, "thread_name": "thread"}
+    call = plgpu.kernel(kernel, out_type=f32(128), scratch_types=scratch, **threads)
+    (found,) = problems_of(call, f32(2, 128), **GPU)
+    assert "barrier_arrive(free)" in linecache.getline(__file__, found.places[0][1].row)
 
 
 @clean()

@@ -124,10 +124,12 @@ def last_drain(race: Race) -> Op | None:
     )
 
 
-def next_signal(access: Access) -> Event | None:
-    return next(
-        (e for e in access.actor.trace if e.time > access.time and is_plain_signal(e)), None
-    )
+def next_signal(race: Race) -> Event | None:
+    """Returns the signal after the earlier access that lets the later one begin, else the first."""
+    first, second, wait = race.first, race.second, last_wait(race.second)
+    later = [e for e in first.actor.trace if e.time > first.time and is_plain_signal(e)]
+    awaited = (e for e in later if wait and isinstance(e, Signalled) and e.counter is wait.counter)
+    return next((e for e in awaited if second.follows(e.actor, e.time)), next(iter(later), None))
 
 
 def last_wait(access: Access) -> Waited | None:
@@ -202,7 +204,7 @@ def _between(race: Race) -> Iterator[tuple[Op, str]]:
             (op, "this tells only that the left factor has been read") for op in islice(commits, 1)
         )
     if race.kind in ("actors", "programs"):
-        if signal := next_signal(first):
+        if signal := next_signal(race):
             yield signal.op, "this signal does not order them"
         if wait := last_wait(race.second):
             yield wait.counter.signals[0].op, "this signal does not order them"
@@ -250,7 +252,7 @@ def race_timeline(run: Run, race: Race, missing: Missing) -> list[TimelineEntry]
         for actor, action in missing
     ]
     is_shared = first.actor is not second.actor
-    signal, wait = next_signal(first) if is_shared else None, own_wait(first)
+    signal, wait = next_signal(race) if is_shared else None, own_wait(first)
     is_late = wait is not None and wait.actor is second.actor and wait.time > second.time
     is_seen = signal is not None and second.follows(signal.actor, signal.time)
     futile = [signal, last_wait(second)] if is_seen else [None if is_late or not missing else wait]
