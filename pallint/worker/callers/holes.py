@@ -149,7 +149,8 @@ def read(value: Any) -> None:
                 whole = np.broadcast_to(0, value.shape)
                 array.taken = max(array.taken, sum(whole[each].size for each in indices))
         for hole, marks in array.holes.items():
-            for part in [functools.partial(_part, marks, each) for each in indices] or [marks]:
+            parts: list[Lazy] = [functools.partial(_part, marks, each) for each in indices]
+            for part in parts or [marks]:
                 hole.leave(part, is_read=True)
 
 

@@ -190,7 +190,7 @@ def _held_in(value: Any) -> Iterable[Any] | None:
         return *value.keys(), *value.values()
     if isinstance(value, tuple | list):
         return value
-    is_opaque = type(value).__repr__ is object.__repr__ and hasattr(value, "__dict__")
+    is_opaque = hasattr(value, "__dict__") and repr(value) == object.__repr__(value)
     return vars(value).items() if is_opaque else None
 
 

@@ -206,7 +206,7 @@ class _Launcher:
     ) -> bool:
         run, interpreter = self._run, self._interpreter
         run.team = Team(members[0].loot if members else ())
-        skipper = interpreter.skipper = alike and Skipper(run, alike.survey, itinerary)
+        skipper = interpreter.skipper = Skipper(run, alike.survey, itinerary) if alike else None
         for at, member in enumerate(members):
             actor = Actor(dict(member.position), interpreter.first_frame.copy())
             run.enlist([actor])
