@@ -15,14 +15,16 @@ _WAY_HERE = ("the launch", "in the test", "called from")  # labels that tell the
 
 def merge(static: Sequence[Finding], deeper: Sequence[Finding]) -> list[Finding]:
     """A static finding keeps its place and its fix, and gains the evidence that confirms it."""
-    merged, rest = list(static), []
+    merged, rest, proved = list(static), [], set[int]()
     for found in deeper:
         likeness = [_likeness(each, found) for each in static]
         if not any(likeness):
             rest.append(found)
         elif _strength(found) > _strength(merged[index := likeness.index(max(likeness))]):
             merged[index] = _confirmed(static[index], found)
-    return _without_consequences(merged, rest)
+            if found.name == static[index].name and not found.is_raised:
+                proved.add(index)
+    return _without_consequences(merged, rest, proved)
 
 
 def _strength(finding: Finding) -> int:
@@ -84,12 +86,18 @@ def _insight(finding: Finding) -> tuple[bool, bool, bool]:
     return bool(finding.fix), finding.help not in {"", *stock}, bool(finding.cause)
 
 
-def _without_consequences(read: list[Finding], traced: list[Finding]) -> list[Finding]:
+def _without_consequences(
+    read: list[Finding], traced: list[Finding], proved: set[int]
+) -> list[Finding]:
     """What a mistake leads to, in the same kernel, is told as a part of that mistake."""
     kept, files = [*read, *traced], Files()
     for found in traced:
         # The proofs have folded their own, and know which of them are independent.
-        unproved = (each for at, each in enumerate(kept) if at < len(read) or each.is_raised)
+        unproved = (
+            each
+            for at, each in enumerate(kept)
+            if at not in proved and (at < len(read) or each.is_raised)
+        )
         causes = (each for each in unproved if found.name in rule(each.name).leads_to)
         cause = next((each for each in causes if _in_one_kernel(each, found, files)), None)
         if cause is not None and found in kept:

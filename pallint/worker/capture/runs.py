@@ -89,7 +89,7 @@ class Computation:
         for call in self._calls:
             reach.record_launch(call)
         if self._calls or STATE.trust.stand_in:
-            is_genuine = functools.partial(self._is_genuine, arguments)
+            is_genuine = functools.partial(self._is_genuine, self._inputs(arguments))
             run = ComputationRun(self._calls, user_stack(), stand_in, is_genuine)
             work = functools.partial(_to_its_end, execute, arguments)
             is_deaf = bool(self._calls) and self._is_on_a_mesh
@@ -116,6 +116,12 @@ class Computation:
 
         return [(call_of(e.params), own) for e, own in sources.of_operands(self._body, is_made)]
 
+    def _inputs(self, arguments: Sequence[Any]) -> list[Any]:
+        """Returns what a run is given for each of the jaxpr's inputs."""
+        if self._discharged and self._discharged.body is self._body:
+            return self._discharged.inputs(arguments)
+        return computations.inputs_of(self._body, arguments)
+
     def _is_genuine(self, arguments: Sequence[Any], call: Call, count: int, index: int) -> bool:
         found = [own[index] for each, own in self._sources if each is call and len(own) == count]
         used = frozenset[int]().union(*found)
@@ -126,6 +132,8 @@ class Computation:
     def _follow_holes(self, arguments: Sequence[Any], results: Sequence[Any]) -> None:
         if self._discharged:
             arguments, results = self._discharged.ends(arguments, results)
+        else:
+            arguments = self._inputs(arguments)
         holes.after(self._outline, CHECKER.take_visits(self._launches), arguments, results)
 
     def _unannounced(self) -> StandIn | None:

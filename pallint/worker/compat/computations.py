@@ -44,16 +44,23 @@ class Discharged(NamedTuple):
     mutation: Any  # the refs that it closes over, and which of its results replace a ref's array
     kept: Sequence[int] = ()
 
+    def inputs(self, arguments: Sequence[Any]) -> list[Any]:
+        held = getattr(self.mutation, "in_mut", ())
+        return inputs_of(self.body, [*(arguments[at] for at in self.kept), *held])
+
     def ends(self, arguments: Sequence[Any], results: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         """Returns what holds each input and output of `body`: None for a ref that is only read."""
-        jaxpr, rest = opened(self.body), iter(results)
-        inputs = [*(arguments[at] for at in self.kept), *getattr(self.mutation, "in_mut", ())]
-        inputs = inputs[len(inputs) - len(jaxpr.invars) :]  # JAX may pass constants first
+        jaxpr, rest, inputs = opened(self.body), iter(results), self.inputs(arguments)
         places = getattr(self.mutation, "out_mut", [None] * len(results))
         return inputs, [
             next(rest) if at is None else None if var is jaxpr.invars[at] else inputs[at]
             for at, var in zip(places, jaxpr.outvars, strict=False)
         ]
+
+
+def inputs_of(body: Any, arguments: Sequence[Any]) -> list[Any]:
+    """Returns a run's arguments without the constants that JAX may pass first."""
+    return list(arguments[len(arguments) - len(opened(body).invars) :])
 
 
 _discharged: ContextVar[list[Discharged]] = ContextVar("discharged")

@@ -220,7 +220,9 @@ class Decoder:
 
     def _index(self, index: Any, size: Any) -> Var | ops.Span | ops.Listed:
         if type(index).__name__ == "Slice":
-            return ops.Span(self.number(index.start), self.number(index.size), index.stride)
+            return ops.Span(
+                self._scalar(self.number(index.start)), self.number(index.size), index.stride
+            )
         if type(index).__name__ == "Indices":
             values = index.values if isinstance(index.values, Var) else self.path(index.values)
             return ops.Listed(values, index.ignored_value)
@@ -230,6 +232,17 @@ class Decoder:
         if isinstance(var.constant, int) and var.constant < 0 and isinstance(size, int):
             return self.number(var.constant + size)  # as the author reads `ref[-1]`
         return var
+
+    def _scalar(self, var: Var) -> Var:
+        """Triton takes an array of one element for the start of a slice."""
+        if not var.shape or math.prod(var.shape) != 1:
+            return var
+        scalar = self.var((), var.dtype)
+        action = ops.Compute("reshape", (var,), bind=lambda array: [array.reshape(())])
+        made_at = var.maker.find_provenance if var.maker else partial(ops.Provenance, (), None)
+        scalar.maker = ops.Op("reshape", action, (scalar,), made_at)
+        self.ops.append(scalar.maker)
+        return scalar
 
     def peer(self, device: Any, kind: Any = None, core: Any = None) -> ops.Peer:
         if isinstance(device, dict):

@@ -160,6 +160,8 @@ def load(
         flow.used.add(source)
     marks = None if buffer.cells.is_clean else _marks(run, actor, op, resolved, touch)
     numbers = _numbers(resolved, touch, marks) if touch.is_sure and view.bits == ref.bits else None
+    if numbers is not None and numbers.shape:  # equal entries of a table lead to equal values
+        digest = hash((numbers.shape, numbers.tobytes()))
     if numbers is not None and buffer.numbers.are_given and not flow.has_input[source]:
         source = flow.join(source, SCALARS)
     value = tuple.__new__(Value, (numbers, marks, source, digest))

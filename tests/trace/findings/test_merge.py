@@ -86,3 +86,11 @@ def test_weaker_evidence_does_not_replace_stronger():
 def test_a_mistake_that_raises_nothing_is_not_the_cause_of_an_error():
     static, raised = read("output-never-written", at(3)), traced("kernel-captures-array", at(3))
     assert merge([static], [raised]) == [static, raised]
+
+
+def test_what_the_proofs_have_kept_apart_stays_apart_when_reading_finds_one_of_them():
+    early = traced("dma-unpaired", at(3), message="a load before its wait")
+    unwritten = traced("read-before-init", at(9), message="another ref")
+    static = read("dma-unpaired", at(3), related=(LAUNCH, Related("also", at(9))))
+    assert len(merge([static], [unwritten])) == 1
+    assert [each.place for each in merge([static], [early, unwritten])] == [at(3), at(9)]

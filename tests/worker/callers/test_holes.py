@@ -207,6 +207,7 @@ PROGRAMS = [(CALL.format(how, use), rule) for use, rule in USES for how in ("", 
 PROGRAMS += [
     (CALL.format("jax.jit", "jnp.where(row < n, experts(x, n), 0).sum()"), None),
     ("y = short(jnp.ones((20, 128))); print(y[0, :4])", GAP),
+    ("c = np.ones((20, 128), 'f'); jax.jit(lambda x: short(x + c)[:16])(jnp.ones(128))", None),
     ("y = short(jnp.ones((20, 128))); np.testing.assert_array_equal(y[:16], 1)", None),
     ("y = short(jnp.ones((20, 128))); np.asarray(y)[:16]", None),
     ("y, n = short(jnp.ones((20, 128))), 8; np.array(y, 'f')[: 2 * n, 1:].sum()", None),

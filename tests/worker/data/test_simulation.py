@@ -11,9 +11,11 @@ from jax.experimental.pallas import tpu_sc as plsc
 
 from pallint.worker.data import BUDGET, blame, simulate
 from pallint.worker.proofs import prove
+from tests.releases import needs_triton
 from tests.worker.data import kernels
 from tests.worker.data.computing import computed
 from tests.worker.launches import capture
+from tests.worker.pairs import TRITON
 
 X = np.arange(32 * 128, dtype=np.float32).reshape(32, 128)
 ROWS = pl.BlockSpec((8, 128), lambda i: (i, 0))
@@ -225,3 +227,13 @@ def test_a_sparse_core_unpacks_what_it_has_packed(packing):
 
     x = X[:2, :8] % 100
     np.testing.assert_array_equal(computed(pl.pallas_call(kernel, like(x)), x), x[::-1])
+
+
+@needs_triton
+def test_a_slice_may_start_at_an_array_of_one_element():
+    def kernel(table, x_ref, y_ref):
+        y_ref[...] = x_ref[pl.ds(table[pl.ds(0, 1)] * 8, 8)]
+
+    call = pl.pallas_call(kernel, like(X[:8]), compiler_params=TRITON)
+    result = computed(call, np.array([2], np.int32), X, target="triton")
+    np.testing.assert_array_equal(result, X[16:24])

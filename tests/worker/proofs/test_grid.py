@@ -182,6 +182,17 @@ def test_a_spare_triton_program_is_not_switched_off(bug):
     return call(ones(32, 128))
 
 
+@clean(target="triton", values=[np.array([0, 1, 1], np.int32)])
+def test_equal_entries_of_a_table_that_are_loaded_as_arrays_lead_to_the_same_values():
+    def kernel(table, x_ref, y_ref):
+        tile = table[pl.ds(pl.program_id(0), 1)]
+        own, is_live = pl.ds(tile * 16, 16), tile * 16 + jnp.arange(16) < 32
+        plt.store(y_ref.at[own], plt.load(x_ref.at[own], mask=is_live, other=0.0) * tile)
+
+    call = pl.pallas_call(kernel, f32(32), grid=(3,), compiler_params=TRITON)
+    return call(jnp.zeros(3, jnp.int32), ones(32))
+
+
 @clean(target="triton")
 def test_triton_programs_may_store_the_same_values():
     def kernel(x_ref, w_ref, y_ref, sums_ref):
