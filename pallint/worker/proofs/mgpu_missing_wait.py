@@ -67,5 +67,7 @@ def _left_running(run: Run, access: Access) -> Problem:
         what, wait = f"into {ref_text(access.buffer.ref)}", "gmem_to_smem"
         cause = "queue-not-drained"
     help = f"Call `plgpu.wait_{wait}(0)` after the last copy, in the thread that starts it."
+    if later and races.is_uncommitted(access):
+        help = f"Call {races.COMMIT} after the copy: a wait counts only committed groups."
     message = f"the kernel ends while a copy {what} is still running"
     return problem(message, places, cause, label=label, help=help)

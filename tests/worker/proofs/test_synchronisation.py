@@ -332,6 +332,20 @@ def test_a_pipeline_refills_what_wgmma_reads(bug):
     return call(jnp.ones((256, 64), jnp.float16))
 
 
+@finds("mgpu-missing-wait", "Call `plgpu.commit_smem_to_gmem_group()`", **GPU)
+def test_a_wait_does_not_count_a_copy_that_joins_no_group(bug):
+    def kernel(x_ref, y_ref, smem, _):
+        smem[0] = x_ref[...]
+        plgpu.commit_smem()
+        plgpu.copy_smem_to_gmem(smem.at[0], y_ref, commit_group=False)  # blamed
+        if not bug:
+            plgpu.commit_smem_to_gmem_group()
+        plgpu.wait_smem_to_gmem(0)
+
+    scratch = [plgpu.SMEM((2, 128), jnp.float32), plgpu.Barrier()]
+    return plgpu.kernel(kernel, out_type=f32(128), scratch_types=scratch)(ones(128))
+
+
 def test_the_arrival_that_frees_a_buffer_is_blamed_and_not_the_one_before_it():
     def kernel(x_gmem, y_gmem, tile, full, free, other):
         @pl.when(lax.axis_index("thread") == 0)

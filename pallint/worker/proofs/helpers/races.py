@@ -30,6 +30,7 @@ from .wording import (
 )
 
 Missing = list[tuple[Actor, str]]  # who would have to do what, between the two accesses
+COMMIT = "`plgpu.commit_smem_to_gmem_group()`"
 _TASKS = {"wgmma": "`wgmma`", "tensor core": "the tensor core"}
 _DRAINS = {
     "copies in": "`plgpu.wait_gmem_to_smem(0)`",
@@ -98,12 +99,20 @@ def task_text(access: Access) -> str:
 def completion(run: Run, access: Access) -> str:
     """Returns the call that would end an asynchronous access."""
     task = access.task
+    if is_uncommitted(access):
+        return f"{COMMIT} and then {_DRAINS['copies out']}"
     if task is not None and task.queue == "copies out" and access.kind != "read":
         return f"{_DRAINS[task.queue]} without `wait_read_only`"
     if task is not None and task.queue is not None:
         return _DRAINS[task.queue]
     wait = "`.wait()`" if run.launch.backend == "tpu" else "`plgpu.barrier_wait`"
     return f"{wait} on {counter_text(task.signal.counter)}" if task and task.signal else wait
+
+
+def is_uncommitted(access: Access) -> bool:
+    """Whether it belongs to a copy out that joins no group, so that no wait counts it."""
+    ungrouped = access.actor.queues.get("copies out", [[]])[-1]
+    return any(access.task in (each, each.implies) for each in ungrouped if access.task)
 
 
 def own_wait(access: Access) -> Waited | None:
@@ -159,7 +168,7 @@ def copy_sources(*copies: Op) -> Places:
         # A copy may be described in one function and started in another.
         makers = op.makers(lambda var: var.is_integer) if isinstance(op.action, ops.Dma) else ()
         callers = [m.frames[1] for m in makers if m.frames[1:] and m.frames[1] not in op.frames]
-        found += [("the copy is described by this call", each) for each in callers[:1]]
+        found += [("the copy's indices come from this call", each) for each in callers[:1]]
     return found
 
 
