@@ -464,14 +464,20 @@ class Op:
     def location(self) -> Location | None:
         return self.frames[0] if self.frames else None
 
+    @property
+    def _helper(self) -> str | None:
+        """JAX keeps no frames from outside the body that an op is in."""
+        frames, helper = self._provenance
+        return helper if helper or frames or not self.parent else self.parent._helper
+
     @cached_property
     def in_pipeline(self) -> bool:
         """Whether an `emit_pipeline` made it, as opposed to the body that it runs."""
-        return self._provenance.helper == "pipeline"
+        return self._helper == "pipeline"
 
     @property
     def is_internal(self) -> bool:
-        return self._provenance.helper is not None
+        return self._helper is not None
 
     @cached_property
     def bodies(self) -> tuple[Body, ...]:

@@ -301,6 +301,18 @@ def test_a_tpu_pipeline_reduces_over_its_outer_axis(bug):
     return on_tpu(kernel, f32(16, 128), ones(16, 256))
 
 
+@finds("output-never-written", "a part of `y_hbm` is never written")
+def test_a_pipeline_of_one_step_copies_out_like_any_other(bug):
+    def step(x_ref, y_ref):
+        y_ref[: 8 if bug else 16] = x_ref[: 8 if bug else 16]  # blamed
+
+    def kernel(x_hbm, y_hbm):
+        pipeline = pltpu.emit_pipeline(step, grid=(1,), in_specs=[rows(16)], out_specs=[rows(16)])
+        pipeline(x_hbm, y_hbm)
+
+    return pl.pallas_call(kernel, f32(16, 128), in_specs=[ANY], out_specs=ANY)(ones(16, 128))
+
+
 @clean()
 def test_cores_share_a_pipeline():
     def kernel(x_hbm, y_hbm):
