@@ -71,6 +71,7 @@ class Finding(NamedTuple):
     timeline: tuple[TimelineStep, ...] = ()
     cause: str | None = None  # which of the causes on the rule's page
     is_raised: bool = False  # by JAX or a compiler, as opposed to read or proved
+    is_proved: bool = False  # so what follows from it is already a part of it
     formerly: tuple[str, ...] = ()  # the rules that earlier releases reported it under
     # The rules and places of findings that it replaces. What would hide one of them hides it.
     replaces: tuple[tuple[str, Place], ...] = ()

@@ -174,7 +174,13 @@ class _Session:
         from pallint.lint.outcome import exit_code, without_echoes
         from pallint.phrases import counted
         from pallint.report import render
-        from pallint.report.summary import folded, reach_lines, shortfall, summary_lines
+        from pallint.report.summary import (
+            folded,
+            hidden_lines,
+            reach_lines,
+            shortfall,
+            summary_lines,
+        )
         from pallint.report.terminal import location, short_path
         from pallint.source.loading import Documents
         from pallint.trace.session import read_records
@@ -186,19 +192,20 @@ class _Session:
         traced = [f for f in result.findings if f.name != "trace-failed" or f.cause == WRITE_CAUSE]
         outcome = settle(self._project, [result._replace(findings=traced)])
         findings, documents = outcome.findings, Documents()
-        baseline, written = baseline_file(self._project, None), []
+        baseline, remarks = baseline_file(self._project, None), []
         if config.option.pallint_write_baseline:
             run = self._run_name(config)
             baseline, count = write_baseline(self._project, None, run, outcome, documents)
-            written.append(f"Wrote {counted(count, 'finding')} to {short_path(baseline)}.")
+            remarks.append(f"Wrote {counted(count, 'finding')} to {short_path(baseline)}.")
         if baseline:
             findings = without_baseline(findings, baseline, documents)
+            remarks += hidden_lines(outcome.findings, findings)
         findings = without_echoes(findings)
         shown, fold = folded(findings, self._project)
         gate = list(filter(None, [shortfall(outcome.counts, self._fail_under)]))
         closing = [*summary_lines(findings, outcome.counts), *outcome.coverage_lines]
         reached = reach_lines(outcome.reached, self._project)
-        lines = [*fold, *reached, *closing, *written, *outcome.warnings, *gate]
+        lines = [*fold, *reached, *closing, *remarks, *outcome.warnings, *gate]
         color = config.get_terminal_writer().hasmarkup
         text = render(shown, "full", documents, color=color, verbose=config.option.pallint_verbose)
         self._report = text + "\n".join(lines) + "\n"

@@ -13,7 +13,14 @@ from pallint.lint.sifting import reading_order
 from pallint.phrases import counted
 from pallint.project.project import Project
 from pallint.report import FOR_PEOPLE, render
-from pallint.report.summary import folded, reach_lines, render_statistics, shortfall, summary_lines
+from pallint.report.summary import (
+    folded,
+    hidden_lines,
+    reach_lines,
+    render_statistics,
+    shortfall,
+    summary_lines,
+)
 from pallint.report.terminal import printable, short_path
 from pallint.source.loading import Documents
 
@@ -31,8 +38,7 @@ def report(
     findings, remarks = outcome.findings, list(remarks)
     if not output.no_baseline and (baseline := baseline_file(project, output.baseline)):
         findings = without_baseline(findings, baseline, documents)
-        if hidden := len(outcome.findings) - len(findings):
-            remarks.append(f"The baseline hides {counted(hidden, 'finding')}.")
+        remarks += hidden_lines(outcome.findings, findings)
     findings = without_echoes(findings)
     remarks += outcome.coverage_lines
     for warning in outcome.warnings:

@@ -17,6 +17,9 @@ class Invocation:
     def __init__(
         self, project: Project, depth: Depth, paths: Sequence[str], stdin_filename: str | None
     ) -> None:
+        if (depth.variants or depth.prove_all) and not depth.runs_code:
+            option = "--variants" if depth.variants else "--prove-all"
+            raise PallintError(f"{option} needs --trace or --entry")
         self.project, self.depth = project, depth
         self.stdin: bytes | None = None
         if "-" in paths or (stdin_filename and not paths):

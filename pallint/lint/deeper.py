@@ -58,6 +58,7 @@ def trace_options(project: Project, depth: Depth, filename: str | None = None) -
         prove_all=depth.prove_all,
         allow_writes=depth.allow_writes,
         is_gated=depth.is_gated,
+        has_own_entries=bool(depth.entries),
     )
 
 

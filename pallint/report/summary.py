@@ -64,6 +64,11 @@ def reach_lines(reached: Sequence[Finding], project: Project) -> list[str]:
     ]
 
 
+def hidden_lines(found: Sequence[Finding], shown: Sequence[Finding]) -> list[str]:
+    hidden = len(found) - len(shown)
+    return [f"The baseline hides {counted(hidden, 'finding')}."] if hidden else []
+
+
 def shortfall(counts: LaunchCounts | None, fail_under: float | None) -> str | None:
     """Why the gate fails, if it does."""
     percent = counts.percent_in_full if counts else 0

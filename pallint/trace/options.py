@@ -32,6 +32,7 @@ class TraceOptions(NamedTuple):
     prove_all: bool = False
     allow_writes: bool = False
     is_gated: bool = False  # a share of the launches must be checked in full, so say which are not
+    has_own_entries: bool = False  # the command gave them, and not the settings
 
 
 class LaunchCounts(NamedTuple):

@@ -63,7 +63,7 @@ def trace_files(
     filenames = [os.path.abspath(name) for name in files]
     outlines = Outlines(Files(), options.target)
     plan = TracePlan(outlines, options.root)
-    jobs = plan.jobs(filenames, entries)
+    jobs = plan.jobs(filenames, entries, options.has_own_entries)
     records: list[Record] = []
     user_files = [*filenames, *filter(None, (job.filename for job in jobs))]
     sweeper = Sweeper(plan, outlines, options, progress)

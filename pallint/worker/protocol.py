@@ -115,6 +115,7 @@ class Problem:
     cause: str | None = None  # which of the causes on the rule's page
     hangs: bool = False  # the launch never ends
     timeline: tuple[TimelineEntry, ...] = ()
+    is_proved: bool = False  # by one of the proofs, which tell its consequences with it
     # It does no harm unless the caller uses the holes that it leaves in these results.
     results: tuple[int, ...] = ()
     is_padding: bool = False  # nor unless it also mixes them with valid elements

@@ -58,6 +58,7 @@ def test_the_manuals_kernel_leads_to_a_witness_that_can_be_repeated(tmp_path):
     assert "f32[66, 66], block=64" in command
     again = folder.run(*shlex.split(command.partition("pallint")[2]), *options[:2])
     assert again.exit_code == 1 and message in again.output
+    assert "1 launch: 1 checked in full." in again.output
 
 
 def test_a_written_test_fails_until_the_kernel_is_mended(tmp_path):
@@ -86,6 +87,14 @@ def test_a_table_in_the_settings_names_a_reference(tmp_path):
     assert [each["name"] for each in json.loads(skipped.stdout)] == ["partial-check"]
 
 
+def test_an_entry_of_the_settings_replaces_no_comment(tmp_path):
+    entry = '{ call = "softmax:causal_softmax(f32[8,8])", equals = "reference" }'
+    narrowed = WRONG.replace("range(1, 513)", "[66]")
+    files = {"pyproject.toml": f"[tool.pallint]\nentries = [{entry}]\n", "softmax.py": narrowed}
+    found = Folder(tmp_path, files).findings("--trace")
+    assert [each["name"] for each in found] == ["wrong-result"]
+
+
 @pytest.mark.parametrize(
     "arguments, words",
     [
@@ -95,6 +104,8 @@ def test_a_table_in_the_settings_names_a_reference(tmp_path):
         (["--entry", "k:f()", "--equals", "g"], "cannot find the reference `g`"),
         (["--trace", "--write-tests", "k.py"], "k.py exists"),
         (["--write-tests", "new.py"], "needs --trace or --entry"),
+        (["--variants", "8"], "--variants needs --trace or --entry"),
+        (["--prove-all"], "--prove-all needs --trace or --entry"),
         (["--config", "bad.toml"], "each table needs `call`"),
     ],
 )

@@ -107,7 +107,8 @@ def test_run_and_the_plugin_write_a_baseline_and_keep_each_others_entries(tmp_pa
     assert "Wrote 1 finding" in folder.spawn("--pallint-write-baseline", **options).stdout
     assert entries(folder) == [("grid-coverage", "run main.py")]
     folder.write("test_rows.py", CALL.format(56))
-    assert folder.spawn("--pallint-write-baseline", **options).returncode == 0
+    written = folder.spawn("--pallint-write-baseline", **options)
+    assert written.returncode == 0 and "The baseline hides 1 finding." in written.stdout
     [(_, first, second)] = entries(folder)
     assert (first.split()[0], second) == ("pytest", "run main.py")
 

@@ -1,6 +1,7 @@
 """`wgmma` is given operands that the instruction does not take."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from pallint.checks.helpers.indexing import is_traced
 from pallint.checks.helpers.layouts import is_untransformed, semantics, swizzle_of
@@ -18,11 +19,12 @@ _ACCUMULATORS = {
     "float32": ("float32",),
     "int8": ("int32",),
 }
-_REMEDIES = {
-    "accumulate in": "Give the `plgpu.ACC` that dtype, and cast the result afterwards.",
-    "in GMEM": "Copy it to SMEM first.",
-    "loaded value": "Pass the ref itself, without `[...]`.",
-}
+
+
+class _Fault(NamedTuple):
+    message: str
+    cause: str | None = None
+    help: str | None = None
 
 
 def check(model: Model) -> Iterator[Report]:
@@ -30,27 +32,28 @@ def check(model: Model) -> Iterator[Report]:
         if not call.context.certain:
             continue
         operands = [call.value(name) or Unknown() for name in ("acc", "a", "b")]
-        cause, problem = None, _kinds(*operands) or _shapes(*operands)
-        if problem is None and (layout := _layouts(model, call, *operands[1:])):
-            cause, problem = layout
-        if problem:
+        wrong_shape = _shapes(*operands)
+        fault = _kinds(*operands) or (wrong_shape and _Fault(wrong_shape))
+        if fault := fault or _layouts(model, call, *operands[1:]):
             notes = [declaration_note(one.buffer) for one in operands if type(one) is Ref]
-            help = next((text for words, text in _REMEDIES.items() if words in problem), None)
-            yield Report(call.site, problem, notes, help=help, cause=cause)
+            yield Report(call.site, fault.message, notes, help=fault.help, cause=fault.cause)
 
 
-def _kinds(accumulator: Value, left: Value, right: Value) -> str | None:
+def _kinds(accumulator: Value, left: Value, right: Value) -> _Fault | None:
     if is_traced(right):
-        return "the right operand of `wgmma` must be a ref in SMEM, not a loaded value"
+        message = "the right operand of `wgmma` must be a ref in SMEM, not a loaded value"
+        return _Fault(message, help="Pass the ref itself, without `[...]`.")
     for side, operand in (("left", left), ("right", right)):
         if type(operand) is Ref and operand.buffer.space == "GMEM":
-            return f"the {side} operand of `wgmma` is in GMEM"
+            message = f"the {side} operand of `wgmma` is in GMEM"
+            return _Fault(message, help="Copy it to SMEM first.")
     first, second, total = dtype_of(left), dtype_of(right), dtype_of(accumulator)
     if first in _ACCUMULATORS and second in _ACCUMULATORS and first != second:
-        return f"the operands of `wgmma` must have one dtype, not {first} and {second}"
+        return _Fault(f"the operands of `wgmma` must have one dtype, not {first} and {second}")
     allowed = _ACCUMULATORS.get(second or "")
     if allowed and total and total not in allowed:
-        return f"{second} operands accumulate in {' or '.join(allowed)}, not in {total}"
+        message = f"{second} operands accumulate in {' or '.join(allowed)}, not in {total}"
+        return _Fault(message, "accumulator")
     return None
 
 
@@ -77,17 +80,20 @@ def _shapes(accumulator: Value, left: Value, right: Value) -> str | None:
     return None
 
 
-def _layouts(model: Model, call: Call, left: Value, right: Value) -> tuple[str, str] | None:
-    """The cause and the message."""
+def _layouts(model: Model, call: Call, left: Value, right: Value) -> _Fault | None:
     if type(right) is not Ref:
         return None
     if right.dtype in ("float32", "int8") and right.index is not None:
-        return "transposed", f"a {right.dtype} right operand cannot be stored as (K, N)"
+        return _Fault(f"a {right.dtype} right operand cannot be stored as (K, N)", "transposed")
     buffers = [one.buffer for one in (left, right) if type(one) is Ref]
     swizzles = [swizzle for swizzle in map(swizzle_of, buffers) if swizzle]
     if len(set(swizzles)) > 1:
-        return "transforms", f"the operands have the swizzles {swizzles[0]} and {swizzles[1]}"
+        return _Fault(
+            f"the operands have the swizzles {swizzles[0]} and {swizzles[1]}", "transforms"
+        )
     is_bare = any(is_untransformed(buffer) for buffer in buffers)
     if is_bare and semantics(model, call.context.launch) == "Lane":
-        return "transforms", "under Lane semantics, `wgmma` operands in SMEM need transforms"
+        return _Fault(
+            "under Lane semantics, `wgmma` operands in SMEM need transforms", "transforms"
+        )
     return None

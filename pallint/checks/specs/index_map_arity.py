@@ -18,18 +18,19 @@ def check(model: Model) -> Iterator[Report]:
         if not (mismatch and function and launch) or run.grid is None:
             continue
         given = counted(len(run.grid), "grid index", "grid indices")
+        notes = [setting_note(launch, "grid", "the grid")]
         if launch.prefetch:
             given += f" and {counted(launch.prefetch, 'prefetched ref')}"
+            notes.append(
+                setting_note(launch, "num_scalar_prefetch", "each map gets these refs too")
+            )
         problem = takes(mismatch, "argument")
         if mismatch.bound_twice:
             problem = f"has `{mismatch.bound_twice}` bound by keyword"
-        notes = [
-            setting_note(launch, "grid", "the grid"),
-            setting_note(launch, "num_scalar_prefetch", "each map gets these refs too"),
-            *map_notes(run),
-        ]
         message = f"the index map {problem}, but is called with {given}"
-        yield Report(heading(function), message, notes, _fix(function, mismatch))
+        yield Report(
+            heading(function), message, [*notes, *map_notes(run)], _fix(function, mismatch)
+        )
 
 
 def _fix(function: Function, mismatch: ArityMismatch) -> Fix | None:

@@ -79,7 +79,7 @@ class Collector:
             related=self._tidy(notes, place, context),
             label=problem.label,
         ).with_notes(*problem.notes)
-        finding = finding._replace(timeline=self._timeline(problem))
+        finding = finding._replace(timeline=self._timeline(problem), is_proved=problem.is_proved)
         is_portable = len(known.backends) in (0, len(BACKEND_NAMES)) and not known.help_on
         self._add(
             finding if is_portable or known.severity == "note" else _with_backend(finding, context),

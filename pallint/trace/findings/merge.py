@@ -15,16 +15,14 @@ _WAY_HERE = ("the launch", "in the test", "called from")  # labels that tell the
 
 def merge(static: Sequence[Finding], deeper: Sequence[Finding]) -> list[Finding]:
     """A static finding keeps its place and its fix, and gains the evidence that confirms it."""
-    merged, rest, proved = list(static), [], set[int]()
+    merged, rest = list(static), []
     for found in deeper:
         likeness = [_likeness(each, found) for each in static]
         if not any(likeness):
             rest.append(found)
         elif _strength(found) > _strength(merged[index := likeness.index(max(likeness))]):
             merged[index] = _confirmed(static[index], found)
-            if found.name == static[index].name and not found.is_raised:
-                proved.add(index)
-    return _without_consequences(merged, rest, proved)
+    return _without_consequences(merged, rest)
 
 
 def _strength(finding: Finding) -> int:
@@ -73,6 +71,7 @@ def _confirmed(static: Finding, deeper: Finding) -> Finding:
         severity="error" if deeper.severity == "error" else static.severity,
         message=static.message if deeper.is_raised or any(_insight(static)) else remedy.message,
         cause=remedy.cause or deeper.cause,
+        is_proved=deeper.is_proved,
         help=remedy.help,
         formerly=(*static.formerly, *deeper.formerly),
         fix=static.fix or (deeper.fix if is_same_file else None),
@@ -86,19 +85,17 @@ def _insight(finding: Finding) -> tuple[bool, bool, bool]:
     return bool(finding.fix), finding.help not in {"", *stock}, bool(finding.cause)
 
 
-def _without_consequences(
-    read: list[Finding], traced: list[Finding], proved: set[int]
-) -> list[Finding]:
+def _without_consequences(read: list[Finding], traced: list[Finding]) -> list[Finding]:
     """What a mistake leads to, in the same kernel, is told as a part of that mistake."""
     kept, files = [*read, *traced], Files()
     for found in traced:
-        # The proofs have folded their own, and know which of them are independent.
-        unproved = (
+        # Two findings of the proofs are independent, unless one points at the other's expression.
+        suspects = (
             each
-            for at, each in enumerate(kept)
-            if at not in proved and (at < len(read) or each.is_raised)
+            for each in kept
+            if not each.is_proved or any(_overlaps(each.place, place) for _, place in found.related)
         )
-        causes = (each for each in unproved if found.name in rule(each.name).leads_to)
+        causes = (each for each in suspects if found.name in rule(each.name).leads_to)
         cause = next((each for each in causes if _in_one_kernel(each, found, files)), None)
         if cause is not None and found in kept:
             kept[kept.index(cause)] = cause._replace(

@@ -103,7 +103,7 @@ def _fallback_place(failure: Failure, log: Records, filenames: Sequence[str]) ->
         return trial.place
     if trial and not (failure.trail or failure.context):
         entry = f"{trial.module.name}:{trial.call}"
-        if failure.cause == "reference":
+        if (failure.cause or "").startswith("reference"):
             raise PallintError(f"the entry {entry!r}: {failure.text}")
         raise PallintError(f"cannot call the entry {entry!r}: {detail(failure.text)}")
     known = [*(at.filename for at in failure.trail), *filenames, *log.files]

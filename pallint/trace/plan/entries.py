@@ -39,6 +39,10 @@ class Entry(NamedTuple):
     equals: str | None = None  # its reference, and the terms after that
 
     @property
+    def function(self) -> str:
+        return self.call.partition("(")[0]
+
+    @property
     def is_sweep(self) -> bool:
         return bool(split_clauses(self.call)[1])
 

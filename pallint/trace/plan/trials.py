@@ -45,12 +45,17 @@ class TracePlan:
         self._outlines, self._root = outlines, root
         self._attempts: dict[UserModule, list[Attempt]] = {}
 
-    def jobs(self, filenames: Sequence[str], entries: Sequence[WrittenEntry]) -> tuple[Job, ...]:
+    def jobs(
+        self, filenames: Sequence[str], entries: Sequence[WrittenEntry], are_own: bool
+    ) -> tuple[Job, ...]:
         """Returns the jobs, the user's entries first: a launch that they reach needs no guess."""
         modules = {name: module_at(name, self._root) for name in filenames}
         named = [parse_entry(text, self._root) for text in entries]
+        # So that a witness can be repeated without its sweep.
+        replaced = {(e.module.filename, e.function) for e in named if are_own and e.equals}
         for name, module in modules.items():
-            named += commented_entries(self._outlines.files[name], module)
+            commented = commented_entries(self._outlines.files[name], module)
+            named += [each for each in commented if (name, each.function) not in replaced]
         for entry in named:
             if entry.problem:
                 self.bad_entries.append(entry)

@@ -57,7 +57,10 @@ def commands(tallies: Sequence[Tally], options: TraceOptions) -> list[str]:
         filename = tally.entry.module.filename
         is_own = filename and filename.startswith(os.path.join(options.root, ""))
         words = [_quoted(os.path.relpath(filename))] if filename and is_own else []
-        words += ["--variants 1"] * (tally.entry.is_sweep and tally.entry.place is not None)
+        others = (each.entry for each in tallies if each.entry.function != tally.entry.function)
+        words += ["--variants 1"] * any(
+            e.is_sweep and e.place and e.module.filename == filename for e in others
+        )
         words += [f"--target {options.target.backend}"] * bool(options.target.backend)
         words += [f"--chip {tally.chip}"] * bool(options.target.chips)
         words += [f"--devices {options.devices}"] * (options.devices != DEFAULT_DEVICES)
@@ -72,7 +75,7 @@ def _summary(tally: Tally) -> str:
     checked, refused = len(tally.checked), len(tally.refused)
     size = "too many to count" if tally.size is None else f"{tally.size:,}"
     noun = "variant" if tally.size == 1 else "variants"
-    text = f"checked {checked:,} of {size} {noun} of `{tally.entry.call.partition('(')[0]}`"
+    text = f"checked {checked:,} of {size} {noun} of `{tally.entry.function}`"
     if refused:
         text += f", which refuses {refused:,} more" if checked else f", which refuses {_all(tally)}"
     if tally.is_cut_short:
@@ -88,7 +91,7 @@ def _holes(tally: Tally) -> Iterator[str]:
         by_place.setdefault(result.objection and result.objection.trail[:1], []).append(result)
     for results in by_place.values():
         reason = detail(objection.text) if (objection := results[0].objection) else ""
-        function = tally.entry.call.partition("(")[0]
+        function = tally.entry.function
         yield f"between variants that it accepts, `{function}` refuses {_named(results)} ({reason})"
 
 
@@ -107,7 +110,7 @@ def _comparisons(tally: Tally) -> Iterator[str]:
         ):
             groups.setdefault(text, []).append(result)
     for text, results in groups.items():
-        line = f"`{tally.entry.call.partition('(')[0]}`{text}"
+        line = f"`{tally.entry.function}`{text}"
         if tally.entry.is_sweep:
             named = "" if text.startswith(" equals") else f": {_named(results)}"
             line += f" ({counted(len(results), 'variant')}{named})"

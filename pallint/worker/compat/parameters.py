@@ -3,6 +3,7 @@
 import functools
 import gc
 import importlib
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from types import CellType, CodeType, FunctionType, MethodType
@@ -27,6 +28,7 @@ _PACKAGES = {
 }
 # Before 0.9, `pallas_call` takes these as `backend=`.
 _OLD_NAMES = {"tpu": "mosaic_tpu", "mosaic-gpu": "mosaic_gpu", "triton": "triton"}
+_WORKER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
 HOLDERS = ("in_specs", "out_specs", "scratch_shapes", "transforms")
 
 
@@ -181,7 +183,8 @@ def _held_in(value: Any) -> Iterable[Any] | None:
     """Returns None for a value that prints all that there is to it."""
     if isinstance(value, FunctionType):
         code = value.__code__
-        named = [] if is_jax_file(code.co_filename) else map(value.__globals__.get, _names(code))
+        is_machinery = is_jax_file(code.co_filename) or code.co_filename.startswith(_WORKER)
+        named = [] if is_machinery else map(value.__globals__.get, _names(code))
         defaults = value.__defaults__, value.__kwdefaults__
         return code.co_firstlineno, value.__closure__, *defaults, *named
     if isinstance(value, CellType | MethodType | functools.partial):

@@ -51,12 +51,31 @@ def from_finite_inputs(launch: Launch, results: list[Array], budget: int | None)
         return []
     message = f"{found.text('a NaN')}, which spoils {found.spoilt:,} of the results"
     places = at(found.op, "the NaN is made here")
-    if any(map(math.isinf, found.operands)) and (
-        overflow := origin(launch, is_not_finite, count, budget)
-    ):
+    is_infinite = any(map(math.isinf, found.operands))
+    overflow = origin(launch, is_not_finite, count, budget) if is_infinite else None
+    if overflow:
         places += at(overflow.op, overflow.text("the infinity"))[:1]
     message += ", although all inputs are finite"
-    return [Problem("nan-from-finite-inputs", message, tuple(places), "simulated")]
+    help = _remedy(found, overflow)
+    return [Problem("nan-from-finite-inputs", message, tuple(places), "simulated", help=help)]
+
+
+def _remedy(found: NanOrigin, overflow: NanOrigin | None) -> str | None:
+    maker = overflow or found
+    if maker.op.name == "div" and maker.operands[1:] == [0]:
+        return (
+            "If the divisor can rightly be 0, use `jnp.where(divisor == 0, 1, divisor)`. "
+            "If it is a sum that should not be empty, mend what skips its terms."
+        )
+    if maker.op.name in ("sqrt", "rsqrt", "log"):
+        return f"Keep the operand of `{maker.op.name}` above 0, as with `jnp.maximum`."
+    if overflow:
+        is_power = overflow.op.name in ("exp", "exp2")
+        advice = "subtract the largest value first" if is_power else "use a wider dtype there"
+        return f"Keep `{overflow.op.name}` from overflowing: {advice}."
+    if -math.inf in found.operands:
+        return "Where the kernel masks or starts with `-inf`, use a finite number such as `-1e30`."
+    return None
 
 
 def _with_nans(arrays: Sequence[Array]) -> list[Array]:

@@ -32,10 +32,12 @@ def to_store(launch: Launch, result: int, wrong: Array) -> Problem:
     numbers, counts = np.unique(writers[wrong], return_counts=True)
     writes: dict[Op | None, list[Write]] = defaultdict(list)
     amounts: dict[Op | None, int] = defaultdict(int)
+    first_at: dict[object, Op] = {}  # an expression that is traced twice is still one store
     for number, count in zip(numbers.tolist(), counts.tolist(), strict=True):
         write = run.writes[number - 1] if number and run.writes else None
-        writes[write and write.op] += [write] if write else []
-        amounts[write and write.op] += count
+        store = write and first_at.setdefault(write.op.location or write.op, write.op)
+        writes[store] += [write] if write else []
+        amounts[store] += count
     op, *others = sorted(amounts, key=lambda each: -amounts[each])
     box = bounding_box(wrong.any(0), tuple(map(range, operand.shape)))
     total, part = int(wrong.sum()), ref_text(operand.ref, box, operand.shape)

@@ -67,7 +67,7 @@ def compare(module: ModuleType, attempt: Attempt) -> None:
         trail = uncaught.failure_of(error.__cause__).trail if error.__cause__ else ()
         trail = trail or (_definitions(terms.reference, arguments.function) if comparison else ())
         failure = Failure("program", str(error), trail, attempt=attempt.id, rule="trace-failed")
-        STATE.emit(replace(failure, cause="reference"))
+        STATE.emit(replace(failure, cause=error.cause))
     if not (comparison and comparison.has_run):
         trace(module, attempt)
 

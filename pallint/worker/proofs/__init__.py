@@ -61,7 +61,9 @@ def _found(run: Run, errors: list[Exception]) -> list[Problem]:
     for rule, proof in _proofs():
         try:
             with np.errstate(all="ignore"):
-                problems.extend(replace(each, rule=rule) for each in proof.prove(run))
+                problems.extend(
+                    replace(each, rule=rule, is_proved=True) for each in proof.prove(run)
+                )
         except Exception as error:
             errors.append(error)
     return problems

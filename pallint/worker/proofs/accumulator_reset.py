@@ -153,13 +153,13 @@ class _Sums:
             for total in (waiting[node] for node in behind & waiting.keys()):
                 total.deliveries.append((len(total.steps), event.destination))
 
-    def _uses(self, total: _Sum) -> dict[LoopPosition, Op]:
+    def _uses(self, total: _Sum) -> dict[LoopPosition, Access]:
         """The stores of results, to other refs, that depend on a sum."""
         self._spend((len(self._flow.parents) - total.last.source) // 8 + len(self._results) // 8)
         stores = filter(None, (total.reset, *total.additions))
         derived = self._flow.descendants(each.source for each in stores)
         others = (each for each in self._results if each.buffer.ref is not total.ref)
-        return {each.loop_position: each.op for each in others if each.source in derived}
+        return {each.loop_position: each for each in others if each.source in derived}
 
     def lost(self) -> Iterator[tuple[_Sum, Problem]]:
         useful = {each.op for each in self._results}
@@ -169,7 +169,8 @@ class _Sums:
             for t in self._all
             if t.last.source in self._spoilt and t.last.source not in self._live
         ]
-        for total in (each for each in spoilt if each.ref in self._judged):
+        handed_to: set[Op] = set()  # the stores of a sum that is told as lost
+        for total in (s for s in spoilt if s.ref in self._judged and s.last.op not in handed_to):
             name, uses, reset = ref_text(total.ref), self._uses(total), total.ended_by
             added = next((a for a in total.additions if a.source in self._spoilt), total.last)
             when, adding = (
@@ -179,15 +180,28 @@ class _Sums:
             is_replaced_later = reset and (
                 reset.loop_position != total.last.loop_position or total.reset
             )
-            if len(uses) == 1 and len(total.additions) > 1:
-                ((loop_position, use),) = uses.items()
+            # A running total may be stored on every step. Its condition then says when it starts.
+            is_stored_in_vain = (
+                reset
+                and conditions(reset.op)
+                and self._live.isdisjoint(each.source for each in uses.values())
+            )
+            if len(uses) == 1 and len(total.additions) > 1 and not is_stored_in_vain:
+                ((loop_position, store),) = uses.items()
+                use = store.op
                 blamed = [*at(use, "the sum is stored here"), *context(use), *adding]
                 label = f"{loop_position_text(loop_position)} stores it, and {when} adds more"
                 last = self._on_step("pl.num_programs({}) - 1", loop_position, added.loop_position)
                 help = f"Store it after the last addition{last and ', under '}{last}."
                 message = f"the sum in {name} is stored before it is complete"
                 yield total, problem(message, blamed + _resetting(reset), label=label, help=help)
-            elif reset and is_replaced_later and not uses and total.last.op in useful:
+            elif (
+                reset
+                and is_replaced_later
+                and (is_stored_in_vain or not uses)
+                and total.last.op in useful
+            ):
+                handed_to |= {each.op for each in uses.values()}
                 label = (
                     f"{loop_position_text(reset.loop_position)} overwrites what {when} has stored"
                 )

@@ -18,6 +18,10 @@ from .arguments import call_with_known
 class BadReference(Exception):
     """Its text is a whole message."""
 
+    def __init__(self, text: str, cause: str = "reference") -> None:
+        super().__init__(text)
+        self.cause = cause  # of `trace-failed`
+
 
 class Terms(NamedTuple):
     name: str
@@ -47,7 +51,8 @@ class Terms(NamedTuple):
         try:
             result = call_with_known(self.reference, args, kwargs)
         except Exception as error:
-            raise BadReference(f"the reference `{self.name}` raises {error_text(error)}") from error
+            text = f"the reference `{self.name}` raises {error_text(error)}"
+            raise BadReference(text, "reference-raises") from error
         return self.counted(result, args, kwargs)
 
     def counted(self, result: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -67,7 +72,8 @@ class Terms(NamedTuple):
         if _outline(actual) != _outline(expected):
             raise BadReference(
                 f"the reference `{self.name}` returns {_spelt(expected)}, "
-                f"but the function returns {_spelt(actual)}"
+                f"but the function returns {_spelt(actual)}",
+                "reference-shape",
             )
 
 

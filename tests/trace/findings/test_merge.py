@@ -20,7 +20,9 @@ def traced(name, place, *related, message=None, **others):
     """An error that JAX raised, or with a `message`, a proof."""
     options = {"evidence": "traced", "related": (*related, LAUNCH), **others}
     found = rule(name).finding(place, message or "a cause", **options)
-    return found if message else found._replace(is_raised=True, notes=(RAISED,))
+    if message:
+        return found._replace(is_proved=True)
+    return found._replace(is_raised=True, notes=(RAISED,))
 
 
 def test_one_mistake_keeps_the_static_place_and_fix_and_gains_the_real_types():

@@ -147,6 +147,35 @@ def test_a_nan_is_led_back_to_its_op_unless_it_is_discarded(is_guarded):
     assert found == ([] if is_guarded else [("nan-from-finite-inputs", "ratio = x / x")])
 
 
+@pytest.mark.parametrize(
+    ("compute", "remedy"),
+    [
+        (lambda x: x / x, "jnp.where(divisor == 0"),
+        (lambda x: x * (1 / x), "jnp.where(divisor == 0"),
+        (lambda x: jnp.sqrt(-1 - x), "`sqrt` above 0"),
+        (lambda x: x * jnp.log(x), "`log` above 0"),
+        (lambda x: (e := jnp.exp(x)) / (1 + e), "subtract the largest"),
+        (lambda x: jnp.where(x < 0, x, -jnp.inf) * x, "a finite number"),
+    ],
+)
+def test_the_remedy_for_a_nan_fits_its_cause(compute, remedy):
+    def kernel(x_ref, o_ref):
+        o_ref[...] = compute(x_ref[...])
+
+    (problem,) = simulate(launch_of(by_rows(kernel), X), [], BUDGET).problems
+    assert remedy in problem.help
+
+
+def test_a_store_that_is_traced_twice_is_one_store():
+    def kernel(x_ref, o_ref):
+        for parity in range(2):
+            pl.when(pl.program_id(0) % 2 == parity)(lambda: copy(x_ref, o_ref))
+
+    problem = blame(launch_of(by_rows(kernel), X), 0, np.ones(X.shape, bool))
+    assert problem.message.endswith("this store wrote them")
+    assert problem.label.endswith("all grid steps")
+
+
 def test_the_infinity_behind_a_nan_is_shown_too():
     def kernel(x_ref, o_ref):
         weights = jnp.exp(x_ref[...])
