@@ -1,9 +1,9 @@
 """A whole static check, and what any check hands to a report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from pallint.findings import Finding
+from pallint.findings import Finding, Place
 from pallint.lint.reading import Reading, Runner, read_inputs
 from pallint.lint.sifting import sift, static_findings
 from pallint.project.discovery import Input
@@ -45,11 +45,18 @@ def exit_code(findings: Sequence[Finding]) -> int:
 def without_echoes(findings: Sequence[Finding]) -> list[Finding]:
     """Leaves out what a mistake that is shown explains: a wrong result, or a note on its place."""
 
-    def launches(finding: Finding) -> set[object]:
-        return {finding.place, *(at for label, at in finding.related if "launch" in label)}
+    def rows(places: Iterable[Place]) -> set[tuple[str, int]]:
+        return {
+            (at.filename, row)
+            for at in places
+            for row in range(at.span.start.row, at.span.end.row + 1)
+        }
+
+    def launches(finding: Finding) -> list[Place]:
+        return [at for label, at in finding.related if "launch" in label]
 
     others = [f for f in findings if f.name != "wrong-result" and f.severity != "note"]
-    faulty = set().union(*map(launches, others))
+    faulty = rows(at for each in others for at in each.places)
     rejected = {
         (each.place.filename, each.place.span.start.row)
         for each in others
@@ -59,8 +66,7 @@ def without_echoes(findings: Sequence[Finding]) -> list[Finding]:
     def is_echo(each: Finding) -> bool:
         if (each.name, each.cause) == ("partial-check", "release"):
             return (each.place.filename, each.place.span.start.row) in rejected
-        return (each.name, each.cause) == ("wrong-result", "explained") and bool(
-            faulty & launches(each)
-        )
+        is_explained = (each.name, each.cause) == ("wrong-result", "explained")
+        return is_explained and bool(faulty & rows([each.place, *launches(each)]))
 
     return [each for each in findings if not is_echo(each)]

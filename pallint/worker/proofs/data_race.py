@@ -132,7 +132,11 @@ def _handshake(run: Run, race: Race) -> tuple[str, Places]:
     for event in _in_round_of(first):
         is_seen = races.is_plain_signal(event) and second.follows(first.actor, event.time)
         if is_seen and event.time < first.time and first.actor is not second.actor:
-            help = f"Move the marked signal below the {noun(first)}."
+            if _is_answered_before(event, first):
+                help = f"Check where this {noun(second)} goes. If that is right, finish the "
+                return f"{help}earlier {noun(first)} before the signal.", []
+            end = "wait for the " * bool(first.task)
+            help = f"Move the marked signal below the {end}{noun(first)}."
             return help, line(event.op, f"{who(run, event)} signals too early")
     for event in _in_round_of(second):
         if isinstance(event, Waited) and event.clock.get(first.actor, 0) >= first.time:
@@ -146,6 +150,15 @@ def _handshake(run: Run, race: Race) -> tuple[str, Places]:
         f"Signal when the other is done with it, and wait for that before the {noun(second)}.",
         [],
     )
+
+
+def _is_answered_before(signal: Event, access: Access) -> bool:
+    """Whether its sender waits for its peers' like signal first, so that a later one would hang."""
+    end = access.task.seen.get(access.actor, access.time) if access.task else access.time
+    between = (
+        e for e in signal.actor.trace if signal.time < e.time < end and isinstance(e, Waited)
+    )
+    return any(each.op is signal.op for wait in between for each in wait.counter.signals)
 
 
 def _in_round_of(access: Access) -> list[Event]:

@@ -10,7 +10,17 @@ from ..machine.run import Run
 from ..protocol import Problem
 from ..sizes import size_text
 from .helpers import STRAYING, races, waits
-from .helpers.places import Places, at, context, declaration, history, line, problem, skipping
+from .helpers.places import (
+    Places,
+    at,
+    context,
+    declaration,
+    history,
+    line,
+    problem,
+    skipping,
+    step_condition,
+)
 from .helpers.races import completion, noun, own_wait, subject, task_text, told
 from .helpers.wording import counter_text, ref_text, who
 
@@ -29,8 +39,8 @@ def prove(run: Run) -> Iterator[Problem]:
             leaks.setdefault(counter.ref, counter)
     in_flight = races.races(run, "in flight")
     for ref, leak in leaks.items():
-        uses = [race.second.op for race in in_flight if _semaphore(race) is ref]
-        yield _leak(run, leak, at(uses[0], "used here") if uses else [])
+        early = (e for e in (*in_flight, *races.races(run, "actors")) if _semaphore(e) is ref)
+        yield _leak(run, leak, next(early, None))
     yield from (_used_early(run, race) for race in in_flight if _semaphore(race) not in leaks)
     if run.is_finished:
         yield from {each.message: each for each in reversed(list(_idle_waits(run)))}.values()
@@ -142,10 +152,14 @@ def _for_a_lone_wait(run: Run, wait: Waited, starts: list[Op]) -> str:
     return ""
 
 
-def _leak(run: Run, counter: Counter, uses: Places) -> Problem:
-    """`uses` are the accesses that race with the copies on this semaphore."""
+def _leak(run: Run, counter: Counter, race: Race | None) -> Problem:
+    """`race` is the first access that meets a running copy on this semaphore."""
     assert counter.ref is not None
     signal, name, sems = _unawaited(counter), counter_text(counter), ref_text(counter.ref)
+    uses = at(race.second.op, "used here") if race else []
+    # The wait for a later copy may have taken the signal of the one that lacks its own.
+    if race and race.first.task and (own := race.first.task.signal) and own.counter is counter:
+        signal = own
     written = [op for op in run.launch.users(counter.ref) if isinstance(op.action, ops.Wait)]
     shown = [each.op for each in counter.waits[:1]] or written[:1]
     label, copy = f"{who(run, signal)} starts it", signal.op.action
@@ -173,6 +187,9 @@ def _leak(run: Run, counter: Counter, uses: Places) -> Problem:
     elif is_last and copy.target.ref.role == "scratch" and not copy.departure:
         message = f"the last step prefetches on {name}, and no step follows to wait for it"
         help = "Start the prefetch only if another step follows, as under `pl.when(i + 1 < n)`."
+        if guard := step_condition(signal.op):
+            help = "Make the prefetch's condition and the loop's bound agree on the last step."
+            places[1:1] = guard
     elif is_last:
         help = f"After the last step, wait for the copies that are still running on {sems}."
     return problem(message, places, "never-awaited", label=label, help=help)

@@ -10,7 +10,7 @@ from ..machine.events import PhaseOverrun
 from ..machine.run import Run
 from ..protocol import Problem, TimelineEntry
 from .helpers import STRAYING, waits
-from .helpers.places import at, context, declaration, history, line, problem
+from .helpers.places import Places, at, context, declaration, history, line, problem, step_condition
 from .helpers.wording import actor_text, counter_text, ref_text, who
 
 FOLLOWS_FROM = STRAYING
@@ -108,6 +108,24 @@ def _ignored(run: Run) -> Counter | None:
     return None
 
 
+def _copies_per_wait(counter: Counter) -> int:
+    """Returns how many copies complete a barrier for each wait, if each line's does so once."""
+    copies = len({each.op for each in counter.signals})
+    awaited = max((wait.threshold for wait in counter.waits), default=0)
+    return copies if counter.total == copies * awaited else 0
+
+
+def _skipping_a_wait(overrun: PhaseOverrun) -> Places:
+    """Returns a condition under which one of the two threads waits less often than it could."""
+    held_back = (each for each in overrun.by.actor.trace if isinstance(each, Waited))
+    for wait in itertools.chain([overrun.wait], held_back):
+        counter = wait.counter
+        is_short = counter.phase and counter.total > counter.phase * len(counter.waits)
+        if is_short and not wait.op.is_internal and (guard := step_condition(wait.op)):
+            return guard[:1]
+    return []
+
+
 def _overrun(run: Run, overrun: PhaseOverrun) -> Problem:
     wait, counter, name = overrun.wait, overrun.wait.counter, counter_text(overrun.wait.counter)
     assert counter.ref is not None
@@ -127,17 +145,29 @@ def _overrun(run: Run, overrun: PhaseOverrun) -> Problem:
         TimelineEntry(waiter, f"waits on {name}", wait.op.location, True),
     ]
     message, help = f"{name} can complete a second time before the first is awaited", None
-    if (ignored := _ignored(run)) and ignored.ref is not counter.ref:
+    ignored = _ignored(run)
+    is_another = ignored is not None and ignored.ref is not counter.ref
+    label = f"{who(run, overrun.by)} arrives"
+    label += f", and `num_arrivals` is {counter.phase // run.arrival}" * (not is_another)
+    if ignored and ignored.ref and (copies := _copies_per_wait(ignored)) > 1:
+        count = copies * ignored.phase // run.arrival
+        help = f"Give {ref_text(ignored.ref)} `num_arrivals={count}`, for all of its copies."
+        places[1:1] = declaration(run, ignored.ref)[:1]
+        if is_another:
+            message = f"{counter_text(ignored)} completes {copies} times per wait, so {message}"
+    elif ignored and is_another:
         message = f"a wait on {counter_text(ignored)} is missing, so {message}"
         help = f"Wait on {counter_text(ignored)} each time that it completes."
         places[1:1] = line(ignored.signals[-1].op, "nothing waits for this")
+    elif guard := _skipping_a_wait(overrun):
+        places[2:2] = guard
+        help = "If the marked condition skips a wait that is needed, widen it."
+        help += " Otherwise let the arriving thread wait on a second barrier." * (not is_alone)
     return problem(
         message,
         places,
         "arrival-count" if is_alone else "no-backpressure",
-        label=(
-            f"{who(run, overrun.by)} arrives, and `num_arrivals` is {counter.phase // run.arrival}"
-        ),
+        label=label,
         help=help,
         timeline=timeline,
     )

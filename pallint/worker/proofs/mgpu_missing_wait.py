@@ -38,8 +38,8 @@ def _used_early(run: Run, race: Race) -> Problem:
             "reads it"
         )
         help = (
-            f"Give this spec `delay_release={left or 1}`, with `max_concurrent_steps` above that; "
-            f"or end the body with {wait}."
+            f"Give this spec `delay_release={left or 1}`, and each other that is read so, with "
+            f"`max_concurrent_steps` above that; or end the body with {wait}."
         )
     is_copy_in = isinstance(first.op.action, ops.CopyIn) and first.op.action.barrier is not None
     cause = "read-in-flight" if is_copy_in else "queue-not-drained"

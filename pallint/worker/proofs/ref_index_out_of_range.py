@@ -141,6 +141,7 @@ def _shifted(maker: Op, end: str, blamed: Places) -> Problem | None:
         case, blamed = "an empty group", [*line(maker, ""), *definitions(maker)[:1], *blamed]
     guard = f"{ast.unparse(written.left)} >= {ast.unparse(written.right)}"
     help = (
-        f"Guard {case}: clamp with `jnp.maximum({text}, 0)`, or skip the access unless `{guard}`."
+        f"Guard {case}: skip the access unless `{guard}`, or clamp with "
+        f"`jnp.maximum({text}, 0)` if its value does not count there."
     )
     return problem(f"`{text}` is {value} for {case}, so the index lies {end}", blamed, help=help)

@@ -48,6 +48,10 @@ def indirect(x, flags):
     specs = [pl.BlockSpec((8, 128), offsets) for _ in flags]
     return pl.pallas_call(kernel, x, in_specs=specs, **options(64))(x)
 
+def named(x):
+    pl.kernel(kernel, scratch_types=dict(tile=first, done=second))(x)
+    pl.kernel(add, scratch_types={"tile": first, "done": second})(x)
+
 plain(x, 512)
 """
 
@@ -88,6 +92,12 @@ def test_an_item_comes_with_its_definition_and_the_sizes_of_the_running_call(pro
     definition = ["spec", "pl.BlockSpec((ROWS, width), offsets)", "8"]
     assert program.resolve(item) == [*definition, "256"]
     assert program.resolve(item, callers=(program.call("plain(x, 512"),)) == [*definition, "512"]
+
+
+@pytest.mark.parametrize("launch", ["pl.kernel(kernel", "pl.kernel(add"])
+def test_the_items_of_a_dict_count_in_the_order_of_their_keys(program, launch):
+    item = Argument(program.call(launch), ("scratch_types",), 0)
+    assert program.resolve(item, launch) == ["second"]
 
 
 def test_an_argument_is_found_inside_the_compiler_parameters(program):

@@ -129,6 +129,61 @@ def test_a_remote_copy_is_read_before_it_arrives(bug):
     return around_a_ring(kernel, pltpu.VMEM((8, 128), jnp.float32), DMA, DMA)
 
 
+@finds("data-race", "Check where this copy goes")
+def test_a_signal_that_cannot_come_later_is_not_blamed(bug):
+    def kernel(x_ref, y_ref, slots, free, done, sent, received):
+        me = lax.axis_index("x")
+        slots[0] = x_ref[...]
+        pl.semaphore_signal(free, device_id=((me + 3) % 4,))
+        local = pltpu.async_copy(slots.at[0], y_ref, done)
+        pl.semaphore_wait(free, 1)
+        target, peer = slots.at[0 if bug else 1], (me + 1) % 4
+        pltpu.async_remote_copy(x_ref, target, sent, received, (peer,)).wait()  # blamed
+        local.wait()
+
+    slots = pltpu.VMEM((2, 8, 128), jnp.float32)
+    return around_a_ring(kernel, slots, pltpu.SemaphoreType.REGULAR, DMA, DMA, DMA)
+
+
+@finds("dma-unpaired", "on `received`, before the marked use")
+def test_a_remote_copy_is_read_and_its_arrival_never_awaited(bug):
+    def kernel(x_ref, y_ref, inbox, sent, received):
+        send = pltpu.async_remote_copy(
+            x_ref, inbox, sent, received, ((lax.axis_index("x") + 1) % 4,)
+        )
+        send.wait_send() if bug else send.wait()
+        y_ref[...] = inbox[...]  # blamed
+
+    return around_a_ring(kernel, pltpu.VMEM((8, 128), jnp.float32), DMA, DMA)
+
+
+def test_of_two_copies_on_a_semaphore_the_one_without_a_wait_is_blamed():
+    def kernel(x_hbm, y_hbm, tile, sem):
+        pltpu.async_copy(x_hbm, tile, sem)
+        tile[...] += 1
+        pltpu.async_copy(tile, y_hbm, sem).wait()
+
+    options = {"in_specs": [ANY], "scratch_shapes": [pltpu.VMEM((8, 128), jnp.float32), DMA]}
+    call = pl.pallas_call(kernel, f32(8, 128), out_specs=ANY, **options)
+    (problem,) = problems_of(call, f32(8, 128))
+    assert "x_hbm, tile" in linecache.getline(__file__, problem.places[0][1].row)
+
+
+@finds("dma-unpaired", "the prefetch's condition and the loop's bound")
+def test_a_loop_ends_before_its_guarded_prefetch_expects(bug):
+    def kernel(x_hbm, y_ref, slots, sems):
+        fetch(x_hbm, slots, sems, 0).start()
+        y_ref[...] = jnp.zeros_like(y_ref)
+
+        @pl.loop(0, 3 if bug else 4)  # blamed
+        def _(i):
+            pl.when(i < 3)(lambda: fetch(x_hbm, slots, sems, i + 1).start())  # blamed
+            fetch(x_hbm, slots, sems, i).wait()
+            y_ref[pl.ds(8 * i, 8)] = slots[i % 2]
+
+    return streamed(kernel)
+
+
 @clean()
 def test_one_device_sends_and_another_receives():
     def kernel(x_ref, y_ref, sent, received):
@@ -207,6 +262,40 @@ def test_two_copies_share_a_barrier_for_one(bug):
         copy(smem, y_ref)
 
     return staged(kernel, plgpu.Barrier(num_arrivals=1 if bug else 2))
+
+
+def through_one_slot(arrivals=2, first_wait=1):
+    """One thread fills both rows of a slot, and the other copies them out and frees it."""
+
+    def kernel(x_ref, y_ref, smem, full, free):
+        @pl.when(lax.axis_index("thread") == 0)
+        def _():
+            @pl.loop(0, 4)
+            def _(i):
+                pl.when(i >= first_wait)(lambda: plgpu.barrier_wait(free))
+                plgpu.copy_gmem_to_smem(x_ref.at[0], smem.at[0], full)
+                plgpu.copy_gmem_to_smem(x_ref.at[1], smem.at[1], full)
+
+        @pl.when(lax.axis_index("thread") == 1)
+        def _():
+            @pl.loop(0, 4)
+            def _(i):
+                plgpu.barrier_wait(full)
+                copy(smem, y_ref)
+                plgpu.commit_smem()
+                plgpu.barrier_arrive(free)
+
+    barriers = [plgpu.Barrier(num_arrivals=arrivals), plgpu.Barrier()]
+    scratch = [plgpu.SMEM((2, 128), jnp.float32), *barriers]
+    threads = {"num_threads": 2, "thread_name": "thread"}
+    call = plgpu.kernel(kernel, out_type=f32(2, 128), scratch_types=scratch, **threads)
+    return [each.help for each in problems_of(call, f32(2, 128), **GPU)]
+
+
+def test_the_remedy_for_an_overrun_fits_its_cause():
+    assert through_one_slot() == []
+    assert "`full` `num_arrivals=2`" in through_one_slot(arrivals=1)[0]
+    assert "the marked condition skips a wait" in through_one_slot(first_wait=2)[0]
 
 
 @finds("mgpu-barrier", "nothing in the kernel arrives on it", **GPU)

@@ -119,7 +119,7 @@ class Locator:
         values = [given[keyword] for keyword in anchor.keywords if keyword in given]
         if anchor.item is not None:
             for listed in map(self.names.seen_through, values):
-                items = getattr(listed.node, "elts", [])
+                items = _items(listed.node)
                 if not any(isinstance(each, ast.Starred) for each in items):
                     yield from map(listed.at, items[anchor.item : anchor.item + 1])
             context = self._context
@@ -133,6 +133,19 @@ class Locator:
         assigned = self.names.assignments(code)
         behind = [code, *(value for _, value in assigned)]
         return set_here([*assigned, *(size for each in behind for size in self.names.sizes(each))])
+
+
+def _items(node: ast.AST) -> list[ast.expr]:
+    """Returns those of a list, or the values of a dict in the order in which JAX flattens it."""
+    match node:
+        case ast.Call(func=ast.Name(id="dict"), args=[]):
+            keys, values = [each.arg for each in node.keywords], [e.value for e in node.keywords]
+        case ast.Dict():
+            keys, values = [getattr(each, "value", None) for each in node.keys], node.values
+        case _:
+            return getattr(node, "elts", [])
+    named = {key: value for key, value in zip(keys, values, strict=True) if isinstance(key, str)}
+    return [named[key] for key in sorted(named)] if len(named) == len(keys) else []
 
 
 def _is_view(node: ast.AST) -> bool:

@@ -79,6 +79,15 @@ def conditions(op: Op) -> Places:
     return [place for each in around for place in line(each, _GUARDS[ops.Branch])]
 
 
+def step_condition(op: Op) -> Places:
+    """The condition around it inside its innermost loop, if there is one, and then that loop."""
+    guards = [e for e in op.enclosing if type(e.action) in _GUARDS and not e.is_internal]
+    loop = next((each for each in guards if not isinstance(each.action, ops.Branch)), None)
+    if loop is None or loop is guards[0]:
+        return []
+    return [*conditions(op)[:1], *line(loop, _GUARDS[type(loop.action)])]
+
+
 def context(op: Op) -> Places:
     """What decides whether it runs and where it reaches."""
     guards = (
