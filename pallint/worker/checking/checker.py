@@ -134,16 +134,19 @@ class Checker:
         return any(site == each for each, _, _ in self.lately_run)
 
     def run_like(self, prepared: Prepared) -> Visit | None:
-        """Returns a run of the same kernel from the same line, with operands of the same types."""
-        own = prepared.context
-        alike = (
-            visit
-            for visit in self.lately_run.values()
-            if (visit.context.site, visit.context.kernel) == (own.site, own.kernel)
-            and (visit.context.operands, visit.prepared.launch.mesh)
-            == (own.operands, prepared.launch.mesh)
-        )
-        return next(alike, None)
+        """Returns a run of the same kernel with operands of the same types, from its line if any.
+
+        A library's launch has the user's line for its site, and `grad` runs it from another.
+        """
+
+        def kind(each: Prepared) -> object:
+            kernel = each.context.kernel or parameters.source_of(each.launch.params)
+            return kernel, each.context.operands, each.launch.mesh
+
+        alike = [
+            visit for visit in self.lately_run.values() if kind(visit.prepared) == kind(prepared)
+        ]
+        return min(alike, key=lambda e: e.context.site != prepared.context.site, default=None)
 
     def unvisited(self) -> list[Prepared]:
         return list(self._unvisited.values())

@@ -182,6 +182,8 @@ class Path:
     def variables(self) -> list[Var]:
         """Those that decide where it leads."""
         found = [self.choice[0]] if self.choice else []
+        others = (*self.lists, *(self.choice[1] if self.choice else ()))
+        found += [var for path in others for var in path.variables]
         for each in self.transforms:
             if type(each) is Peer:
                 found += [var for _, var in each.positions]

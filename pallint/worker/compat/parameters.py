@@ -119,6 +119,11 @@ def kernels(params: Params) -> list[Jaxpr]:
     return list(params.get("jaxprs") or [params["jaxpr"]])
 
 
+def source_of(params: Params) -> str:
+    """Returns the kernel's name and the line of its definition."""
+    return str(kernels(params)[0].debug_info.func_src_info)
+
+
 def prints(params: Params) -> bool:
     return any("Debug" in type(e).__name__ for kernel in kernels(params) for e in kernel.effects)
 

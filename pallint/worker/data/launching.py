@@ -87,6 +87,7 @@ class _Launcher:
     def __init__(self, run: Execution, meter: Meter, watcher: Watcher | None) -> None:
         self._run, self._launch, self._meter = run, run.launch, meter
         self._interpreter = DataInterpreter(run, watcher)
+        self._windows: dict[Hashable, Window] = {}  # of the next program, on all devices
         self._blocked = [each for each in run.launch.operands if each.index_map]
         if any(each.is_transposed for each in self._blocked):
             raise NotComputed("pallint has no model of a block that its spec transposes")
@@ -95,6 +96,7 @@ class _Launcher:
         """Yields the actors that run together: all on a TPU, and a program or cluster on a GPU."""
         devices = range(math.prod(self._launch.devices.values()))
         for each in itertools.zip_longest(*map(self._teams_on, devices), fillvalue=[]):
+            self._windows = {}
             yield list(itertools.chain.from_iterable(each))
 
     def _teams_on(self, device: int) -> Iterator[list[Running]]:
@@ -104,7 +106,7 @@ class _Launcher:
         apart = () if launch.backend == "tpu" else run.axes_of_kind("parallel")
         for point in itertools.product(*(range(grid[axis]) for axis in apart)):
             place = device_position(launch, device) | dict(zip(apart, point, strict=True))
-            windows = run.windows if launch.backend == "tpu" else dict[Hashable, Window]()
+            windows = run.windows if launch.backend == "tpu" else self._windows
             team = []
             for program in launch.programs:
                 together = [a.key for a in program.axes if a.kind in ("core", "cluster", "thread")]
