@@ -372,6 +372,9 @@ class Checker:
                 done = apart(visit.prepared.call, launch.backend, work) if is_safe else done
             except Overdue:
                 self.skip(visit, f"it did not finish within {STATE.request.timeout:g} s")
+            except (KeyboardInterrupt, SystemExit):
+                self.skip(visit, "the program was stopped")
+                raise
             finally:
                 progress.close()
             _finish(visit, "simulate")

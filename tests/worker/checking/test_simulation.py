@@ -255,3 +255,26 @@ def test_a_launch_over_the_budget_ends_its_program_with_a_note(project):
     result = run_program([project.write("main.py", HEADER + program)], project.options())
     assert {"budget", "stand-in"} <= {each.cause for each in result.findings}
     assert project.lines(result) == []
+
+
+def test_a_launch_that_is_interrupted_is_not_checked_in_full(project):
+    script = """
+    import os, signal, sys, threading, time
+
+    def interrupt():
+        name = os.path.join("data", "operations.py")
+        while not any(f.f_code.co_filename.endswith(name) for f in sys._current_frames().values()):
+            time.sleep(0.01)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    def slow(x_ref, y_ref):
+        y_ref[...] = jax.lax.while_loop(lambda v: v[0, 0] < 2, jnp.sin, x_ref[...])
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=interrupt, daemon=True).start()
+    x = jnp.ones((8, 128))
+    pl.pallas_call(slow, x)(x).block_until_ready()
+    """
+    result = run_program([project.write("main.py", script)], project.options())
+    assert any("the program was stopped" in each.message for each in result.findings)
+    assert result.counts.full == 0

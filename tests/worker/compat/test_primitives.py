@@ -25,6 +25,7 @@ from tests.worker.launches import capture
 
 # These wrap a launch or are gone before it is lowered.
 OUTSIDE_KERNELS = {"custom_fusion", "fusible", "pallas_call", "remove_memory_space"}
+OUTSIDE_KERNELS |= {"pack_dtype", "unpack_dtype"}
 X = np.arange(8 * 128, dtype=np.float32).reshape(8, 128)
 
 
@@ -37,19 +38,10 @@ def pallas_modules():
                     yield importlib.import_module(found.name)
 
 
-def is_effectful(primitive):
-    """JAX wraps the rule of a primitive without effects, and takes that of another as it is."""
-    rule = vars(primitive).get("abstract_eval")
-    return rule is not None and not rule.__qualname__.startswith("_effect_free_abstract_eval")
-
-
-def test_each_effectful_primitive_has_a_row():
+def test_each_primitive_has_a_row():
     values = (value for module in pallas_modules() for value in vars(module).values())
-    names = {
-        v.name.removesuffix("_p") for v in values if isinstance(v, Primitive) and is_effectful(v)
-    }
-    assert {"dma_start", "copy_gmem_to_smem", "swap"} <= names
-    assert "reciprocal" not in names
+    names = {each.name.removesuffix("_p") for each in values if isinstance(each, Primitive)}
+    assert {"dma_start", "copy_gmem_to_smem", "swap", "reciprocal"} <= names
     assert sorted(names - ROWS.keys() - OUTSIDE_KERNELS) == []
 
 

@@ -94,7 +94,8 @@ ROWS: dict[str, Row] = {
     "masked_sort": function(None, "descending", _sort),
     "pack": function(2, "format preferred_element_type", _pack),
     "pack_elementwise": function(None, "packed_dtype", _pack_elementwise),
-    "unique": function(2, "", _duplicates),  # `scan_count`
+    "scan_count": function(2, "", _duplicates),
+    "unique": function(2, "", _duplicates),  # its name before 0.12
     "unpack": function(1, "format preferred_element_type", _unpack),
     "unpack_elementwise": function(1, "index packed_dtype unpacked_dtype", _unpack_elementwise),
 }
