@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -103,8 +104,21 @@ def _refuse(verb: str, path: str) -> None:
         STATE.emit(
             Failure("program", text, trail, attempt=attempt, rule="trace-failed", cause=WRITE_CAUSE)
         )
-    in_pool = any(module_of(frame) == "multiprocessing.pool" for frame in frames.stack())
-    raise (_RefusedInPool if in_pool else WriteRefused)(text)
+    pool = [frame for frame in frames.stack() if module_of(frame) == "multiprocessing.pool"]
+    if any(each.f_code.co_name == "worker" and "task" not in each.f_locals for each in pool):
+        _interrupt_the_parent()  # the pool would start another worker, and its initializer again
+    if pool:
+        raise _RefusedInPool(text)
+    # The end of another thread would not stop the program, which may wait for it.
+    is_main = threading.current_thread() is threading.main_thread()
+    raise (WriteRefused if is_main else PermissionError)(text)
+
+
+def _interrupt_the_parent() -> None:
+    import multiprocessing
+
+    parent = multiprocessing.parent_process()
+    os.kill(parent.pid if parent and parent.pid else os.getpid(), signal.SIGINT)
 
 
 def _located(path: _Path, folder: int | None = None) -> str:

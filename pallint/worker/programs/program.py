@@ -24,6 +24,7 @@ class Terminated(BaseException):
 def run_program(request: Request) -> int:
     """Returns the exit status that is the program's own fault."""
     signal.signal(signal.SIGTERM, _terminate)
+    os.register_at_fork(after_in_child=_end_silently)
     try:
         _run(request)
     except Terminated:
@@ -42,6 +43,12 @@ def run_program(request: Request) -> int:
 
 def _terminate(_number: int, _frame: FrameType | None) -> NoReturn:
     raise Terminated
+
+
+def _end_silently() -> None:
+    """Lets SIGTERM end a forked child, as it would without pallint."""
+    if signal.getsignal(signal.SIGTERM) is _terminate:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _run(request: Request) -> None:

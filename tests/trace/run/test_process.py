@@ -147,3 +147,23 @@ def test_a_signal_lets_the_program_clean_up_and_the_findings_be_told(project, nu
     assert (project.root / "checkpoint").exists()
     assert "unsupported-primitive" in report
     assert pallint.returncode == 1
+
+
+def test_a_forked_child_is_terminated_as_without_pallint(project):
+    script = """
+    import multiprocessing, signal, time
+
+    def sleep():
+        started.set()
+        time.sleep(600)
+
+    context = multiprocessing.get_context("fork")
+    started, child = context.Event(), context.Process(target=sleep)
+    child.start()
+    started.wait()
+    child.terminate()
+    child.join()
+    assert child.exitcode == -signal.SIGTERM
+    """
+    result = run_program([project.write("main.py", script, imports="")], project.options())
+    assert result.findings == []

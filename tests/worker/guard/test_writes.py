@@ -203,14 +203,36 @@ def test_findings_are_kept_and_jax_renews_its_cache(folder):
     assert folder.read("old") == "precious"
 
 
-def test_a_pool_does_not_hang(folder):
-    program = """\
+WAITING = {
+    "for_a_task": """\
         import multiprocessing, os
         if __name__ == "__main__":
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 pool.map(os.remove, ["old"])
-    """
-    folder.write("main.py", textwrap.dedent(program))
+    """,
+    "for_an_initializer": """\
+        import multiprocessing, os, signal
+        if __name__ == "__main__":
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            with multiprocessing.get_context("spawn").Pool(1, os.remove, ["old"]) as pool:
+                pool.map(abs, [1])
+    """,
+    "for_a_thread": """\
+        import contextlib, os, threading
+        def tidy():
+            with contextlib.suppress(OSError):
+                os.remove("old")
+            done.set()
+        done = threading.Event()
+        threading.Thread(target=tidy).start()
+        done.wait()
+    """,
+}
+
+
+@pytest.mark.parametrize("name", WAITING)
+def test_a_program_that_waits_for_the_refused_write_does_not_hang(folder, name):
+    folder.write("main.py", textwrap.dedent(WAITING[name]))
     done = folder.run("run", "--timeout", "100", "main.py")
     assert "delete" in done.stdout and "did not finish" not in done.stdout
     assert folder.read("old") == "precious"
