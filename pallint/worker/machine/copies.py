@@ -9,7 +9,7 @@ from . import accesses, counting, paths
 from .accesses import AccessMode
 from .actors import Actor, Task
 from .cells import clip, contains, within
-from .events import Delivered, Overrun, Verb
+from .events import Delivered, Lost, Overrun, Verb
 from .paths import ResolvedView
 from .run import Run
 from .taint import Origin, Region
@@ -140,7 +140,7 @@ def dma(run: Run, actor: Actor, op: Op, action: ops.Dma) -> None:
         ends = _ragged_in_reshaped(run, actor, source, target)
     _transfer(run, actor, op, ends, (reading, writing), bool(action.combiner))
     if op.in_pipeline and source.buffer.ref.is_internal and target.buffer.ref.role == "output":
-        accesses.fill(run, actor, ends[0], Origin("unwritten", source.buffer.ref))
+        _retire(run, actor, op, action, ends[0])
     if run.launch.on_sparse_core and not action.target.detours:
         writing.stream = reading.stream = actor  # its engine is taken to report copies in order
     elif action.target.detours:
@@ -158,6 +158,20 @@ def dma(run: Run, actor: Actor, op: Op, action: ops.Dma) -> None:
             counting.signal(
                 run, actor, op, counting.counter_at(run, actor, op, resolved), amount, task
             )
+
+
+def _retire(run: Run, actor: Actor, op: Op, action: ops.Dma, slot: ResolvedView) -> None:
+    """A slot that a pipeline has copied out is stale, unless it is copied out on every step."""
+
+    def is_for_one_step(ref: ops.Ref) -> bool:
+        return ref.scope is not None and op.loop in ref.scope.enclosing
+
+    is_synchronous = action.arrival and is_for_one_step(action.arrival.ref)
+    if is_synchronous and not is_for_one_step(slot.buffer.ref):
+        reason = "`no_pipelining` keeps each output block for the next step"
+        run.lose(Lost(op, "whether the body fills each new block", reason))
+    else:
+        accesses.fill(run, actor, slot, Origin("unwritten", slot.buffer.ref))
 
 
 def _join_stream(actor: Actor, peer: Hashable, task: Task) -> None:

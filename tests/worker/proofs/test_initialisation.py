@@ -331,6 +331,20 @@ def test_a_pipeline_resets_on_every_step(bug):
     return pl.pallas_call(kernel, f32(16, 128), in_specs=[ANY], out_specs=ANY)(ones(16, 384))
 
 
+def test_a_pipeline_without_pipelining_keeps_its_sum_and_gets_a_note():
+    def body(x_ref, y_ref):
+        pl.when(pl.program_id(1) == 0)(lambda: zero(y_ref))
+        y_ref[...] += x_ref[...]
+
+    def kernel(x_hbm, y_hbm):
+        specs = {"in_specs": [TILE], "out_specs": [rows()]}
+        pltpu.emit_pipeline(body, grid=(2, 3), no_pipelining=True, **specs)(x_hbm, y_hbm)
+
+    call = pl.pallas_call(kernel, f32(16, 128), in_specs=[ANY], out_specs=ANY)
+    (note,) = problems_of(call, f32(16, 384))
+    assert note.rule == "partial-check" and "`no_pipelining`" in note.message
+
+
 @finds("accumulator-reset", "grid step (0, 300) overwrites")
 def test_one_stray_reset_is_found_in_a_large_grid(bug):
     def kernel(x_ref, y_ref):
