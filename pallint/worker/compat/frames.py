@@ -29,6 +29,11 @@ def is_pallas(frame: FrameType) -> bool:
     return name.startswith("jax.") and ("pallas" in name or "mosaic" in name)
 
 
+def starts_a_pool_worker(frame: FrameType) -> bool:
+    """Whether a frame of `multiprocessing.pool` is a worker's that has had no task yet."""
+    return frame.f_code.co_name == "worker" and "task" not in frame.f_locals
+
+
 class _Place(tuple[int, int]):
     """An offset in a code object, keyed by that object's identity: to hash one is slow."""
 

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ..compat.frames import module_of
+from ..compat.frames import module_of, starts_a_pool_worker
 from ..process import frames
 from ..process.state import STATE
 from ..protocol import WRITE_CAUSE, Failure
@@ -105,7 +105,7 @@ def _refuse(verb: str, path: str) -> None:
             Failure("program", text, trail, attempt=attempt, rule="trace-failed", cause=WRITE_CAUSE)
         )
     pool = [frame for frame in frames.stack() if module_of(frame) == "multiprocessing.pool"]
-    if any(each.f_code.co_name == "worker" and "task" not in each.f_locals for each in pool):
+    if any(map(starts_a_pool_worker, pool)):
         _interrupt_the_parent()  # the pool would start another worker, and its initializer again
     if pool:
         raise _RefusedInPool(text)
