@@ -134,18 +134,18 @@ class Checker:
         return any(site == each for each, _, _ in self.lately_run)
 
     def run_like(self, prepared: Prepared) -> Visit | None:
-        """Returns a run of the same kernel with operands of the same types, from its line if any.
+        """Returns a run of the same kernel from the same line, with operands of the same types.
 
         A library's launch has the user's line for its site, and `grad` runs it from another.
         """
 
         def kind(each: Prepared) -> object:
-            kernel = each.context.kernel or parameters.source_of(each.launch.params)
-            return kernel, each.context.operands, each.launch.mesh
+            own, launch = each.context, each.launch
+            origin = (own.site, own.kernel) if own.kernel else parameters.source_of(launch.params)
+            return origin, own.operands, launch.mesh
 
-        alike = [
-            visit for visit in self.lately_run.values() if kind(visit.prepared) == kind(prepared)
-        ]
+        wanted = kind(prepared)
+        alike = [visit for visit in self.lately_run.values() if kind(visit.prepared) == wanted]
         return min(alike, key=lambda e: e.context.site != prepared.context.site, default=None)
 
     def unvisited(self) -> list[Prepared]:

@@ -71,3 +71,18 @@ def test_a_program_is_computed_and_checked_in_full(project, name):
     result = run_program([script], project.options(None, (chip,)))
     assert [each.message for each in result.findings] == []
     assert result.counts.percent_in_full == 100
+
+
+def test_a_launch_that_never_runs_takes_no_table_from_another_line(project):
+    program = """
+    def copy(table, x_ref, y_ref):
+        y_ref[...] = x_ref[...]
+
+    picked = pl.BlockSpec((8, 128), lambda i, table: (table[i], 0))
+    spec = pltpu.PrefetchScalarGridSpec(1, (4,), [picked], picked)
+    x, table = jnp.ones((32, 128)), jnp.arange(4)
+    pl.pallas_call(copy, x, grid_spec=spec)(table, x).block_until_ready()
+    jax.eval_shape(lambda t: pl.pallas_call(copy, x, grid_spec=spec)(t + 9, x), table)
+    """
+    result = run_program([project.write("main.py", HEADER + program)], project.options())
+    assert (result.counts.full, result.counts.partial) == (1, 1)
