@@ -27,7 +27,9 @@ class Notebook(Document):
             self._json = data.decode(self._encoding)
             texts = _code_cells(json.loads(self._json))
         except (ValueError, RecursionError) as error:
-            raise SourceError(f"this is not a valid notebook: {error}") from None
+            is_deep = isinstance(error, RecursionError)  # which each Python words differently
+            cause = "it nests beyond the recursion limit" if is_deep else error
+            raise SourceError(f"this is not a valid notebook: {cause}") from None
         require_size(sum(map(len, texts.values())), MAX_SOURCE_BYTES)
         self.cells = {number: Source(filename, text) for number, text in texts.items()}
         self.python_cells = {n: Source(filename, blank_magics(text)) for n, text in texts.items()}

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import dis
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -59,7 +60,13 @@ def _parts(value: Any, is_followed: Callable[[str], bool]) -> Iterator[Any]:
 def _in_code(
     code: CodeType, names: dict[str, Any], is_followed: Callable[[str], bool]
 ) -> Iterator[Any]:
-    for value in (*code.co_consts, *map(names.get, code.co_names)):
+    # Python 3.14 keeps small integers in its instructions, and not in `co_consts`.
+    loaded = (
+        each.argval
+        for each in dis.get_instructions(code)
+        if each.opcode in dis.hasconst or each.opname == "LOAD_SMALL_INT"
+    )
+    for value in (*loaded, *map(names.get, code.co_names)):
         if isinstance(value, CodeType):
             yield from _in_code(value, names, is_followed)
         elif not isinstance(value, ModuleType):
